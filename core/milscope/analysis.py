@@ -1,0 +1,48 @@
+"""A finished analysis, and the folder that stores it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from milscope.geometry import Tiles
+from milscope.schemas.model_card import ModelCard
+from milscope.schemas.result import Result
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    result: Result
+    card: ModelCard  # as it stood then: the model may since have been replaced
+    tiles: Tiles
+    attention: NDArray[np.float32]  # (branches, tiles); each row sums to 1; no rows without ACMIL
+    tile_probabilities: NDArray[np.float32] | None  # (tiles, classes)
+    tile_labels: NDArray[np.int64] | None  # (tiles,): indices into card.classes
+
+    def save(self, folder: Path) -> None:
+        """Write into an existing folder; the caller makes it appear atomically."""
+        (folder / "result.json").write_text(self.result.model_dump_json(indent=2), encoding="utf-8")
+        (folder / "model.json").write_text(self.card.model_dump_json(), encoding="utf-8")
+        scores = {"tile_probabilities": self.tile_probabilities, "tile_labels": self.tile_labels}
+        np.savez(
+            folder / "tiles.npz",
+            allow_pickle=False,
+            corners_px=self.tiles.corners_px,
+            footprint_px=(self.tiles.width_px, self.tiles.height_px),
+            attention=self.attention,
+            **{name: values for name, values in scores.items() if values is not None},
+        )
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        with np.load(folder / "tiles.npz") as arrays:
+            return cls(
+                result=Result.model_validate_json((folder / "result.json").read_bytes()),
+                card=ModelCard.model_validate_json((folder / "model.json").read_bytes()),
+                tiles=Tiles(arrays["corners_px"], *arrays["footprint_px"].tolist()),
+                attention=arrays["attention"],
+                tile_probabilities=arrays.get("tile_probabilities"),
+                tile_labels=arrays.get("tile_labels"),
+            )
