@@ -1,0 +1,165 @@
+"""The bodies of the HTTP API."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from pydantic import ConfigDict, Field
+
+from milscope.schemas.base import Notice, Schema
+from milscope.schemas.model_card import ModelCard
+from milscope.schemas.result import Precision, Result
+
+Item = TypeVar("Item")
+Id = Annotated[str, Field(examples=["9f1c2d7e5b8a4c36a0d4e6f813b7c529"])]
+SlideOrder = Literal["created", "-created", "name", "-name", "probability", "-probability"]
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def has_ended(self) -> bool:
+        return self not in (Status.QUEUED, Status.RUNNING)
+
+
+class JobOptions(Schema):
+    model_config = ConfigDict(
+        extra="forbid", json_schema_extra={"examples": [{"model": "lymph-node", "mpp": 0.25}]}
+    )
+
+    model: str | None = Field(None, max_length=200, description="By default, the service's default model.")
+    mpp: float | None = Field(
+        None, gt=0, le=1000, description="Micrometres per pixel. It wins over the file's own value."
+    )
+    precision: Precision = "exact"
+    priority: int = Field(0, ge=-1000, le=1000, description="Higher runs first.")
+    outline: dict[str, Any] | list[Any] | None = Field(
+        None, description="GeoJSON of the regions to include or exclude."
+    )
+
+
+class Registration(JobOptions):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"path": "/mnt/scanner/case-17.svs"}]})
+
+    path: str = Field(min_length=1, max_length=4096, description="A slide on the server's own disk.")
+
+
+class Accepted(Schema):
+    slide_id: Id
+    job_id: Id
+
+
+class Progress(Schema):
+    stage: str = Field(examples=["embedding"])
+    done: int = Field(examples=[1200])
+    total: int = Field(examples=[3600])
+
+
+class Summary(Schema):
+    """As much of a result as a row of a list shows."""
+
+    prediction: str | None = Field(examples=["tumour"])
+    probabilities: dict[str, float] = Field(examples=[{"normal": 0.03, "tumour": 0.97}])
+    probability: float = Field(
+        description="What lists sort by: the chance of any class but the negative one or, for a model "
+        "with no negative class, of the likeliest class.",
+        examples=[0.97],
+    )
+    probability_of: str = Field(description="What `probability` is the chance of.", examples=["tumour"])
+    tile_count: int = Field(examples=[3600])
+    warnings: list[Notice]
+
+
+class JobRow(Schema):
+    id: Id
+    slide_id: Id
+    status: Status
+    progress: Progress
+    error: Notice | None
+    waiting: Notice | None = Field(description="Why a queued job cannot start: no worker is alive.")
+    model: str = Field(examples=["lymph-node"])
+    mpp: float | None = Field(description="The value that the user gave.")
+    precision: Precision
+    priority: int
+    attempts: int = Field(description="How often a worker has taken the job.")
+    created_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+    summary: Summary | None
+
+
+class Job(JobRow):
+    result: Result | None
+
+
+class SlideRow(Schema):
+    id: Id
+    name: str = Field(examples=["case-17.svs"])
+    source: Literal["uploaded", "registered"]
+    size_bytes: int
+    sha256: str | None = Field(description="Of the content. A registered slide has none until its job runs.")
+    created_at: datetime
+    job: JobRow = Field(description="The newest job.")
+
+
+class Page(Schema, Generic[Item]):
+    items: list[Item]
+    total: int = Field(description="How many match, on all pages.")
+    offset: int
+    limit: int
+
+
+class SlideCounts(Schema):
+    """How many slides each filter of the list would give."""
+
+    total: int
+    statuses: dict[Status, int]
+    calls: dict[str, int]
+    no_call: int
+    warnings: dict[str, int]
+
+
+class Models(Schema):
+    items: list[ModelCard]
+    default: str
+
+
+class Upload(Schema):
+    offset: int
+    length: int
+    slide_id: Id | None = Field(description="Set once the last byte has arrived.")
+    job_id: Id | None
+
+
+class Caller(Schema):
+    name: str = Field(description="The token's name.", examples=["pathologist"])
+    read_only: bool
+
+
+class Health(Schema):
+    status: Literal["ok"] = "ok"
+
+
+class Check(Schema):
+    ok: bool
+    detail: str
+
+
+class Readiness(Schema):
+    ready: bool
+    checks: dict[Literal["catalog", "broker", "workers", "disk"], Check]
+
+
+class Problem(Schema):
+    """RFC 9457 problem details."""
+
+    type: str = "about:blank"
+    title: str = Field(examples=["Not Found"])
+    status: int = Field(examples=[404])
+    detail: str = Field(examples=["There is no such job. It may have been deleted with its slide."])
+    code: str = Field(examples=["not_found"])
