@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.tiny_encoder import save_tiny_encoder
+
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -24,3 +26,9 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("needs the real slides and checkpoints in ../shared/data; see docs/contributing.md")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    """The folder of a small ResNet with seeded random weights."""
+    return save_tiny_encoder(tmp_path_factory.mktemp("tiny-encoder"))

@@ -1,0 +1,92 @@
+"""Encoders with a short name, as their makers say to build and feed them."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from milscope.schemas.features import Pooling
+
+DEFAULT_ENCODER = "lunit-dino"
+
+Rgb = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class KnownEncoder:
+    repository: str
+    licence: str
+    is_gated: bool = False
+    arguments: dict[str, Any] = field(default_factory=dict)
+    pooling: Pooling = "final"
+    mean: Rgb = (0.485, 0.456, 0.406)
+    std: Rgb = (0.229, 0.224, 0.225)
+    resize_filter: Literal["bilinear", "bicubic"] = "bilinear"
+
+
+_SWIGLU = {"mlp_layer": "SwiGLUPacked", "act_layer": "silu"}
+
+
+def _virchow(repository: str, licence: str) -> KnownEncoder:
+    return KnownEncoder(
+        repository,
+        licence,
+        is_gated=True,
+        arguments=_SWIGLU,
+        pooling="class_and_mean",
+        resize_filter="bicubic",
+    )
+
+
+def _h_optimus(repository: str, licence: str) -> KnownEncoder:
+    return KnownEncoder(
+        repository,
+        licence,
+        is_gated=True,
+        arguments={"init_values": 1e-5},
+        mean=(0.707223, 0.578729, 0.703617),
+        std=(0.211883, 0.230117, 0.177517),
+    )
+
+
+KNOWN_ENCODERS = {
+    "resnet18": KnownEncoder("timm/resnet18.tv_in1k", "BSD-3-Clause"),
+    "lunit-dino": KnownEncoder(
+        "1aurent/vit_small_patch16_224.lunit_dino",
+        "Lunit's non-commercial licence",
+        mean=(0.70322989, 0.53606487, 0.66096631),
+        std=(0.21716536, 0.26081574, 0.20723464),
+    ),
+    "phikon": KnownEncoder("1aurent/vit_base_patch16_224.owkin_pancancer", "Owkin's non-commercial licence"),
+    "uni": KnownEncoder("MahmoodLab/UNI", "CC-BY-NC-ND-4.0", is_gated=True, arguments={"init_values": 1e-5}),
+    "uni2-h": KnownEncoder(
+        "MahmoodLab/UNI2-h",
+        "CC-BY-NC-ND-4.0",
+        is_gated=True,
+        arguments={
+            "img_size": 224,
+            "patch_size": 14,
+            "embed_dim": 1536,
+            "depth": 24,
+            "num_heads": 24,
+            "mlp_ratio": 5.33334,
+            "init_values": 1e-5,
+            "no_embed_class": True,
+            "reg_tokens": 8,
+            **_SWIGLU,
+        },
+    ),
+    "virchow": _virchow("paige-ai/Virchow", "Apache-2.0"),
+    "virchow2": _virchow("paige-ai/Virchow2", "CC-BY-NC-ND-4.0"),
+    "h-optimus-0": _h_optimus("bioptimus/H-optimus-0", "Apache-2.0"),
+    "h-optimus-1": _h_optimus("bioptimus/H-optimus-1", "CC-BY-NC-ND-4.0"),
+    "gigapath": KnownEncoder(
+        "prov-gigapath/prov-gigapath", "Apache-2.0", is_gated=True, resize_filter="bicubic"
+    ),
+}
+
+
+def find_known(name: str) -> KnownEncoder | None:
+    """The encoder with this short name or hub repository, in any letter case."""
+    for short_name, encoder in KNOWN_ENCODERS.items():
+        if name.lower() in (short_name, encoder.repository.lower()):
+            return encoder
+    return None

@@ -1,0 +1,78 @@
+"""Finds an encoder's configuration and weights: in a folder, in the hub's cache, or on the hub."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import RemoteEntryNotFoundError
+
+from milscope.errors import ErrorCode, MilscopeError
+from milscope_models.encoders.catalog import KNOWN_ENCODERS, find_known
+
+CONFIG_NAME = "config.json"
+WEIGHTS_NAMES = ("model.safetensors", "pytorch_model.bin")  # in timm's order of preference
+
+
+@dataclass(frozen=True)
+class EncoderFiles:
+    folder: Path
+    weights: Path
+
+    def weights_sha256(self) -> str:
+        status = self.weights.stat()
+        return _sha256(self.weights, status.st_size, status.st_mtime_ns)
+
+
+def find_files(name: str) -> EncoderFiles:
+    """`name` is an absolute folder or a hub repository. The hub is asked only for what is not cached."""
+    if Path(name).is_absolute():
+        if files := _files_in(Path(name)):
+            return files
+        raise MilscopeError(
+            ErrorCode.ENCODER_UNAVAILABLE,
+            f"The folder {name} holds no timm encoder. Put {CONFIG_NAME} and {' or '.join(WEIGHTS_NAMES)} there.",
+        )
+    constants.HF_HUB_DISABLE_TELEMETRY = True
+    try:
+        config = try_to_load_from_cache(name, CONFIG_NAME)
+        return (isinstance(config, str) and _files_in(Path(config).parent)) or _download(name)
+    except (OSError, ValueError) as error:
+        raise MilscopeError(ErrorCode.ENCODER_UNAVAILABLE, _how_to_get(name)) from error
+
+
+def _files_in(folder: Path) -> EncoderFiles | None:
+    weights = next((folder / name for name in WEIGHTS_NAMES if (folder / name).is_file()), None)
+    return EncoderFiles(folder, weights) if weights and (folder / CONFIG_NAME).is_file() else None
+
+
+def _download(repository: str) -> EncoderFiles:
+    folder = Path(hf_hub_download(repository, CONFIG_NAME)).parent
+    try:
+        weights = hf_hub_download(repository, WEIGHTS_NAMES[0])
+    except RemoteEntryNotFoundError:
+        weights = hf_hub_download(repository, WEIGHTS_NAMES[1])
+    return EncoderFiles(folder, Path(weights))
+
+
+def _how_to_get(repository: str) -> str:
+    known = find_known(repository)
+    access = f"accept its terms at https://huggingface.co/{repository} and set HF_TOKEN"
+    if known is None:
+        advice = f"Check the name (short names: {', '.join(KNOWN_ENCODERS)}). If it is gated, {access}."
+    elif known.is_gated:
+        advice = f"It is gated, under {known.licence}: {access}."
+    else:
+        advice = "Check that this machine reaches huggingface.co."
+    return (
+        f"The encoder {repository} could not be downloaded. {advice} Without a connection, run "
+        f"`hf download {repository}` elsewhere and copy the hub's cache to {constants.HF_HUB_CACHE}."
+    )
+
+
+@cache
+def _sha256(path: Path, size_bytes: int, modified_ns: int) -> str:
+    """The size and time are there so that a changed file is hashed again."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

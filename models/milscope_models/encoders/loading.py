@@ -1,0 +1,113 @@
+"""Turns an encoder's name into its identity, and its identity into a module.
+
+timm is imported only to build a module: it takes seconds, and a compiled encoder does not need it.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.features import EncoderSpec, Pooling
+from milscope_models.encoders.catalog import KnownEncoder, find_known
+from milscope_models.encoders.files import CONFIG_NAME, EncoderFiles, find_files
+from milscope_models.encoders.pooling import TileEncoder
+
+
+def resolve_encoder(name: str, pooling: Pooling | None = None) -> EncoderSpec:
+    """`name` is a short name, a timm or hub name, a folder, or SHORT_NAME=FOLDER."""
+    source, known = _source_of(name)
+    files = find_files(source)
+    known = known or _described_by_config(source, files)
+    return EncoderSpec(
+        name=source,
+        arguments=known.arguments,
+        pooling=pooling or known.pooling,
+        mean=known.mean,
+        std=known.std,
+        resize_filter=known.resize_filter,
+        weights_sha256=files.weights_sha256(),
+    )
+
+
+def training_pooling(name: str) -> Pooling:
+    """A ResNet's last stage is specialised to its own classes: earlier ones say more about tissue."""
+    from timm.models import is_model_in_modules
+
+    spec = resolve_encoder(name)
+    is_resnet = is_model_in_modules(_read_config(find_files(spec.name))["architecture"], ["resnet"])
+    return "last_three_stages" if is_resnet else spec.pooling
+
+
+def verified_files(spec: EncoderSpec) -> EncoderFiles:
+    """The encoder's files, if they hold the weights that the model was made with."""
+    files = find_files(spec.name)
+    if spec.weights_sha256 not in (None, files.weights_sha256()):
+        raise MilscopeError(
+            ErrorCode.ENCODER_UNAVAILABLE,
+            f"{files.weights} does not hold the weights that the model was made with "
+            f"(SHA-256 {spec.weights_sha256}). Restore that file, or train the model again.",
+        )
+    return files
+
+
+def load_encoder(spec: EncoderSpec, tile_px: int) -> TileEncoder:
+    import timm
+
+    files = verified_files(spec)
+    arguments = dict(spec.arguments)
+    try:
+        if "mlp_layer" in arguments:
+            arguments["mlp_layer"] = getattr(timm.layers, arguments["mlp_layer"])
+        backbone: Any = timm.create_model(
+            f"local-dir:{files.folder}", pretrained=True, num_classes=0, **arguments
+        )
+        if hasattr(backbone, "set_input_size"):
+            backbone.set_input_size((tile_px, tile_px))
+        encoder = TileEncoder(backbone, spec).eval().requires_grad_(False)
+        encoder(torch.zeros(1, tile_px, tile_px, 3, dtype=torch.uint8))
+    except (AssertionError, AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise MilscopeError(
+            ErrorCode.ENCODER_UNAVAILABLE,
+            f"timm cannot run {spec.name} on {tile_px} px tiles with {spec.pooling} pooling: {error}. Try its "
+            "own input size. If the folder holds an encoder with a short name, give it as SHORT_NAME=FOLDER.",
+        ) from error
+    return encoder
+
+
+def _source_of(name: str) -> tuple[str, KnownEncoder | None]:
+    name = name.removeprefix("hf-hub:").removeprefix("hf_hub:")
+    short_name, _, folder = name.partition("=")
+    if known := find_known(short_name):
+        return (str(Path(folder).expanduser().resolve()) if folder else known.repository), known
+    if name.startswith((".", "/", "~")) or Path(name).is_dir():
+        return str(Path(name).expanduser().resolve()), None
+    repository = name if "/" in name else f"timm/{name}"
+    return repository, find_known(repository)
+
+
+def _described_by_config(source: str, files: EncoderFiles) -> KnownEncoder:
+    config = _read_config(files)
+    published = config.get("pretrained_cfg", config)
+    return KnownEncoder(
+        source,
+        licence=published.get("license", "unknown"),
+        mean=published.get("mean", KnownEncoder.mean),
+        std=published.get("std", KnownEncoder.std),
+        resize_filter="bilinear" if published.get("interpolation") == "bilinear" else "bicubic",
+    )
+
+
+def _read_config(files: EncoderFiles) -> dict[str, Any]:
+    try:
+        config: dict[str, Any] = json.loads((files.folder / CONFIG_NAME).read_bytes())
+    except ValueError:
+        config = {}
+    if "architecture" not in config:
+        raise MilscopeError(
+            ErrorCode.ENCODER_UNAVAILABLE,
+            f"{files.folder / CONFIG_NAME} names no timm architecture. Choose the timm release of this encoder.",
+        )
+    return config

@@ -1,0 +1,36 @@
+"""From pixels to one feature vector a tile."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from milscope.schemas.features import EncoderSpec
+
+
+class TileEncoder(nn.Module):
+    """uint8 pixels (tiles, height, width, 3) -> features (tiles, features)."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, backbone: nn.Module, spec: EncoderSpec) -> None:
+        super().__init__()
+        self.backbone: Any = backbone  # timm's methods are not on nn.Module
+        self.pooling = spec.pooling
+        self.register_buffer("mean", 255 * torch.tensor(spec.mean).view(1, 3, 1, 1))
+        self.register_buffer("std", 255 * torch.tensor(spec.std).view(1, 3, 1, 1))
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        images = (pixels.permute(0, 3, 1, 2).to(self.mean.dtype) - self.mean) / self.std
+        match self.pooling:
+            case "final":
+                features: Tensor = self.backbone(images)
+                return features
+            case "last_three_stages":
+                stages = self.backbone.forward_intermediates(images, indices=3, intermediates_only=True)
+                return torch.cat([stage.mean(dim=(2, 3)) for stage in stages], dim=1)
+            case "class_and_mean":
+                tokens = self.backbone.forward_features(images)
+                patches = tokens[:, self.backbone.num_prefix_tokens :]
+                return torch.cat([tokens[:, 0], patches.mean(dim=1)], dim=1)
