@@ -1,14 +1,18 @@
 """A model's `model.json`."""
 
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, StringConstraints, model_validator
 
 from milscope.schemas.base import Schema
 from milscope.schemas.features import FeatureSpec
 
 MODEL_FORMAT_VERSION = 1
-ModelName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
+MODEL_NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
+ModelName = Annotated[str, StringConstraints(pattern=MODEL_NAME_PATTERN)]
+HeadName = Literal["acmil", "targetedmil"]
+AttentionKind = Literal["gated", "multihead"]
+Width = Annotated[int, Field(ge=1, le=16_384)]
 
 
 class TrainingData(Schema):
@@ -19,6 +23,55 @@ class TrainingData(Schema):
     patient_sha256s: list[str] = []
 
 
+class AcmilSpec(Schema):
+    attention: AttentionKind
+    branches: int = Field(ge=1, le=64)
+    hidden_width: Width
+
+
+class TargetedMilSpec(Schema):
+    members: int = Field(ge=1, le=64)  # trained apart; their tile logits are averaged
+    hidden_width: Width
+    latent_width: Width
+    # A slide's score is the mean logit of its best `tile count ** top_exponent` tiles.
+    top_exponent: float = Field(0, ge=0, le=1)
+
+
+class Heads(Schema):
+    feature_width: Width
+    acmil: AcmilSpec | None = None
+    targetedmil: TargetedMilSpec | None = None
+
+
+class HeadCalibration(Schema):
+    """softmax(exp(log_scale + size * log_scale_per_size) * logits + offsets + size * offsets_per_size)."""
+
+    weight: float = Field(ge=0, le=1)  # this head's share of the slide's probabilities
+    log_scale: float
+    log_scale_per_size: float
+    offsets: list[float]
+    offsets_per_size: list[float]
+
+
+class Calibration(Schema):
+    """Here `size` is log(tile count / typical_tiles), the count being held to the range covered."""
+
+    heads: dict[HeadName, HeadCalibration]
+    typical_tiles: int = Field(ge=1)
+    fewest_tiles: int = Field(ge=1)
+    most_tiles: int = Field(ge=1)
+
+
+class Reference(Schema):
+    """How a slide unlike the training data is recognised. The tensors are among the weights."""
+
+    components: Width
+    prototypes: Width
+    # No call where a slide's median tile lies this many times further from the prototypes than usual.
+    novelty_limit: float = Field(gt=0)
+    most_tiles: int = Field(ge=1)
+
+
 class ModelCard(Schema):
     format_version: int = MODEL_FORMAT_VERSION
     name: ModelName
@@ -27,6 +80,34 @@ class ModelCard(Schema):
     classes: list[str] = Field(min_length=2)
     negative_class: str | None = None
     features: FeatureSpec
+    heads: Heads | None = None  # None only before the model is fitted
+    calibration: Calibration | None = None
+    reference: Reference | None = None
     training_data: TrainingData | None = None
     metrics: dict[str, float] = {}
     weights_sha256: str = ""  # filled in when the model is saved
+
+    @model_validator(mode="after")
+    def _classes_are_coherent(self) -> Self:
+        if len({name.casefold() for name in self.classes if name.strip()}) < len(self.classes):
+            raise ValueError("each class needs a name of its own")
+        if self.negative_class not in (None, *self.classes):
+            raise ValueError("the negative class must be one of the classes")
+        return self
+
+    @model_validator(mode="after")
+    def _heads_are_coherent(self) -> Self:
+        if self.heads is None:
+            return self
+        present = {name for name in ("acmil", "targetedmil") if getattr(self.heads, name)}
+        if not present:
+            raise ValueError("a model needs a head")
+        if self.heads.targetedmil and self.negative_class is None:
+            raise ValueError("TargetedMIL needs a negative class")
+        if self.calibration:
+            heads = self.calibration.heads
+            lengths = {len(row) for head in heads.values() for row in (head.offsets, head.offsets_per_size)}
+            total_weight = sum(head.weight for head in heads.values())
+            if set(heads) != present or lengths != {len(self.classes)} or abs(total_weight - 1) > 1e-6:
+                raise ValueError("the calibration does not fit the heads and classes")
+        return self

@@ -1,0 +1,86 @@
+"""Reads the ACMIL authors' checkpoints, without running the code that a pickle can hold."""
+
+import re
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.model_card import AcmilSpec, Heads, ModelCard
+from milscope_models.acmil import HEADS
+from milscope_models.network import SlideNetwork
+from milscope_models.slide_model import SlideModel
+
+_RENAMED = {
+    r"dimreduction\.fc1": "reduce.0",
+    r"Slide_classifier\.fc": "slide_classifier",
+    r"classifier\.(\d+)\.fc": r"branch_classifiers.\1",
+    r"attention\.attention_V\.0": "attention.content",
+    r"attention\.attention_U\.0": "attention.gate",
+    r"attention\.attention_weights": "attention.branches",
+    r"q$": "attention.seeds",
+    r"sub_attention\.(\d+)\.q_proj": r"attention.queries.\1",
+    r"sub_attention\.(\d+)\.k_proj": r"attention.keys.\1",
+    r"sub_attention\.(\d+)\.v_proj": r"attention.readouts.\1.value",
+    r"sub_attention\.(\d+)\.out_proj": r"attention.readouts.\1.output",
+    r"sub_attention\.(\d+)\.layer_norm": r"attention.readouts.\1.norm",
+    r"bag_attention\.v_proj": "attention.slide_readout.value",
+    r"bag_attention\.out_proj": "attention.slide_readout.output",
+    r"bag_attention\.layer_norm": "attention.slide_readout.norm",
+}
+
+
+class _AuthorsConfig:
+    """Stands in for the class of the `config` entry, which is never read."""
+
+
+def import_checkpoint(path: Path, card: ModelCard) -> SlideModel:
+    """The card says what a checkpoint does not; the variant and the sizes come from the weights."""
+    try:
+        weights = _read_weights(path)
+        class_count, hidden_width = weights["slide_classifier.weight"].shape
+        if class_count != len(card.classes):
+            raise MilscopeError(
+                ErrorCode.INVALID_INPUT,
+                f"{path.name} has {class_count} classes, but {len(card.classes)} were named. "
+                "Name them all, in the order of the labels that it was trained on.",
+            )
+        spec = AcmilSpec(
+            attention="multihead" if "attention.seeds" in weights else "gated",
+            branches=sum(name.startswith("branch_classifiers.") for name in weights) // 2,
+            hidden_width=hidden_width,
+        )
+        if spec.attention == "multihead" and hidden_width % HEADS:
+            raise ValueError("the width does not divide among the attention heads")
+        heads = Heads(feature_width=weights["reduce.0.weight"].shape[1], acmil=spec)
+        card = card.model_copy(update={"heads": heads})
+        network = SlideNetwork(card)
+        assert network.acmil
+        network.acmil.load_state_dict(weights)
+    except MilscopeError:
+        raise
+    except Exception as error:  # torch raises many kinds for a file that is not its own
+        raise MilscopeError(
+            ErrorCode.INVALID_MODEL,
+            f"{path.name} is neither a file from `milscope models export` nor a checkpoint of the ACMIL "
+            "authors' gated or multi-head model. A checkpoint may hold only weights and settings, no code.",
+        ) from error
+    return SlideModel(card, network)
+
+
+def _read_weights(path: Path) -> dict[str, Tensor]:
+    with torch.serialization.safe_globals([(_AuthorsConfig, "utils.utils.Struct")]):
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    weights = {}
+    for name, tensor in checkpoint.get("model", checkpoint).items():
+        if not tensor.isfinite().all():
+            raise MilscopeError(
+                ErrorCode.INVALID_MODEL, f"{path.name} has weights that are not finite numbers."
+            )
+        if name.endswith("k_proj.bias"):  # it cancels in the softmax
+            continue
+        for theirs, ours in _RENAMED.items():
+            name = re.sub(f"^{theirs}", ours, name)
+        weights[name] = tensor[0] if name == "attention.seeds" else tensor
+    return weights

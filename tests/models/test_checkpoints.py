@@ -1,0 +1,83 @@
+import os
+
+import numpy as np
+import pytest
+import torch
+
+from milscope.errors import MilscopeError
+from milscope_models.checkpoints import import_checkpoint
+from tests.models.cards import blank_card
+
+CHECKPOINTS = {"gated": "bracs-resnet18-20x.pth", "multihead": "multihead-untrained.pth"}
+CLASSES = ["benign", "atypical", "malignant"]
+
+
+@pytest.fixture
+def expected(shared_data):
+    return dict(np.load(shared_data / "acmil" / "expected.npz"))
+
+
+def imported(shared_data, variant, classes=CLASSES):
+    return import_checkpoint(shared_data / "acmil" / CHECKPOINTS[variant], blank_card(classes))
+
+
+@pytest.mark.parametrize("variant", CHECKPOINTS)
+def test_logits_and_attention_are_the_authors(shared_data, expected, variant):
+    model = imported(shared_data, variant)
+    summary = model.summarise(expected["features"])
+    with torch.no_grad():
+        found = {
+            "slide_logits": model.network.slide_logits(summary)["acmil"],
+            "branch_logits": model.network.branch_logits(summary),
+            "attention": model.predict(expected["features"]).attention,
+        }
+    assert model.card.heads.acmil.attention == variant
+    for name, values in found.items():
+        np.testing.assert_allclose(values, expected[f"{variant}_{name}"], atol=1e-5, rtol=0)
+
+
+def test_gated_tile_evidence_adds_up_to_the_slide_logits(shared_data, expected):
+    model = imported(shared_data, "gated")
+    prediction = model.predict(expected["features"])
+    evidence = model.summarise(expected["features"]).tile_logits.numpy()
+    assert prediction.tile_scores == "evidence"
+    np.testing.assert_allclose(
+        prediction.attention.mean(0) @ evidence, expected["gated_slide_logits"], atol=1e-4
+    )
+
+
+def test_a_multihead_model_labels_no_tiles(shared_data, expected):
+    prediction = imported(shared_data, "multihead").predict(expected["features"])
+    assert (prediction.tile_scores, prediction.tile_labels, prediction.tile_probabilities) == (None,) * 3
+
+
+def test_results_warn_that_the_tissue_was_not_checked(shared_data, expected):
+    prediction = imported(shared_data, "gated").predict(expected["features"])
+    assert [warning.code for warning in prediction.warnings] == ["tissue_not_checked"]
+
+
+def test_the_wrong_number_of_classes_is_refused(shared_data):
+    with pytest.raises(MilscopeError, match="has 3 classes, but 2 were named"):
+        imported(shared_data, "gated", ["a", "b"])
+
+
+def test_pickled_code_is_refused_and_not_run(tmp_path):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    torch.save({"model": {}, "config": MakesAFolder()}, tmp_path / "code.pth")
+    with pytest.raises(MilscopeError, match="invalid_model"):
+        import_checkpoint(tmp_path / "code.pth", blank_card(CLASSES))
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("content", [b"", b"slide,label\n", [1, 2], {"fc.weight": torch.ones(2, 2)}])
+def test_other_files_are_refused(tmp_path, content):
+    path = tmp_path / "other.pth"
+    if isinstance(content, bytes):
+        path.write_bytes(content)
+    else:
+        torch.save(content, path)
+    with pytest.raises(MilscopeError, match="invalid_model"):
+        import_checkpoint(path, blank_card(CLASSES))
