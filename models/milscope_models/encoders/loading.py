@@ -20,16 +20,13 @@ def resolve_encoder(name: str, pooling: Pooling | None = None) -> EncoderSpec:
     """`name` is a short name, a timm or hub name, a folder, or SHORT_NAME=FOLDER."""
     source, known = _source_of(name)
     files = find_files(source)
-    known = known or _described_by_config(source, files)
-    return EncoderSpec(
-        name=source,
-        arguments=known.arguments,
-        pooling=pooling or known.pooling,
-        mean=known.mean,
-        std=known.std,
-        resize_filter=known.resize_filter,
-        weights_sha256=files.weights_sha256(),
-    )
+    return _spec(source, known or _described_by_config(source, files), pooling, files.weights_sha256())
+
+
+def describe_encoder(name: str, pooling: Pooling | None = None) -> EncoderSpec:
+    """The encoder that another tool used, without its weights. A name unknown here is kept as it is."""
+    known = find_known(name) or find_known(f"timm/{name}") or KnownEncoder(name, licence="unknown")
+    return _spec(known.repository, known, pooling, weights_sha256=None)
 
 
 def training_pooling(name: str) -> Pooling:
@@ -75,6 +72,20 @@ def load_encoder(spec: EncoderSpec, tile_px: int) -> TileEncoder:
             "own input size. If the folder holds an encoder with a short name, give it as SHORT_NAME=FOLDER.",
         ) from error
     return encoder
+
+
+def _spec(
+    source: str, known: KnownEncoder, pooling: Pooling | None, weights_sha256: str | None
+) -> EncoderSpec:
+    return EncoderSpec(
+        name=source,
+        arguments=known.arguments,
+        pooling=pooling or known.pooling,
+        mean=known.mean,
+        std=known.std,
+        resize_filter=known.resize_filter,
+        weights_sha256=weights_sha256,
+    )
 
 
 def _source_of(name: str) -> tuple[str, KnownEncoder | None]:

@@ -1,0 +1,61 @@
+"""Converts an encoder to an OpenVINO graph once, and keeps the graph on disk."""
+
+import hashlib
+import logging
+import warnings
+from pathlib import Path
+from typing import Literal
+
+import openvino
+import torch
+from filelock import FileLock
+
+from milscope.schemas.features import FeatureSpec
+from milscope.store.atomic import atomic_folder
+from milscope_models.encoders.loading import load_encoder, verified_files
+from milscope_worker.engines.calibration_tiles import draw_calibration_tiles
+
+CpuArithmetic = Literal["fp32", "int8"]
+
+_RECIPE_VERSION = 1  # raise it with any change here that changes a graph
+_CALIBRATION_TILES = 64
+
+
+def compiled_graph(spec: FeatureSpec, arithmetic: CpuArithmetic, batch_size: int, cache: Path) -> Path:
+    weights_sha256 = verified_files(spec.encoder).weights_sha256()
+    recipe = (_RECIPE_VERSION, openvino.get_version(), weights_sha256, spec.encoder, spec.tile_px, batch_size)
+    folder = cache / f"{arithmetic}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:32]}"
+    cache.mkdir(exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            graph = _convert(spec, arithmetic, batch_size)
+            with atomic_folder(folder) as partial:
+                openvino.save_model(graph, partial / "encoder.xml", compress_to_fp16=False)
+    return folder / "encoder.xml"
+
+
+def _convert(spec: FeatureSpec, arithmetic: CpuArithmetic, batch_size: int) -> openvino.Model:
+    encoder = load_encoder(spec.encoder, spec.tile_px)
+    example = torch.zeros(batch_size, spec.tile_px, spec.tile_px, 3, dtype=torch.uint8)
+    with warnings.catch_warnings(action="ignore"):  # tracing warns of every shape check in timm
+        graph = openvino.convert_model(encoder, example_input=example, input=list(example.shape))
+        if arithmetic == "fp32":
+            return graph
+        is_transformer = hasattr(encoder.backbone, "patch_embed")
+        return _quantise(graph, spec.tile_px, batch_size, is_transformer)
+
+
+def _quantise(graph: openvino.Model, tile_px: int, batch_size: int, is_transformer: bool) -> openvino.Model:
+    """Ranges come from drawn tiles, so that a result never depends on which slide came first."""
+    import nncf
+
+    nncf.set_log_level(logging.ERROR)
+    tiles = draw_calibration_tiles(_CALIBRATION_TILES, tile_px)
+    batches = tiles.reshape(-1, batch_size, *tiles.shape[1:])
+    return nncf.quantize(
+        graph,
+        nncf.Dataset(list(batches)),
+        subset_size=len(batches),
+        preset=nncf.QuantizationPreset.MIXED,
+        model_type=nncf.ModelType.TRANSFORMER if is_transformer else None,
+    )

@@ -1,0 +1,40 @@
+"""The encoder on a CPU: OpenVINO, with one stream a core."""
+
+from pathlib import Path
+from queue import SimpleQueue
+
+import numpy as np
+import openvino
+from numpy.typing import NDArray
+from torch import Tensor
+
+from milscope.schemas.features import FeatureSpec
+from milscope_worker.engines.compiling import CpuArithmetic, compiled_graph
+
+
+class CpuEngine:
+    def __init__(self, spec: FeatureSpec, arithmetic: CpuArithmetic, cache: Path, threads: int) -> None:
+        self.arithmetic: str = arithmetic
+        self.batch_size = 8
+        options = {
+            "INFERENCE_PRECISION_HINT": "f32",  # or newer processors would silently use bf16
+            "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
+            "NUM_STREAMS": threads,
+            "INFERENCE_NUM_THREADS": threads,
+            "ENABLE_CPU_PINNING": False,  # other workers may share the machine
+        }
+        graph = compiled_graph(spec, arithmetic, self.batch_size, cache)
+        compiled = openvino.Core().compile_model(graph, "CPU", options)
+        self._idle: SimpleQueue[openvino.InferRequest] = SimpleQueue()
+        for _ in range(threads):
+            self._idle.put(compiled.create_infer_request())
+
+    def encode(self, pixels: Tensor) -> NDArray[np.float32]:
+        request = self._idle.get()
+        try:
+            # The graph's batch has a fixed size: rows past these tiles are computed and dropped.
+            request.get_input_tensor().data[: len(pixels)] = pixels.numpy()
+            request.infer(share_outputs=True)
+            return np.array(request.get_output_tensor().data[: len(pixels)])
+        finally:
+            self._idle.put(request)

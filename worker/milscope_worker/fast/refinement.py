@@ -1,0 +1,135 @@
+"""Decides which screened tiles must be embedded exactly for the answer to hold.
+
+A random sample is embedded both ways. Its mean error corrects every tile. The rest of its errors are
+dealt out at random to the tiles that are not yet exact, and the model is asked again: if the answer
+moves too far in any such trial, the tiles that matter most are made exact, and the trials repeated.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from milscope_models.slide_model import Prediction, SlideModel
+
+# What `fast` promises is 0.02 and 2%. The trials are few, so they are held to less.
+PROBABILITY_TOLERANCE = 0.01
+CHANGED_LABEL_SHARE = 0.012
+# With more tiles than this to embed exactly, screening saves too little to be worth a doubt.
+MAX_EXACT_SHARE = 0.5
+_TRIALS = 8
+_PIECE_TILES = 4096
+
+Rows = NDArray[np.intp]
+Features = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class _Doubt:
+    moves_the_slide: bool
+    label_changes: NDArray[np.float64]  # for each tile, the share of trials that changed its label
+
+
+class Refinement:
+    """Changes `features` in place. `scratch` has the same shape; both may be memory maps."""
+
+    def __init__(
+        self,
+        model: SlideModel,
+        features: Features,
+        scratch: Features,
+        embed_exactly: Callable[[Rows], Features],
+    ) -> None:
+        self._model = model
+        self._features = features
+        self._scratch = scratch
+        self._embed_exactly = embed_exactly
+        self._rng = np.random.default_rng(0)
+        self.is_exact = np.zeros(len(features), dtype=bool)
+
+    def run(self) -> bool:
+        """Whether the features now give an answer within the tolerances."""
+        count = len(self._features)
+        errors = self._correct_by_sample(int(np.clip(count // 10, 24, 48)))
+        step = max(8, count // 200)
+        chosen = self._most_influential(self._model.predict(self._features), step)
+        while self.is_exact.sum() + len(chosen) <= MAX_EXACT_SHARE * count:
+            self._make_exact(chosen)
+            answer = self._model.predict(self._features)
+            doubt = self._try_errors(answer, errors)
+            chosen = _fewest_to_settle(doubt.label_changes, CHANGED_LABEL_SHARE * count)
+            if doubt.moves_the_slide:
+                step *= 2
+                chosen = np.union1d(chosen, self._most_influential(answer, step))
+                # A small sample's mean is itself a cause of doubt, and no influential tile cures that.
+                errors = np.concatenate([errors, self._correct_by_sample(min(step // 2, 64), len(errors))])
+                chosen = chosen[~self.is_exact[chosen]]
+            elif not len(chosen):
+                return True
+        return False
+
+    def _correct_by_sample(self, size: int, sampled_before: int = 0) -> Features:
+        """Return the new sample's errors, as they were before the correction."""
+        rows = np.sort(self._rng.choice(np.flatnonzero(~self.is_exact), size, replace=False))
+        errors = self._make_exact(rows)
+        bias = errors.sum(axis=0) / (sampled_before + size)
+        np.add(self._features, bias, out=self._features, where=~self.is_exact[:, None])
+        return errors if sampled_before else errors - bias
+
+    def _make_exact(self, rows: Rows) -> Features:
+        exact = self._embed_exactly(rows)
+        errors: Features = exact - self._features[rows]
+        self._features[rows] = exact
+        self.is_exact[rows] = True
+        return errors
+
+    def _most_influential(self, answer: Prediction, count: int) -> Rows:
+        """In turns, the tiles that each branch attends to and that score highest for each class."""
+        rankings = list(answer.attention)
+        if answer.tile_scores == "probability" and answer.tile_probabilities is not None:
+            card = self._model.card
+            rankings += [
+                scores
+                for name, scores in zip(card.classes, answer.tile_probabilities.T, strict=True)
+                if name != card.negative_class
+            ]
+        candidates = np.flatnonzero(~self.is_exact)
+        best_rank = np.min([np.argsort(np.argsort(-scores[candidates])) for scores in rankings], axis=0)
+        return np.sort(candidates[np.argsort(best_rank, kind="stable")[:count]])
+
+    def _try_errors(self, answer: Prediction, errors: Features) -> _Doubt:
+        errors = errors - errors.mean(axis=0)
+        moves_the_slide, label_changes = False, np.zeros(len(self._features))
+        for _ in range(_TRIALS):
+            # Resampling gives the errors a mean, as large as that of the correction may be wrong.
+            self._add_errors(errors + self._rng.choice(errors, len(errors)).mean(axis=0))
+            trial = self._model.predict(self._scratch)
+            moves_the_slide |= _differs(answer, trial)
+            if answer.tile_labels is not None:
+                label_changes += trial.tile_labels != answer.tile_labels
+        return _Doubt(moves_the_slide, label_changes / _TRIALS)
+
+    def _add_errors(self, errors: Features) -> None:
+        for start in range(0, len(self._features), _PIECE_TILES):
+            piece = slice(start, start + _PIECE_TILES)
+            dealt = self._rng.choice(errors, len(self.is_exact[piece]))
+            dealt[self.is_exact[piece]] = 0
+            np.add(self._features[piece], dealt, out=self._scratch[piece])
+
+
+def _differs(answer: Prediction, trial: Prediction) -> bool:
+    return bool(
+        np.abs(trial.probabilities - answer.probabilities).max() > PROBABILITY_TOLERANCE
+        or trial.probabilities.argmax() != answer.probabilities.argmax()
+        or (trial.no_call is None) != (answer.no_call is None)
+    )
+
+
+def _fewest_to_settle(label_changes: NDArray[np.float64], allowed: float) -> Rows:
+    """The least steady tiles, until the others are expected to change clearly less than is allowed."""
+    if label_changes.sum() <= allowed:
+        return np.empty(0, np.intp)
+    order = np.argsort(-label_changes, kind="stable")
+    left = label_changes.sum() - np.cumsum(label_changes[order])
+    return np.sort(order[: int(np.argmax(left <= 0.5 * allowed)) + 1])

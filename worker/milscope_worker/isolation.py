@@ -1,0 +1,117 @@
+"""Runs analyses in a child process, so that a decoder that crashes or hangs fails one slide only."""
+
+import atexit
+import multiprocessing
+import signal
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Any
+
+from milscope.analysis import Analysis
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.progress import ReportProgress, ignore_progress
+from milscope.settings import Settings
+from milscope_worker.isolated_child import STOP, serve
+from milscope_worker.request import LOADING_STAGE, AnalysisRequest
+
+_HEARTBEAT_SECONDS = 1
+_STOP_GRACE_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class _Child:
+    process: BaseProcess
+    pipe: "Connection[Any, Any]"
+
+
+class IsolatedAnalyser:
+    """The child is kept between slides, with its encoder loaded, and replaced when it has died."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._child: _Child | None = None
+
+    def analyse(
+        self, request: AnalysisRequest, report: ReportProgress = ignore_progress, out: Path | None = None
+    ) -> Analysis:
+        """`report` is called at least once a second; if it raises, the child stops and keeps its features.
+
+        With `out`, the child also writes the result's files there: their pictures need the decoder too.
+        """
+        if self._child is None or not self._child.process.is_alive():
+            self.close()
+            self._child = self._start()
+        self._child.pipe.send((request, out))
+        try:
+            outcome = self._follow(self._child, report)
+        except BaseException:
+            self._interrupt()
+            raise
+        if isinstance(outcome, MilscopeError):
+            if outcome.code == ErrorCode.INTERNAL_ERROR:
+                self.close()  # a CUDA error, for one, spoils the whole process
+            raise outcome
+        return outcome
+
+    def close(self) -> None:
+        if self._child:
+            self._child.process.kill()
+            self._child.process.join()
+            self._child.pipe.close()
+            self._child = None
+            atexit.unregister(self.close)
+
+    def _start(self) -> _Child:
+        context = multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe()
+        process = context.Process(target=serve, args=(self._settings, theirs), name="milscope-analyser")
+        process.start()
+        theirs.close()
+        atexit.register(self.close)  # or multiprocessing would wait for the child for ever
+        return _Child(process, ours)
+
+    def _follow(self, child: _Child, report: ReportProgress) -> Analysis | MilscopeError:
+        progress, silent_seconds = (LOADING_STAGE, 0, 1), 0
+        while True:
+            if child.pipe.poll(_HEARTBEAT_SECONDS):
+                try:
+                    message = child.pipe.recv()
+                except (EOFError, OSError):
+                    child.process.join()
+                    return self._crashed(f"crashed ({_cause_of_death(child.process)}) while {progress[0]}")
+                if isinstance(message, Analysis | MilscopeError):
+                    return message
+                progress, silent_seconds = message, 0
+            elif progress[0] != LOADING_STAGE:
+                # Counted, not clocked: time spent frozen or inside `report` is not the slide's fault.
+                silent_seconds += _HEARTBEAT_SECONDS
+                if silent_seconds >= self._settings.stall_seconds:
+                    return self._crashed(f"made no progress for {silent_seconds} s while {progress[0]}")
+            report(*progress)
+
+    def _crashed(self, what_happened: str) -> MilscopeError:
+        self.close()
+        return MilscopeError(
+            ErrorCode.WORKER_CRASHED,
+            f"The analysis {what_happened}. The slide may be damaged, or the machine short of memory. "
+            "Check that the slide opens elsewhere, or export it again.",
+        )
+
+    def _interrupt(self) -> None:
+        deadline = time.monotonic() + _STOP_GRACE_SECONDS
+        with suppress(EOFError, OSError):
+            if self._child:
+                self._child.pipe.send(STOP)
+                while self._child.pipe.poll(max(0, deadline - time.monotonic())):
+                    if not isinstance(self._child.pipe.recv(), tuple):
+                        return
+        self.close()
+
+
+def _cause_of_death(process: BaseProcess) -> str:
+    code = process.exitcode or 0
+    return signal.Signals(-code).name if code < 0 else f"exit status {code}"
