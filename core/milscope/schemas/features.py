@@ -6,7 +6,7 @@ from pydantic import Field
 
 from milscope.schemas.base import Schema
 
-Pooling = Literal["final", "last_three_stages", "class_and_mean"]
+Pooling = Literal["final", "last_three_stages", "enlarged_texture", "class_and_mean"]
 
 
 class EncoderSpec(Schema):

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from milscope.schemas.features import EncoderSpec
 
@@ -30,7 +31,21 @@ class TileEncoder(nn.Module):
             case "last_three_stages":
                 stages = self.backbone.forward_intermediates(images, indices=3, intermediates_only=True)
                 return torch.cat([stage.mean(dim=(2, 3)) for stage in stages], dim=1)
+            case "enlarged_texture":
+                # Nuclei at 1 µm a pixel are too small for ImageNet's filters. Enlarging here, and not by
+                # reading more pixels, shows a model the same detail whatever the scanner's resolution.
+                images = functional.interpolate(images, scale_factor=2, mode="bilinear")
+                stages = self.backbone.forward_intermediates(
+                    images, indices=[1, 2, 3], stop_early=True, intermediates_only=True
+                )
+                return torch.cat([_mean_and_deviation(stage.float()) for stage in stages], dim=1)
             case "class_and_mean":
                 tokens = self.backbone.forward_features(images)
                 patches = tokens[:, self.backbone.num_prefix_tokens :]
                 return torch.cat([tokens[:, 0], patches.mean(dim=1)], dim=1)
+
+
+def _mean_and_deviation(stage: Tensor) -> Tensor:
+    mean = stage.mean(dim=(2, 3))
+    variance = stage.square().mean(dim=(2, 3)) - mean.square()
+    return torch.cat([mean, variance.clamp(min=0).sqrt()], dim=1)
