@@ -1,5 +1,6 @@
 """Where things lie on a slide. Positions are level-0 pixels, as OpenSlide counts them."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -34,3 +35,40 @@ class Tiles:
 
     def __getitem__(self, chosen: slice | NDArray[np.bool_] | NDArray[np.intp]) -> Self:
         return replace(self, corners_px=self.corners_px[chosen])
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """Every whole tile that fits a slide's bounds, counted from their origin."""
+
+    bounds: Rect
+    width_px: int
+    height_px: int
+
+    @property
+    def columns(self) -> int:
+        return self.bounds.width // self.width_px
+
+    @property
+    def rows(self) -> int:
+        return self.bounds.height // self.height_px
+
+    def box(self, left: float, top: float, right: float, bottom: float) -> tuple[float, float, float, float]:
+        """Edges counted in tiles, as level-0 pixels."""
+        x, y, width, height = self.bounds.x, self.bounds.y, self.width_px, self.height_px
+        return x + left * width, y + top * height, x + right * width, y + bottom * height
+
+    def touching(self, left: float, top: float, right: float, bottom: float) -> tuple[slice, slice]:
+        """The rows and columns of the tiles that overlap a box of level-0 pixels."""
+
+        def span(start: float, end: float, step: int) -> slice:
+            return slice(max(0, math.floor(start / step)), max(0, math.ceil(end / step)))
+
+        x, y = self.bounds.x, self.bounds.y
+        return span(top - y, bottom - y, self.height_px), span(left - x, right - x, self.width_px)
+
+    def tiles(self, chosen: NDArray[np.bool_]) -> Tiles:
+        """The tiles marked in a (rows, columns) mask, in reading order."""
+        steps = np.argwhere(chosen)[:, ::-1].astype(np.int64)
+        corners = steps * (self.width_px, self.height_px) + (self.bounds.x, self.bounds.y)
+        return Tiles(np.ascontiguousarray(corners), self.width_px, self.height_px)

@@ -1,0 +1,99 @@
+"""Which files make up a slide. Nothing here runs a native decoder, so the gateway may call it."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.slides.confinement import inside
+from milscope.slides.formats import dicom
+from milscope.slides.formats.indexed import hamamatsu_files, is_hamamatsu_index, mirax_files
+
+PICTURE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg"})
+TIFF_SUFFIXES = frozenset(
+    {".svs", ".tif", ".tiff", ".btf", ".tf8", ".qptiff", ".ndpi", ".scn", ".bif", ".avs"}
+)
+SLIDE_SUFFIXES = PICTURE_SUFFIXES | TIFF_SUFFIXES | {".mrxs", ".dcm", ".vms", ".vmu", ".czi", ".svslide"}
+MIRAX_INDEX = "Slidedat.ini"
+
+
+def is_slide_name(path: Path) -> bool:
+    return path.suffix.lower() in SLIDE_SUFFIXES and not path.name.startswith(".")
+
+
+def find_slides(folder: Path) -> list[Path]:
+    """The slides in a folder and below it, sorted. A slide of many files counts once.
+
+    A folder that holds one DICOM series and no other slide stands for it, since its name says more than
+    its files' names do. Links to folders are not followed.
+    """
+    slides: list[Path] = []
+    for parent, subfolders, names in os.walk(folder):
+        here = Path(parent)
+        subfolders[:] = [name for name in subfolders if not name.startswith((".", "__MACOSX"))]
+        if MIRAX_INDEX not in names:
+            slides += _slides_among(here, [here / name for name in sorted(names) if not name.startswith(".")])
+    return sorted(slides)
+
+
+def entry_file(path: Path) -> Path:
+    """The file by which a slide is opened. `path` is that file, or a folder with one slide in it."""
+    if not path.exists():
+        raise MilscopeError(ErrorCode.NOT_FOUND, f"There is no file or folder {path.name}. Check the path.")
+    path = path.resolve()
+    if (path / MIRAX_INDEX).is_file():
+        return entry_file(path.with_name(f"{path.name}.mrxs"))
+    if path.is_dir():
+        return _only_slide(path)
+    if not path.is_file() or not os.access(path, os.R_OK):
+        raise MilscopeError(
+            ErrorCode.INVALID_INPUT, f"{path.name} is no readable file. Check its permissions."
+        )
+    return path
+
+
+def slide_files(path: Path) -> list[Path]:
+    """Every file of a slide. Refuses a slide that names or links to a file outside its folder."""
+    entry = entry_file(path)
+    if entry.suffix.lower() == ".mrxs":
+        return mirax_files(entry, entry.with_suffix("") / MIRAX_INDEX)
+    if is_hamamatsu_index(entry):
+        return hamamatsu_files(entry)
+    if dicom.is_dicom(entry):
+        return dicom.series_files(entry)
+    return [entry]
+
+
+def content_sha256(path: Path) -> str:
+    """A file's SHA-256 or, for a slide of many files, that of their sorted digests."""
+    digests = sorted(map(_file_sha256, slide_files(path)))
+    return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+
+
+def _file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _slides_among(folder: Path, files: list[Path]) -> list[Path]:
+    series = dicom.one_file_per_series(file for file in files if file.suffix.lower() in dicom.SUFFIXES)
+    slides = [file for file in files if is_slide_name(file) and file.suffix.lower() != ".dcm"]
+    if series or any(file.suffix.lower() in (".vms", ".vmu") for file in slides):
+        slides = [
+            file for file in slides if file.suffix.lower() not in PICTURE_SUFFIXES
+        ]  # parts, or previews
+    return [folder] if len(series) == 1 and not slides else [*series, *slides]
+
+
+def _only_slide(folder: Path) -> Path:
+    slides = find_slides(folder)
+    slides = [slide for slide in slides if slide.suffix.lower() not in PICTURE_SUFFIXES] or slides
+    if len(slides) != 1:
+        found = f"{len(slides)} slides ({slides[0].name}, {slides[1].name}...)" if slides else "no slide"
+        raise MilscopeError(
+            ErrorCode.INVALID_INPUT if slides else ErrorCode.UNSUPPORTED_SLIDE,
+            f"The folder or zip holds {found}. It should hold one: a .mrxs file with its folder of the "
+            "same name, one DICOM series, or one slide file.",
+        )
+    slide = inside(folder, slides[0]).resolve()
+    return dicom.one_file_per_series(sorted(slide.iterdir()))[0] if slide.is_dir() else slide

@@ -1,0 +1,54 @@
+"""The files of MIRAX and Hamamatsu VMS and VMU slides, whose index names the others."""
+
+import re
+from pathlib import Path
+
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.slides.confinement import inside, reaches_outside
+from milscope.slides.limits import MAX_INDEX_BYTES
+
+# OpenSlide takes any file this small for a possible index, whatever its name.
+MAX_HAMAMATSU_INDEX_BYTES = 64 * 2**10
+HAMAMATSU_SECTION = re.compile(rb"\[(Uncompressed )?Virtual Microscope Specimen\]")
+# Wider than OpenSlide's own parser, so that no repeated key or odd section gets a name past the check.
+MIRAX_NAMES = re.compile(rb"^\W*(?:INDEXFILE|FILE_\d+)\b[^=\n]*=(.*)$", re.MULTILINE)
+HAMAMATSU_NAMES = re.compile(
+    rb"^\W*(?:ImageFile|MapFile|MacroImage|OptimisationFile)[^=\n]*=(.*)$", re.MULTILINE
+)
+
+
+def is_hamamatsu_index(path: Path) -> bool:
+    return path.stat().st_size <= MAX_HAMAMATSU_INDEX_BYTES and bool(
+        HAMAMATSU_SECTION.search(path.read_bytes())
+    )
+
+
+def hamamatsu_files(index: Path) -> list[Path]:
+    return [index, *_named_files(index, HAMAMATSU_NAMES)]
+
+
+def mirax_files(entry: Path, index: Path) -> list[Path]:
+    if not inside(entry.parent, index).is_file():
+        raise MilscopeError(
+            ErrorCode.UNSUPPORTED_SLIDE,
+            "A .mrxs file is only a preview: the slide is in the folder of the same name, which is missing. "
+            "Keep the two side by side, and upload them together in one zip.",
+        )
+    return [entry, inside(index.parent, index), *_named_files(index, MIRAX_NAMES)]
+
+
+def _named_files(index: Path, pattern: re.Pattern[bytes]) -> list[Path]:
+    """The files that an index names and that exist. OpenSlide says which of the others it misses."""
+    if index.stat().st_size > MAX_INDEX_BYTES:
+        raise MilscopeError(
+            ErrorCode.TOO_LARGE,
+            f"{index.name} is over {MAX_INDEX_BYTES // 2**20} MiB, as no scanner's is. Copy the slide again.",
+        )
+    files = set()
+    for name in {
+        value.decode(errors="surrogateescape").strip() for value in pattern.findall(index.read_bytes())
+    }:
+        if "/" in name or "\\" in name:  # a backslash is also an escape in these files
+            raise reaches_outside(name)
+        files.add(inside(index.parent, index.parent / name))
+    return sorted(file for file in files if file.is_file())

@@ -1,0 +1,98 @@
+"""The scanners' own formats, through OpenSlide."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from openslide import OpenSlide, OpenSlideError
+from PIL import ImageColor
+
+from milscope.geometry import Rect
+from milscope.schemas.slide import PixelSize, SlideInfo
+from milscope.slides.damage import UnreadableChunkError, corrupt_slide
+from milscope.slides.formats.channels import on_background
+from milscope.slides.limits import check_slide_size
+from milscope.slides.pixel_size import number, pixel_size_from_resolution, stated_pixel_size
+from milscope.slides.slide import Level, Pixels, Slide, downsample, pyramid
+
+# A file's own tiles make the best chunks, unless they are slivers as in NDPI.
+USUAL_CHUNK_PX = range(128, 1025)
+OTHER_CHUNK_PX = 512
+
+
+class ScannerSlide(Slide):
+    """Raises OpenSlideError if the file does not open."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._handle = OpenSlide(path)
+        check_slide_size(*self._handle.dimensions)
+        self._downsamples = self._handle.level_downsamples
+        properties = dict(self._handle.properties)
+        red, green, blue, *_ = ImageColor.getrgb("#" + properties.get("openslide.background-color", "FFFFFF"))
+        super().__init__(
+            SlideInfo(
+                format=properties["openslide.vendor"],
+                bounds=_bounds(properties, *self._handle.dimensions),
+                pixel_size=_pixel_size(properties),
+            ),
+            pyramid(self._level(index, properties) for index in range(self._handle.level_count)),
+            background=(red, green, blue),
+            icc_profile=self._handle.read_region((0, 0), 0, (0, 0)).info.get("icc_profile"),
+        )
+
+    def read_chunk(self, level: Level, column: int, row: int, shrink: int) -> Pixels:
+        scale = self._downsamples[level.index]
+        corner = round(column * level.chunk_width * scale), round(row * level.chunk_height * scale)
+        size = level.chunk_width, level.chunk_height
+        try:
+            region = self._handle.read_region(corner, level.index, size)
+        except OpenSlideError:
+            # A handle that failed once fails ever after, so the fault may have been another chunk's.
+            handle = self._reopen()
+            try:
+                region = handle.read_region(corner, level.index, size)
+            except OpenSlideError as error:
+                handle.close()
+                raise UnreadableChunkError from error
+            self._handle = handle  # the old one closes when the last thread lets go of it
+        return on_background(np.asarray(region), self.background)
+
+    def close(self) -> None:
+        self._handle.close()
+
+    def _reopen(self) -> OpenSlide:
+        try:
+            return OpenSlide(self._path)
+        except OpenSlideError as error:
+            raise corrupt_slide("it no longer opens") from error
+
+    def _level(self, index: int, properties: Mapping[str, str]) -> Level:
+        full_width, full_height = self._handle.dimensions
+        width, height = self._handle.level_dimensions[index]
+        chunk = [
+            int(properties.get(f"openslide.level[{index}].tile-{side}", 0)) for side in ("width", "height")
+        ]
+        if not all(side in USUAL_CHUNK_PX for side in chunk):
+            chunk = [OTHER_CHUNK_PX, OTHER_CHUNK_PX]
+        return Level(
+            index, width, height, downsample(full_width, width), downsample(full_height, height), *chunk
+        )
+
+
+def _bounds(properties: Mapping[str, str], width: int, height: int) -> Rect:
+    x, y = (int(properties.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
+    across = int(properties.get("openslide.bounds-width", width))
+    down = int(properties.get("openslide.bounds-height", height))
+    check_slide_size(across, down)
+    if min(across, down) <= 0:
+        raise corrupt_slide("it holds no scanned area")
+    return Rect(x, y, across, down)
+
+
+def _pixel_size(properties: Mapping[str, str]) -> PixelSize | None:
+    if properties["openslide.vendor"] == "generic-tiff":  # where OpenSlide would believe 72 dpi
+        x, y = (number(properties.get(f"tiff.{axis}Resolution", "")) for axis in "XY")
+        return pixel_size_from_resolution(x, y, properties.get("tiff.ResolutionUnit", ""))
+    x_um, y_um = (number(properties.get(f"openslide.mpp-{axis}", "")) for axis in "xy")
+    return stated_pixel_size(x_um, y_um)

@@ -1,0 +1,116 @@
+"""SVS, OME-TIFF and plain TIFF, tiled or not, read without OpenSlide. This is the tuned path."""
+
+import logging
+import struct
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+from tifffile import COMPRESSION, TiffFile, TiffPage
+
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.geometry import Rect
+from milscope.schemas.base import Notice
+from milscope.schemas.slide import SlideInfo
+from milscope.slides.damage import UnreadableChunkError, corrupt_slide
+from milscope.slides.formats.tiff_layout import TiffLayout, check_is_colour, tiff_layout
+from milscope.slides.formats.tiff_page import PageReader, is_decodable
+from milscope.slides.slide import WHITE, Level, Pixels, Slide, downsample, pyramid
+
+TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+APERIO_JPEG_2000 = (COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.APERIO_JP2000_RGB)
+
+
+class OtherEncodingError(MilscopeError):
+    """The TIFF may be sound, but its pixels are stored in a way that only OpenSlide might read."""
+
+    def __init__(self, page: TiffPage) -> None:
+        compression, colours = (getattr(tag, "name", tag) for tag in (page.compression, page.photometric))
+        super().__init__(
+            ErrorCode.UNSUPPORTED_SLIDE,
+            f"milscope cannot read this TIFF's pixels ({page.samplesperpixel} × {page.bitspersample} bits, "
+            f"{colours}, compression {compression}). Export the slide as 8-bit RGB.",
+        )
+
+
+class TiffSlide(Slide):
+    def __init__(self, path: Path) -> None:
+        logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # damage is reported in our own words
+        with ExitStack() as on_failure, _malformed_as_corrupt():
+            # By descriptor, or tifffile would go by the file's extension.
+            self._file = on_failure.enter_context(path.open("rb"))
+            layout = tiff_layout(TiffFile(self._file, name="slide.tif"))
+            full = layout.levels[0][0]
+            check_is_colour(layout.levels[0])
+            if not is_decodable(full) or (layout.format == "aperio" and full.compression in APERIO_JPEG_2000):
+                raise OtherEncodingError(full)
+            readable = [pages for pages in layout.levels if _is_like(pages, full)]
+            self._readers = [[PageReader(page) for page in pages] for pages in readable]
+            bounds = Rect(0, 0, full.imagewidth, full.imagelength)
+            super().__init__(
+                SlideInfo(format=layout.format, bounds=bounds, pixel_size=layout.pixel_size),
+                pyramid(self._level(index, pages[0], full) for index, pages in enumerate(readable)),
+                icc_profile=full.iccprofile,
+                warnings=_warnings(layout),
+            )
+            on_failure.pop_all()
+
+    def read_chunk(self, level: Level, column: int, row: int, shrink: int) -> Pixels:
+        readers = self._readers[level.index]
+        if readers[0].is_empty(column, row):
+            if level.index and self.info.format == "aperio":
+                raise UnreadableChunkError  # these scanners drop tiles that the finer levels still have
+            shape = level.chunk_height // shrink, level.chunk_width // shrink, 3
+            return np.full(shape, WHITE[0], np.uint8)
+        if len(readers) == 1:
+            return readers[0].read(column, row, shrink)
+        return np.concatenate([reader.read(column, row, shrink) for reader in readers], axis=2)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _level(self, index: int, page: TiffPage, full: TiffPage) -> Level:
+        reader = self._readers[index][0]
+        return Level(
+            index,
+            page.imagewidth,
+            page.imagelength,
+            downsample(full.imagewidth, page.imagewidth),
+            downsample(full.imagelength, page.imagelength),
+            reader.chunk_width,
+            reader.chunk_height,
+            reader.max_shrink,
+        )
+
+
+def _is_like(pages: list[TiffPage], full: TiffPage) -> bool:
+    if len({(page.shape, page.chunks, page.compression) for page in pages}) > 1:
+        raise corrupt_slide("its channels differ in size")
+    return is_decodable(pages[0]) and pages[0].samplesperpixel == full.samplesperpixel
+
+
+def _warnings(layout: TiffLayout) -> Iterator[Notice]:
+    if layout.other_images:
+        yield Notice(
+            code="other_images",
+            message=f"The file holds {layout.other_images + 1} images, and only the largest was analysed. "
+            "If the others are further scans, export each to a file of its own.",
+        )
+
+
+@contextmanager
+def _malformed_as_corrupt() -> Iterator[None]:
+    """tifffile hands on whatever a tag holds, so a damaged header can fail in any of these ways."""
+    try:
+        yield
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        ArithmeticError,
+        AttributeError,
+        RuntimeError,
+        struct.error,
+    ) as error:
+        raise corrupt_slide("its TIFF header cannot be read, so the file may be cut off") from error

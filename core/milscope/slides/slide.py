@@ -1,0 +1,108 @@
+"""An open slide, whatever its format: a pyramid of levels, each a grid of chunks.
+
+A chunk is what a file decodes in one piece, such as a TIFF tile or strip. "Tile" is kept for what a
+model sees.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from milscope.schemas.base import Notice
+from milscope.schemas.slide import SlideInfo
+from milscope.slides.chunk_cache import ChunkCache
+
+Pixels = NDArray[np.uint8]  # (height, width, 3), RGB
+Colour = tuple[int, int, int]
+WHITE: Colour = (255, 255, 255)
+RECENT_CHUNK_BYTES = 32 * 2**20
+# Files round the sizes of their levels, so a level this much too coarse still counts as fine enough.
+SCALE_TOLERANCE = 1.01
+
+
+@dataclass(frozen=True)
+class Level:
+    index: int  # the format's own number for it
+    width: int
+    height: int
+    downsample_x: float
+    downsample_y: float
+    chunk_width: int
+    chunk_height: int
+    max_shrink: int = 1  # its chunks can be decoded at a half, a quarter... down to this much smaller
+
+    def fits(self, downsample_x: float, downsample_y: float, shrink: int = 1) -> bool:
+        """Whether, shrunk, it is still at least as fine as the given downsamples."""
+        return (
+            self.downsample_x * shrink <= downsample_x * SCALE_TOLERANCE
+            and self.downsample_y * shrink <= downsample_y * SCALE_TOLERANCE
+        )
+
+    def best_shrink(self, downsample_x: float, downsample_y: float) -> int:
+        shrink = self.max_shrink
+        while shrink > 1 and not self.fits(downsample_x, downsample_y, shrink):
+            shrink //= 2
+        return shrink
+
+
+def downsample(full_px: int, level_px: int) -> float:
+    """A level's downsample along one axis: a whole number if rounding its size explains the rest."""
+    whole = max(1, round(full_px / level_px))
+    return whole if abs(full_px / whole - level_px) < 1 else full_px / level_px
+
+
+def pyramid(levels: Iterable[Level]) -> list[Level]:
+    """The first level and those that can be it, reduced. A label or macro image has another shape."""
+    full, *others = levels
+    reduced = [
+        level
+        for level in others
+        if level.width < full.width
+        and abs(level.downsample_x / level.downsample_y - 1) < 0.01 + 1 / min(level.width, level.height)
+    ]
+    return [full, *sorted(reduced, key=lambda level: level.downsample_x)]
+
+
+class Slide(ABC):
+    """Reads are thread-safe."""
+
+    def __init__(
+        self,
+        info: SlideInfo,
+        levels: list[Level],
+        *,
+        background: Colour = WHITE,
+        icc_profile: bytes | None = None,
+        warnings: Iterable[Notice] = (),
+    ) -> None:
+        self.info = info
+        self.levels = levels  # finest first
+        self.background = background
+        self.icc_profile = icc_profile
+        self.warnings = list(warnings)
+        self.recent_chunks = ChunkCache(RECENT_CHUNK_BYTES)
+
+    @abstractmethod
+    def read_chunk(self, level: Level, column: int, row: int, shrink: int) -> Pixels:
+        """Decode one chunk, with any transparency filled by the background.
+
+        A chunk at the level's edge may come padded. Raises UnreadableChunkError.
+        """
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def best_level(self, downsample_x: float, downsample_y: float) -> Level:
+        """The coarsest level that is at least as fine as asked for, or else the finest."""
+        fitting = (level for level in reversed(self.levels) if level.fits(downsample_x, downsample_y))
+        return next(fitting, self.levels[0])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

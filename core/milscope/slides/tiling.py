@@ -1,0 +1,123 @@
+"""Decide which tiles of a slide a model will see."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.geometry import Lattice, Tiles
+from milscope.progress import ReportProgress, ignore_progress
+from milscope.schemas.base import Notice
+from milscope.schemas.slide import PixelSize
+from milscope.slides.damage import corrupt_slide
+from milscope.slides.limits import MAX_LATTICE_TILES, MAX_TILE_SIDE_PX
+from milscope.slides.outline import Outline
+from milscope.slides.slide import Slide
+from milscope.slides.tissue.detection import find_tissue
+from milscope.slides.tissue.overview import read_overview
+
+# How much coarser than the model's own pixels a slide's may be. Scanners' "20x" varies by a tenth.
+MAX_COARSENESS = 2.2
+WARNED_COARSENESS = 1.25
+
+
+@dataclass(frozen=True)
+class TilePlan:
+    tiles: Tiles
+    warnings: list[Notice]
+
+
+def plan_tiles(
+    slide: Slide,
+    tile_um: float,
+    tile_px: int,
+    outline: Outline | None = None,
+    report: ReportProgress = ignore_progress,
+) -> TilePlan:
+    """The tiles with tissue, in reading order, and any damaged ones among them."""
+    pixel = _pixel_size(slide)
+    warnings = [*slide.warnings, *_check_resolution(pixel, tile_um / tile_px)]
+    lattice = Lattice(
+        slide.info.bounds, max(1, round(tile_um / pixel.x_um)), max(1, round(tile_um / pixel.y_um))
+    )
+    _check_lattice(slide, lattice, tile_um, tile_px)
+
+    overview = read_overview(slide, lattice, tile_um, report)
+    tissue = find_tissue(slide, overview)
+    tiles = lattice.tiles(tissue.tiles)
+    if not len(tiles):
+        if overview.damaged.any():
+            raise corrupt_slide("parts of it cannot be read, and the rest holds no tissue")
+        raise MilscopeError(
+            ErrorCode.NO_TISSUE,
+            "No tissue was found: the slide shows only glass, ink or dirt. Check that the section was scanned.",
+        )
+    if outline:
+        tiles = _within(outline, tiles, lattice)
+    if inked := int(tissue.under_ink.sum()):
+        message = (
+            f"{inked:,} tiles of tissue lie under ink and were left out. Clean and rescan to analyse them."
+        )
+        warnings.append(Notice(code="ink_on_tissue", message=message))
+    return TilePlan(tiles, warnings)
+
+
+def _pixel_size(slide: Slide) -> PixelSize:
+    if slide.info.pixel_size is None:
+        raise MilscopeError(
+            ErrorCode.MPP_UNKNOWN,
+            "The file states no plausible pixel size, and milscope never guesses one. Give the micrometres "
+            "per pixel (--mpp, or mpp in a request): about 0.25 for a 40x scan and 0.5 for 20x.",
+        )
+    return slide.info.pixel_size
+
+
+def _check_resolution(pixel: PixelSize, needed_um: float) -> list[Notice]:
+    coarsest_um = max(pixel.x_um, pixel.y_um)
+    gap = f"The slide has {coarsest_um:.3g} µm per pixel, and the model was made for {needed_um:.3g}."
+    if coarsest_um > MAX_COARSENESS * needed_um:
+        raise MilscopeError(
+            ErrorCode.RESOLUTION_TOO_LOW,
+            f"{gap} Give a scan at a higher magnification or, if that pixel size is wrong, the right mpp.",
+        )
+    if coarsest_um > WARNED_COARSENESS * needed_um:
+        return [
+            Notice(code="low_resolution", message=f"{gap} Its tiles were enlarged, and lack fine detail.")
+        ]
+    return []
+
+
+def _check_lattice(slide: Slide, lattice: Lattice, tile_um: float, tile_px: int) -> None:
+    count = lattice.rows * lattice.columns
+    if not count:
+        raise MilscopeError(
+            ErrorCode.NO_TISSUE,
+            f"The image is smaller than one tile of {tile_um:g} µm. Check its pixel size, or give a larger one.",
+        )
+    if count > MAX_LATTICE_TILES:
+        raise MilscopeError(
+            ErrorCode.TOO_LARGE,
+            f"The slide spans {count:,} tiles of {tile_um:g} µm; the limit is {MAX_LATTICE_TILES:,}. "
+            "Check its pixel size, or export it in parts.",
+        )
+    level = slide.best_level(lattice.width_px / tile_px, lattice.height_px / tile_px)
+    side_px = round(max(lattice.width_px / level.downsample_x, lattice.height_px / level.downsample_y))
+    if side_px > MAX_TILE_SIDE_PX:
+        raise MilscopeError(
+            ErrorCode.TOO_LARGE,
+            f"One tile of {tile_um:g} µm would be read as {side_px:,} pixels a side; the limit is "
+            f"{MAX_TILE_SIDE_PX:,}. Check the slide's pixel size, or save it with a pyramid.",
+        )
+
+
+def _within(outline: Outline, tiles: Tiles, lattice: Lattice) -> Tiles:
+    origin = np.array([lattice.bounds.x, lattice.bounds.y])
+    centres = tiles.corners_px - origin + (tiles.width_px / 2, tiles.height_px / 2)
+    tiles = tiles[outline.covers(centres[:, 0], centres[:, 1])]
+    if not len(tiles):
+        raise MilscopeError(
+            ErrorCode.NO_TISSUE,
+            "The slide has tissue, but the outline leaves none of it. Check that the outline is this "
+            "slide's, and in level-0 pixels.",
+        )
+    return tiles

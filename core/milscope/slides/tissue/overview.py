@@ -1,0 +1,75 @@
+"""A small picture of the tile lattice, in which tissue is sought.
+
+It has about 8 µm to a pixel, so that single cells still show. Its pixels are grouped in squares of 4 x 4,
+and a whole number of squares makes a tile.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from milscope.geometry import Lattice
+from milscope.progress import ReportProgress
+from milscope.slides.resampling import Box, Resampler
+from milscope.slides.slide import Slide
+
+Mask = NDArray[np.bool_]
+Planes = NDArray[np.uint8]  # (3, height, width): red, green and blue
+SQUARE_PX = 4
+SQUARE_UM = 32.0
+MAX_PIXELS = 40 * 10**6  # a whole 25 x 75 mm slide; a larger one is looked at more coarsely
+BLOCK_PX = 960
+
+
+@dataclass(frozen=True)
+class Overview:
+    lattice: Lattice
+    tile_um: float
+    squares_per_tile: int  # along a side
+    pixels: Planes
+    damaged: Mask  # by tile: no level can be read there
+
+    @property
+    def square_um(self) -> float:
+        return self.tile_um / self.squares_per_tile
+
+    def square_box(self, row: int, column: int) -> Box:
+        return self.lattice.box(
+            *(edge / self.squares_per_tile for edge in (column, row, column + 1, row + 1))
+        )
+
+
+def read_overview(slide: Slide, lattice: Lattice, tile_um: float, report: ReportProgress) -> Overview:
+    affordable = math.isqrt(MAX_PIXELS // (lattice.rows * lattice.columns)) // SQUARE_PX
+    squares = max(1, min(round(tile_um / SQUARE_UM), affordable))
+    tile_px = squares * SQUARE_PX
+    pixels = np.empty((3, lattice.rows * tile_px, lattice.columns * tile_px), np.uint8)
+    resampler = Resampler(slide)
+    blocks = _blocks(slide, lattice, tile_px)
+    for done, (left, top, right, bottom) in enumerate(blocks):
+        report("tissue", done, len(blocks))
+        box = lattice.box(left / tile_px, top / tile_px, right / tile_px, bottom / tile_px)
+        pixels[:, top:bottom, left:right] = np.asarray(
+            resampler.read(box, (right - left, bottom - top))
+        ).transpose(2, 0, 1)
+    damaged = np.zeros((lattice.rows, lattice.columns), bool)
+    for box in resampler.damaged:
+        damaged[lattice.touching(*box)] = True
+    return Overview(lattice, tile_um, squares, pixels, damaged)
+
+
+def _blocks(slide: Slide, lattice: Lattice, tile_px: int) -> list[tuple[int, int, int, int]]:
+    """Parts of the overview that are quick to read, so that progress shows on a slide with no pyramid."""
+    width, height = lattice.columns * tile_px, lattice.rows * tile_px
+    scale = lattice.width_px / tile_px, lattice.height_px / tile_px
+    level = slide.best_level(*scale)
+    across = down = max(SQUARE_PX, min(BLOCK_PX, round(8 * BLOCK_PX * level.downsample_x / scale[0])))
+    if level.chunk_width >= level.width:  # strips
+        across, down = width, max(1, across * down // width)
+    return [
+        (left, top, min(left + across, width), min(top + down, height))
+        for top in range(0, height, down)
+        for left in range(0, width, across)
+    ]
