@@ -32,7 +32,7 @@ def find_files(name: str) -> EncoderFiles:
             return files
         raise MilscopeError(
             ErrorCode.ENCODER_UNAVAILABLE,
-            f"The folder {name} holds no timm encoder. Put {CONFIG_NAME} and {' or '.join(WEIGHTS_NAMES)} there.",
+            f"{name} holds no timm encoder. Put {CONFIG_NAME} and {' or '.join(WEIGHTS_NAMES)} there.",
         )
     constants.HF_HUB_DISABLE_TELEMETRY = True
     try:

@@ -63,13 +63,14 @@ def load_encoder(spec: EncoderSpec, tile_px: int) -> TileEncoder:
         )
         if hasattr(backbone, "set_input_size"):
             backbone.set_input_size((tile_px, tile_px))
-        encoder = TileEncoder(backbone, spec).eval().requires_grad_(False)
+        encoder = TileEncoder(backbone, spec, tile_px).eval().requires_grad_(False)
         encoder(torch.zeros(1, tile_px, tile_px, 3, dtype=torch.uint8))
     except (AssertionError, AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise MilscopeError(
             ErrorCode.ENCODER_UNAVAILABLE,
-            f"timm cannot run {spec.name} on {tile_px} px tiles with {spec.pooling} pooling: {error}. Try its "
-            "own input size. If the folder holds an encoder with a short name, give it as SHORT_NAME=FOLDER.",
+            f"timm cannot run {spec.name} on {tile_px} px tiles with {spec.pooling} pooling: {error}. "
+            "Try its own input size. If the folder holds an encoder with a short name, give it as "
+            "SHORT_NAME=FOLDER.",
         ) from error
     return encoder
 
@@ -119,6 +120,6 @@ def _read_config(files: EncoderFiles) -> dict[str, Any]:
     if "architecture" not in config:
         raise MilscopeError(
             ErrorCode.ENCODER_UNAVAILABLE,
-            f"{files.folder / CONFIG_NAME} names no timm architecture. Choose the timm release of this encoder.",
+            f"{files.folder / CONFIG_NAME} names no timm architecture. Choose this encoder's timm release.",
         )
     return config

@@ -10,20 +10,22 @@ from milscope.schemas.features import EncoderSpec
 
 
 class TileEncoder(nn.Module):
-    """uint8 pixels (tiles, height, width, 3) -> features (tiles, features)."""
+    """uint8 pixels (tiles, side, side, 3) -> features (tiles, features)."""
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self, backbone: nn.Module, spec: EncoderSpec) -> None:
+    def __init__(self, backbone: nn.Module, spec: EncoderSpec, side_px: int) -> None:
         super().__init__()
         self.backbone: Any = backbone  # timm's methods are not on nn.Module
         self.pooling = spec.pooling
-        self.register_buffer("mean", 255 * torch.tensor(spec.mean).view(1, 3, 1, 1))
-        self.register_buffer("std", 255 * torch.tensor(spec.std).view(1, 3, 1, 1))
+        self.register_buffer("mean", 255 * torch.tensor(spec.mean).repeat(side_px))
+        self.register_buffer("std", 255 * torch.tensor(spec.std).repeat(side_px))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        images = (pixels.permute(0, 3, 1, 2).to(self.mean.dtype) - self.mean) / self.std
+        # Whole rows at a time, and channels first only afterwards: engines then move no pixel twice.
+        rows = (pixels.flatten(2).to(self.mean.dtype) - self.mean) / self.std
+        images = rows.view(pixels.shape).permute(0, 3, 1, 2)
         match self.pooling:
             case "final":
                 features: Tensor = self.backbone(images)
