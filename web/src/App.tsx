@@ -1,0 +1,41 @@
+import { useEffect, useState } from "preact/hooks";
+import { path } from "./address";
+import { type ApiError, caller } from "./api/http";
+import { SignIn } from "./session/SignIn";
+import { resumeSession, signIn, tokenIn } from "./session/session";
+import { SlidePage } from "./slide/SlidePage";
+import { Toast } from "./ui/Toast";
+import { Worklist } from "./worklist/Worklist";
+
+export function App() {
+  const [problem, setProblem] = useState<string>();
+  const token = tokenIn(`#${path.value.slice(1)}`);
+
+  useEffect(() => {
+    if (token) {
+      location.replace("#/"); // keeps the token out of the history
+      signIn(token).catch((error: Error) => {
+        caller.value = null;
+        setProblem(error.message);
+      });
+    }
+  }, [token]);
+
+  useEffect(() => {
+    if (token) return;
+    resumeSession().catch((error: ApiError) => {
+      caller.value = null;
+      if (error.status !== 401) setProblem(error.message);
+    });
+  }, []);
+
+  if (caller.value === undefined) return null;
+  if (caller.value === null) return <SignIn problem={problem} />;
+  const slideId = path.value.match(/^\/slides\/(\w+)/)?.[1];
+  return (
+    <>
+      {slideId ? <SlidePage key={slideId} slideId={slideId} /> : <Worklist />}
+      <Toast />
+    </>
+  );
+}

@@ -1,0 +1,46 @@
+/** Requests to the service. Every URL is relative, so that the page works under a path prefix. */
+
+import { signal } from "@preact/signals";
+import type { Caller } from "./catalog";
+
+/** Who is signed in: undefined until the service has said, null for nobody. */
+export const caller = signal<Caller | null | undefined>(undefined);
+
+/** Counts the changes made from this page, so that lists refresh at once. */
+export const revision = signal(0);
+
+export class ApiError extends Error {
+  constructor(
+    message: string,
+    readonly status: number,
+  ) {
+    super(message);
+  }
+
+  /** The error for an answer that should hold problem details, or may be a proxy's own page. */
+  static from(status: number, body: string): ApiError {
+    try {
+      const { detail } = JSON.parse(body);
+      if (typeof detail === "string") return new ApiError(detail, status);
+    } catch {}
+    return new ApiError(`The service answered with status ${status}. Try again in a moment.`, status);
+  }
+}
+
+export const UNREACHABLE = "The service cannot be reached. Check that it is running and that you are online.";
+
+export async function request<Body>(url: string, init?: RequestInit): Promise<Body> {
+  const response = await fetch(url, init).catch(() => {
+    throw new ApiError(UNREACHABLE, 0);
+  });
+  if (response.status === 401) caller.value = null;
+  if (!response.ok) throw ApiError.from(response.status, await response.text());
+  return response.status === 204 ? (undefined as Body) : response.json();
+}
+
+export async function change<Body>(method: "POST" | "DELETE", url: string, body?: object): Promise<Body> {
+  const headers = { "Content-Type": "application/json" };
+  const answer = await request<Body>(url, { method, headers, body: JSON.stringify(body) });
+  revision.value++;
+  return answer;
+}

@@ -1,0 +1,49 @@
+import { useMemo } from "preact/hooks";
+import { type Layer, likeliest } from "../api/results";
+import { findTiles } from "../evidence/findings";
+import { ProbabilityBars } from "../evidence/ProbabilityBars";
+import { Thumbnails } from "../evidence/Thumbnails";
+import type { TilePointer } from "../evidence/useTilePointer";
+import { useScene } from "../layers/display";
+import { describeValue } from "../layers/values";
+import type { Analysis } from "../slide/analysis";
+import type { Camera } from "../stage/camera";
+import { Stage } from "../stage/Stage";
+
+const TOP_TILES = 4;
+
+interface Props {
+  analysis: Analysis;
+  layer: Layer;
+  camera: Camera;
+  pointer: TilePointer;
+}
+
+export function BranchPane({ analysis, layer, camera, pointer }: Props) {
+  const { slideId, result, tiles } = analysis;
+  const scene = useScene(tiles, layer, pointer.outlines);
+  const findings = useMemo(() => findTiles(analysis, layer, TOP_TILES), [tiles, layer]);
+  const branch = result.branches.find(({ number }) => number === layer.branch);
+  const probabilities = branch?.probabilities ?? result.heads.acmil ?? result.probabilities;
+  const title = branch ? `Branch ${branch.number}` : "All branches";
+  const value = pointer.tile === undefined ? undefined : tiles?.values[layer.name]?.[pointer.tile];
+
+  return (
+    <section class="branch" aria-label={title}>
+      <div class="branch-title">
+        <h2>{title}</h2>
+        <ProbabilityBars values={probabilities} strong={likeliest(probabilities)[0]} />
+      </div>
+      <Stage slideId={slideId} label={layer.title} camera={camera} scene={scene} onPoint={pointer.point}>
+        {value !== undefined && <p class="readout floating">{describeValue(layer, value)}</p>}
+      </Stage>
+      <Thumbnails
+        slideId={slideId}
+        label={`Top tiles of ${title}`}
+        findings={findings}
+        chosen={pointer.chosen}
+        onChoose={pointer.choose}
+      />
+    </section>
+  );
+}

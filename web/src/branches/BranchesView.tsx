@@ -1,0 +1,40 @@
+import { useTilePointer } from "../evidence/useTilePointer";
+import { CallBadge } from "../jobs/CallBadge";
+import { WarningTags } from "../jobs/WarningTags";
+import { DisplayBar } from "../layers/DisplayBar";
+import { ATTENTION_NOTE } from "../layers/values";
+import type { Analysis } from "../slide/analysis";
+import { useCamera } from "../stage/camera";
+import { ScaleBar } from "../stage/ScaleBar";
+import { ZoomControls } from "../stage/ZoomControls";
+import { BranchPane } from "./BranchPane";
+import "./branches.css";
+
+/** Every branch's attention side by side, beside their mean. */
+export function BranchesView({ analysis }: { analysis: Analysis }) {
+  const { result, layers, tiles } = analysis;
+  const camera = useCamera();
+  const pointer = useTilePointer(tiles, camera);
+  const attention = layers.filter(({ kind }) => kind === "attention");
+  const [mean] = attention;
+  const panes = result.branches.length > 1 ? attention : attention.slice(1);
+  const mpp = result.slide.pixel_size.x_um;
+
+  return (
+    <div class="workspace">
+      <div class="branch-summary">
+        <span class="caption">The model’s call</span>
+        <CallBadge prediction={result.prediction} negativeClass={result.negative_class} />
+        {result.no_call ? <p>{result.no_call.message}</p> : <WarningTags warnings={result.warnings} />}
+        <ScaleBar camera={camera} mpp={mpp} />
+        <ZoomControls camera={camera} mpp={mpp} />
+      </div>
+      <div class="branches" style={{ "--columns": panes.length === 4 ? 2 : Math.min(panes.length, 3) }}>
+        {panes.map((layer) => (
+          <BranchPane key={layer.name} analysis={analysis} layer={layer} camera={camera} pointer={pointer} />
+        ))}
+      </div>
+      {mean && <DisplayBar layer={{ ...mean, title: "Attention" }} note={ATTENTION_NOTE} />}
+    </div>
+  );
+}

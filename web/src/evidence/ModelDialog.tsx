@@ -1,0 +1,53 @@
+import type { ModelCard } from "../api/results";
+import { useResource } from "../api/useResource";
+import { count, significant, words } from "../format";
+import { Callout } from "../ui/Callout";
+import { Dialog } from "../ui/Dialog";
+import { Facts } from "../ui/Facts";
+import { Loading } from "../ui/Placeholder";
+
+/** The card of a job's model as it stood then. */
+export function ModelDialog({ jobId, onClose }: { jobId: string; onClose: () => void }) {
+  const { data: card, error } = useResource<ModelCard>(`jobs/${jobId}/model`);
+  return (
+    <Dialog title={card?.name ?? "Model"} onClose={onClose}>
+      {error && <Callout tone="error">{error.message}</Callout>}
+      {card ? <Card card={card} /> : !error && <Loading what="the model’s card" />}
+    </Dialog>
+  );
+}
+
+function Card({ card }: { card: ModelCard }) {
+  const { encoder, tile_um, tile_px } = card.features;
+  const slideCounts = Object.entries(card.training_data?.slide_counts ?? {});
+  const metrics = Object.entries(card.metrics);
+  return (
+    <div class="model-card">
+      <p>{card.description}</p>
+      <h3>Limits</h3>
+      {card.limitations.length === 0 && <p>The model states none.</p>}
+      <ul>
+        {card.limitations.map((limitation) => (
+          <li key={limitation}>{limitation}</li>
+        ))}
+      </ul>
+      <h3>Trained on</h3>
+      <p>{card.training_data?.description ?? "The model does not say."}</p>
+      <Facts rows={slideCounts.map(([name, slides]) => [name, count(slides, "slide")])} />
+      <h3>Measured</h3>
+      {metrics.length === 0 && <p>Nothing has been measured.</p>}
+      <Facts
+        rows={metrics.map(([name, value]) => [words(name).replace(/\bauc\b/i, "AUC"), significant(value)])}
+      />
+      <h3>Details</h3>
+      <Facts
+        rows={[
+          ["Classes", card.classes.join(", ")],
+          ["Tiles", `${significant(tile_um, 5)} µm, read at ${tile_px} px`],
+          ["Encoder", encoder.name],
+          ["Weights", card.weights_sha256.slice(0, 16)],
+        ]}
+      />
+    </div>
+  );
+}

@@ -1,0 +1,32 @@
+import type { JobRow } from "../api/catalog";
+import { count, words } from "../format";
+import { mayWrite } from "../session/session";
+import { PixelSizeForm } from "./PixelSizeForm";
+import "./jobs.css";
+
+/** Where a job that has no result stands, and what it needs. */
+export function JobState({ job }: { job: JobRow }) {
+  if (job.status === "running") return <Running progress={job.progress} />;
+  const needsPixelSize = job.error?.code === "mpp_unknown";
+  const tone = needsPixelSize || job.waiting ? "warning" : job.status === "failed" ? "error" : "";
+  return (
+    <div class="job-state">
+      <span class={`badge ${tone}`}>{needsPixelSize ? "Pixel size needed" : words(job.status)}</span>
+      {needsPixelSize && mayWrite.value ? (
+        <PixelSizeForm job={job} />
+      ) : (
+        <p class="muted">{(job.error ?? job.waiting)?.message}</p>
+      )}
+    </div>
+  );
+}
+
+function Running({ progress: { stage, done, total } }: { progress: JobRow["progress"] }) {
+  return (
+    <div class="job-progress">
+      <span>{words(stage)}</span>
+      <span class="muted">{total > 1 && `${count(done)} of ${count(total)}`}</span>
+      <progress aria-label="Analysis" max={1} value={total > 0 ? done / total : 0} />
+    </div>
+  );
+}

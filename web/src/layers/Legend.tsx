@@ -1,0 +1,75 @@
+import { setParams } from "../address";
+import type { Layer } from "../api/results";
+import { Scale } from "../overlay/scale";
+import { threshold, thresholdKey } from "./display";
+import { describeValue } from "./values";
+
+export function Legend({ layer }: { layer: Layer }) {
+  return layer.scale === "categories" ? <Swatches layer={layer} /> : <Ramp layer={layer} />;
+}
+
+function Swatches({ layer }: { layer: Layer }) {
+  const colours = new Scale(layer).colours();
+  return (
+    <div class="legend">
+      <p class="caption">
+        <span>{layer.title}</span>
+      </p>
+      <ul class="swatches">
+        {layer.stops.map(({ label }, index) => (
+          <li key={label}>
+            <span style={{ background: colours[index]?.colour }} /> {label}
+          </li>
+        ))}
+      </ul>
+    </div>
+  );
+}
+
+/** The colour scale is also the threshold's slider: what is cut from the one is cut from the map. */
+function Ramp({ layer }: { layer: Layer }) {
+  const scale = new Scale(layer);
+  const least = threshold(layer);
+  const position = least > 0 ? scale.position(least) : 0;
+  const gradient = scale.colours().map((stop) => `${stop.colour} ${stop.position * 100}%`);
+  const state = least > 0 ? `From ${describeValue(layer, least)}` : "No threshold";
+
+  const move = (to: number) => {
+    setParams({ [thresholdKey(layer)]: to > 0 ? Number(scale.value(to).toPrecision(3)) : null });
+  };
+
+  return (
+    <div class="legend">
+      <p class="caption">
+        <span class="clipped">{layer.title}</span>
+        <span>{state}</span>
+      </p>
+      <div class="ramp">
+        <span
+          style={{
+            background: `linear-gradient(to right, ${gradient.join()})`,
+            clipPath: `inset(0 0 0 ${position * 100}%)`,
+          }}
+        />
+        <input
+          type="range"
+          aria-label="Threshold"
+          aria-valuetext={state}
+          title="Drag to hide the tiles below a threshold"
+          min={0}
+          max={1}
+          step={0.01}
+          value={position}
+          onInput={(event) => move(event.currentTarget.valueAsNumber)}
+        />
+      </div>
+      <div class="ticks">
+        {layer.stops.map(({ value, label }) => (
+          <span key={label} style={{ left: `${scale.position(value) * 100}%` }}>
+            {label}
+          </span>
+        ))}
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,31 @@
+import type { Layer } from "../api/results";
+import type { Analysis } from "../slide/analysis";
+import { describeValue } from "./values";
+
+interface Props {
+  analysis: Analysis;
+  index: number;
+  current: Layer;
+}
+
+/** One tile's numbers. Its position is the one in tiles.csv, which counts from the slide's own origin. */
+export function TileReadout({ analysis: { result, layers, tiles }, index, current }: Props) {
+  if (!tiles) return null;
+  const { bounds } = result.slide;
+  const shown = layers.filter(
+    (layer) => layer.name in tiles.values && (layer.branch === null || layer === current),
+  );
+  return (
+    <section class="readout floating" aria-label="Tile">
+      <p class="caption">
+        Tile at {bounds.x + (tiles.x[index] ?? 0)}, {bounds.y + (tiles.y[index] ?? 0)}
+      </p>
+      {shown.map((layer) => (
+        <p key={layer.name} class={layer === current ? "current" : ""}>
+          <span>{layer.kind === "label" ? "Label" : layer.title}</span>
+          <span>{describeValue(layer, tiles.values[layer.name]?.[index] ?? 0)}</span>
+        </p>
+      ))}
+    </section>
+  );
+}

@@ -1,0 +1,45 @@
+/** How the user has chosen to see a layer. All but `isBare` is in the address. */
+
+import { signal } from "@preact/signals";
+import { useMemo } from "preact/hooks";
+import { numberParam, param } from "../address";
+import type { Layer, TileData } from "../api/results";
+import { clamp, type Point } from "../geometry";
+import { Heatmap } from "../overlay/heatmap";
+import type { Scene } from "../overlay/scene";
+
+const DEFAULT_OPACITY = 0.7;
+
+/** True while the user holds the key or the button that shows the bare tissue. */
+export const isBare = signal(false);
+
+export function opacity(): number {
+  return clamp(numberParam("opacity") ?? DEFAULT_OPACITY, 0, 1);
+}
+
+export function isSmooth(): boolean {
+  return param("style") === "smooth";
+}
+
+/** Layers of one kind share a unit, and so a threshold. */
+export function thresholdKey(layer: Layer): string {
+  return `min_${layer.kind}`;
+}
+
+export function threshold(layer: Layer): number {
+  return numberParam(thresholdKey(layer)) ?? 0;
+}
+
+export function useScene(
+  tiles: TileData | undefined,
+  layer: Layer | undefined,
+  outlines: Point[][],
+): Scene | null {
+  const [least, smooth, alpha] = [layer ? threshold(layer) : 0, isSmooth(), opacity()];
+  const heatmap = useMemo(
+    () => tiles && layer && new Heatmap(tiles, layer, least, smooth),
+    [tiles, layer, least, smooth],
+  );
+  const scene = useMemo(() => heatmap && { heatmap, opacity: alpha, outlines }, [heatmap, alpha, outlines]);
+  return scene && !isBare.value ? scene : null;
+}

@@ -1,0 +1,13 @@
+import type { Layer } from "../api/results";
+import { percent, significant } from "../format";
+
+export const ATTENTION_NOTE =
+  "Attention shows where the model looked, within this slide only; unlike tile probability, it is not evidence of disease.";
+
+/** A tile's value on a layer, in words and in the layer's unit. */
+export function describeValue(layer: Layer, value: number): string {
+  if (layer.scale === "categories") return layer.stops[value]?.label ?? "";
+  if (layer.kind === "attention")
+    return value < 0.01 ? "<0.01×" : `${significant(value, value < 10 ? 2 : 3)}×`;
+  return layer.kind === "probability" ? percent(value) : value.toFixed(2);
+}

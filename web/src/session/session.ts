@@ -1,0 +1,29 @@
+/** Signing in trades a token for a cookie that scripts cannot read. The page keeps no token. */
+
+import { computed } from "@preact/signals";
+import type { Caller } from "../api/catalog";
+import { caller, request } from "../api/http";
+
+export const mayWrite = computed(() => caller.value?.read_only === false);
+
+/** Accepts a token, or the whole sign-in link that holds one. */
+export async function signIn(tokenOrLink: string): Promise<void> {
+  const token = tokenIn(tokenOrLink) ?? tokenOrLink.trim();
+  if (!/^[ -~]+$/.test(token)) throw new Error("That is not a token. Copy it again, whole.");
+  const headers = { Authorization: `Bearer ${token}` };
+  caller.value = await request<Caller>("session", { method: "POST", headers });
+}
+
+export async function resumeSession(): Promise<void> {
+  caller.value = await request<Caller>("session");
+}
+
+export async function signOut(): Promise<void> {
+  await request("session", { method: "DELETE" });
+  caller.value = null;
+}
+
+export function tokenIn(link: string): string | null {
+  const encoded = link.match(/#token=(\S+)/)?.[1];
+  return encoded ? decodeURIComponent(encoded) : null;
+}

@@ -1,0 +1,32 @@
+import { Dialog } from "../ui/Dialog";
+
+const KEYS: [keys: string[], action: string][] = [
+  [["H"], "Hold to see the bare tissue"],
+  [["N", "P"], "Next or previous tile or region of the gallery"],
+  [["Esc"], "Let go of the chosen tile or region"],
+  [["L", "Shift L"], "Next or previous layer"],
+  [["B"], "All branches side by side, and back"],
+  [["J", "K"], "Next or previous slide of the list"],
+  [["←", "↑", "↓", "→"], "Pan, while the slide has the focus"],
+  [["+", "−", "0"], "Zoom in, out, or to the whole slide, likewise"],
+  [["?"], "This list"],
+];
+
+export function KeysDialog({ onClose }: { onClose: () => void }) {
+  return (
+    <Dialog title="Keyboard shortcuts" onClose={onClose}>
+      <dl class="keys">
+        {KEYS.map(([keys, action]) => (
+          <div key={action}>
+            <dt>
+              {keys.map((key) => (
+                <kbd key={key}>{key}</kbd>
+              ))}
+            </dt>
+            <dd>{action}</dd>
+          </div>
+        ))}
+      </dl>
+    </Dialog>
+  );
+}

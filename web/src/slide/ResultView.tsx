@@ -1,0 +1,53 @@
+import type { Job } from "../api/catalog";
+import { Areas } from "../evidence/Areas";
+import { Gallery } from "../evidence/Gallery";
+import { Sidebar } from "../evidence/Sidebar";
+import { useTilePointer } from "../evidence/useTilePointer";
+import { DisplayBar } from "../layers/DisplayBar";
+import { isBare, useScene } from "../layers/display";
+import { LayerBar } from "../layers/LayerBar";
+import { TileReadout } from "../layers/TileReadout";
+import { ATTENTION_NOTE } from "../layers/values";
+import { useCamera } from "../stage/camera";
+import { ScaleBar } from "../stage/ScaleBar";
+import { Stage } from "../stage/Stage";
+import { ZoomControls } from "../stage/ZoomControls";
+import { type Analysis, currentLayer } from "./analysis";
+
+/** The slide under one layer, with the evidence beside it. */
+export function ResultView({ job, analysis }: { job: Job; analysis: Analysis }) {
+  const { slideId, result, layers, tiles } = analysis;
+  const layer = currentLayer(analysis);
+  const camera = useCamera();
+  const pointer = useTilePointer(tiles, camera);
+  const scene = useScene(tiles, layer, pointer.outlines);
+  const mpp = result.slide.pixel_size.x_um;
+  const note = layer.kind === "attention" ? ATTENTION_NOTE : layer.description;
+
+  return (
+    <>
+      <div class="workspace">
+        <LayerBar layers={layers} current={layer} />
+        <Stage
+          slideId={slideId}
+          label="The slide"
+          camera={camera}
+          scene={scene}
+          isMain
+          onPoint={pointer.point}
+        >
+          {pointer.tile !== undefined && !isBare.value && (
+            <TileReadout analysis={analysis} index={pointer.tile} current={layer} />
+          )}
+          <ScaleBar camera={camera} mpp={mpp} />
+          <ZoomControls camera={camera} mpp={mpp} />
+        </Stage>
+        <DisplayBar layer={layer} note={note} />
+      </div>
+      <Sidebar job={job}>
+        <Areas analysis={analysis} />
+        <Gallery analysis={analysis} current={layer} pointer={pointer} />
+      </Sidebar>
+    </>
+  );
+}

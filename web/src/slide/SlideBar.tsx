@@ -1,0 +1,88 @@
+import { ArrowLeft, ChevronDown, ChevronUp, Keyboard, Link } from "lucide-preact";
+import { useState } from "preact/hooks";
+import { currentLink, setParams } from "../address";
+import { Choice } from "../ui/Choice";
+import { IconButton } from "../ui/IconButton";
+import { announce } from "../ui/Toast";
+import { TopBar } from "../ui/TopBar";
+import { useKeys } from "../ui/useKeys";
+import { lastList } from "../worklist/query";
+import type { Analysis } from "./analysis";
+import { Downloads } from "./Downloads";
+import { KeysDialog } from "./KeysDialog";
+
+const VIEWS = [
+  { value: "", text: "Slide" },
+  { value: "branches", text: "Branches" },
+];
+
+interface Props {
+  slideId: string;
+  name?: string;
+  analysis?: Analysis;
+  showsBranches: boolean;
+}
+
+export function SlideBar({ slideId, name, analysis, showsBranches }: Props) {
+  const [showsKeys, setShowsKeys] = useState(false);
+  const hasBranches = !!analysis?.result.branches.length;
+  useKeys({
+    "?": () => setShowsKeys(true),
+    b: () => setParams({ view: hasBranches && !showsBranches ? "branches" : null }),
+  });
+
+  return (
+    <TopBar
+      tools={
+        <>
+          {analysis && <Downloads analysis={analysis} />}
+          <IconButton icon={Link} label="Copy a link to this view" onClick={copyLink} />
+          <IconButton icon={Keyboard} label="Keyboard shortcuts" onClick={() => setShowsKeys(true)} />
+          {showsKeys && <KeysDialog onClose={() => setShowsKeys(false)} />}
+        </>
+      }
+    >
+      <a class="back" href={lastList.value.link}>
+        <ArrowLeft /> Slides
+      </a>
+      <h1 class="clipped" title={name}>
+        {name ?? "Slide"}
+      </h1>
+      <Neighbours slideId={slideId} />
+      {hasBranches && (
+        <Choice
+          label="View"
+          options={VIEWS}
+          value={showsBranches ? "branches" : ""}
+          onChange={(view) => setParams({ view })}
+        />
+      )}
+    </TopBar>
+  );
+}
+
+/** Steps through the list that the user came from. */
+function Neighbours({ slideId }: { slideId: string }) {
+  const { slideIds } = lastList.value;
+  const place = slideIds.indexOf(slideId);
+  const [previous, next] = place < 0 ? [] : [slideIds[place - 1], slideIds[place + 1]];
+  const open = (id?: string) => () => id && location.assign(`#/slides/${id}`);
+  useKeys({ k: open(previous), j: open(next) });
+
+  if (!previous && !next) return null;
+  return (
+    <div class="tools">
+      <IconButton icon={ChevronUp} label="Previous slide" disabled={!previous} onClick={open(previous)} />
+      <IconButton icon={ChevronDown} label="Next slide" disabled={!next} onClick={open(next)} />
+    </div>
+  );
+}
+
+async function copyLink(): Promise<void> {
+  try {
+    await navigator.clipboard.writeText(currentLink());
+    announce("Link copied. It opens this view for anyone who is signed in.");
+  } catch {
+    announce("The browser does not let this page copy. The address bar holds the link to this view.");
+  }
+}

@@ -1,0 +1,89 @@
+import { ImageOff } from "lucide-preact";
+import type { ComponentChildren } from "preact";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { request } from "../api/http";
+import type { Point } from "../geometry";
+import { drawScene, type Scene } from "../overlay/scene";
+import { Placeholder } from "../ui/Placeholder";
+import type { Camera } from "./camera";
+import { createViewer, type Viewer, visibleBox } from "./deepZoom";
+import "./stage.css";
+
+interface Props {
+  slideId: string;
+  label: string;
+  camera: Camera;
+  scene: Scene | null;
+  /** The one large stage has the navigator and takes the keyboard. */
+  isMain?: boolean;
+  onPoint?: (point: Point | null) => void;
+  children?: ComponentChildren;
+}
+
+/** The slide in deep zoom, with a scene drawn over it. */
+export function Stage({ slideId, label, camera, scene, isMain = false, onPoint, children }: Props) {
+  const host = useRef<HTMLDivElement>(null);
+  const [overlay] = useState(() => Object.assign(document.createElement("canvas"), { className: "overlay" }));
+  const [viewer, setViewer] = useState<Viewer>();
+  const [isLoading, setLoading] = useState(true);
+  const [failure, setFailure] = useState<string>();
+
+  useLayoutEffect(() => {
+    const url = `slides/${slideId}/image.dzi`;
+    const created = createViewer(host.current as HTMLElement, url, isMain);
+    created.canvas.role = "application";
+    created.canvas.ariaLabel = `${label}. Arrow keys pan, plus and minus zoom.`;
+    created.canvas.append(overlay);
+    if (isMain) created.canvas.focus();
+    created.addHandler("open", () => {
+      camera.join(created);
+      created.world.getItemAt(0).addHandler("fully-loaded-change", (event) => setLoading(!event.fullyLoaded));
+      setViewer(created);
+    });
+    // OpenSeadragon drops the answer's body, which says what is wrong.
+    created.addHandler("open-failed", () => request(url).catch((error: Error) => setFailure(error.message)));
+    return () => created.destroy();
+  }, []);
+
+  useLayoutEffect(() => {
+    const context = overlay.getContext("2d");
+    if (!viewer || !context) return;
+    const draw = () => {
+      const { x: width, y: height } = viewer.viewport
+        .getContainerSize()
+        .times(devicePixelRatio)
+        .apply(Math.round);
+      if (overlay.width !== width || overlay.height !== height) Object.assign(overlay, { width, height });
+      context.clearRect(0, 0, width, height);
+      if (scene) drawScene(context, scene, visibleBox(viewer));
+    };
+    draw();
+    viewer.addHandler("viewport-change", draw);
+    return () => viewer.removeHandler("viewport-change", draw);
+  }, [viewer, scene]);
+
+  const point = (event: PointerEvent) => {
+    if (!viewer || event.target !== overlay) return onPoint?.(null);
+    const { x, y, width } = visibleBox(viewer);
+    const imagePxPerPx = width / viewer.container.clientWidth;
+    onPoint?.({ x: x + event.offsetX * imagePxPerPx, y: y + event.offsetY * imagePxPerPx });
+  };
+
+  return (
+    <div
+      class="stage"
+      aria-busy={isLoading && !failure}
+      onPointerMove={point}
+      onPointerLeave={() => onPoint?.(null)}
+    >
+      <div ref={host} class="deep-zoom" />
+      {failure ? (
+        <Placeholder icon={ImageOff} title="This slide cannot be shown">
+          <p>{failure}</p>
+        </Placeholder>
+      ) : (
+        children
+      )}
+    </div>
+  );
+}

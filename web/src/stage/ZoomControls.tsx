@@ -1,0 +1,38 @@
+import { Minus, Plus, Scan } from "lucide-preact";
+import { significant } from "../format";
+import { IconButton } from "../ui/IconButton";
+import type { Camera } from "./camera";
+import { GREATEST_SCALE } from "./deepZoom";
+
+// By convention, 10× shows one micrometre on a pixel.
+const POWER_AT_1_UM = 10;
+const OBJECTIVES = [2, 5, 10, 20, 40];
+
+export function ZoomControls({ camera, mpp }: { camera: Camera; mpp: number | undefined }) {
+  const scale = camera.scale.value;
+  if (!scale) return null;
+  const scanPower = mpp && POWER_AT_1_UM / mpp;
+  return (
+    <div class="zoom-controls floating">
+      <IconButton icon={Scan} label="Show the whole slide" onClick={() => camera.showAll()} />
+      <IconButton icon={Minus} label="Zoom out" onClick={() => camera.zoomBy(1 / 2)} />
+      {scanPower && (
+        <select
+          aria-label="Magnification"
+          value=""
+          onChange={(event) => camera.zoomTo(Number(event.currentTarget.value) / scanPower)}
+        >
+          <option value="" hidden>
+            {significant(scale * scanPower, 2)}×
+          </option>
+          {OBJECTIVES.filter((power) => power <= GREATEST_SCALE * scanPower).map((power) => (
+            <option key={power} value={power}>
+              {power}×
+            </option>
+          ))}
+        </select>
+      )}
+      <IconButton icon={Plus} label="Zoom in" onClick={() => camera.zoomBy(2)} />
+    </div>
+  );
+}

@@ -1,0 +1,102 @@
+/** Where the user looks. It keeps its viewers in step with each other and with the address. */
+
+import { signal } from "@preact/signals";
+import OpenSeadragon from "openseadragon";
+import { useEffect, useMemo } from "preact/hooks";
+import { param, setParams } from "../address";
+import type { Box } from "../geometry";
+import { fitBox, type Viewer, visibleBox } from "./deepZoom";
+
+interface Pose {
+  x: number;
+  y: number;
+  zoom: number;
+}
+
+export class Camera {
+  /** Screen pixels per image pixel; null until a viewer has opened the slide. */
+  readonly scale = signal<number | null>(null);
+  private readonly viewers = new Set<Viewer>();
+  private pose?: Pose;
+  /** The address's `box`, and the pose that stands for it. */
+  private linked: { box: string | null; pose?: Pose } = { box: null };
+
+  join(viewer: Viewer): void {
+    this.viewers.add(viewer);
+    if (this.pose) adopt(viewer, this.pose);
+    else this.jumpTo(param("box"));
+    viewer.addHandler("viewport-change", () => this.follow(viewer));
+    viewer.addHandler("animation-finish", () => this.link(viewer));
+    viewer.addHandler("before-destroy", () => this.viewers.delete(viewer));
+  }
+
+  show(box: Box): void {
+    if (this.first) fitBox(this.first, box, false);
+  }
+
+  showAll(): void {
+    this.first?.viewport.goHome();
+  }
+
+  zoomBy(factor: number): void {
+    this.first?.viewport.zoomBy(factor).applyConstraints();
+  }
+
+  zoomTo(scale: number): void {
+    const viewport = this.first?.viewport;
+    viewport?.zoomTo(viewport.imageToViewportZoom(scale)).applyConstraints();
+  }
+
+  /** Show a box as the address writes it, unless it is the one that this camera wrote. */
+  jumpTo(box: string | null): void {
+    const viewer = this.first;
+    if (!viewer || (this.linked.pose && box === this.linked.box)) return;
+    const [x = 0, y = 0, width = 0, height = 0] = box?.split(",").map(Number) ?? [];
+    if (width > 0 && height > 0 && Number.isFinite(x + y + width + height)) {
+      fitBox(viewer, { x, y, width, height }, true);
+    } else {
+      viewer.viewport.goHome(true);
+    }
+    this.follow(viewer);
+    this.linked = { box, pose: this.pose };
+  }
+
+  private get first(): Viewer | undefined {
+    return this.viewers.values().next().value;
+  }
+
+  private follow(leader: Viewer): void {
+    const pose = poseOf(leader);
+    this.scale.value = leader.viewport.viewportToImageZoom(pose.zoom);
+    if (isSame(pose, this.pose)) return;
+    this.pose = pose;
+    for (const viewer of this.viewers) if (viewer !== leader) adopt(viewer, pose);
+  }
+
+  private link(viewer: Viewer): void {
+    if (isSame(poseOf(viewer), this.linked.pose)) return;
+    const { x, y, width, height } = visibleBox(viewer);
+    this.linked = { box: [x, y, width, height].map(Math.round).join(), pose: poseOf(viewer) };
+    setParams({ box: this.linked.box });
+  }
+}
+
+export function useCamera(): Camera {
+  const camera = useMemo(() => new Camera(), []);
+  const box = param("box");
+  useEffect(() => camera.jumpTo(box), [box]);
+  return camera;
+}
+
+function poseOf({ viewport }: Viewer): Pose {
+  const { x, y } = viewport.getCenter(true);
+  return { x, y, zoom: viewport.getZoom(true) };
+}
+
+function adopt({ viewport }: Viewer, { x, y, zoom }: Pose): void {
+  viewport.zoomTo(zoom, undefined, true).panTo(new OpenSeadragon.Point(x, y), true);
+}
+
+function isSame(a: Pose, b?: Pose): boolean {
+  return !!b && Math.hypot(a.x - b.x, a.y - b.y, a.zoom / b.zoom - 1) < 1e-9;
+}

@@ -1,0 +1,70 @@
+/** OpenSeadragon, set up for slides. */
+
+import OpenSeadragon from "openseadragon";
+import type { Box, Point } from "../geometry";
+
+export type Viewer = OpenSeadragon.Viewer;
+
+/** Screen pixels per image pixel at the deepest zoom. */
+export const GREATEST_SCALE = 4.2;
+const NAVIGATOR_PX = 140;
+
+export function createViewer(element: HTMLElement, tileSources: string, showNavigator: boolean): Viewer {
+  forestallInlineStyle();
+  const viewer = OpenSeadragon({
+    element,
+    tileSources,
+    drawer: "canvas", // a browser allows few WebGL contexts, and each branch has a viewer
+    showNavigationControl: false,
+    showNavigator,
+    navigatorAutoFade: false,
+    navigatorBackground: "#ffffff",
+    navigatorBorderColor: "#ffffff",
+    navigatorDisplayRegionColor: "#16222b",
+    navigatorWidth: 1,
+    navigatorHeight: 1,
+    animationTime: matchMedia("(prefers-reduced-motion)").matches ? 0 : 0.5,
+    gestureSettingsMouse: { clickToZoom: false, dblClickToZoom: true },
+    zoomPerScroll: 1.3,
+    maxZoomPixelRatio: GREATEST_SCALE,
+    minZoomImageRatio: 0.5,
+    smoothTileEdgesMinZoom: Infinity, // its smoothing shifts the tissue under the overlay
+    immediateRender: true,
+    imageLoaderLimit: 6,
+  });
+  viewer.addHandler("canvas-key", (event) => {
+    // The overlay and the links know no rotation or flip.
+    if (/^[rf]$/i.test((event.originalEvent as KeyboardEvent).key)) event.preventDefaultAction = true;
+  });
+  if (showNavigator) viewer.addHandler("open", () => fitNavigatorToSlide(viewer));
+  return viewer;
+}
+
+function imageSize(viewer: Viewer): Point {
+  return viewer.world.getItemAt(0).getContentSize();
+}
+
+/** The part of the image that is on the screen at this moment. */
+export function visibleBox(viewer: Viewer): Box {
+  const { x, y, width, height } = viewer.viewport.getBounds(true).times(imageSize(viewer).x);
+  return { x, y, width, height };
+}
+
+export function fitBox(viewer: Viewer, { x, y, width, height }: Box, immediately: boolean): void {
+  const bounds = new OpenSeadragon.Rect(x, y, width, height).times(1 / imageSize(viewer).x);
+  viewer.viewport.fitBounds(bounds, immediately);
+}
+
+function fitNavigatorToSlide(viewer: Viewer): void {
+  const { x, y } = imageSize(viewer);
+  viewer.navigator.setWidth(Math.round((NAVIGATOR_PX * x) / Math.max(x, y)));
+  viewer.navigator.setHeight(Math.round((NAVIGATOR_PX * y) / Math.max(x, y)));
+}
+
+// OpenSeadragon adds an inline style sheet, which the content security policy refuses, unless it
+// finds this marker. Outside the HTML namespace the marker is not itself a style sheet.
+function forestallInlineStyle(): void {
+  const attribute = "data-openseadragon-mobile-css";
+  if (document.querySelector(`[${attribute}]`)) return;
+  document.head.appendChild(document.createElementNS(null, "style")).setAttribute(attribute, "");
+}

@@ -1,0 +1,19 @@
+import { useEffect, useRef } from "preact/hooks";
+
+/** Page-wide keys, by their `KeyboardEvent.key`. They rest while the user types or a dialog is open. */
+export function useKeys(actions: Record<string, () => void>): void {
+  const current = useRef(actions);
+  current.current = actions;
+
+  useEffect(() => {
+    const onKey = (event: KeyboardEvent) => {
+      if (event.ctrlKey || event.metaKey || event.altKey) return;
+      if ((event.target as Element).closest("dialog, select, input[type=text], input[type=search]")) return;
+      // Shift decides a letter's case, so that Caps Lock changes nothing.
+      const key = event.shiftKey ? event.key.toUpperCase() : event.key.toLowerCase();
+      current.current[key]?.();
+    };
+    addEventListener("keydown", onKey);
+    return () => removeEventListener("keydown", onKey);
+  }, []);
+}

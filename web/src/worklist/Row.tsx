@@ -1,0 +1,87 @@
+import { CircleStop, RotateCw, Trash2 } from "lucide-preact";
+import { isActive, type SlideRow, type Summary } from "../api/catalog";
+import { count, dateTime, fileSize, percent } from "../format";
+import { cancel, retry } from "../jobs/actions";
+import { CallBadge } from "../jobs/CallBadge";
+import { JobState } from "../jobs/JobState";
+import { WarningTags } from "../jobs/WarningTags";
+import { mayWrite } from "../session/session";
+import { IconButton } from "../ui/IconButton";
+import { Meter } from "../ui/Meter";
+import { Picture } from "../ui/Picture";
+import { announceError } from "../ui/Toast";
+
+interface Props {
+  slide: SlideRow;
+  negativeClass: string | null | undefined;
+  onDelete: () => void;
+}
+
+export function Row({ slide, negativeClass, onDelete }: Props) {
+  const { id, name, job } = slide;
+  return (
+    <tr>
+      <th scope="row">
+        <a class="slide-link" href={`#/slides/${id}`} title={name}>
+          <Picture src={`slides/${id}/thumbnail.jpg?size=128`} />
+          <span class="clipped">{name}</span>
+          <span class="muted">
+            {fileSize(slide.size_bytes)}
+            {job.summary && ` · ${count(job.summary.tile_count, "tile")}`}
+          </span>
+        </a>
+      </th>
+      {job.summary ? (
+        <SummaryCells summary={job.summary} negativeClass={negativeClass} />
+      ) : (
+        <td colSpan={2}>
+          <JobState job={job} />
+        </td>
+      )}
+      <td class="muted clipped">{job.model}</td>
+      <td class="muted">{dateTime(slide.created_at)}</td>
+      {mayWrite.value && (
+        <td>
+          <span class="row-actions">
+            {isActive(job) && (
+              <IconButton
+                icon={CircleStop}
+                label={`Cancel ${name}`}
+                onClick={() => cancel(job).catch(announceError)}
+              />
+            )}
+            {!isActive(job) && !job.summary && (
+              <IconButton
+                icon={RotateCw}
+                label={`Retry ${name}`}
+                onClick={() => retry(job).catch(announceError)}
+              />
+            )}
+            <IconButton icon={Trash2} label={`Delete ${name}`} onClick={onDelete} />
+          </span>
+        </td>
+      )}
+    </tr>
+  );
+}
+
+function SummaryCells({ summary, negativeClass }: { summary: Summary } & Pick<Props, "negativeClass">) {
+  const { prediction, probability, warnings } = summary;
+  return (
+    <>
+      <td>
+        <div class="verdict">
+          <CallBadge prediction={prediction} negativeClass={negativeClass} />
+          <WarningTags warnings={warnings} />
+        </div>
+      </td>
+      <td>
+        <div class={prediction === null ? "row-probability muted" : "row-probability"}>
+          <span class="muted clipped">{summary.probability_of}</span>
+          <span>{percent(probability)}</span>
+          <Meter share={probability} strong={prediction !== null && prediction !== negativeClass} />
+        </div>
+      </td>
+    </>
+  );
+}
