@@ -1,18 +1,38 @@
-"""Which tiles hold tissue."""
+"""Which tiles hold tissue. docs/formats.md gives the rules in words."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from milscope.slides.formats.channels import not_brightfield
 from milscope.slides.slide import Slide
 from milscope.slides.tissue.grids import around, pool
+from milscope.slides.tissue.ink import find_ink
 from milscope.slides.tissue.overview import SQUARE_PX, Mask, Overview
-from milscope.slides.tissue.stain import Squares, density, glass_colour, is_dark_field, is_stained
+from milscope.slides.tissue.stain import (
+    FLAT_LEVELS,
+    Glass,
+    Squares,
+    is_dark_field,
+    is_pink_or_purple,
+    is_stained,
+)
+
+FULL_SHARE = 0.3
+MIN_CELLS_MM2 = 0.00015  # in one tile: two or three lymphocytes
+MIN_FRAGMENT_MM2 = 0.002  # within FRAGMENT_REACH_UM of a tile; less is a speck of dirt
+FRAGMENT_REACH_UM = 1000
+MAX_INK_SHARE = 0.1
+MIN_FLAT_DENSITY = 15  # flat and paler than this is uneven glass, not colloid
+EDGE_LENGTH_UM, EDGE_WIDTH_UM = 1500, 200
+BAND_TILES = 16
 
 
 @dataclass(frozen=True)
 class Tissue:
+    """Masks over the lattice."""
+
     tiles: Mask
     under_ink: Mask
 
@@ -21,8 +41,67 @@ def find_tissue(slide: Slide, overview: Overview) -> Tissue:
     squares = Squares.of(overview.pixels)
     if is_dark_field(squares):
         raise not_brightfield("is dark where glass would be bright")
-    glass = glass_colour(squares)
-    stained = is_stained(density(overview.pixels, glass))
-    side = overview.squares_per_tile * SQUARE_PX
-    tiles = pool(np.add, stained.astype(np.uint16), side) > 0.3 * side**2
-    return Tissue(tiles, np.zeros_like(tiles))
+    glass = Glass(squares)
+    ink = find_ink(slide, overview, squares, glass)
+    density = glass.density(squares.mean)
+    stained_px, inner_px = _count_stained(overview, glass)
+
+    counts = (squares.contrast > FLAT_LEVELS) | (density.max(axis=0) >= MIN_FLAT_DENSITY)
+    counts &= ~around(np.logical_or, ink.anywhere)  # a stroke's rim is pale, like stain
+    counts &= ~_coverslip_edges(counts & (stained_px > 0), is_pink_or_purple(density), overview.square_um)
+    side = overview.squares_per_tile
+    tiles = _tiles_with_cells(
+        pool(np.add, stained_px * counts, side, np.int32),
+        pool(np.add, inner_px * counts, side, np.int32),
+        overview,
+    )
+    inked = pool(np.add, ink.anywhere, side, np.int32) > MAX_INK_SHARE * side**2
+    under_ink = pool(np.add, ink.on_tissue, side, np.int32) > FULL_SHARE * side**2
+    return Tissue((tiles & ~inked) | _damage_within(tiles, overview.damaged), under_ink)
+
+
+def _count_stained(overview: Overview, glass: Glass) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+    """The stained pixels of each square, and those of them that are away from their tile's rim."""
+    tile_px = overview.squares_per_tile * SQUARE_PX
+    rim_px = min(2, tile_px // 4)  # JPEG smears a neighbour's colour this far
+    inner_tile = np.pad(np.ones((tile_px - 2 * rim_px,) * 2, bool), rim_px)
+    inner = np.tile(inner_tile, (BAND_TILES, overview.lattice.columns))
+    counts, inner_counts = [], []
+    for top in range(0, overview.pixels.shape[1], len(inner)):
+        stained = is_stained(glass.density(overview.pixels[:, top : top + len(inner)]))
+        counts.append(pool(np.add, stained.view(np.uint8), SQUARE_PX))
+        inner_counts.append(pool(np.add, (stained & inner[: len(stained)]).view(np.uint8), SQUARE_PX))
+    return np.concatenate(counts), np.concatenate(inner_counts)
+
+
+def _tiles_with_cells(stained_px: NDArray[np.int32], inner_px: NDArray[np.int32], overview: Overview) -> Mask:
+    tile_px = overview.squares_per_tile * SQUARE_PX
+    pixel_mm2 = (overview.tile_um / tile_px / 1000) ** 2
+    full = stained_px >= FULL_SHARE * tile_px**2
+    own_px = np.where(around(np.logical_or, full), inner_px, stained_px)
+    reach = round(FRAGMENT_REACH_UM / overview.tile_um)
+    in_fragment = around(np.add, stained_px, reach, reach) * pixel_mm2 >= MIN_FRAGMENT_MM2
+    tiles: Mask = (full | (own_px * pixel_mm2 >= MIN_CELLS_MM2)) & in_fragment
+    return tiles
+
+
+def _coverslip_edges(stained: Mask, like_tissue: Mask, square_um: float) -> Mask:
+    """Long thin lines along the slide's sides, with glass on either hand and no hue of H&E."""
+    half_length, width = round(EDGE_LENGTH_UM / square_um / 2), max(1, round(EDGE_WIDTH_UM / square_um))
+    edges = np.zeros_like(stained)
+    for marked, suspect, found in ((stained, ~like_tissue, edges), (stained.T, ~like_tissue.T, edges.T)):
+        thin = marked & suspect & (around(np.add, marked.view(np.uint8), 2 * width, 0) <= width)
+        on_line = around(np.logical_or, thin, 1, 0)  # it may lie a little askew
+        middles = around(np.add, on_line.astype(np.uint16), 0, half_length) >= 1.9 * half_length
+        if middles.any():
+            found |= around(np.logical_or, middles, 1, half_length + 2 * width)
+    return edges & ~(like_tissue & stained & around(np.logical_and, stained))
+
+
+def _damage_within(tiles: Mask, damaged: Mask) -> Mask:
+    """Damage that touches tissue probably hides some. Its tiles are kept, to be reported as unreadable."""
+    if not damaged.any():
+        return damaged
+    from scipy.ndimage import binary_propagation
+
+    return np.asarray(binary_propagation(damaged & around(np.logical_or, tiles), mask=damaged), bool)
