@@ -3,32 +3,42 @@ from typing import TYPE_CHECKING
 
 import click
 
+from milscope_cli.cohort_options import EXISTING, declared_options
+
 if TYPE_CHECKING:
     from milscope.schemas.result import Precision, Result
+    from milscope_worker.feature_files.declared import Declared
 
 
 @click.command()
-@click.argument("slides", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("paths", metavar="SLIDE...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option(
     "--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="Results go here."
 )
 @click.option("--model", help="The model's name.  [default: lymph-node]")
-@click.option("--mpp", type=float, help="Micrometres per pixel, in place of what the files say.")
 @click.option("--precision", type=click.Choice(["exact", "fast"]), default="exact")
 @click.option(
     "--outline",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="GeoJSON regions to include or exclude.",
 )
+@click.option(
+    "--slides", multiple=True, type=EXISTING, help="The slide of a feature file, or a folder of them."
+)
+@declared_options
 def predict(
-    slides: tuple[Path, ...],
+    paths: tuple[Path, ...],
     out: Path,
     model: str | None,
-    mpp: float | None,
     precision: "Precision",
     outline: Path | None,
+    slides: tuple[Path, ...],
+    declared: "Declared",
 ) -> None:
-    """Analyse slides, or folders of them, with no server."""
+    """Analyse slides or feature files, or folders of them, with no server.
+
+    --encoder, --pooling, --tile-um and --step-um declare what a feature file does not record.
+    """
     from contextlib import closing
 
     from milscope.errors import ErrorCode, MilscopeError
@@ -36,34 +46,49 @@ def predict(
     from milscope.exports.summary import SummaryRow, write_summary
     from milscope.schemas.base import Notice
     from milscope.settings import Settings
-    from milscope.slides.content import find_slides
     from milscope.slides.outline import Outline
     from milscope.store.folder import DataFolder
     from milscope.store.models import ModelStore
     from milscope_cli.progress import progress_bar
+    from milscope_worker.feature_files.inputs import attached_slide, expand
     from milscope_worker.isolation import IsolatedAnalyser
     from milscope_worker.request import AnalysisRequest
 
     settings = Settings()
-    card = ModelStore(DataFolder(settings.data_dir)).card(model or settings.default_model)
+    models = ModelStore(DataFolder(settings.data_dir))
+    card = models.card(model or settings.default_model)
     regions = Outline.from_geojson(outline.read_bytes()) if outline else None
-    paths = [found for path in slides for found in ((path.is_dir() and find_slides(path)) or [path])]
+    sources = expand(paths)
+    if all(isinstance(source, Path) for source in sources):
+        declared.check_unused()
+    elif outline:
+        raise click.UsageError("--outline needs slides: a feature file's tiles are chosen already.")
+    names = result_names([one if isinstance(one, Path) else Path(f"{one.name}.h5") for one in sources])
     out.mkdir(parents=True, exist_ok=True)
     rows = []
     with closing(IsolatedAnalyser(settings)) as analyser:
-        for number, (path, name) in enumerate(zip(paths, result_names(paths), strict=True), start=1):
-            request = AnalysisRequest(path, card.name, mpp, precision, regions)
+        for number, (source, name) in enumerate(zip(sources, names, strict=True), start=1):
             try:
-                with progress_bar(f"{number}/{len(paths)} {path.name}") as report:
-                    result = analyser.analyse(request, report, out / name).result
+                if isinstance(source, Path):
+                    request = AnalysisRequest(source, card.name, declared.mpp, precision, regions)
+                    with progress_bar(f"{number}/{len(sources)} {source.name}") as report:
+                        result = analyser.analyse(request, report, out / name).result
+                else:
+                    # Imported here, since for slides only the child process pays for torch.
+                    from milscope_worker.feature_files.predicting import analyse_features
+
+                    slide = attached_slide(source, slides, is_only_source=len(sources) == 1)
+                    result = analyse_features(
+                        models.path(card.name), source, declared, slide, out / name
+                    ).result
             except MilscopeError as error:
-                click.echo(f"{path.name}: {error}", err=True)
-                rows.append(SummaryRow(path.name, error=Notice(code=error.code, message=error.message)))
+                click.echo(f"{source.name}: {error}", err=True)
+                rows.append(SummaryRow(source.name, error=Notice(code=error.code, message=error.message)))
                 if error.code == ErrorCode.ENCODER_UNAVAILABLE:
                     break  # no other slide would fare better
             else:
-                click.echo(f"{path.name}: {_describe(result)}")
-                rows.append(SummaryRow(path.name, result))
+                click.echo(f"{source.name}: {_describe(result)}")
+                rows.append(SummaryRow(source.name, result))
     write_summary(rows, out / "summary.csv")
     if any(row.error for row in rows):
         raise SystemExit(1)

@@ -1,0 +1,31 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from milscope_cli.cohort_options import cohort_options, report_options, terminal_voice
+
+if TYPE_CHECKING:
+    from milscope_worker.cohort.inputs import CohortFiles
+
+
+@click.command()
+@click.option("--model", help="The model's name.  [default: lymph-node]")
+@report_options
+@cohort_options
+def evaluate(files: "CohortFiles", model: str | None, truth: Path | None, out: Path | None) -> None:
+    """Score a model on the labelled slides of the table LABELS.
+
+    Where the table has a split column, its test rows are scored. Slides and patients that the model
+    learned from are refused. --encoder, --pooling, --tile-um and --step-um describe feature files.
+    """
+    from milscope.settings import Settings
+    from milscope_worker.cohort.evaluation import evaluate_model
+    from milscope_worker.cohort.report.writing import summary
+
+    settings = Settings()
+    model = model or settings.default_model
+    out = out or Path("reports") / f"{model}-on-{files.table.stem}"
+    with terminal_voice(model) as voice:
+        report = evaluate_model(settings, files, model, truth, out, voice)
+    click.echo(f"{summary(report)}\nReport: {out / 'report.html'}")

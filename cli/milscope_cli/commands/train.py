@@ -1,0 +1,82 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from milscope_cli.cohort_options import cohort_options, report_options, terminal_voice
+
+if TYPE_CHECKING:
+    from milscope_worker.cohort.inputs import CohortFiles
+
+COUNT = click.IntRange(min=1)
+RATE = click.FloatRange(0, 1, min_open=True)
+
+
+@click.command()
+@click.option("--name", required=True, help="The new model's name.")
+@click.option("--negative-class", help="The class with no lesion. It adds TargetedMIL's tile probabilities.")
+@click.option(
+    "--classes", default="", show_default=False, help="Their order, as in benign,atypical,malignant."
+)
+@click.option("--description", default="", show_default=False, help="For the model's card.")
+@click.option("--replace", is_flag=True, help="Replace a model of that name.")
+@click.option("--folds", type=click.IntRange(2, 100), help="Cross-validate in this many folds of patients.")
+@report_options
+@cohort_options
+@click.option("--tile-px", type=click.IntRange(16, 2048), help="The side of the encoder's input.")
+@click.option("--seed", type=click.IntRange(0, 2**31), help="For the splits and the fit.")
+@click.option("--attention", type=click.Choice(["gated", "multihead"]), help="ACMIL's kind of attention.")
+@click.option("--branches", type=click.IntRange(1, 64), help="ACMIL's attention branches.")
+@click.option("--top-k", type=click.IntRange(min=0), help="How many top tiles of a branch may be masked.")
+@click.option("--mask-probability", type=click.FloatRange(0, 1), help="The chance that each of them is.")
+@click.option(
+    "--diversity-weight", type=click.FloatRange(0, 1000), help="Of the loss that keeps branches apart."
+)
+@click.option("--acmil-epochs", type=COUNT)
+@click.option("--acmil-learning-rate", type=RATE)
+@click.option("--members", type=click.IntRange(1, 64), help="How many TargetedMIL networks are averaged.")
+@click.option("--targetedmil-epochs", type=COUNT)
+@click.option("--targetedmil-learning-rate", type=RATE)
+def train(
+    files: "CohortFiles",
+    name: str,
+    negative_class: str | None,
+    classes: str,
+    description: str,
+    replace: bool,
+    folds: int | None,
+    truth: Path | None,
+    out: Path | None,
+    tile_px: int | None,
+    **tuning: Any,
+) -> None:
+    """Train a model on the labelled slides of the table LABELS, and report how good it is.
+
+    The table has the columns slide and label, and may have patient, split and mpp. By default tiles are
+    128 µm wide, and the encoder lunit-dino sees them at 224 px. docs/training.md has the other defaults.
+    """
+    from milscope.settings import Settings
+    from milscope_models.training.options import TrainingOptions
+    from milscope_worker.cohort.plan import TrainingRequest
+    from milscope_worker.cohort.report.writing import summary
+    from milscope_worker.cohort.training import train_model
+
+    settings = Settings()
+    given = {option: value for option, value in tuning.items() if value is not None}
+    request = TrainingRequest(
+        files=files,
+        name=name,
+        options=TrainingOptions(device=settings.device, **given),
+        description=description,
+        classes=[part.strip() for part in classes.split(",") if part.strip()],
+        negative_class=negative_class,
+        tile_px=tile_px,
+        folds=folds,
+        truth=truth,
+        replace=replace,
+    )
+    out = out or Path("reports") / f"{name}-training"
+    with terminal_voice(name) as voice:
+        report = train_model(settings, request, out, voice)
+    click.echo(f"{summary(report)}\nReport: {out / 'report.html'}")
+    click.echo(f"Use it: milscope predict SLIDE --model {name} --out results")

@@ -1,0 +1,64 @@
+"""Embeds a cohort's slides one by one. A slide that fails is set aside by name, and the rest go on."""
+
+from collections.abc import Iterator, Sequence
+
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.base import Notice
+from milscope.schemas.features import FeatureSpec
+from milscope.settings import Settings
+from milscope_models.training.bags import LabelledBag
+from milscope_worker.cohort.checks import feature_file
+from milscope_worker.cohort.inputs import Voice
+from milscope_worker.cohort.labels import Entry
+from milscope_worker.cohort.leaks import Digests
+from milscope_worker.embedding.bag import Bag
+from milscope_worker.embedding.embedder import Embedder
+from milscope_worker.feature_files.declared import Declared
+from milscope_worker.feature_files.sources import FeatureSource
+
+# Anything else, such as a full disk, would fail every slide, and stops the work.
+FAULTS_OF_ONE_SLIDE = {
+    ErrorCode.CORRUPT_SLIDE,
+    ErrorCode.NO_TISSUE,
+    ErrorCode.RESOLUTION_TOO_LOW,
+    ErrorCode.TOO_LARGE,
+    ErrorCode.UNSUPPORTED_SLIDE,
+}
+
+
+class CohortBags:
+    def __init__(
+        self, settings: Settings, spec: FeatureSpec, declared: Declared, digests: Digests, voice: Voice
+    ) -> None:
+        self.left_out: dict[Entry, Notice] = {}
+        self._embedder = Embedder(settings)
+        self._spec, self._declared, self._digests, self._voice = spec, declared, digests, voice
+
+    def each(self, entries: Sequence[Entry], stage: str) -> Iterator[tuple[Entry, Bag]]:
+        for done, entry in enumerate(entries):
+            try:
+                yield entry, self._bag(entry, f"{stage} {entry.name}", done, len(entries))
+            except MilscopeError as error:
+                if error.code not in FAULTS_OF_ONE_SLIDE:
+                    raise
+                self.left_out[entry] = Notice(code=error.code, message=error.message)
+                self._voice.say(f"Left out {entry}: {error}")
+
+    def labelled(self, entries: Sequence[Entry], classes: Sequence[str]) -> dict[Entry, LabelledBag]:
+        """Their features stay on disk."""
+        bags = self.each(entries, "embedding")
+        return {entry: LabelledBag(bag.features, classes.index(entry.label)) for entry, bag in bags}
+
+    def _bag(self, entry: Entry, stage: str, done: int, total: int) -> Bag:
+        self._voice.report(stage, done, total)
+        if isinstance(entry.source, FeatureSource):
+            return feature_file(entry, self._declared).bag(needs_positions=False)
+        return self._embedder.embed(
+            entry.source,
+            self._spec,
+            mpp=entry.mpp,
+            content_sha256=self._digests[entry],
+            report=lambda step, part, whole: self._voice.report(
+                f"{stage} ({step} {part}/{whole})", done, total
+            ),
+        )

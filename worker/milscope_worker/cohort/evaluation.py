@@ -1,0 +1,66 @@
+"""Scores a stored model on slides that it has not learned from."""
+
+from pathlib import Path
+
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.model_card import TrainingData
+from milscope.settings import Settings
+from milscope.store.folder import DataFolder
+from milscope.store.models import ModelStore
+from milscope_models.slide_model import SlideModel
+from milscope_worker.cohort.bags import CohortBags
+from milscope_worker.cohort.checks import Checker
+from milscope_worker.cohort.inputs import CohortFiles, Voice
+from milscope_worker.cohort.labels import read_labels, spelled_as
+from milscope_worker.cohort.leaks import copies, leaks, without_the_training_set
+from milscope_worker.cohort.problems import refuse_if_any
+from milscope_worker.cohort.report.building import build_report
+from milscope_worker.cohort.report.schema import Report
+from milscope_worker.cohort.report.writing import make_folder, write_report
+from milscope_worker.cohort.scoring import score_slides
+from milscope_worker.cohort.truth import read_truth
+
+
+def evaluate_model(
+    settings: Settings, files: CohortFiles, name: str, truth: Path | None, out: Path, voice: Voice
+) -> Report:
+    model = SlideModel.load(ModelStore(DataFolder(settings.data_dir)).path(name))
+    card, table = model.card, files.table.name
+    problems: list[str] = []
+    checker = Checker(files.declared, problems, voice)
+    entries = read_labels(files, problems)
+    test_rows = [entry for entry in entries if entry.split == "test"]
+    entries = spelled_as(test_rows or entries, card.classes, problems)
+    checker.for_model(entries, card)
+    truths = read_truth(truth, entries, card.classes, card.negative_class, problems, voice) if truth else {}
+    refuse_if_any(problems, files.table)
+
+    digests = checker.digests(entries, needs_positions=truth is not None)
+    problems += copies(digests)
+    seen = card.training_data or TrainingData(description="")
+    if not seen.slide_sha256s:
+        voice.note("The model does not record its training slides, so none could be recognised among these.")
+    if test_rows:
+        basis = f"Scored on the {len(entries)} rows of {table} whose split is test."
+    elif len(held_out := without_the_training_set(digests, seen)) < len(digests):
+        if not held_out:
+            raise MilscopeError(
+                ErrorCode.INVALID_INPUT,
+                f"{card.name} learned from every slide of {table}, so none is a test. Its training report "
+                "has the cross-validated scores. To test it further, give a table of other patients.",
+            )
+        basis = (
+            f"{table} trained this model: scored on the {len(held_out)} slides that it did not learn from."
+        )
+        digests = held_out
+    else:
+        basis = f"Scored on the {len(entries)} slides of {table}."
+    problems += leaks(digests, seen)
+    refuse_if_any(problems, files.table)
+
+    make_folder(out)
+    bags = CohortBags(settings, card.features, files.declared, digests, voice)
+    scored = score_slides(model, list(digests), bags, truths)
+    report = build_report(card, files.table, basis, scored, bags.left_out, voice.notes)
+    write_report(report, scored, out)
+    return report

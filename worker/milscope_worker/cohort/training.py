@@ -1,0 +1,113 @@
+"""From a label table to a stored model and an honest report of it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from milscope.settings import Settings
+from milscope.store.folder import DataFolder
+from milscope.store.models import ModelStore
+from milscope_models.slide_model import SlideModel
+from milscope_models.training.bags import LabelledBag
+from milscope_models.training.fit import FittedModel, fit_model
+from milscope_worker.cohort.bags import CohortBags
+from milscope_worker.cohort.inputs import Voice
+from milscope_worker.cohort.labels import Entry
+from milscope_worker.cohort.leaks import describe_training_data
+from milscope_worker.cohort.plan import Plan, TrainingRequest, plan_training
+from milscope_worker.cohort.problems import refuse_if_any
+from milscope_worker.cohort.report.building import Answers, build_report
+from milscope_worker.cohort.report.schema import CrossValidation, Report, Training
+from milscope_worker.cohort.report.writing import make_folder, write_report
+from milscope_worker.cohort.scoring import score_slides
+from milscope_worker.cohort.splits import Division, cross_validation, divide, shortages
+
+
+def train_model(settings: Settings, request: TrainingRequest, out: Path, voice: Voice) -> Report:
+    store = ModelStore(DataFolder(settings.data_dir))
+    store.check_name(request.name, replace=request.replace)
+    plan = plan_training(request, voice)
+    make_folder(out)
+    classes, table, seed = plan.card.classes, request.files.table, request.options.seed
+
+    voice.say(f"Getting the features of {len(plan.learning)} slides.")
+    bags = CohortBags(settings, plan.card.features, request.files.declared, plan.digests, voice)
+    labelled = bags.labelled(plan.learning, classes)
+    final = divide(list(labelled), plan.test, seed)
+    folds = cross_validation(list(labelled), request.folds, seed) if request.folds else []
+    refuse_if_any(list(shortages(final, folds, classes)), table)
+
+    by_fold = []
+    for number, fold in enumerate(folds, start=1):
+        fitted = _fit(f"Fold {number} of {len(folds)}", plan, fold, labelled, request, voice)
+        by_fold.append(score_slides(fitted.model, fold.test, bags, plan.truths))
+    out_of_fold = [slide for fold_scores in by_fold for slide in fold_scores]
+    fitted = _fit("The model", plan, final, labelled, request, voice)
+    if final.test:
+        voice.say(f"Scoring {len(final.test)} test slides.")
+    scored = score_slides(fitted.model, final.test, bags, plan.truths) if final.test else out_of_fold
+
+    training = Training(
+        options=request.options,
+        slides={
+            part: [entry.name for entry in getattr(final, part)] for part in ("train", "validation", "test")
+        },
+        curves=fitted.curves,
+        cross_validation=CrossValidation(
+            pooled=Answers(out_of_fold, classes).scores(),
+            folds=[Answers(fold_scores, classes).scores() for fold_scores in by_fold],
+        )
+        if folds
+        else None,
+    )
+    report = build_report(
+        plan.card, table, _basis(plan, request), scored, bags.left_out, voice.notes, training
+    )
+    seen = describe_training_data(list(labelled), {entry: plan.digests[entry] for entry in plan.learning})
+    card = fitted.model.card.model_copy(
+        update={
+            "training_data": seen,
+            "metrics": _metrics(report, "test" if final.test else "cross_validated"),
+        }
+    )
+    with store.adding(request.name, replace=request.replace) as folder:
+        replace(fitted.model, card=card).save(folder)
+        report = report.model_copy(update={"model": SlideModel.load(folder).card})
+    write_report(report, scored, out)
+    return report
+
+
+def _fit(
+    title: str,
+    plan: Plan,
+    division: Division,
+    labelled: Mapping[Entry, LabelledBag],
+    request: TrainingRequest,
+    voice: Voice,
+) -> FittedModel:
+    voice.say(f"{title}: fitting to {len(division.train)} slides, validating on {len(division.validation)}.")
+    # In the order of their content, so that neither row order nor file names change a seeded run.
+    train, validation = (
+        [labelled[entry] for entry in sorted(part, key=plan.digests.__getitem__)]
+        for part in (division.train, division.validation)
+    )
+    return fit_model(plan.card, train, validation, request.options, voice.report)
+
+
+def _basis(plan: Plan, request: TrainingRequest) -> str:
+    table = request.files.table.name
+    if not plan.test:
+        return (
+            f"Cross-validated in {request.folds} folds of the patients of {table}. "
+            "The saved model was then fitted to all of them."
+        )
+    how = "whose split is test" if plan.test[0].split == "test" else "held out by patient"
+    return f"Scored on the {len(plan.test)} rows of {table} {how}. They played no part in training."
+
+
+def _metrics(report: Report, prefix: str) -> dict[str, float]:
+    estimates = {"auc": report.scores.auc, "macro_f1": report.scores.macro_f1}
+    estimates |= {f"{head}_auc": scores.auc for head, scores in report.heads.items()}
+    metrics = {"slides": float(report.scores.slides)}
+    metrics |= {name: round(estimate.value, 4) for name, estimate in estimates.items() if estimate}
+    return {f"{prefix}_{name}": value for name, value in metrics.items()}
