@@ -1,10 +1,15 @@
 """Everything an operator can set, read from MILSCOPE_* environment variables."""
 
+import os
 from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
-from pydantic import Field, SecretStr
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from milscope.errors import ErrorCode, MilscopeError
 
 
 class Settings(BaseSettings):
@@ -12,11 +17,41 @@ class Settings(BaseSettings):
 
     data_dir: Path = Field(default_factory=lambda: user_data_path("milscope"))
     token: SecretStr | None = None
-    redis_url: str | None = None
-    database_url: str | None = None
+    redis_url: str | None = Field(None, pattern=r"^rediss?://", repr=False)
+    database_url: str | None = Field(None, pattern=r"^(postgres(ql)?|sqlite)(\+\w+)?://", repr=False)
     default_model: str = "lymph-node"
+
+    # The address that users see, where a proxy stands in front of the gateway.
+    public_url: str | None = Field(None, pattern=r"^https?://[^/?#\s]+(/[\w.~/-]*)?$")
+    slide_folders: Annotated[list[Path], NoDecode] = []
+    max_upload_bytes: int = Field(64 * 2**30, gt=0)
+    # Uploads stop short of this, so that the catalog and running jobs can still write.
+    min_free_bytes: int = Field(256 * 2**20, ge=0)
+    lease_seconds: float = Field(30, ge=3)
 
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     threads: int | None = Field(None, ge=1)
     # An analysis that makes no progress for this long is taken to hang, and is killed.
     stall_seconds: float = Field(300, gt=0)
+
+    def __init__(self, **values: Any) -> None:
+        try:
+            super().__init__(_secrets_dir=os.environ.get("MILSCOPE_SECRETS_DIR") or None, **values)
+        except ValidationError as error:
+            # Without the values themselves, which may hold passwords.
+            faults = [f"MILSCOPE_{str(fault['loc'][0]).upper()}: {fault['msg']}." for fault in error.errors()]
+            raise MilscopeError(ErrorCode.INVALID_INPUT, " ".join(faults)) from None
+
+    @field_validator("data_dir")
+    @classmethod
+    def _make_absolute(cls, path: Path) -> Path:
+        return path.expanduser().absolute()
+
+    @field_validator("slide_folders", mode="before")
+    @classmethod
+    def _split_as_path_is(cls, folders: object) -> object:
+        return [part for part in folders.split(os.pathsep) if part] if isinstance(folders, str) else folders
+
+    @property
+    def path_prefix(self) -> str:
+        return urlsplit(self.public_url or "").path.rstrip("/")

@@ -158,6 +158,8 @@ class Readiness(Schema):
 class Problem(Schema):
     """RFC 9457 problem details."""
 
+    model_config = ConfigDict(extra="allow")
+
     type: str = "about:blank"
     title: str = Field(examples=["Not Found"])
     status: int = Field(examples=[404])

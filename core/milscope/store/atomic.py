@@ -32,7 +32,7 @@ def atomic_file(path: Path) -> Iterator[Path]:
     try:
         with naming_a_full_disk():
             yield partial
-            _publish(partial, path)
+            publish(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -45,9 +45,7 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         with naming_a_full_disk():
             partial.mkdir()
             yield partial
-            for member in partial.rglob("*"):
-                _sync(member)
-            _publish(partial, path)
+            publish(partial, path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 
@@ -56,8 +54,10 @@ def _partial_beside(path: Path) -> Path:
     return path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex}{path.suffix}")
 
 
-def _publish(partial: Path, path: Path) -> None:
-    _sync(partial)
+def publish(partial: Path, path: Path) -> None:
+    """Make a finished file or folder durable, and move it into place."""
+    for member in (*partial.rglob("*"), partial):
+        _sync(member)
     partial.replace(path)
     _sync(path.parent)
 

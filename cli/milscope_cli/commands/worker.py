@@ -1,0 +1,28 @@
+import click
+
+
+@click.command()
+@click.option("--check", is_flag=True, help="Only say whether a worker on this machine is alive.")
+@click.option("--supervised", is_flag=True, hidden=True)
+def worker(check: bool, supervised: bool) -> None:
+    """Run one worker, on the device that MILSCOPE_DEVICE names."""
+    from milscope.background import stop_with_supervisor
+    from milscope.logs import log_as_json
+    from milscope.settings import Settings
+    from milscope.store.catalog import Catalog
+    from milscope.store.workers import is_worker_alive_here
+
+    if check:
+        catalog = Catalog(Settings())
+        catalog.migrate()
+        if not is_worker_alive_here(catalog):
+            raise click.ClickException("No worker on this machine is alive.")
+        click.echo("A worker on this machine is alive.")
+        return
+
+    from milscope_worker.jobs.worker import run_worker
+
+    log_as_json()
+    if supervised:
+        stop_with_supervisor()
+    run_worker(Settings())

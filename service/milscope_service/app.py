@@ -1,0 +1,57 @@
+"""The gateway, put together."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import FastAPI
+
+from milscope.settings import Settings
+from milscope_service.access import RequireToken
+from milscope_service.chores import doing_chores
+from milscope_service.metrics import Metrics
+from milscope_service.problems import answer_errors_as_problems
+from milscope_service.receiving.body import LimitParsedBodies
+from milscope_service.responding import Responding
+from milscope_service.routes import docs, jobs, models, operations, session, slides, uploads
+from milscope_service.service import Service
+from milscope_service.viewing import routes as viewing
+
+_STATIC = Path(__file__).with_name("static")
+
+
+def create_app(settings: Settings) -> FastAPI:
+    service = Service(settings)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with doing_chores(service):
+            yield
+        await service.close()
+
+    app = FastAPI(
+        title="milscope",
+        summary="Classify whole-slide pathology images. For research, not for diagnosis.",
+        version=version("milscope"),
+        lifespan=lifespan,
+        root_path=settings.path_prefix,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.service = service
+    app.state.metrics = Metrics(service.catalog)
+    for resource in (slides, uploads, jobs, viewing, models, session, operations, docs):
+        app.include_router(resource.router)
+    if _STATIC.is_dir():
+        app.frontend("/", directory=_STATIC, fallback=None)
+    docs.describe_access_and_errors(app.openapi())
+
+    public_names = {"", "health", "docs", "openapi.json", *(path.name for path in _STATIC.glob("*"))}
+    answer_errors_as_problems(app)
+    app.add_middleware(LimitParsedBodies)
+    app.add_middleware(RequireToken, service, public_names)
+    app.add_middleware(Responding, app.state.metrics)  # the outermost
+    return app

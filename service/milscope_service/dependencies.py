@@ -1,0 +1,40 @@
+"""What routes ask FastAPI for."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from milscope.schemas.api import Caller
+from milscope_service.library.jobs import FinishedJob, finished_job
+from milscope_service.library.slides import StoredSlide, stored_slide
+from milscope_service.service import Service
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def _caller(request: Request) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
+
+
+ServiceDep = Annotated[Service, Depends(_service)]
+CallerDep = Annotated[Caller, Depends(_caller)]
+
+
+def _viewed_slide(slide_id: str, service: ServiceDep, caller: CallerDep) -> StoredSlide:
+    slide = stored_slide(service, slide_id)
+    service.audit.viewed(caller, slide.id)
+    return slide
+
+
+def _viewed_job(job_id: str, service: ServiceDep, caller: CallerDep) -> FinishedJob:
+    job = finished_job(service, job_id)
+    service.audit.viewed(caller, job.slide_id)
+    return job
+
+
+SlideDep = Annotated[StoredSlide, Depends(_viewed_slide)]
+FinishedJobDep = Annotated[FinishedJob, Depends(_viewed_job)]

@@ -1,0 +1,53 @@
+"""Finding a slide's pixels, and deleting a slide."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from milscope.schemas.api import Caller, Status
+from milscope.store.registered import registered_path, state_on_disk
+from milscope.store.removals import Remains, carry_out_removals, removal
+from milscope.store.tables import JobRecord
+from milscope_service.library.records import find_job, find_slide
+from milscope_service.service import Service
+
+
+@dataclass(frozen=True)
+class StoredSlide:
+    id: str
+    name: str
+    path: Path  # what open_slide takes
+    mpp: float | None  # the user's value for the newest job
+    version: str  # changes if the pixels do
+
+
+def stored_slide(service: Service, slide_id: str) -> StoredSlide:
+    with service.catalog.statements() as session:
+        slide = find_slide(session, slide_id)
+        mpp = find_job(session, slide.newest_job_id).mpp
+    if slide.registered:
+        path = registered_path(service.settings, slide.path)
+        return StoredSlide(slide.id, slide.name, path, mpp, version=state_on_disk([path]))
+    return StoredSlide(slide.id, slide.name, service.folder.root / slide.path, mpp, version=str(slide.sha256))
+
+
+def delete_slide(service: Service, slide_id: str, caller: Caller) -> None:
+    is_leased = sa.exists().where(
+        JobRecord.slide_id == slide_id,
+        JobRecord.status.not_in([Status.SUCCEEDED, Status.FAILED]),
+        JobRecord.lease_until > service.catalog.now,
+    )
+    later_seconds = service.settings.lease_seconds
+    with service.catalog.transaction() as session:
+        slide = find_slide(session, slide_id, lock=True)
+        remains = {Remains.RESULTS: slide.id, Remains.CACHE: slide.id}
+        if slide.sha256:
+            remains |= {Remains.PIXELS: slide.sha256, Remains.FEATURES: slide.sha256}
+        session.add_all(removal(kind, key) for kind, key in remains.items())
+        # What is under way may still write: a request for a picture, or a worker that dies before tidying.
+        again = remains if session.scalar(sa.select(is_leased)) else {Remains.CACHE: slide.id}
+        session.add_all(removal(kind, key, later_seconds) for kind, key in again.items())
+        session.delete(slide)
+    service.audit.record(caller, "deleted", slide_id=slide_id)
+    carry_out_removals(service.catalog, service.cache)

@@ -1,0 +1,49 @@
+"""The API's own documentation, with nothing from a CDN and no inline script."""
+
+from typing import Any
+
+from fastapi import APIRouter, Response
+from fastapi.responses import HTMLResponse
+
+from milscope.schemas.api import Problem
+from milscope_service.problems import PROBLEM_TYPE
+
+_PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<title>milscope API</title>
+<link rel="icon" href="data:,">
+<link rel="stylesheet" href="swagger/swagger-ui.css">
+<div id="api"></div>
+<script src="swagger/swagger-ui-bundle.js"></script>
+<script src="docs/start.js"></script>
+</html>"""
+_START = 'SwaggerUIBundle({url: "openapi.json", dom_id: "#api", deepLinking: true, validatorUrl: null});'
+_POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
+
+router = APIRouter(prefix="/docs", include_in_schema=False)
+
+
+@router.get("")
+async def read_page() -> Response:
+    return HTMLResponse(_PAGE, headers={"Content-Security-Policy": _POLICY})
+
+
+@router.get("/start.js")
+async def read_script() -> Response:
+    return Response(_START, media_type="text/javascript")
+
+
+def describe_access_and_errors(openapi: dict[str, Any]) -> None:
+    """Tokens and problem details are the work of middleware, which FastAPI cannot see."""
+    components = openapi["components"]
+    components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    openapi["security"] = [{"token": []}]
+    components["schemas"]["Problem"] = Problem.model_json_schema()
+    for unused in ("HTTPValidationError", "ValidationError"):
+        del components["schemas"][unused]
+    problem = {PROBLEM_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    for operations in openapi["paths"].values():
+        for operation in operations.values():
+            operation["responses"].pop("422", None)
+            operation["responses"]["default"] = {"description": "An error", "content": problem}

@@ -1,0 +1,70 @@
+"""Jobs: following, cancelling and retrying."""
+
+import asyncio
+from collections.abc import AsyncIterable
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.sse import EventSourceResponse
+
+from milscope.errors import MilscopeError
+from milscope.schemas.api import Accepted, Job, JobRow, Page
+from milscope_service.access import identify
+from milscope_service.dependencies import CallerDep, ServiceDep
+from milscope_service.library import jobs, worklist
+from milscope_service.service import Service
+
+_EVENT_EVERY_SECONDS = 0.25
+
+router = APIRouter(prefix="/jobs", tags=["jobs"])
+
+
+def located(accepted: Accepted, response: Response, service: Service) -> Accepted:
+    response.headers["Location"] = f"{service.settings.path_prefix}/jobs/{accepted.job_id}"
+    return accepted
+
+
+@router.get("")
+def list_jobs(query: Annotated[worklist.JobQuery, Query()], service: ServiceDep) -> Page[JobRow]:
+    """Newest first, with summaries in place of results."""
+    return worklist.list_jobs(service.catalog, query)
+
+
+@router.get("/{job_id}")
+async def read_job(job_id: str, service: ServiceDep, caller: CallerDep) -> Job:
+    job = await jobs.read_job(service, job_id)
+    if job.result:
+        service.audit.viewed(caller, job.slide_id)
+    return job
+
+
+@router.get("/{job_id}/events", response_class=EventSourceResponse)
+async def follow_job(
+    job: Annotated[Job, Depends(read_job)], request: Request, service: ServiceDep
+) -> AsyncIterable[Job]:
+    """The job now and at each change, until it ends. If the stream ends sooner, ask again."""
+    yield job
+    while not job.status.has_ended:
+        await asyncio.sleep(_EVENT_EVERY_SECONDS)
+        try:
+            caller = await run_in_threadpool(identify, service, request)  # the token may since be revoked
+            latest = await read_job(job.id, service, caller)
+        except MilscopeError:
+            return  # the next request is told why
+        if latest != job:
+            job = latest
+            yield job
+
+
+@router.post("/{job_id}/cancel")
+def cancel_job(job_id: str, service: ServiceDep, caller: CallerDep) -> Job:
+    job = jobs.cancel_job(service, job_id)
+    service.audit.record(caller, "cancelled", slide_id=job.slide_id, job_id=job.id)
+    return job
+
+
+@router.post("/{job_id}/retry", status_code=202)
+def retry_job(job_id: str, response: Response, service: ServiceDep) -> Accepted:
+    """A new job with the options of one that has ended. It reuses the features stored so far."""
+    return located(jobs.retry_job(service, job_id), response, service)

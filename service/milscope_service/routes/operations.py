@@ -1,0 +1,34 @@
+"""What monitoring asks."""
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.api import Health, Readiness
+from milscope.store.readiness import check_readiness
+from milscope_service.dependencies import ServiceDep
+from milscope_service.problems import problem_response
+
+router = APIRouter(tags=["operations"])
+
+
+@router.get("/health", openapi_extra={"security": []})
+async def read_health() -> Health:
+    """Whether the gateway runs. It needs no token, and asks neither the catalog nor the broker."""
+    return Health()
+
+
+@router.get("/ready", response_model=Readiness)
+def read_readiness(service: ServiceDep) -> Readiness | Response:
+    """Whether a slide sent now would be analysed. If not: a 503 problem that also has these members."""
+    readiness = check_readiness(service.settings, service.catalog)
+    if readiness.ready:
+        return readiness
+    faults = " ".join(dict.fromkeys(check.detail for check in readiness.checks.values() if not check.ok))
+    return problem_response(MilscopeError(ErrorCode.UNAVAILABLE, faults), **readiness.model_dump())
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def read_metrics(request: Request) -> Response:
+    """In Prometheus's text format."""
+    return Response(request.app.state.metrics.as_text(), media_type="text/plain; version=0.0.4")

@@ -1,0 +1,37 @@
+"""What the gateway's routes share."""
+
+from milscope.background import Repeating
+from milscope.settings import Settings
+from milscope.store.broker import Broker
+from milscope.store.cache import Cache
+from milscope.store.catalog import Catalog
+from milscope.store.models import ModelStore
+from milscope.store.tokens import Tokens
+from milscope.store.workers import count_workers_to_wake
+from milscope_service.audit import Audit
+
+_WAKE_EVERY_SECONDS = 0.5
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.catalog = Catalog(settings)
+        self.catalog.migrate()
+        self.folder = self.catalog.folder
+        self.tokens = Tokens(self.catalog, settings)
+        self.models = ModelStore(self.folder)
+        self.cache = Cache(settings.redis_url)
+        self.broker = Broker(settings, self.folder)
+        self.audit = Audit(self.folder)
+        # No request waits for the broker, so uploads are accepted while it is down.
+        self.waking = Repeating(self._wake_workers, _WAKE_EVERY_SECONDS)
+
+    def _wake_workers(self) -> None:
+        if count := count_workers_to_wake(self.catalog):
+            self.broker.wake(count)
+
+    async def close(self) -> None:
+        await self.cache.close()
+        self.audit.close()
+        self.catalog.close()

@@ -1,0 +1,134 @@
+"""Private Redis and PostgreSQL servers on loopback, for tests and benchmarks."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import psycopg
+import pytest
+import redis
+
+from tests.running_service import wait_until
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Program:
+    """A process that can be killed, frozen and started again, with all its children."""
+
+    def __init__(self, command, answers=lambda: True, **options):
+        self._command, self._answers = [str(part) for part in command], answers
+        self._options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **options}
+        self.process = None
+
+    def start(self):
+        self.process = subprocess.Popen(self._command, start_new_session=True, **self._options)
+        wait_until(lambda: self._answers() or self.process.poll() is not None, self._command[0])
+        assert self.process.poll() is None, f"{self._command} did not start"
+        return self
+
+    def family(self):
+        parent = psutil.Process(self.process.pid)
+        return [parent, *parent.children(recursive=True)]
+
+    def freeze(self):
+        self._signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self._signal(signal.SIGCONT)
+
+    def kill(self):
+        if self.process and self.process.poll() is None:
+            self.freeze()  # so that it starts no further child
+            family = self._signal(signal.SIGKILL)
+            self.process.wait()
+            wait_until(lambda: not any(map(is_alive, family)), "its children to end")
+
+    def _signal(self, number):
+        family = self.family()
+        for process in family:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+        return family
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@contextmanager
+def redis_server():
+    """It keeps nothing on disk, so it comes back empty."""
+    if not shutil.which("redis-server"):
+        pytest.skip("needs Redis: apt-get install redis-server")
+    port = free_port()
+    url = f"redis://127.0.0.1:{port}/0"
+
+    def answers():
+        with suppress(redis.RedisError), redis.Redis.from_url(url) as client:
+            return client.ping()
+
+    server = Program(["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""], answers)
+    server.url = url
+    try:
+        yield server.start()
+    finally:
+        server.kill()
+
+
+@contextmanager
+def postgres_server():
+    initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    if not initdb:
+        pytest.skip("needs PostgreSQL: apt-get install postgresql")
+    port = free_port()
+    url = f"postgresql://milscope@127.0.0.1:{port}/postgres"
+
+    def answers():
+        with suppress(psycopg.OperationalError), psycopg.connect(url):
+            return True
+
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"cwd": folder}
+        if os.getuid() == 0:  # PostgreSQL refuses to run as root
+            shutil.chown(folder, "nobody")
+            options["user"] = "nobody"
+        create = [
+            initdb,
+            "-D",
+            folder,
+            "-U",
+            "milscope",
+            "-A",
+            "trust",
+            "-E",
+            "UTF8",
+            "--no-locale",
+            "--no-sync",
+        ]
+        subprocess.run(create, check=True, capture_output=True, **options)
+        postgres = Path(initdb).resolve().with_name("postgres")
+        # Without shared memory files, a killed server leaves none behind.
+        tuning = ["-c", "dynamic_shared_memory_type=mmap", "-c", "shared_buffers=16MB"]
+        server = Program(
+            [postgres, "-D", folder, "-h", "127.0.0.1", "-p", port, "-k", "", *tuning], answers, **options
+        )
+        server.url = url
+        try:
+            yield server.start()
+        finally:
+            if server.process.poll() is None:
+                server.thaw()
+                server.process.send_signal(signal.SIGQUIT)
+                server.process.wait()
