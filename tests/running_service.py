@@ -32,6 +32,12 @@ def environment(data_dir, **settings):
     return {name: value for name, value in os.environ.items() if not name.startswith("MILSCOPE_")} | ours
 
 
+def api_client(url, token=TOKEN):
+    return httpx.Client(
+        base_url=url, headers={"Authorization": f"Bearer {token}"}, timeout=60, trust_env=False
+    )
+
+
 class Api:
     """The calls that most tests make, over any httpx-like client."""
 
@@ -64,8 +70,7 @@ class RunningService(Api):
         self.url = re.search(r"milscope is at (\S+)", self.log_text())[1]
         self.sign_in_link = re.search(r"Sign in: +(\S+)", self.log_text())[1]
         self.token = token or self.sign_in_link.partition("#token=")[2]
-        headers = {"Authorization": f"Bearer {self.token}"}
-        super().__init__(httpx.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False))
+        super().__init__(api_client(self.url, self.token))
 
     def log_text(self):
         return self._log.read_text()

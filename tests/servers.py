@@ -6,7 +6,8 @@ import signal
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
 import psutil
@@ -14,7 +15,7 @@ import psycopg
 import pytest
 import redis
 
-from tests.running_service import wait_until
+from tests.running_service import MILSCOPE, wait_until
 
 
 def free_port():
@@ -65,6 +66,21 @@ def is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def gateway_program(**options):
+    """`milscope serve`, not yet started. It keeps its port when it is started again."""
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+
+    def answers():
+        with suppress(OSError), closing(HTTPConnection("127.0.0.1", port)) as connection:
+            connection.request("GET", "/health")
+            return connection.getresponse().status == 200
+
+    gateway = Program([*MILSCOPE, "serve", "--port", port], answers, **options)
+    gateway.url = url
+    return gateway
 
 
 @contextmanager

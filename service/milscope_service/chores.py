@@ -11,18 +11,20 @@ import sqlalchemy as sa
 from milscope.background import Repeating
 from milscope.store.leases import Leases
 from milscope.store.removals import carry_out_removals
-from milscope.store.scratch import remove_abandoned_scratch
+from milscope.store.scratch import remove_abandoned_scratch, remove_stale_partial_files
 from milscope_service.receiving.resumable import remove_expired_uploads
 from milscope_service.service import Service
 
 
 @contextmanager
 def doing_chores(service: Service) -> Iterator[None]:
+    two_leases = 2 * service.settings.lease_seconds
     chores = (
         service.waking,
         Repeating(_LapsedLeases(service).take_back, every_seconds=0.5),
         Repeating(lambda: carry_out_removals(service.catalog, service.cache), every_seconds=1),
         Repeating(lambda: remove_abandoned_scratch(service.folder), every_seconds=2),
+        Repeating(lambda: remove_stale_partial_files(service.folder, two_leases), every_seconds=two_leases),
         Repeating(lambda: remove_expired_uploads(service.folder), every_seconds=3600),
         Repeating(service.broker.remove_delivered, every_seconds=60),
     )

@@ -41,3 +41,11 @@ def remove_abandoned_scratch(folder: DataFolder) -> None:
             if time.time() - holder.stat().st_mtime > _SECONDS_TO_TAKE_LOCK:
                 with locked(holder / "lock", wait=False):
                     shutil.rmtree(holder)
+
+
+def remove_stale_partial_files(folder: DataFolder, idle_seconds: float) -> None:
+    """A process that is killed inside `atomic_file` leaves one beside the features that it was storing."""
+    for partial in folder.features("").glob(f"*/{PARTIAL_PREFIX}*"):
+        with suppress(FileNotFoundError):
+            if time.time() - partial.stat().st_mtime > idle_seconds:
+                partial.unlink()

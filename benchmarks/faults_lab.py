@@ -1,0 +1,114 @@
+"""The processes of a fault run, and what can befall them."""
+
+import time
+from contextlib import ExitStack, contextmanager, suppress
+
+import psutil
+import sqlalchemy as sa
+
+from milscope.settings import Settings
+from milscope.store.catalog import Catalog
+from milscope.store.tables import JobRecord, SlideRecord
+from milscope.store.workers import count_live_workers
+from milscope_worker.request import LOADING_STAGE
+from tests.running_service import MILSCOPE, Api, api_client, environment, wait_until
+from tests.servers import Program, gateway_program, postgres_server, redis_server
+
+LEASE_SECONDS = 4
+_LONGER_THAN_A_LEASE = LEASE_SECONDS + 1.5
+
+
+class Lab:
+    def __init__(self, stack, folder, workers, embedded):
+        servers = {}
+        settings = {"lease_seconds": LEASE_SECONDS, "threads": 1, "default_model": "tiny"}
+        if not embedded:
+            servers = {"Redis": stack.enter_context(redis_server())}
+            servers["PostgreSQL"] = stack.enter_context(postgres_server())
+            settings |= {"redis_url": servers["Redis"].url, "database_url": servers["PostgreSQL"].url}
+        self._catalog = Catalog(Settings(data_dir=folder / "data", **settings))
+        stack.callback(self._catalog.close)
+        self._catalog.migrate()
+        self.folder = self._catalog.folder
+        log = stack.enter_context((folder / "log.jsonl").open("a"))
+        options = {"env": environment(folder / "data", **settings), "stdout": log, "stderr": log}
+        self._gateway = gateway_program(**options)
+        self.workers = [Program([*MILSCOPE, "worker"], **options) for _ in range(workers)]
+        for program in (*self.workers, self._gateway):
+            stack.callback(program.kill)
+            program.start()
+        self.api = Api(stack.enter_context(api_client(self._gateway.url)))
+
+        self.faults = {
+            "worker killed": _restart,
+            "worker frozen": _freeze,
+            "analysis process killed": _kill_children,
+        }
+        for name, program in {"gateway": self._gateway, **servers}.items():
+            self.faults[f"{name} killed"] = lambda _, program=program: _restart(program)
+            self.faults[f"{name} frozen"] = lambda _, program=program: _freeze(program)
+
+    def wait_for_workers(self):
+        """Until none is still loading the model, which would leave all the work to the others."""
+        loading = sa.select(JobRecord.id).where(
+            JobRecord.status == "running", JobRecord.stage.in_(["starting", LOADING_STAGE])
+        )
+        wait_until(lambda: count_live_workers(self._catalog) >= len(self.workers) and not self._ask(loading))
+
+    def catch_a_running_job(self, kind, while_):
+        """The worker that is running it, if one is seen in time."""
+        # The first worker is never killed, so that its memory can be followed.
+        candidates = (
+            self.workers[1:] if kind in ("worker killed", "analysis process killed") else self.workers
+        )
+        # A job that stops three workers rightly fails, so none is picked twice.
+        running = sa.select(JobRecord.worker).filter_by(status="running", crashes=0)
+        while while_():
+            names = "".join(name for (name,) in self._ask(running))
+            for worker in reversed(candidates):
+                if f"-{worker.process.pid}-" in names:
+                    return worker
+            time.sleep(0.005)
+        return None
+
+    def unfinished_jobs(self):
+        return self._ask(sa.select(JobRecord.id).where(JobRecord.ended_at.is_(None)))
+
+    def all_jobs(self):
+        return self._ask(sa.select(JobRecord, SlideRecord).join(SlideRecord))
+
+    def stopped_by_themselves(self):
+        return [program.process.args for program in (self._gateway, *self.workers) if program.process.poll()]
+
+    def spared_workers_memory(self):
+        spared = self.workers[0]
+        done = sa.select(JobRecord.id).where(JobRecord.worker.contains(f"-{spared.process.pid}-"))
+        return {len(self._ask(done)): sum(process.memory_info().rss for process in spared.family()) / 1e6}
+
+    def _ask(self, query):
+        with self._catalog.statements() as session:
+            return session.execute(query).all()
+
+
+@contextmanager
+def running_lab(folder, workers, embedded):
+    with ExitStack() as stack:
+        yield Lab(stack, folder, workers, embedded)
+
+
+def _restart(program):
+    program.kill()
+    time.sleep(0.5)
+    program.start()
+
+
+def _freeze(program):
+    program.freeze()
+    time.sleep(_LONGER_THAN_A_LEASE)
+    program.thaw()
+
+
+def _kill_children(worker):
+    for child in worker.family()[1:]:
+        with suppress(psutil.NoSuchProcess):
+            child.kill()
