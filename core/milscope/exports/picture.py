@@ -3,14 +3,13 @@
 import math
 from functools import cache
 from importlib.metadata import distribution
-from io import BytesIO
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from milscope.analysis import Analysis
 from milscope.exports.layers import Layer
-from milscope.exports.overlay import render_overlay
+from milscope.exports.overlay import encode_png, render_overlay
 from milscope.exports.scales import colorize
 from milscope.geometry import Rect
 from milscope.schemas.result import Result
@@ -59,9 +58,7 @@ def draw_picture(analysis: Analysis, layer: Layer, tissue: Image.Image | None) -
     if pixel_size := analysis.result.slide.pixel_size:
         _draw_scale_bar(draw, legend_top, bounds.width * pixel_size.x_um / backdrop.width)
 
-    file = BytesIO()
-    picture.save(file, "PNG", compress_level=2)
-    return file.getvalue()
+    return encode_png(picture)
 
 
 def _describe_call(result: Result) -> str:

@@ -3,16 +3,15 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-import numpy as np
 import shapely
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from milscope.analysis import Analysis
 from milscope.exports.layers import find_layer, layer_values, list_layers
 from milscope.exports.tables import TILES_PER_PIECE, pieces
-from milscope.geometry import Tiles
+from milscope.foci import find_foci, outline_of
 
-Feature = dict[str, object]
+JsonObject = dict[str, object]
 
 
 def tiles_geojson(analysis: Analysis) -> Iterator[str]:
@@ -21,25 +20,11 @@ def tiles_geojson(analysis: Analysis) -> Iterator[str]:
 
 
 def regions_geojson(analysis: Analysis) -> Iterator[str]:
-    """One annotation for each patch of tiles that share a label and an edge. None without labels."""
-    return _collection(_region_features(analysis) if analysis.tile_labels is not None else ())
+    """One annotation for each focus of each class. A model without tile labels gives none."""
+    return _collection(_region_features(analysis))
 
 
-def merge_tiles(tiles: Tiles) -> list[shapely.Polygon]:
-    """The outlines of the tiles' union, largest first."""
-    if not len(tiles):
-        return []
-    # Joining each row's runs first leaves the slow, general union far fewer shapes.
-    x, y = tiles.corners_px[np.lexsort(tiles.corners_px.T)].T
-    breaks = (np.diff(y) != 0) | (np.diff(x) > tiles.width_px)
-    first, last = np.r_[True, breaks], np.r_[breaks, True]
-    runs = shapely.box(x[first], y[first], x[last] + tiles.width_px, y[last] + tiles.height_px)
-    outlines = shapely.get_parts(shapely.disjoint_subset_union_all(runs))
-    outlines = shapely.orient_polygons(shapely.simplify(outlines, 0, preserve_topology=False))
-    return list(outlines[np.argsort(-shapely.area(outlines), kind="stable")])
-
-
-def _tile_features(analysis: Analysis) -> Iterator[Feature]:
+def _tile_features(analysis: Analysis) -> Iterator[JsonObject]:
     columns = {
         f"{layer.title} ({layer.unit})" if layer.kind == "attention" else layer.title: (
             layer_values(analysis, layer)[1].round(4)
@@ -53,43 +38,48 @@ def _tile_features(analysis: Analysis) -> Iterator[Feature]:
         rows = zip(*(values[piece].tolist() for values in columns.values()), strict=True)
         for index, ((x, y), row) in enumerate(zip(tiles.corners_px[piece].tolist(), rows, strict=True)):
             right, bottom = x + tiles.width_px, y + tiles.height_px
-            properties: Feature = {"objectType": "tile", "measurements": dict(zip(columns, row, strict=True))}
+            properties: JsonObject = {
+                "objectType": "tile",
+                "measurements": dict(zip(columns, row, strict=True)),
+            }
             if analysis.tile_labels is not None:
                 properties["classification"] = classifications[analysis.tile_labels[piece.start + index]]
-            yield _polygon([[[x, y], [right, y], [right, bottom], [x, bottom], [x, y]]], properties)
+            ring = [[x, y], [right, y], [right, bottom], [x, bottom], [x, y]]
+            yield _feature({"type": "Polygon", "coordinates": [ring]}, properties)
 
 
-def _region_features(analysis: Analysis) -> Iterator[Feature]:
+def _region_features(analysis: Analysis) -> Iterator[JsonObject]:
     result = analysis.result
-    tiles, labels = layer_values(analysis, find_layer(result, "label"))
     pixel_size = result.slide.pixel_size if result.tile_scores == "probability" else None
     for index, classification in enumerate(_classifications(analysis)):
-        for outline in merge_tiles(tiles[labels == index]):
-            properties: Feature = {"objectType": "annotation", "classification": classification}
+        tiles, scores = layer_values(analysis, find_layer(result, f"prob_{classification['name']}"))
+        tiles, scores = tiles[analysis.tile_labels == index], scores[analysis.tile_labels == index]
+        for focus in find_foci(tiles):
+            outline = shapely.orient_polygons(shapely.simplify(outline_of(tiles[focus]), 0))
+            measurements = {
+                "Tiles": len(focus),
+                f"Mean {result.tile_scores}": round(scores[focus].mean(), 4),
+                f"Peak {result.tile_scores}": round(scores[focus].max(), 4),
+            }
             if pixel_size:
-                area_mm2 = outline.area * pixel_size.x_um * pixel_size.y_um / 1e6
-                properties["measurements"] = {"Area mm²": round(area_mm2, 6)}
-            rings = (
-                shapely.get_coordinates(ring).astype(int).tolist() for ring in shapely.get_rings(outline)
+                measurements["Area mm²"] = round(outline.area * pixel_size.x_um * pixel_size.y_um / 1e6, 6)
+            yield _feature(
+                from_json(shapely.to_geojson(outline)),
+                {"objectType": "annotation", "classification": classification, "measurements": measurements},
             )
-            yield _polygon(list(rings), properties)
 
 
-def _classifications(analysis: Analysis) -> list[Feature]:
+def _classifications(analysis: Analysis) -> list[JsonObject]:
     if analysis.tile_labels is None:
         return []
     return [{"name": stop.label, "color": stop.rgb} for stop in find_layer(analysis.result, "label").stops]
 
 
-def _polygon(rings: list[list[list[int]]], properties: Feature) -> Feature:
-    return {
-        "type": "Feature",
-        "geometry": {"type": "Polygon", "coordinates": rings},
-        "properties": properties,
-    }
+def _feature(geometry: JsonObject, properties: JsonObject) -> JsonObject:
+    return {"type": "Feature", "geometry": geometry, "properties": properties}
 
 
-def _collection(features: Iterable[Feature]) -> Iterator[str]:
+def _collection(features: Iterable[JsonObject]) -> Iterator[str]:
     yield '{"type":"FeatureCollection","features":[\n'
     lines, separator = (to_json(feature).decode() for feature in features), ""
     while piece := list(islice(lines, TILES_PER_PIECE)):

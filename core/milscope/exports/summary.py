@@ -17,6 +17,10 @@ class SummaryRow:
     error: Notice | None = None
     job_id: str | None = None
 
+    @property
+    def status(self) -> str:
+        return "succeeded" if self.result else "failed" if self.error else "submitted"
+
 
 def spreadsheet_text(text: str) -> str:
     """The text, behind an apostrophe if a spreadsheet would run it as a formula."""
@@ -46,17 +50,16 @@ def write_summary(rows: Sequence[SummaryRow], path: Path) -> None:
 
 
 def _cells(row: SummaryRow) -> dict[str, object]:
-    cells: dict[str, object] = {"slide": row.slide, "job_id": row.job_id}
+    cells: dict[str, object] = {"slide": row.slide, "status": row.status, "job_id": row.job_id}
     if row.error:
         cells |= {"error": row.error.code, "message": row.error.message}
     if not (result := row.result):
-        return cells | {"status": "failed"}
+        return cells
     cells |= {f"prob_{name}": round(chance, 6) for name, chance in result.probabilities.items()}
     for name, area in (result.areas or {}).items():
         cells[f"area_mm2_{name}"] = round(area.area_mm2, 4)
         cells[f"largest_focus_mm2_{name}"] = round(area.largest_focus_mm2, 4)
     return cells | {
-        "status": "succeeded",
         "prediction": result.prediction,
         "tile_count": result.tile_count,
         "warnings": " ".join(warning.code for warning in result.warnings),

@@ -1,0 +1,17 @@
+import click
+
+
+@click.command()
+def doctor() -> None:
+    """Check this installation, and say how to mend what is wrong."""
+    from milscope.settings import Settings
+    from milscope_cli.checkup import check_installation
+
+    colors = {"ok": "green", "note": "yellow", "FAIL": "red"}
+    verdicts = []
+    for finding in check_installation(Settings()):
+        click.secho(f"{finding.verdict:6}", fg=colors[finding.verdict], nl=False)
+        click.echo(f"{finding.part:11}{finding.detail}")
+        verdicts.append(finding.verdict)
+    if "FAIL" in verdicts:
+        raise SystemExit(1)

@@ -1,0 +1,32 @@
+"""A batch's outcome as a table on the terminal."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from milscope.exports.summary import SummaryRow
+
+
+def print_summary(rows: Sequence[SummaryRow]) -> None:
+    headers = (Column(title, overflow="fold") for title in ("Slide", "Outcome", "Probabilities", "Notes"))
+    table = Table(*headers, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(Text, (row.slide, *_cells(row))))  # Text, so that brackets in a name are no markup
+    console = Console()
+    console.width = console.width if console.is_terminal else 10_000  # a log gets one line a slide
+    console.print(table)
+
+
+def _cells(row: SummaryRow) -> tuple[str, str, str]:
+    if row.error:
+        return row.error.code, "", row.error.message
+    if not row.result:
+        return row.status, "", f"job {row.job_id}"
+    chances = ", ".join(f"{name} {chance:.2f}" for name, chance in row.result.probabilities.items())
+    return (
+        row.result.prediction or "no call",
+        chances,
+        " ".join(warning.code for warning in row.result.warnings),
+    )

@@ -1,0 +1,158 @@
+"""A typed client for a milscope service."""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from io import BytesIO
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+from urllib.parse import parse_qs, quote, urldefrag
+
+from pydantic import ValidationError
+
+from milscope.client.connection import Connection
+from milscope.client.upload import finish_upload, packaged, start_upload
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.exports.summary import spreadsheet_text
+from milscope.progress import ReportProgress, ignore_progress
+from milscope.schemas.api import Accepted, Job, JobOptions, Models, Page, SlideRow, Status
+from milscope.schemas.result import Precision
+from milscope.store.atomic import atomic_file
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_PAGE_ROWS = 500
+_LONGEST_POLL_SECONDS = 1
+
+
+class Options(TypedDict, total=False):
+    model: str | None
+    mpp: float | None
+    precision: Precision
+    priority: int
+    outline: dict[str, Any] | list[Any] | None
+
+
+class Client:
+    """`url` is the service's address or its sign-in link. The token defaults to MILSCOPE_TOKEN.
+
+    Once the service has answered, reads and uploads wait up to `patience_seconds` for it to come back.
+    """
+
+    def __init__(
+        self, url: str = "http://127.0.0.1:8000", token: str | None = None, *, patience_seconds: float = 300
+    ) -> None:
+        address, fragment = urldefrag(url.strip())
+        token = parse_qs(fragment).get("token", [token or os.environ.get("MILSCOPE_TOKEN", "")])[0].strip()
+        if not re.fullmatch(r"https?://[^\s/?]+\S*", address, re.IGNORECASE):
+            raise MilscopeError(
+                ErrorCode.INVALID_INPUT, "Give the service's address with http:// or https://."
+            )
+        if not re.fullmatch(r"[ -~]+", token):
+            raise MilscopeError(
+                ErrorCode.UNAUTHORIZED, "Set MILSCOPE_TOKEN to a token, which `milscope token` makes."
+            )
+        self.connection = Connection(address.rstrip("/"), token, patience_seconds)
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def submit(
+        self, slide: str | Path, *, report: ReportProgress = ignore_progress, **options: Unpack[Options]
+    ) -> Accepted:
+        """Upload a slide's file, or the folder of a multi-file slide, and queue its analysis."""
+        checked = job_options(options)
+        with packaged(Path(slide)) as package:
+            upload_id = start_upload(self.connection, package, checked)
+            return finish_upload(self.connection, package, upload_id, report)
+
+    def register(self, path: str, **options: Unpack[Options]) -> Accepted:
+        """Queue a slide that lies on the service's own disk."""
+        return self._queue("slides/register", job_options(options).model_dump() | {"path": path})
+
+    def analyse_again(self, slide_id: str, **options: Unpack[Options]) -> Accepted:
+        """The last job's model, pixel size and outline hold unless they are given."""
+        body = job_options(options).model_dump(exclude_unset=True)
+        return self._queue(f"slides/{_segment(slide_id)}/jobs", body)
+
+    def job(self, job_id: str) -> Job:
+        return Job.model_validate_json(self.connection.get(f"jobs/{_segment(job_id)}").content)
+
+    def wait(
+        self, job_id: str, *, report: ReportProgress = ignore_progress, timeout_seconds: float | None = None
+    ) -> Job:
+        """The job once it has ended, with its `result` or its `error`."""
+        started = time.monotonic()
+        while not (job := self.job(job_id)).status.has_ended:
+            report(
+                job.waiting.message if job.waiting else job.progress.stage,
+                job.progress.done,
+                job.progress.total,
+            )
+            waited_seconds = time.monotonic() - started
+            if timeout_seconds is not None and waited_seconds >= timeout_seconds:
+                raise TimeoutError(f"Job {job_id} is still {job.status} after {timeout_seconds:g} s.")
+            time.sleep(min(0.05 + waited_seconds / 10, _LONGEST_POLL_SECONDS))
+        return job
+
+    def cancel(self, job_id: str) -> Job:
+        return Job.model_validate_json(
+            self.connection.send("POST", f"jobs/{_segment(job_id)}/cancel").content
+        )
+
+    def delete(self, slide_id: str) -> None:
+        self.connection.send("DELETE", f"slides/{_segment(slide_id)}")
+
+    def tiles(self, job_id: str) -> "pd.DataFrame":
+        """The job's tiles.csv, with `label` as a categorical column of the model's classes."""
+        import pandas as pd
+
+        content = BytesIO(self.connection.get(f"jobs/{_segment(job_id)}/tiles.csv").content)
+        # A class may be called "1" or "None".
+        frame = pd.read_csv(content, dtype={"label": str}, keep_default_na=False, na_values=[""])
+        classes = [column.removeprefix("prob_") for column in frame.columns if column.startswith("prob_")]
+        labels = frame["label"].map({spreadsheet_text(name): name for name in classes})
+        return frame.assign(label=pd.Categorical(labels, classes))
+
+    def download(self, job_id: str, name: str, path: str | Path) -> None:
+        """Save an export, such as "regions.geojson", "report.html" or "maps/attention_1.png"."""
+        content = self.connection.get(f"jobs/{_segment(job_id)}/{quote(name)}").content
+        with atomic_file(Path(path)) as partial:
+            partial.write_bytes(content)
+
+    def slides(self, *, search: str | None = None, status: Status | None = None) -> Iterator[SlideRow]:
+        """Every slide that matches, oldest first, with its newest job."""
+        filters = {name: value for name, value in {"search": search, "status": status}.items() if value}
+        offset, total = 0, 1
+        while offset < total:
+            query = filters | {"sort": "created", "offset": offset, "limit": _PAGE_ROWS}
+            page = Page[SlideRow].model_validate_json(self.connection.get("slides", params=query).content)
+            yield from page.items
+            offset, total = offset + _PAGE_ROWS, page.total
+
+    def models(self) -> Models:
+        return Models.model_validate_json(self.connection.get("models").content)
+
+    def _queue(self, path: str, body: dict[str, Any]) -> Accepted:
+        # Not repeated: an answer lost on the way would mean a second job.
+        return Accepted.model_validate_json(self.connection.send("POST", path, json=body).content)
+
+
+def job_options(options: Options) -> JobOptions:
+    try:
+        return JobOptions.model_validate(options)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise MilscopeError(ErrorCode.INVALID_INPUT, f"{first['loc'][0]}: {first['msg']}.") from error
+
+
+def _segment(text: str) -> str:
+    return quote(text, safe="")

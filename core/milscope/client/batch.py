@@ -1,0 +1,112 @@
+"""Submitting many slides so that a second run does only what the first left undone."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from pathlib import Path
+
+from milscope.client.api import Client, Options, job_options
+from milscope.client.receipts import Receipt, ReceiptFile, digest
+from milscope.client.upload import finish_upload, packaged, start_upload
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.exports.layers import list_layers
+from milscope.exports.names import result_names
+from milscope.exports.summary import SummaryRow, write_summary
+from milscope.progress import ReportProgress
+from milscope.schemas.api import Accepted, Status
+from milscope.schemas.base import Notice
+from milscope.schemas.result import Result
+from milscope.store.atomic import atomic_file
+
+# Given a title, shows the progress of one step for as long as it is entered.
+ShowProgress = Callable[[str], AbstractContextManager[ReportProgress]]
+
+_STOPS_EVERY_SLIDE = (ErrorCode.UNAUTHORIZED, ErrorCode.FORBIDDEN, ErrorCode.UNAVAILABLE)
+_CANCELLED = Notice(code="cancelled", message="The job was cancelled. Submit the slide again to run it.")
+
+
+class Batch:
+    def __init__(self, client: Client, folder: Path, options: Options) -> None:
+        models = client.models()
+        name = options.get("model") or models.default
+        weights = {card.name: card.weights_sha256 for card in models.items}
+        if name not in weights:
+            raise MilscopeError(
+                ErrorCode.UNKNOWN_MODEL, f"The service has no model {name!r}. It has: {', '.join(weights)}."
+            )
+        self._client = client
+        self._folder = folder
+        self._receipts = folder / ".submitted"
+        # All are spelled out, so that a stored slide inherits none from an earlier job.
+        self._options: Options = {"mpp": None, "outline": None, **options, "model": name}
+        self._question = digest(job_options(self._options).model_dump(exclude={"priority"}), weights[name])
+
+    def run(self, slides: Sequence[Path], show: ShowProgress, *, wait: bool) -> list[SummaryRow]:
+        """Send every slide, then fetch every result. One slide's failure does not stop the others."""
+        self._receipts.mkdir(parents=True, exist_ok=True)
+        titles = [f"{number}/{len(slides)} {slide.name}" for number, slide in enumerate(slides, start=1)]
+        rows = []
+        for slide, title in zip(slides, titles, strict=True):
+            try:
+                with show(title) as report:
+                    rows.append(SummaryRow(slide.name, job_id=self._send(slide, report).job_id))
+            except MilscopeError as error:
+                rows.append(SummaryRow(slide.name, error=_notice(error)))
+        for index, name in enumerate(result_names(slides)):
+            if wait and (job_id := rows[index].job_id):
+                try:
+                    with show(titles[index]) as report:
+                        job = self._client.wait(job_id, report=report)
+                        if job.result:
+                            self._fetch(job_id, job.result, self._folder / name)
+                    failure = None if job.result else job.error or _CANCELLED
+                    rows[index] = replace(rows[index], result=job.result, error=failure)
+                except MilscopeError as error:
+                    rows[index] = replace(rows[index], error=_notice(error))
+        write_summary(rows, self._folder / "summary.csv")
+        return rows
+
+    def _send(self, slide: Path, report: ReportProgress) -> Accepted:
+        """The job that answers for this slide: an earlier run's where it still does, else a new one."""
+        connection = self._client.connection
+        file = ReceiptFile(self._receipts, connection.url, slide)
+        receipt = file.read()
+        if receipt is None or not (accepted := self._resume(slide, receipt, report)):
+            with packaged(slide) as package:
+                upload_id = start_upload(connection, package, job_options(self._options))
+                file.write(receipt := Receipt(upload_id=upload_id, question=self._question))
+                accepted = finish_upload(connection, package, upload_id, report)
+        file.write(Receipt(upload_id=receipt.upload_id, question=self._question, accepted=accepted))
+        return accepted
+
+    def _resume(self, slide: Path, receipt: Receipt, report: ReportProgress) -> Accepted | None:
+        """None if the upload has expired or the slide was deleted."""
+        try:
+            if not (accepted := receipt.accepted):
+                with packaged(slide) as package:
+                    accepted = finish_upload(self._client.connection, package, receipt.upload_id, report)
+            status = self._client.job(accepted.job_id).status
+            if receipt.question != self._question or status in (Status.FAILED, Status.CANCELLED):
+                return self._client.analyse_again(accepted.slide_id, **self._options)
+        except MilscopeError as error:
+            if error.code != ErrorCode.NOT_FOUND:
+                raise
+            return None
+        return accepted
+
+    def _fetch(self, job_id: str, result: Result, folder: Path) -> None:
+        path, content = folder / "result.json", result.model_dump_json(indent=2).encode()
+        if path.is_file() and path.read_bytes() == content:
+            return
+        folder.mkdir(exist_ok=True)
+        path.unlink(missing_ok=True)  # it is written last, as the sign that its folder is whole
+        self._client.download(job_id, "tiles.csv", folder / "tiles.csv")
+        self._client.download(job_id, f"maps/{list_layers(result)[0].name}.png", folder / "heatmap.png")
+        with atomic_file(path) as partial:
+            partial.write_bytes(content)
+
+
+def _notice(error: MilscopeError) -> Notice:
+    if error.code in _STOPS_EVERY_SLIDE:
+        raise error
+    return Notice(code=error.code, message=error.message)

@@ -1,0 +1,84 @@
+"""Requests that outlast a restart of the service, and that fail as MilscopeError."""
+
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import httpx
+from pydantic import ValidationError
+
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.api import Problem
+
+Returned = TypeVar("Returned")
+
+_PAUSE_SECONDS = 0.5
+# The last request of an upload is answered only once the whole file has been hashed.
+_TIMEOUT = httpx.Timeout(600, connect=10)
+
+
+class Connection:
+    def __init__(self, url: str, token: str, patience_seconds: float) -> None:
+        self.url = url
+        self._patience_seconds = patience_seconds
+        self._answered_at: float | None = None
+        self._http = httpx.Client(
+            base_url=url, headers={"Authorization": f"Bearer {token}"}, timeout=_TIMEOUT
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def get(self, path: str, **options: Any) -> httpx.Response:
+        return self.patiently(lambda: self.send("GET", path, **options))
+
+    def send(self, method: str, path: str, **options: Any) -> httpx.Response:
+        """One attempt."""
+        try:
+            response = self._http.request(method, path, **options)
+        except httpx.TransportError as error:
+            raise MilscopeError(
+                ErrorCode.UNAVAILABLE,
+                f"No answer from {self.url} ({error or type(error).__name__}). "
+                "Check the address, and that the service runs.",
+            ) from error
+        if not response.is_success:
+            raise self._refusal(response)
+        self._answered_at = time.monotonic()
+        return response
+
+    def patiently(self, attempt: Callable[[], Returned]) -> Returned:
+        """Repeat while the service is away. An address that has never answered fails at once."""
+        deadline = None
+        while True:
+            try:
+                return attempt()
+            except MilscopeError as error:
+                deadline = deadline or time.monotonic() + self._patience_seconds
+                if (
+                    error.code != ErrorCode.UNAVAILABLE
+                    or not self._answered_at
+                    or time.monotonic() > deadline
+                ):
+                    raise
+            time.sleep(_PAUSE_SECONDS)
+
+    def _refusal(self, response: httpx.Response) -> MilscopeError:
+        try:
+            problem = Problem.model_validate_json(response.content)
+        except ValidationError:  # a proxy's page, or no body
+            code = _CODES_BY_STATUS.get(response.status_code, ErrorCode.INVALID_INPUT)
+            return MilscopeError(
+                code,
+                f"{response.url} answered {response.status_code} {response.reason_phrase}, not as milscope "
+                "does. Check the address, with its https:// and any path prefix, and the proxy's limits.",
+            )
+        if response.status_code == httpx.codes.LOCKED:  # by the request of a connection that broke
+            return MilscopeError(ErrorCode.UNAVAILABLE, problem.detail)
+        is_known = problem.code in list(ErrorCode)  # a newer service may have more
+        return MilscopeError(
+            ErrorCode(problem.code) if is_known else ErrorCode.INTERNAL_ERROR, problem.detail
+        )
+
+
+_CODES_BY_STATUS = {413: ErrorCode.TOO_LARGE} | dict.fromkeys((502, 503, 504), ErrorCode.UNAVAILABLE)

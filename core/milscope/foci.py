@@ -1,0 +1,36 @@
+"""Foci: sets of tiles that touch, at a corner too."""
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from milscope.geometry import Tiles
+
+
+def find_foci(tiles: Tiles) -> list[NDArray[np.intp]]:
+    """The indices of each focus's tiles, the focus with most tiles first."""
+    # Here, because the gateway imports this module only to name the exports that use it.
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+    from scipy.spatial import KDTree
+
+    if not len(tiles):
+        return []
+    # Half a pixel to spare keeps rounding from parting neighbours, and joins none a pixel apart.
+    reach_px = np.array([tiles.width_px, tiles.height_px]) + 0.5
+    pairs = KDTree(tiles.corners_px / reach_px).query_pairs(1, p=np.inf, output_type="ndarray")
+    touching = coo_array((np.ones(len(pairs), dtype=bool), pairs.T), shape=(len(tiles), len(tiles)))
+    _, focus_of_tile = connected_components(touching, directed=False)
+    foci = np.split(np.argsort(focus_of_tile, kind="stable"), np.bincount(focus_of_tile).cumsum()[:-1])
+    return sorted(foci, key=len, reverse=True)
+
+
+def outline_of(tiles: Tiles) -> shapely.Geometry:
+    """The tiles' union, in which overlaps count once: a polygon, or several that meet at corners."""
+    # Joining each row's runs first leaves the slow, general union far fewer shapes.
+    x, y = tiles.corners_px[np.lexsort(tiles.corners_px.T)].T
+    starts = np.flatnonzero((y[1:] != y[:-1]) | (x[1:] - x[:-1] > tiles.width_px)) + 1
+    first, last = np.append(0, starts), np.append(starts - 1, -1)
+    return shapely.union_all(
+        shapely.box(x[first], y[first], x[last] + tiles.width_px, y[last] + tiles.height_px)
+    )

@@ -1,0 +1,83 @@
+"""Analyses made up for a given slide, with no model."""
+
+import numpy as np
+
+from milscope.analysis import Analysis
+from milscope.geometry import Rect, Tiles
+from milscope.schemas.model_card import ModelCard
+from milscope.schemas.result import Result
+from milscope.schemas.slide import PixelSize, SlideInfo
+
+FEATURES = {
+    "encoder": {
+        "name": "none",
+        "pooling": "final",
+        "mean": (0, 0, 0),
+        "std": (1, 1, 1),
+        "resize_filter": "bilinear",
+        "weights_sha256": None,
+    },
+    "tile_um": 100,
+    "tile_px": 96,
+}
+
+
+def slide_info(bounds, x_um=1.0, y_um=1.0):
+    return SlideInfo(
+        format="aperio", bounds=bounds, pixel_size=PixelSize(x_um=x_um, y_um=y_um, source="file")
+    )
+
+
+def lattice(columns, rows, size_px=100, origin=(0, 0)):
+    y, x = np.mgrid[:rows, :columns] * size_px
+    return Tiles(np.stack([x.ravel(), y.ravel()], axis=1) + origin, size_px, size_px)
+
+
+def make_analysis(
+    tiles, chances, *, slide=None, classes=("normal", "tumour"), scores="probability", branches=2, **changes
+):
+    """`chances` are the last class's tile scores; attention follows them. `changes` go to the result."""
+    chances = np.asarray(chances, np.float32)
+    right, bottom = (tiles.corners_px.max(axis=0) + np.array([tiles.width_px, tiles.height_px])).tolist()
+    others = len(classes) - 1
+    probabilities = np.column_stack([(1 - chances) / others] * others + [chances])
+    attention = np.exp(np.arange(1, branches + 1, dtype=np.float32)[:, None] * chances)
+    overall = dict.fromkeys(classes, 0.1 / others) | {classes[-1]: 0.9}
+    area = {"area_mm2": 0.25, "largest_focus_mm2": 0.125}
+    result = {
+        "prediction": classes[-1],
+        "no_call": None,
+        "probabilities": overall,
+        "heads": {},
+        "branches": [
+            {"number": number, "probabilities": overall, "map": f"maps/attention_{number}.png"}
+            for number in range(1, branches + 1)
+        ],
+        "negative_class": classes[0],
+        "tile_count": len(tiles),
+        "tile_scores": scores,
+        "areas": dict.fromkeys(classes, area) if scores == "probability" else None,
+        "unreadable_tiles": [],
+        "warnings": [],
+        "slide": slide or slide_info(Rect(0, 0, right, bottom)),
+        "seconds": {"total": 1.5},
+        "provenance": {
+            "model": "made-up",
+            "weights_sha256": "0" * 64,
+            "features": FEATURES,
+            "mpp": 1.0,
+            "mpp_source": "file",
+            "device": "cpu",
+            "precision": "exact",
+            "computation": {"arithmetic": "fp32", "exact_tiles": len(tiles), "reused_tiles": 0},
+            "version": "0",
+        },
+    }
+    return Analysis(
+        result=Result.model_validate(result | changes),
+        card=ModelCard(name="made-up", classes=list(classes), features=FEATURES),
+        tiles=tiles,
+        attention=attention / attention.sum(axis=1, keepdims=True),
+        tile_probabilities=probabilities if scores else None,
+        tile_labels=probabilities.argmax(axis=1) if scores else None,
+    )
