@@ -63,9 +63,9 @@ def _check_sizes(members: list[zipfile.ZipInfo], zip_bytes: int) -> None:
     if unpacked_bytes > min(allowed_bytes, limits.MAX_UNPACKED_BYTES):
         raise MilscopeError(
             ErrorCode.TOO_LARGE,
-            f"The zip would unpack to {unpacked_bytes:,} bytes; the limit is {limits.MAX_ZIP_EXPANSION} times "
-            f"its own size, and {limits.MAX_UNPACKED_BYTES // 10**9} GB. If it is a slide, zip it without "
-            "compression.",
+            f"The zip would unpack to {unpacked_bytes:,} bytes; the limit is {limits.MAX_ZIP_EXPANSION} "
+            f"times its own size, and {limits.MAX_UNPACKED_BYTES // 10**9} GB. "
+            "If it is a slide, zip it without compression.",
         )
 
 

@@ -42,6 +42,10 @@ def _open_file(path: Path) -> Slide:
             return ScannerSlide(path)
         except OpenSlideError as error:
             raise _refusal(vendor, str(error).replace(f"{path.parent}/", "")) from error
+    if path.suffix.lower() == ".mrxs":  # a JPEG preview, which can show the label
+        raise MilscopeError(
+            ErrorCode.UNSUPPORTED_SLIDE, "OpenSlide needs this file's name to end in .mrxs, in lower case."
+        )
     for signature, picture_format in PICTURE_FORMATS.items():
         if start.startswith(signature):
             return PictureSlide(path, picture_format)

@@ -22,8 +22,8 @@ EXCLUDING_NAME = re.compile(r"\s*(exclu|ignor|art[ie]fact)", re.IGNORECASE)
 class Outline(Schema):
     """Polygons in level-0 pixels, counted from the origin of the slide's bounds."""
 
-    include: list[Polygon] = []  # none means the whole slide
-    exclude: list[Polygon] = []
+    include: list[Polygon]  # none means the whole slide
+    exclude: list[Polygon]
 
     @classmethod
     def from_geojson(cls, text: str | bytes) -> Self:
@@ -86,5 +86,5 @@ def _is_excluding(properties: dict[str, Any]) -> bool:
 def _invalid(fault: str) -> MilscopeError:
     return MilscopeError(
         ErrorCode.INVALID_INPUT,
-        f"The outline {fault}. Give polygons in level-0 pixels, as QuPath's 'Export objects as GeoJSON' does.",
+        f"The outline {fault}. Give GeoJSON polygons in level-0 pixels, as QuPath exports them.",
     )

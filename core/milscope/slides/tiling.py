@@ -35,13 +35,8 @@ def plan_tiles(
     report: ReportProgress = ignore_progress,
 ) -> TilePlan:
     """The tiles with tissue, in reading order, and any damaged ones among them."""
-    pixel = _pixel_size(slide)
-    warnings = [*slide.warnings, *_check_resolution(pixel, tile_um / tile_px)]
-    lattice = Lattice(
-        slide.info.bounds, max(1, round(tile_um / pixel.x_um)), max(1, round(tile_um / pixel.y_um))
-    )
-    _check_lattice(slide, lattice, tile_um, tile_px)
-
+    lattice = plan_lattice(slide, tile_um, tile_px)
+    warnings = [*slide.warnings, *_check_resolution(_pixel_size(slide), tile_um / tile_px)]
     overview = read_overview(slide, lattice, tile_um, report)
     tissue = find_tissue(slide, overview)
     tiles = lattice.tiles(tissue.tiles)
@@ -50,16 +45,27 @@ def plan_tiles(
             raise corrupt_slide("parts of it cannot be read, and the rest holds no tissue")
         raise MilscopeError(
             ErrorCode.NO_TISSUE,
-            "No tissue was found: the slide shows only glass, ink or dirt. Check that the section was scanned.",
+            "No tissue was found: only glass, ink or dirt. Check that the section was scanned.",
         )
     if outline:
         tiles = _within(outline, tiles, lattice)
-    if inked := int(tissue.under_ink.sum()):
+    if tissue.touches_ink:
         message = (
-            f"{inked:,} tiles of tissue lie under ink and were left out. Clean and rescan to analyse them."
+            "Ink or a dark margin lies on or against the tissue, and the tiles under it were left out. "
+            "Look at the tiles analysed; to include the others, clean the slide and rescan it."
         )
         warnings.append(Notice(code="ink_on_tissue", message=message))
     return TilePlan(tiles, warnings)
+
+
+def plan_lattice(slide: Slide, tile_um: float, tile_px: int) -> Lattice:
+    """Where tiles could lie. It reads no pixel, so it is a quick check that a slide suits a model."""
+    pixel = _pixel_size(slide)
+    _check_resolution(pixel, tile_um / tile_px)
+    width_px, height_px = (max(1, round(tile_um / um)) for um in (pixel.x_um, pixel.y_um))
+    lattice = Lattice(slide.info.bounds, width_px, height_px)
+    _check_lattice(slide, lattice, tile_um, tile_px)
+    return lattice
 
 
 def _pixel_size(slide: Slide) -> PixelSize:
@@ -92,7 +98,7 @@ def _check_lattice(slide: Slide, lattice: Lattice, tile_um: float, tile_px: int)
     if not count:
         raise MilscopeError(
             ErrorCode.NO_TISSUE,
-            f"The image is smaller than one tile of {tile_um:g} µm. Check its pixel size, or give a larger one.",
+            f"The image is smaller than one tile of {tile_um:g} µm. Check its pixel size.",
         )
     if count > MAX_LATTICE_TILES:
         raise MilscopeError(

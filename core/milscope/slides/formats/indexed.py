@@ -1,5 +1,6 @@
 """The files of MIRAX and Hamamatsu VMS and VMU slides, whose index names the others."""
 
+import os
 import re
 from pathlib import Path
 
@@ -44,11 +45,12 @@ def _named_files(index: Path, pattern: re.Pattern[bytes]) -> list[Path]:
             ErrorCode.TOO_LARGE,
             f"{index.name} is over {MAX_INDEX_BYTES // 2**20} MiB, as no scanner's is. Copy the slide again.",
         )
-    files = set()
-    for name in {
-        value.decode(errors="surrogateescape").strip() for value in pattern.findall(index.read_bytes())
-    }:
-        if "/" in name or "\\" in name:  # a backslash is also an escape in these files
+    values = pattern.findall(index.read_bytes())
+    names = {os.fsdecode(value).strip().lower() for value in values}
+    for name in names:
+        if any(mark in name for mark in "/\\\0"):  # in these files a backslash is also an escape
             raise reaches_outside(name)
-        files.add(inside(index.parent, index.parent / name))
+    files = [
+        inside(index.parent, file) for file in index.parent.iterdir() if file.name.strip().lower() in names
+    ]
     return sorted(file for file in files if file.is_file())

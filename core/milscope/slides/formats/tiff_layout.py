@@ -1,6 +1,7 @@
 """Which pages of a TIFF are the slide, and how large its pixels are."""
 
 import re
+import struct
 from dataclasses import dataclass
 from itertools import islice
 
@@ -30,11 +31,17 @@ class TiffLayout:
 
 def tiff_layout(tiff: TiffFile) -> TiffLayout:
     pages = [page.aspage() for page in islice(tiff.pages, MAX_PAGES_SEEN)]
-    if not pages:
-        raise corrupt_slide("the file ends before its first image, so it was probably cut off")
+    if not pages or (len(pages) < MAX_PAGES_SEEN and _points_past_its_end(tiff)):
+        raise corrupt_slide("the file is cut off before its last image")
     for page in pages:
         check_slide_size(*_size_px(page))
     return _ome_layout(pages) if pages[0].is_ome else _plain_layout(pages)
+
+
+def _points_past_its_end(tiff: TiffFile) -> bool:
+    tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+    (next_page,) = struct.unpack(tiff.tiff.offsetformat, tiff.filehandle.read(tiff.tiff.offsetsize))
+    return bool(next_page >= tiff.filehandle.size - tiff.tiff.tagsize)
 
 
 def _plain_layout(pages: list[TiffPage]) -> TiffLayout:

@@ -1,6 +1,7 @@
 """Which tiles hold tissue. docs/formats.md gives the rules in words."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ from milscope.slides.tissue.stain import (
 
 FULL_SHARE = 0.3
 MIN_CELLS_MM2 = 0.00015  # in one tile: two or three lymphocytes
+MIN_FRINGE_MM2 = 0.0004  # in one tile beside a full one
 MIN_FRAGMENT_MM2 = 0.002  # within FRAGMENT_REACH_UM of a tile; less is a speck of dirt
 FRAGMENT_REACH_UM = 1000
 MAX_INK_SHARE = 0.1
@@ -31,10 +33,8 @@ BAND_TILES = 16
 
 @dataclass(frozen=True)
 class Tissue:
-    """Masks over the lattice."""
-
-    tiles: Mask
-    under_ink: Mask
+    tiles: Mask  # over the lattice
+    touches_ink: bool
 
 
 def find_tissue(slide: Slide, overview: Overview) -> Tissue:
@@ -46,18 +46,20 @@ def find_tissue(slide: Slide, overview: Overview) -> Tissue:
     density = glass.density(squares.mean)
     stained_px, inner_px = _count_stained(overview, glass)
 
-    counts = (squares.contrast > FLAT_LEVELS) | (density.max(axis=0) >= MIN_FLAT_DENSITY)
-    counts &= ~around(np.logical_or, ink.anywhere)  # a stroke's rim is pale, like stain
-    counts &= ~_coverslip_edges(counts & (stained_px > 0), is_pink_or_purple(density), overview.square_um)
+    marked = (squares.contrast > FLAT_LEVELS) | (density.max(axis=0) >= MIN_FLAT_DENSITY)
+    marked &= ~around(np.logical_or, ink)  # a stroke's rim is pale, like stain
+    marked &= ~_coverslip_edges(marked & (stained_px > 0), is_pink_or_purple(density), overview.square_um)
     side = overview.squares_per_tile
-    tiles = _tiles_with_cells(
-        pool(np.add, stained_px * counts, side, np.int32),
-        pool(np.add, inner_px * counts, side, np.int32),
-        overview,
+    inked = pool(np.add, ink, side, np.int32) > MAX_INK_SHARE * side**2
+    stained_px, inner_px = (pool(np.add, count * marked, side, np.int32) for count in (stained_px, inner_px))
+    tiles = _tiles_with_cells(stained_px, inner_px, inked, overview)
+    # Fat is nearly empty, and is known by what surrounds it.
+    tiles |= pool(np.logical_or, marked, side) & (around(np.add, tiles.view(np.uint8)) >= 5)
+    tiles &= ~inked
+    return Tissue(
+        tiles=tiles | _damage_within(tiles, overview.damaged),
+        touches_ink=bool((inked & around(np.logical_or, tiles)).any()),
     )
-    inked = pool(np.add, ink.anywhere, side, np.int32) > MAX_INK_SHARE * side**2
-    under_ink = pool(np.add, ink.on_tissue, side, np.int32) > FULL_SHARE * side**2
-    return Tissue((tiles & ~inked) | _damage_within(tiles, overview.damaged), under_ink)
 
 
 def _count_stained(overview: Overview, glass: Glass) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
@@ -74,14 +76,18 @@ def _count_stained(overview: Overview, glass: Glass) -> tuple[NDArray[np.uint8],
     return np.concatenate(counts), np.concatenate(inner_counts)
 
 
-def _tiles_with_cells(stained_px: NDArray[np.int32], inner_px: NDArray[np.int32], overview: Overview) -> Mask:
+def _tiles_with_cells(
+    stained_px: NDArray[Any], inner_px: NDArray[Any], inked: Mask, overview: Overview
+) -> Mask:
     tile_px = overview.squares_per_tile * SQUARE_PX
     pixel_mm2 = (overview.tile_um / tile_px / 1000) ** 2
-    full = stained_px >= FULL_SHARE * tile_px**2
-    own_px = np.where(around(np.logical_or, full), inner_px, stained_px)
+    full = (stained_px >= FULL_SHARE * tile_px**2) & ~inked
+    fringe = inner_px * pixel_mm2 >= MIN_FRINGE_MM2
+    scattered = (stained_px * pixel_mm2 >= MIN_CELLS_MM2) & ~around(np.logical_or, inked)
+    sparse = np.where(around(np.logical_or, full), fringe, scattered)
     reach = round(FRAGMENT_REACH_UM / overview.tile_um)
     in_fragment = around(np.add, stained_px, reach, reach) * pixel_mm2 >= MIN_FRAGMENT_MM2
-    tiles: Mask = (full | (own_px * pixel_mm2 >= MIN_CELLS_MM2)) & in_fragment
+    tiles: Mask = (full | sparse) & in_fragment
     return tiles
 
 

@@ -6,7 +6,6 @@ tissue, which it darkens as a filter would.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,58 +22,49 @@ MIN_INK_DENSITY = 25
 MIN_FILTER_DENSITY = 50  # paler ink leaves the tissue under it readable
 OPAQUE_DENSITY = 140
 BARE_CONTRAST_LEVELS = 14
-MIN_SEED_MM2 = 0.005
+MIN_SEED_MM2 = 0.012
 MAX_COLOURS = 12
 SAME_COLOUR_LEVELS = 20
 CLOSE_LOOKS, CLOSE_LOOK_PX = 7, 32
 # Standard deviations, in levels. Cells give 20 and more; under ink, the absorbed channel loses most of it.
 SMOOTH_ON_GLASS, SMOOTH_ON_TISSUE = 5.0, 14.0
-FRINGE_SQUARES = 4
+FRINGE_SQUARES = 10
+MAX_COVERED_SHARE = 0.6
 USUAL_STAIN = (35.0, 75.0, 35.0)
 
 
-@dataclass(frozen=True)
-class Ink:
-    """Squares of the overview."""
-
-    anywhere: Mask
-    on_tissue: Mask
-
-
-def find_ink(slide: Slide, overview: Overview, squares: Squares, glass: Glass) -> Ink:
+def find_ink(slide: Slide, overview: Overview, squares: Squares, glass: Glass) -> Mask:
+    """The squares of the overview that lie under ink."""
     mean, least = glass.density(squares.mean), glass.density(squares.brightest)
     flat = squares.contrast <= BARE_CONTRAST_LEVELS
     strongest = mean.max(axis=0)
-    bare = _solid(
-        flat & (strongest >= MIN_INK_DENSITY) & (~is_pink_or_purple(mean) | (strongest > OPAQUE_DENSITY))
-    )
-    filtered = _solid(~flat & _has_pen_colour(mean, least))
-    ink = Ink(np.zeros_like(flat), np.zeros_like(flat))
+    unlike_stain = ~is_pink_or_purple(mean) | (strongest > OPAQUE_DENSITY)
+    bare = _in_company(flat & (strongest >= MIN_INK_DENSITY) & unlike_stain, 2)
+    filtered = _in_company(_has_pen_colour(mean, least), 5)
+    ink = np.zeros_like(flat)
     if not (bare.any() or filtered.any()):
         return ink
 
-    textured = ~flat & (strongest >= MIN_INK_DENSITY / 2)
+    textured = _in_company(~flat & (strongest >= MIN_INK_DENSITY / 2), 6)
     stain = _usual_stain(mean, textured & ~around(np.logical_or, bare | filtered))
+    min_squares = MIN_SEED_MM2 / (overview.square_um / 1000) ** 2
     for seeds, on_glass in ((bare, True), (filtered, False)):
-        for group in _colour_groups(
-            seeds & ~ink.anywhere, squares.mean, MIN_SEED_MM2 * 1e6 / overview.square_um**2
-        ):
-            if (group & ~ink.anywhere).any() and _is_smooth(slide, overview, group, on_glass):
+        for group in _colour_groups(seeds & ~ink, squares.mean, min_squares):
+            if (group & ~ink).any() and _is_smooth(slide, overview, group, on_glass):
                 colour = np.median(mean[:, group], axis=1).astype(np.float32)
-                filter_colour = colour if on_glass else np.maximum(colour - stain, 0)
-                covered = _follow(group, filter_colour, stain, mean, least)
+                covered = _follow(
+                    group, colour if on_glass else np.maximum(colour - stain, 0), stain, mean, least
+                )
                 # What covers most of the tissue is its stain, whatever its colour.
-                if (covered & _solid(textured)).sum() > 0.6 * _solid(textured).sum():
-                    covered = group & on_glass
-                ink.anywhere[covered] = True
-                ink.on_tissue[covered & _solid(~flat & covered)] = True
+                is_stain = (covered & textured).sum() > MAX_COVERED_SHARE * textured.sum()
+                ink |= (group & on_glass) if is_stain else covered
     return ink
 
 
-def _solid(marked: Mask) -> Mask:
-    """Those squares that have most of their neighbours marked too."""
-    solid: Mask = marked & (around(np.add, marked.view(np.uint8)) >= 6)
-    return solid
+def _in_company(marked: Mask, neighbours: int) -> Mask:
+    """The marked squares with at least so many of their eight neighbours marked too."""
+    accompanied: Mask = marked & (around(np.add, marked.view(np.uint8)) > neighbours)
+    return accompanied
 
 
 def _has_pen_colour(mean: Planes, least: Planes) -> Mask:
@@ -83,7 +73,7 @@ def _has_pen_colour(mean: Planes, least: Planes) -> Mask:
     green_pen = (red > green + 30) & (least[0] > 95)
     blue_pen = (red > green - 25) & (2 * blue < red + 20) & (least[0] > 115)
     not_brown = blue < green + 10
-    red_pen = not_brown & (least[1] > 190) & (least[2] > 170) & (red > 40)  # blood lets red light through
+    red_pen = not_brown & (least[1] > 180) & (least[2] > 150) & (red > 40)  # blood lets red light through
     black_pen = not_brown & (least.min(axis=0) > 150)
     coloured: Mask = green_pen | blue_pen | red_pen | black_pen
     return coloured

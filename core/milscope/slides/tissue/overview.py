@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from milscope.geometry import Lattice
 from milscope.progress import ReportProgress
+from milscope.slides.damage import corrupt_slide
 from milscope.slides.resampling import Box, Resampler
 from milscope.slides.slide import Slide
 
@@ -21,6 +22,7 @@ SQUARE_PX = 4
 SQUARE_UM = 32.0
 MAX_PIXELS = 40 * 10**6  # a whole 25 x 75 mm slide; a larger one is looked at more coarsely
 BLOCK_PX = 960
+MAX_UNREADABLE_AREA = 0.5
 
 
 @dataclass(frozen=True)
@@ -54,10 +56,19 @@ def read_overview(slide: Slide, lattice: Lattice, tile_um: float, report: Report
         pixels[:, top:bottom, left:right] = np.asarray(
             resampler.read(box, (right - left, bottom - top))
         ).transpose(2, 0, 1)
+        if (
+            _area(resampler.damaged)
+            > MAX_UNREADABLE_AREA * slide.info.bounds.width * slide.info.bounds.height
+        ):
+            raise corrupt_slide("most of it cannot be read")
     damaged = np.zeros((lattice.rows, lattice.columns), bool)
     for box in resampler.damaged:
         damaged[lattice.touching(*box)] = True
     return Overview(lattice, tile_um, squares, pixels, damaged)
+
+
+def _area(boxes: set[Box]) -> float:
+    return sum((right - left) * (bottom - top) for left, top, right, bottom in boxes)
 
 
 def _blocks(slide: Slide, lattice: Lattice, tile_px: int) -> list[tuple[int, int, int, int]]:
