@@ -17,8 +17,8 @@ from milscope.slides.tile_reader import TileReader
 ReadBatch = Callable[[range], tuple[list[int], Tensor]]
 
 
-def cpu_batches(slide: Slide, tiles: Tiles, spec: FeatureSpec, reduced: bool) -> ReadBatch:
-    reader = TileReader(slide, tiles, spec.tile_px, reduced=reduced)
+def cpu_batches(slide: Slide, tiles: Tiles, spec: FeatureSpec) -> ReadBatch:
+    reader = TileReader(slide, tiles, spec.tile_px)
 
     def read_batch(indices: range) -> tuple[list[int], Tensor]:
         batch = np.empty((len(indices), spec.tile_px, spec.tile_px, 3), np.uint8)

@@ -1,8 +1,9 @@
 """Converts an encoder to an OpenVINO graph once, and keeps the graph on disk."""
 
 import hashlib
-import logging
+import io
 import warnings
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Literal
 
@@ -18,8 +19,8 @@ from milscope_worker.engines.winograd import use_winograd
 
 CpuArithmetic = Literal["fp32", "int8"]
 
-_RECIPE_VERSION = 1  # raise it with any change here that changes a graph
-_CALIBRATION_TILES = 64
+_RECIPE_VERSION = 2  # raise it with any change here that changes a graph
+_CALIBRATION_TILES = 32
 
 
 def compiled_graph(spec: FeatureSpec, arithmetic: CpuArithmetic, batch_size: int, cache: Path) -> Path:
@@ -52,13 +53,15 @@ def _quantise(graph: openvino.Model, tile_px: int, batch_size: int, is_transform
     """Ranges come from drawn tiles, so that a result never depends on which slide came first."""
     import nncf
 
-    nncf.set_log_level(logging.ERROR)
     tiles = draw_calibration_tiles(_CALIBRATION_TILES, tile_px)
     batches = tiles.reshape(-1, batch_size, *tiles.shape[1:])
-    return nncf.quantize(
-        graph,
-        nncf.Dataset(list(batches)),
-        subset_size=len(batches),
-        preset=nncf.QuantizationPreset.MIXED,
-        model_type=nncf.ModelType.TRANSFORMER if is_transformer else None,
-    )
+    with redirect_stdout(io.StringIO()):  # NNCF's progress bars would land among the results
+        return nncf.quantize(
+            graph,
+            nncf.Dataset(list(batches)),
+            subset_size=len(batches),
+            preset=nncf.QuantizationPreset.MIXED,
+            model_type=nncf.ModelType.TRANSFORMER if is_transformer else None,
+            # On ResNet-18 this correction made the errors half as large again. Each slide has its own.
+            advanced_parameters=nncf.AdvancedQuantizationParameters(disable_bias_correction=True),
+        )
