@@ -38,7 +38,7 @@ def save_tiny_model(
         features=features,
         heads=Heads(
             feature_width=width,
-            acmil=AcmilSpec(attention=attention, branches=branches, hidden_width=16),
+            acmil=AcmilSpec(attention=attention, branches=branches, hidden_width=16) if branches else None,
             targetedmil=TargetedMilSpec(members=1, hidden_width=16, latent_width=4) if targetedmil else None,
         ),
         reference=Reference(components=1, prototypes=1, novelty_limit=1, most_tiles=10**7),

@@ -21,8 +21,8 @@ def no_call_reason(card: ModelCard, tile_novelty: Tensor) -> Notice | None:
         return Notice(
             code="too_many_tiles",
             message=f"No call: this slide has {len(tile_novelty):,} tiles, and {card.name} can judge up to "
-            f"{card.reference.most_tiles:,}. In so much tissue some tiles look abnormal by chance. Analyse an "
-            "outlined part, or calibrate the model on slides of this size with `milscope models calibrate`.",
+            f"{card.reference.most_tiles:,}. In so much tissue some tiles look abnormal by chance. Analyse "
+            "an outlined part, or calibrate the model on slides of this size (`milscope models calibrate`).",
         )
     return None
 
@@ -35,13 +35,11 @@ def warnings_for(card: ModelCard, tile_count: int) -> list[Notice]:
             "it gives a call on any tissue. Give it reference slides with `milscope models calibrate`."
         )
         warnings.append(Notice(code="tissue_not_checked", message=message))
-    if (
-        card.calibration
-        and not card.calibration.fewest_tiles / 2 <= tile_count <= card.calibration.most_tiles * 2
-    ):
+    covered = card.calibration
+    if covered and not covered.fewest_tiles / 2 <= tile_count <= covered.most_tiles * 2:
         message = (
             f"This slide has {tile_count:,} tiles, and {card.name} was calibrated on slides of "
-            f"{card.calibration.fewest_tiles:,} to {card.calibration.most_tiles:,}. Trust its probabilities less."
+            f"{covered.fewest_tiles:,} to {covered.most_tiles:,}. Trust its probabilities less."
         )
         warnings.append(Notice(code="unusual_size", message=message))
     return warnings

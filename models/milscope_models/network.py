@@ -40,6 +40,12 @@ class Standardiser(nn.Module):
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("deviation", torch.ones(width))
 
+    def fit(self, features: Tensor) -> None:
+        deviation = features.std(0, correction=0)
+        self.mean.copy_(features.mean(0))
+        # A feature that hardly moves in training must not swamp the others when it does move.
+        self.deviation.copy_(deviation.clamp(min=max(0.1 * deviation.median().item(), 1e-6)))
+
     def forward(self, features: Tensor) -> Tensor:
         return (features - self.mean) / self.deviation
 

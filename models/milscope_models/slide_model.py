@@ -63,7 +63,7 @@ class SlideModel:
         except (ValueError, RuntimeError, safetensors.SafetensorError) as error:
             raise MilscopeError(
                 ErrorCode.INVALID_MODEL,
-                f"The weights of {card.name!r} are not those that its card describes. Import the model again.",
+                f"The weights of {card.name!r} are not those its card describes. Import the model again.",
             ) from error
         return cls(card, network)
 
@@ -74,6 +74,13 @@ class SlideModel:
         card = self.card.model_copy(update={"weights_sha256": hashlib.sha256(weights).hexdigest()})
         (folder / WEIGHTS_FILE).write_bytes(weights)
         (folder / CARD_FILE).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+    def with_card(self, **changes: Any) -> Self:
+        """A copy whose card has these fields changed. It keeps every weight that the new card has room for."""
+        card = self.card.model_copy(update=changes)
+        network = SlideNetwork(card)
+        network.load_state_dict(self.network.state_dict(), strict=False)
+        return type(self)(card, network)
 
     @property
     def tile_scores(self) -> TileScores | None:

@@ -3,7 +3,8 @@
 Shapes: N instances, D hidden units, Z latent units, K classes apart from the negative one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from itertools import accumulate
 from typing import NamedTuple, Self
 
 import torch
@@ -72,34 +73,43 @@ class TargetedMil(nn.Module):
         self.prior = nn.Linear(hidden_width, 2 * latent_width)
 
     @classmethod
-    def for_features(
-        cls, feature_width: int, hidden_width: int, latent_width: int, target_count: int
-    ) -> Self:
+    def for_features(cls, scorer: InstanceScorer, feature_width: int) -> Self:
+        hidden_width, latent_width = scorer.mean.in_features, scorer.mean.out_features
         decoder = nn.Sequential(
             nn.Linear(latent_width, hidden_width), nn.ReLU(), nn.Linear(hidden_width, feature_width)
         )
-        return cls(
-            InstanceScorer.for_features(feature_width, hidden_width, latent_width, target_count), decoder
-        )
+        return cls(scorer, decoder)
 
-    def forward(self, bags: Sequence[Tensor], labels: Tensor) -> TargetedMilLosses:
-        """Label 0 is the negative class, and label k is that of the classifier's row k - 1."""
-        targets, contexts = map(torch.stack, zip(*map(self._summarise, bags), strict=True))
-        hidden = self.scorer.encoder(targets.flatten(0, 1)).unflatten(0, targets.shape[:2])
+    def forward(self, bags: Iterable[Tensor], labels: Tensor, top_exponent: float = 0) -> TargetedMilLosses:
+        """Label 0 is the negative class, and label k is that of the classifier's row k - 1.
+
+        The classifier learns from the mean of each bag's best N ** top_exponent instances; 0 is the paper's
+        maximum. An untrained maximum may never land on a true target, so training starts wider.
+        """
+        tops, contexts = zip(*(self._select(bag, top_exponent) for bag in bags), strict=True)
+        counts = [len(top) for top in tops]
+        instances = torch.cat(tops)
+        hidden = self.scorer.encoder(instances.flatten(0, 1)).unflatten(0, instances.shape[:2])
         posterior = Gaussian(self.scorer.mean(hidden), self.log_variance(hidden))
-        prior = Gaussian(*self.prior(contexts[:, None]).chunk(2, dim=-1))
         latents = posterior.sample()
+        logits = self.scorer.classifier(latents).diagonal(dim1=1, dim2=2)
+
+        targets = [0, *accumulate(counts[:-1])]
+        prior = Gaussian(*self.prior(torch.stack(contexts)[:, None]).chunk(2, dim=-1))
         return TargetedMilLosses(
-            reconstruction_loss(self.decoder(latents.flatten(0, 1)), targets.flatten(0, 1)),
-            divergence_loss(posterior, prior),
-            classification_loss(self.scorer.classifier(latents).diagonal(dim1=1, dim2=2), labels),
+            reconstruction_loss(
+                self.decoder(latents[targets].flatten(0, 1)), instances[targets].flatten(0, 1)
+            ),
+            divergence_loss(Gaussian(posterior.mean[targets], posterior.log_variance[targets]), prior),
+            classification_loss(torch.stack([top.mean(0) for top in logits.split(counts)]), labels),
         )
 
     @torch.no_grad()
-    def _summarise(self, bag: Tensor) -> tuple[Tensor, Tensor]:
-        """The K target instances and the mean hidden vector. Without gradients, a bag of any size is cheap."""
+    def _select(self, bag: Tensor, top_exponent: float) -> tuple[Tensor, Tensor]:
+        """Each class's best instances (top, K, ...), and the mean hidden vector, which sets the prior."""
         hidden = self.scorer.encoder(bag)
-        return bag[self.scorer.score_hidden(hidden).argmax(0)], hidden.mean(0)
+        best = self.scorer.score_hidden(hidden).topk(round(len(bag) ** top_exponent), dim=0)
+        return bag[best.indices], hidden.mean(0)
 
 
 def reconstruction_loss(reconstructed: Tensor, instances: Tensor) -> Tensor:

@@ -1,0 +1,92 @@
+"""Fits a whole model to labelled bags."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from milscope.progress import ReportProgress, ignore_progress
+from milscope.schemas.model_card import AcmilSpec, Heads, ModelCard, TargetedMilSpec
+from milscope_models.network import SlideNetwork
+from milscope_models.slide_model import SlideModel
+from milscope_models.targetedmil import TargetedMil
+from milscope_models.training.bags import LabelledBag, check_classes, sample_tiles
+from milscope_models.training.calibrating import calibrate_model
+from milscope_models.training.learners import acmil_learner, targetedmil_learner
+from milscope_models.training.loop import Learner, LearningCurve, run_epochs
+from milscope_models.training.options import TrainingOptions
+from milscope_models.training.remembering import remember_tissue
+
+SAMPLED_TILES = 20_000
+HIDDEN_WIDTH, LATENT_WIDTH = 256, 32
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    model: SlideModel
+    curves: list[LearningCurve]
+
+
+def fit_model(
+    card: ModelCard,
+    train: Sequence[LabelledBag],
+    validation: Sequence[LabelledBag],
+    options: TrainingOptions,
+    report: ReportProgress = ignore_progress,
+) -> FittedModel:
+    """Train ACMIL, and TargetedMIL if the card has a negative class.
+
+    The validation bags choose each head's epoch, the heads' weights, the calibration and the limit for no
+    call, so figures measured on them flatter the model.
+    """
+    check_classes(train, card.classes, "training")
+    check_classes(validation, card.classes, "validation")
+    torch.manual_seed(options.seed)
+    tiles = sample_tiles(train, SAMPLED_TILES)
+    model = untrained_model(card, tiles, options)
+    device = torch.device(options.device if options.device != "auto" else _best_device())
+
+    def prepare(features: Tensor) -> Tensor:
+        standardised: Tensor = model.network.standardise(features.to(device))
+        return standardised
+
+    model.network.to(device)
+    curves = [
+        run_epochs(learner, train, validation, prepare, report)
+        for learner in _learners(model.network, options, device)
+    ]
+    model.network.cpu()
+    report("calibrating", 0, 1)
+    model = remember_tissue(calibrate_model(model, validation), tiles, [*train, *validation])
+    report("calibrating", 1, 1)
+    return FittedModel(model, curves)
+
+
+def untrained_model(card: ModelCard, tiles: Tensor, options: TrainingOptions) -> SlideModel:
+    """Fresh heads behind a standardisation fitted to these tiles."""
+    targetedmil = TargetedMilSpec(
+        members=options.members, hidden_width=HIDDEN_WIDTH, latent_width=LATENT_WIDTH, top_exponent=0.25
+    )
+    heads = Heads(
+        feature_width=tiles.shape[1],
+        acmil=AcmilSpec(attention=options.attention, branches=options.branches, hidden_width=HIDDEN_WIDTH),
+        targetedmil=targetedmil if card.negative_class else None,
+    )
+    card = card.model_copy(update={"heads": heads, "calibration": None, "reference": None})
+    network = SlideNetwork(card)
+    network.standardise.fit(tiles)
+    return SlideModel(card, network)
+
+
+def _learners(network: SlideNetwork, options: TrainingOptions, device: torch.device) -> list[Learner]:
+    learners = [acmil_learner(network.acmil, options)] if network.acmil else []
+    if spec := network.heads.targetedmil:
+        for member, scorer in enumerate(network.scorers, start=1):
+            model = TargetedMil.for_features(scorer, network.heads.feature_width).to(device)
+            learners.append(targetedmil_learner(model, member, network.negative, spec.top_exponent, options))
+    return learners
+
+
+def _best_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
