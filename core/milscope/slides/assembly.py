@@ -21,7 +21,7 @@ class ChunkGrid:
     downsample_y: float
 
     @classmethod
-    def of(cls, level: Level, shrink: int) -> Self:
+    def of(cls, level: Level, shrink: int = 1) -> Self:
         return cls(
             -(-level.width // shrink),
             -(-level.height // shrink),

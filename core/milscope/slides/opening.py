@@ -31,15 +31,17 @@ def _open_file(path: Path) -> Slide:
     with path.open("rb") as file:
         start = file.read(8)
     vendor = OpenSlide.detect_format(path)
+    level_sizes_px = None
     if start.startswith(TIFF_SIGNATURES) and vendor in TUNED_VENDORS:
         try:
             return TiffSlide(path)
         except OtherEncodingError as error:
             if vendor is None:
                 raise MilscopeError(error.code, error.message) from None
+            level_sizes_px = error.level_sizes_px
     if vendor:
         try:
-            return ScannerSlide(path)
+            return ScannerSlide(path, level_sizes_px)
         except OpenSlideError as error:
             raise _refusal(vendor, str(error).replace(f"{path.parent}/", "")) from error
     if path.suffix.lower() == ".mrxs":  # a JPEG preview, which can show the label

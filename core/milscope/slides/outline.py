@@ -27,7 +27,7 @@ class Outline(Schema):
 
     @classmethod
     def from_geojson(cls, text: str | bytes) -> Self:
-        """A polygon is left out if its class or name starts with Exclude, Ignore or Artefact."""
+        """A feature is left out if `exclude` is true, or it is called Exclude, Ignore or Artefact."""
         if len(text) > MAX_OUTLINE_BYTES:
             raise MilscopeError(
                 ErrorCode.TOO_LARGE,
@@ -80,7 +80,8 @@ def _polygons(node: Any, *, excluded: bool) -> Iterator[tuple[Polygon, bool]]:
 def _is_excluding(properties: dict[str, Any]) -> bool:
     kind = properties.get("classification") or {}
     classes = [kind] if isinstance(kind, str) else [kind.get("name"), *kind.get("names", [])]
-    return any(EXCLUDING_NAME.match(str(name)) for name in [*classes, properties.get("name")])
+    is_named_so = any(EXCLUDING_NAME.match(str(name)) for name in [*classes, properties.get("name")])
+    return is_named_so or properties.get("exclude") is True
 
 
 def _invalid(fault: str) -> MilscopeError:

@@ -20,17 +20,14 @@ class TileReader:
     """Reads tiles from the coarsest level that is as fine as `tile_px` needs, without resizing them.
 
     Threads may call `read` together, in about reading order. A chunk is freed as soon as the last tile
-    on it has been read, so little more than one row of chunks is ever held. `reduced` lets libjpeg
-    decode at a half, a quarter or an eighth, which changes the pixels slightly.
+    on it has been read, so little more than one row of chunks is ever held.
     """
 
-    def __init__(self, slide: Slide, tiles: Tiles, tile_px: int, reduced: bool = False) -> None:
+    def __init__(self, slide: Slide, tiles: Tiles, tile_px: int) -> None:
         self._slide = slide
         self._tiles = tiles
-        scale = tiles.width_px / tile_px, tiles.height_px / tile_px
-        self._level = slide.best_level(*scale)
-        self._shrink = self._level.best_shrink(*scale) if reduced else 1
-        grid = self._grid = ChunkGrid.of(self._level, self._shrink)
+        self._level = slide.best_level(tiles.width_px / tile_px, tiles.height_px / tile_px)
+        grid = self._grid = ChunkGrid.of(self._level)
         self.width = round(tiles.width_px / grid.downsample_x)
         self.height = round(tiles.height_px / grid.downsample_y)
         self._corners = np.rint(tiles.corners_px / (grid.downsample_x, grid.downsample_y)).astype(np.int64)
@@ -50,7 +47,7 @@ class TileReader:
 
     def _chunk(self, column: int, row: int) -> Pixels:
         key = row, column
-        pixels = self.cache.get(key, partial(self._slide.read_chunk, self._level, column, row, self._shrink))
+        pixels = self.cache.get(key, partial(self._slide.read_chunk, self._level, column, row, 1))
         if pixels is None:
             raise UnreadableChunkError
         with self._lock:

@@ -10,25 +10,31 @@ ADOBE_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00"  # and one byte 
 APPLICATION_MARKERS = range(0xE0, 0xF0)
 
 
-def stream_header(tables: bytes | None, *, is_ycbcr: bool) -> bytes:
-    """What the chunks of one page leave out: their colour space, and often their tables."""
-    shared = _without_header(tables)[:-2] if tables else b""
-    return START_OF_IMAGE + ADOBE_MARKER + bytes([is_ycbcr]) + shared
+class JpegDecoder:
+    """For the chunks of one page, which leave out their colour space and often their tables."""
 
+    def __init__(self, tables: bytes | None, samples: int, *, is_ycbcr: bool, believe_jfif: bool) -> None:
+        """Bio-Formats labels a page RGB and stores YCbCr, which only each chunk's JFIF marker tells."""
+        shared = _without_header(tables)[:-2] if tables else b""
+        self._header, self._jfif_header = (
+            START_OF_IMAGE + ADOBE_MARKER + bytes([ycbcr]) + shared
+            for ycbcr in (is_ycbcr, is_ycbcr or believe_jfif)
+        )
+        self._samples = samples
 
-def decode(header: bytes, chunk: bytes, width: int, max_height: int, samples: int) -> Pixels:
-    """Decode at the scale that gives `width`, without the GIL.
+    def decode(self, chunk: bytes, width: int, max_height: int) -> Pixels:
+        """Decode at the scale that gives `width`, without the GIL.
 
-    Raises ValueError also for the damage that libjpeg would paint over, such as a stream that ends early.
-    """
-    pixels: Pixels = simplejpeg.decode_jpeg(
-        header + _without_header(chunk),
-        colorspace="RGB" if samples == 3 else "GRAY",
-        min_width=width,
-        buffer=np.empty(max_height * width * samples, np.uint8),  # so a false size cannot exhaust memory
-        strict=True,
-    )
-    return pixels
+        Raises ValueError also for damage that libjpeg would paint over, such as a stream that ends early.
+        """
+        pixels: Pixels = simplejpeg.decode_jpeg(
+            (self._jfif_header if chunk[6:10] == b"JFIF" else self._header) + _without_header(chunk),
+            colorspace="RGB" if self._samples == 3 else "GRAY",
+            min_width=width,
+            buffer=np.empty(max_height * width * self._samples, np.uint8),  # a false size cannot fill memory
+            strict=True,
+        )
+        return pixels
 
 
 def _without_header(stream: bytes) -> memoryview:

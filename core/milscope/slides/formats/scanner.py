@@ -1,11 +1,10 @@
 """The scanners' own formats, through OpenSlide."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 
 import numpy as np
 from openslide import OpenSlide, OpenSlideError
-from PIL import ImageColor
 
 from milscope.geometry import Rect
 from milscope.schemas.slide import PixelSize, SlideInfo
@@ -13,7 +12,7 @@ from milscope.slides.damage import UnreadableChunkError, corrupt_slide
 from milscope.slides.formats.channels import on_background
 from milscope.slides.limits import check_slide_size
 from milscope.slides.pixel_size import number, pixel_size_from_resolution, stated_pixel_size
-from milscope.slides.slide import Level, Pixels, Slide, downsample, pyramid
+from milscope.slides.slide import WHITE, Colour, Level, Pixels, Slide, downsample, pyramid
 
 # A file's own tiles make the best chunks, unless they are slivers as in NDPI.
 USUAL_CHUNK_PX = range(128, 1025)
@@ -21,23 +20,29 @@ OTHER_CHUNK_PX = 512
 
 
 class ScannerSlide(Slide):
-    """Raises OpenSlideError if the file does not open."""
+    def __init__(self, path: Path, level_sizes_px: Container[tuple[int, int]] | None = None) -> None:
+        """OpenSlide takes a TIFF's tiled label for a level, so give `level_sizes_px` where they are known.
 
-    def __init__(self, path: Path) -> None:
+        Raises OpenSlideError if the file does not open.
+        """
         self._path = path
         self._handle = OpenSlide(path)
         check_slide_size(*self._handle.dimensions)
         self._downsamples = self._handle.level_downsamples
         properties = dict(self._handle.properties)
-        red, green, blue, *_ = ImageColor.getrgb("#" + properties.get("openslide.background-color", "FFFFFF"))
+        levels = [
+            self._level(index, properties)
+            for index, size_px in enumerate(self._handle.level_dimensions)
+            if level_sizes_px is None or size_px in level_sizes_px or index == 0
+        ]
         super().__init__(
             SlideInfo(
                 format=properties["openslide.vendor"],
                 bounds=_bounds(properties, *self._handle.dimensions),
                 pixel_size=_pixel_size(properties),
             ),
-            pyramid(self._level(index, properties) for index in range(self._handle.level_count)),
-            background=(red, green, blue),
+            pyramid(levels),
+            background=_background(properties),
             icc_profile=self._handle.read_region((0, 0), 0, (0, 0)).info.get("icc_profile"),
         )
 
@@ -88,6 +93,12 @@ def _bounds(properties: Mapping[str, str], width: int, height: int) -> Rect:
     if min(across, down) <= 0:
         raise corrupt_slide("it holds no scanned area")
     return Rect(x, y, across, down)
+
+
+def _background(properties: Mapping[str, str]) -> Colour:
+    """A dark one would pass for a margin or for ink, and blacken the tiles beside what was not scanned."""
+    red, green, blue = bytes.fromhex(properties.get("openslide.background-color", "FFFFFF"))
+    return (red, green, blue) if min(red, green, blue) >= 128 else WHITE
 
 
 def _pixel_size(properties: Mapping[str, str]) -> PixelSize | None:

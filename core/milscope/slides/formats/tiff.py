@@ -25,7 +25,9 @@ APERIO_JPEG_2000 = (COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.APERIO_JP2000_RG
 class OtherEncodingError(MilscopeError):
     """The TIFF may be sound, but its pixels are stored in a way that only OpenSlide might read."""
 
-    def __init__(self, page: TiffPage) -> None:
+    def __init__(self, layout: TiffLayout) -> None:
+        self.level_sizes_px = {(pages[0].imagewidth, pages[0].imagelength) for pages in layout.levels}
+        page = layout.levels[0][0]
         compression, colours = (getattr(tag, "name", tag) for tag in (page.compression, page.photometric))
         super().__init__(
             ErrorCode.UNSUPPORTED_SLIDE,
@@ -44,7 +46,7 @@ class TiffSlide(Slide):
             full = layout.levels[0][0]
             check_is_colour(layout.levels[0])
             if not is_decodable(full) or (layout.format == "aperio" and full.compression in APERIO_JPEG_2000):
-                raise OtherEncodingError(full)
+                raise OtherEncodingError(layout)
             readable = [pages for pages in layout.levels if _is_like(pages, full)]
             self._readers = [[PageReader(page) for page in pages] for pages in readable]
             bounds = Rect(0, 0, full.imagewidth, full.imagelength)
@@ -57,6 +59,8 @@ class TiffSlide(Slide):
             on_failure.pop_all()
 
     def read_chunk(self, level: Level, column: int, row: int, shrink: int) -> Pixels:
+        if self._file.closed:
+            raise ValueError("the slide has been closed")
         readers = self._readers[level.index]
         if readers[0].is_empty(column, row):
             if level.index and self.info.format == "aperio":

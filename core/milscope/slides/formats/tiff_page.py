@@ -7,8 +7,8 @@ import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffPage
 
 from milscope.slides.damage import UnreadableChunkError, corrupt_slide
-from milscope.slides.formats import jpeg
 from milscope.slides.formats.channels import on_background
+from milscope.slides.formats.jpeg import JpegDecoder
 from milscope.slides.limits import check_decoded_at_once
 from milscope.slides.slide import WHITE, Pixels
 
@@ -44,8 +44,8 @@ def check_is_whole(page: TiffPage) -> None:
 class PageReader:
     def __init__(self, page: TiffPage) -> None:
         self._page = page
-        self._file = page.parent.filehandle.fileno()
-        self._file_bytes = page.parent.filehandle.size
+        self._file = page.parent.filehandle
+        self._file_bytes = self._file.size
         self._planes = page.samplesperpixel if page.planarconfig == PLANARCONFIG.SEPARATE else 1
         self._samples = page.samplesperpixel // self._planes
         self._is_raw_strips = not page.is_tiled and page.compression == COMPRESSION.NONE
@@ -60,10 +60,14 @@ class PageReader:
         self._columns = math.ceil(page.imagewidth / self.chunk_width)
 
         self.max_shrink = 1
-        self._jpeg_header = None
+        self._jpeg = None
         if page.compression == COMPRESSION.JPEG and page.bitspersample == 8 and self._samples in (1, 3):
-            is_ycbcr = page.photometric == PHOTOMETRIC.YCBCR
-            self._jpeg_header = jpeg.stream_header(page.jpegtables, is_ycbcr=is_ycbcr)
+            self._jpeg = JpegDecoder(
+                page.jpegtables,
+                self._samples,
+                is_ycbcr=page.photometric == PHOTOMETRIC.YCBCR,
+                believe_jfif=not page.parent.is_svs,
+            )
             if self.chunk_width >= MIN_WIDTH_TO_SHRINK:
                 self.max_shrink = math.gcd(MAX_JPEG_SHRINK, self.chunk_width, self.chunk_height)
         else:
@@ -93,17 +97,22 @@ class PageReader:
         index = plane * (len(page.dataoffsets) // self._planes) + row * self._columns + column
         data = self._read_bytes(page.dataoffsets[index], page.databytecounts[index])
         width, height = self.chunk_width // shrink, self.chunk_height // shrink
-        if self._jpeg_header:
-            pixels = jpeg.decode(self._jpeg_header, data, width, height, self._samples)
+        if self._jpeg:
+            pixels = self._jpeg.decode(data, width, height)
         else:
             segment, _, _ = self._decompress(data, index, jpegtables=page.jpegtables)
             if segment is None:
                 raise UnreadableChunkError
             pixels = segment[0]
-        rows_needed = min(self.chunk_height, page.imagelength - row * self.chunk_height) / shrink
-        columns_needed = min(self.chunk_width, page.imagewidth - column * self.chunk_width) / shrink
-        if pixels.shape[0] < rows_needed or pixels.shape[1] < columns_needed:
+        rows = min(self.chunk_height, page.imagelength - row * self.chunk_height)
+        columns = min(self.chunk_width, page.imagewidth - column * self.chunk_width)
+        if pixels.shape[0] * shrink < rows or pixels.shape[1] * shrink < columns:
             raise UnreadableChunkError
+        # At the level's edge, the last shrunk pixel would be mixed with the chunk's padding.
+        if rows % shrink and rows > shrink:
+            pixels[rows // shrink] = pixels[rows // shrink - 1]
+        if columns % shrink and columns > shrink:
+            pixels[:, columns // shrink] = pixels[:, columns // shrink - 1]
         return pixels
 
     def _read_raw(self, plane: int, column: int, row: int, shrink: int) -> Pixels:
@@ -125,4 +134,4 @@ class PageReader:
     def _read_bytes(self, offset: int, count: int) -> bytes:
         if offset + count > self._file_bytes:
             raise UnreadableChunkError
-        return os.pread(self._file, count, offset)
+        return os.pread(self._file.fileno(), count, offset)

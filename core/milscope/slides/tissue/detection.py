@@ -101,7 +101,8 @@ def _coverslip_edges(stained: Mask, like_tissue: Mask, square_um: float) -> Mask
         middles = around(np.add, on_line.astype(np.uint16), 0, half_length) >= 1.9 * half_length
         if middles.any():
             found |= around(np.logical_or, middles, 1, half_length + 2 * width)
-    return edges & ~(like_tissue & stained & around(np.logical_and, stained))
+    solid_tissue: Mask = like_tissue & around(np.logical_and, stained)
+    return edges & ~solid_tissue
 
 
 def _damage_within(tiles: Mask, damaged: Mask) -> Mask:

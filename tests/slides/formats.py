@@ -1,0 +1,133 @@
+"""Writers of the scanners' formats, as small as OpenSlide accepts them."""
+
+import struct
+
+import numpy as np
+import simplejpeg
+from PIL import Image, ImageCms
+from pydicom import Dataset
+from pydicom.dataset import FileMetaDataset
+from pydicom.encaps import encapsulate
+from pydicom.uid import JPEGBaseline8Bit, VLWholeSlideMicroscopyImageStorage, generate_uid
+
+FRAME_PX = 200
+
+
+def _frames(pixels):
+    """JPEG tiles by (column, row), in reading order."""
+    height, width = pixels.shape[:2]
+    padded = np.pad(pixels, ((0, -height % FRAME_PX), (0, -width % FRAME_PX), (0, 0)), mode="edge")
+    return {
+        (x // FRAME_PX, y // FRAME_PX): simplejpeg.encode_jpeg(
+            np.ascontiguousarray(padded[y : y + FRAME_PX, x : x + FRAME_PX]), 92, colorsubsampling="422"
+        )
+        for y in range(0, height, FRAME_PX)
+        for x in range(0, width, FRAME_PX)
+    }
+
+
+def _dataset(**values):
+    dataset = Dataset()
+    dataset.update(values)
+    return dataset
+
+
+def write_dicom_series(folder, pixels, mpp, *, label=None, prefix="", suffix=".dcm"):
+    """A file for each of two levels, and one for the `label` if given. Returns the folder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    series = generate_uid()
+    images = [("ORIGINAL", "VOLUME", "NONE", pixels, mpp)]
+    images += [("DERIVED", "VOLUME", "RESAMPLED", np.asarray(Image.fromarray(pixels).reduce(4)), 4 * mpp)]
+    images += [] if label is None else [("ORIGINAL", "LABEL", "NONE", label, 50)]
+    for number, (origin, flavour, derivation, image, image_mpp) in enumerate(images):
+        frames = list(_frames(image).values())
+        spacing = _dataset(PixelSpacing=[image_mpp / 1000] * 2)
+        profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+        dataset = _dataset(
+            SOPClassUID=VLWholeSlideMicroscopyImageStorage,
+            SOPInstanceUID=generate_uid(),
+            SeriesInstanceUID=series,
+            ImageType=[origin, "PRIMARY", flavour, derivation],
+            DimensionOrganizationType="TILED_FULL",
+            TotalPixelMatrixColumns=image.shape[1],
+            TotalPixelMatrixRows=image.shape[0],
+            TotalPixelMatrixFocalPlanes=1,
+            Rows=FRAME_PX,
+            Columns=FRAME_PX,
+            NumberOfFrames=len(frames),
+            SamplesPerPixel=3,
+            PhotometricInterpretation="YBR_FULL_422",
+            PlanarConfiguration=0,
+            BitsAllocated=8,
+            BitsStored=8,
+            HighBit=7,
+            PixelRepresentation=0,
+            OpticalPathSequence=[_dataset(ICCProfile=profile)],
+            SharedFunctionalGroupsSequence=[_dataset(PixelMeasuresSequence=[spacing])],
+            PixelData=encapsulate(frames),
+        )
+        dataset.file_meta = FileMetaDataset()
+        dataset.file_meta.TransferSyntaxUID = JPEGBaseline8Bit
+        dataset.save_as(folder / f"{prefix}{number}{suffix}", enforce_file_format=True)
+    return folder
+
+
+def write_mirax(path, pixels, mpp, *, origin_frames=(0, 0), leave_out=()):
+    """`pixels` in the middle of a transparent canvas, less the frames (column, row) in `leave_out`."""
+    frames = {place: data for place, data in _frames(pixels).items() if place not in leave_out}
+    columns, rows = (
+        2 * origin + last + 1 for origin, last in zip(origin_frames, max(_frames(pixels)), strict=True)
+    )
+    folder = path.with_suffix("")
+    folder.mkdir(parents=True)
+    Image.new("RGB", (64, 64), "red").save(path, "JPEG")
+    (folder / "Data0000.dat").write_bytes(b"".join(frames.values()))
+
+    records, offset = b"", 0
+    for (column, row), data in frames.items():
+        number = (row + origin_frames[1]) * columns + column + origin_frames[0]
+        records += struct.pack("<4i", number, offset, len(data), 0)
+        offset += len(data)
+    slide_id = "0" * 32
+    root = len("01.02" + slide_id)
+    pointers = struct.pack("<7i", root + 8, 0, root + 12, 0, root + 20, len(frames), 0)
+    (folder / "Index.dat").write_bytes(f"01.02{slide_id}".encode() + pointers + records)
+
+    sections = {
+        "GENERAL": {
+            "SLIDE_ID": slide_id,
+            "IMAGENUMBER_X": columns,
+            "IMAGENUMBER_Y": rows,
+            "OBJECTIVE_MAGNIFICATION": 20,
+            "CameraImageDivisionsPerSide": 1,
+        },
+        "HIERARCHICAL": {
+            "INDEXFILE": "Index.dat",
+            "HIER_COUNT": 1,
+            "HIER_0_NAME": "Slide zoom level",
+            "HIER_0_COUNT": 1,
+            "HIER_0_VAL_0_SECTION": "LEVEL_0",
+            "NONHIER_COUNT": 1,
+            "NONHIER_0_NAME": "Unused",
+            "NONHIER_0_COUNT": 1,
+        },
+        "DATAFILE": {"FILE_COUNT": 1, "FILE_0": "Data0000.dat"},
+        "LEVEL_0": {
+            "IMAGE_CONCAT_FACTOR": 0,
+            "IMAGE_FORMAT": "JPEG",
+            "IMAGE_FILL_COLOR_BGR": 0xFFFFFF,
+            "OVERLAP_X": 0,
+            "OVERLAP_Y": 0,
+            "MICROMETER_PER_PIXEL_X": mpp,
+            "MICROMETER_PER_PIXEL_Y": mpp,
+            "DIGITIZER_WIDTH": FRAME_PX,
+            "DIGITIZER_HEIGHT": FRAME_PX,
+        },
+    }
+    lines = [
+        line
+        for name, keys in sections.items()
+        for line in (f"[{name}]", *(f"{key} = {value}" for key, value in keys.items()))
+    ]
+    (folder / "Slidedat.ini").write_text("\r\n".join(lines), encoding="utf-8-sig")
+    return path
