@@ -14,7 +14,7 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.base import Notice
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import TileScores
-from milscope.store.models import CARD_FILE, WEIGHTS_FILE, parse_card
+from milscope.store.model_files import CARD_FILE, WEIGHTS_FILE, parse_card
 from milscope_models.calibration import calibrate
 from milscope_models.cautions import no_call_reason, warnings_for
 from milscope_models.network import SlideNetwork, TileSummary
@@ -76,7 +76,7 @@ class SlideModel:
         (folder / CARD_FILE).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
     def with_card(self, **changes: Any) -> Self:
-        """A copy whose card has these fields changed. It keeps every weight that the new card has room for."""
+        """A copy whose card has these fields changed. It keeps the weights that the card has room for."""
         card = self.card.model_copy(update=changes)
         network = SlideNetwork(card)
         network.load_state_dict(self.network.state_dict(), strict=False)

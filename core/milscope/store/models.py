@@ -1,6 +1,5 @@
 """The models that milscope ships and those in the data folder. Every call reads the disk."""
 
-import json
 import re
 import shutil
 import uuid
@@ -9,30 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
-from pydantic import ValidationError
 
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.schemas.model_card import MODEL_FORMAT_VERSION, MODEL_NAME_PATTERN, ModelCard
+from milscope.schemas.model_card import MODEL_NAME_PATTERN, ModelCard
 from milscope.store.atomic import atomic_folder
 from milscope.store.folder import DataFolder
+from milscope.store.model_files import ARCHIVE_SUFFIX, CARD_FILE, parse_card, write_archive
 
-CARD_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
 SHIPPED_MODELS = Path(__file__).parent.parent / "shipped"
-
-
-def parse_card(text: bytes) -> ModelCard:
-    try:
-        version = json.loads(text)["format_version"]
-        if version > MODEL_FORMAT_VERSION:
-            raise MilscopeError(
-                ErrorCode.NEWER_FORMAT, f"This model has the newer format {version}. Upgrade milscope."
-            )
-        return ModelCard.model_validate_json(text)
-    except (ValueError, TypeError, KeyError) as error:
-        cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else "not a model card"
-        raise MilscopeError(
-            ErrorCode.INVALID_MODEL, f"The model's {CARD_FILE} is damaged ({cause}). Import the model again."
-        ) from error
 
 
 class ModelStore:
@@ -93,6 +76,19 @@ class ModelStore:
             for older in versions.iterdir():
                 if older.name not in (version.name, previous.name):
                     shutil.rmtree(older, ignore_errors=True)
+
+    def export(self, name: str, destination: Path, *, replace: bool = False) -> Path:
+        """Write the model as this file, or as a file in this folder, and return the file."""
+        folder = self.path(name)
+        path = destination / f"{name}{ARCHIVE_SUFFIX}" if destination.is_dir() else destination
+        if path.exists() and not replace:
+            raise MilscopeError(ErrorCode.CONFLICT, f"{path} exists. Name another file, or add --replace.")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_archive(folder, path)
+        except OSError as error:
+            raise MilscopeError(ErrorCode.INVALID_INPUT, f"{path} cannot be written: {error}") from error
+        return path
 
     def remove(self, name: str) -> None:
         if self.path(name).is_relative_to(SHIPPED_MODELS.resolve()):

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress, ignore_progress
-from milscope.schemas.model_card import AcmilSpec, Heads, ModelCard, TargetedMilSpec
+from milscope.schemas.model_card import AcmilSpec, Heads, ModelCard, TargetedMilSpec, TrainingData
 from milscope_models.network import SlideNetwork
 from milscope_models.slide_model import SlideModel
 from milscope_models.targetedmil import TargetedMil
@@ -19,6 +20,7 @@ from milscope_models.training.options import TrainingOptions
 from milscope_models.training.remembering import remember_tissue
 
 SAMPLED_TILES = 20_000
+FEWEST_REFERENCE_SLIDES = 8
 HIDDEN_WIDTH, LATENT_WIDTH = 256, 32
 
 
@@ -63,6 +65,29 @@ def fit_model(
     return FittedModel(model, curves)
 
 
+def fit_to_reference_slides(
+    model: SlideModel, bags: Sequence[LabelledBag], slides: TrainingData
+) -> SlideModel:
+    """Give a model a calibration and a memory of these slides, in place of any that it has."""
+    if len(bags) < FEWEST_REFERENCE_SLIDES:
+        raise MilscopeError(
+            ErrorCode.INVALID_INPUT,
+            f"Calibration needs at least {FEWEST_REFERENCE_SLIDES} slides, not {len(bags)}. Add more.",
+        )
+    torch.manual_seed(0)
+    # A quarter of the slides stay out of the memory, to show how far an unseen slide lies from it.
+    tiles = sample_tiles([bag for index, bag in enumerate(bags) if index % 4], SAMPLED_TILES)
+    model = remember_tissue(calibrate_model(model, bags), tiles, bags)
+    earlier = model.card.training_data or TrainingData(description="Its training data is not known.")
+    seen = TrainingData(
+        description=f"{earlier.description} Calibrated on {len(bags)} reference slides.",
+        slide_counts=earlier.slide_counts,
+        slide_sha256s=sorted({*earlier.slide_sha256s, *slides.slide_sha256s}),
+        patient_sha256s=sorted({*earlier.patient_sha256s, *slides.patient_sha256s}),
+    )
+    return model.with_card(training_data=seen, metrics={})  # they were measured with the old calibration
+
+
 def untrained_model(card: ModelCard, tiles: Tensor, options: TrainingOptions) -> SlideModel:
     """Fresh heads behind a standardisation fitted to these tiles."""
     targetedmil = TargetedMilSpec(
@@ -83,7 +108,7 @@ def _learners(network: SlideNetwork, options: TrainingOptions, device: torch.dev
     learners = [acmil_learner(network.acmil, options)] if network.acmil else []
     if spec := network.heads.targetedmil:
         for member, scorer in enumerate(network.scorers, start=1):
-            model = TargetedMil.for_features(scorer, network.heads.feature_width).to(device)
+            model = TargetedMil.for_features(scorer, network.heads.feature_width, options.dropout).to(device)
             learners.append(targetedmil_learner(model, member, network.negative, spec.top_exponent, options))
     return learners
 

@@ -11,8 +11,7 @@ from milscope_models.targetedmil import TargetedMil, with_negative_logit
 from milscope_models.training.loop import Learner
 from milscope_models.training.options import TrainingOptions
 
-# TargetedMIL starts on the best N ** 0.75 tiles of a bag, and is down to the best one by half-way.
-WARM_UP_EXPONENT, WARM_UP_SHARE = 0.75, 0.5
+WARM_UP_EXPONENT = 0.75  # TargetedMIL starts on the best N ** 0.75 tiles of a bag
 
 
 def acmil_learner(acmil: Acmil, options: TrainingOptions) -> Learner:
@@ -44,7 +43,7 @@ def targetedmil_learner(
 ) -> Learner:
     def loss(bags: Iterator[Tensor], labels: list[int], progress: float) -> Tensor:
         negative_first = [0 if label == negative else label + (label < negative) for label in labels]
-        exponent = WARM_UP_EXPONENT * max(0, 1 - progress / WARM_UP_SHARE)
+        exponent = WARM_UP_EXPONENT * max(0, 1 - progress / options.warm_up_share)
         losses = model(bags, torch.tensor(negative_first, device=model.prior.weight.device), exponent)
         total: Tensor = losses.total(options.alpha)
         return total / options.alpha  # on the scale of the validation loss; AdamW's steps do not change

@@ -20,7 +20,7 @@ SIZE_MARGIN = 4
 
 @torch.no_grad()
 def remember_tissue(model: SlideModel, tiles: Tensor, bags: Sequence[LabelledBag]) -> SlideModel:
-    """`tiles` make the memory; `bags`, which should include unseen slides, say how far slides stray from it."""
+    """`tiles` make the memory; `bags`, best with unseen slides among them, say how far slides stray."""
     memory = _fit_memory(tiles)
     novelties = [memory(bag.read()) for bag in bags]
     slide_novelty = torch.stack([novelty.median() for novelty in novelties])

@@ -1,0 +1,125 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from milscope_cli.cohort_options import MICROMETRES, cohort_options, terminal_voice
+
+if TYPE_CHECKING:
+    from milscope.store.models import ModelStore
+    from milscope_worker.cohort.inputs import CohortFiles
+
+
+def _store() -> "ModelStore":
+    from milscope.settings import Settings
+    from milscope.store.folder import DataFolder
+    from milscope.store.models import ModelStore
+
+    return ModelStore(DataFolder(Settings().data_dir))
+
+
+@click.group()
+def models() -> None:
+    """List, inspect, import, export, calibrate and remove models."""
+
+
+@models.command("list")
+def list_models() -> None:
+    """List the models. A star marks the default one."""
+    from milscope.settings import Settings
+    from milscope_cli.model_text import print_models
+
+    print_models(_store(), Settings().default_model)
+
+
+@models.command()
+@click.argument("name")
+@click.option("--json", "as_json", is_flag=True, help="Print the whole card as JSON.")
+def show(name: str, as_json: bool) -> None:
+    """Say what the model NAME is, what it learned from and how far to trust it."""
+    from milscope_cli.model_text import describe
+
+    card = _store().card(name)
+    click.echo(card.model_dump_json(indent=2) if as_json else describe(card))
+
+
+@models.command("import")
+@click.argument("source", type=click.Path(exists=True, path_type=Path))
+@click.option("--name", help="The model's name here. An exported model keeps its own by default.")
+@click.option("--encoder", help="A checkpoint's encoder, or where an exported model's encoder is kept here.")
+@click.option("--tile-um", type=MICROMETRES, help="A checkpoint's tile side: 256 px at 20x is 128.")
+@click.option("--tile-px", type=click.IntRange(16, 2048), help="Its encoder's input side.  [default: 224]")
+@click.option("--classes", help="Its classes in the order of their labels, as in benign,atypical,malignant.")
+@click.option("--negative-class", help="Its class with no lesion, if it has one.")
+@click.option("--replace", is_flag=True, help="Replace a model of that name.")
+def import_model(
+    source: Path,
+    name: str | None,
+    encoder: str | None,
+    tile_um: float | None,
+    tile_px: int | None,
+    classes: str | None,
+    negative_class: str | None,
+    replace: bool,
+) -> None:
+    """Add SOURCE: a file from `models export`, a model's folder, or a checkpoint of the ACMIL authors.
+
+    A checkpoint needs --name, --encoder, --tile-um and --classes, which it does not record.
+    """
+    from milscope_models.importing import ImportRequest, read_model
+
+    store = _store()
+    if name is not None:
+        store.check_name(name, replace=replace)
+    class_names = [part.strip() for part in classes.split(",")] if classes else None
+    model = read_model(source, ImportRequest(name, encoder, tile_um, tile_px, class_names, negative_class))
+    with store.adding(model.card.name, replace=replace) as folder:
+        model.save(folder)
+    click.echo(f"Imported {model.card.name}: {', '.join(model.card.classes)}.")
+    if model.card.reference is None:
+        click.echo(
+            f"It gives a call on any tissue until `milscope models calibrate {model.card.name} LABELS`."
+        )
+
+
+@models.command()
+@click.argument("name")
+@click.argument("file", required=False, type=click.Path(path_type=Path))
+@click.option("--replace", is_flag=True, help="Write over FILE if it exists.")
+def export(name: str, file: Path | None, replace: bool) -> None:
+    """Write the model NAME as one FILE (NAME.milscope by default) that `models import` reads."""
+    click.echo(f"Wrote {_store().export(name, file or Path(), replace=replace)}.")
+
+
+@models.command()
+@click.argument("name")
+def remove(name: str) -> None:
+    """Remove the model NAME. Its results are kept."""
+    _store().remove(name)
+    click.echo(f"Removed {name}.")
+
+
+@models.command()
+@click.argument("model_name", metavar="MODEL")
+@cohort_options
+@click.option("--name", help="The calibrated model's name.  [default: MODEL's, which needs --replace]")
+@click.option("--replace", is_flag=True, help="Replace a model of that name.")
+def calibrate(model_name: str, files: "CohortFiles", name: str | None, replace: bool) -> None:
+    """Fit MODEL's probabilities to the slides in LABELS, and make it give no call on slides unlike them.
+
+    Use slides of every class that MODEL was not trained on. Rows whose split is test are left out.
+    """
+    from milscope.settings import Settings
+    from milscope_models.slide_model import SlideModel
+    from milscope_models.training.fit import fit_to_reference_slides
+    from milscope_worker.cohort.reference import reference_bags
+
+    store, name = _store(), name or model_name
+    model = SlideModel.load(store.path(model_name))
+    store.check_name(name, replace=replace)
+    with terminal_voice(name) as voice:
+        bags, slides = reference_bags(Settings(), files, model.card, voice)
+    model = fit_to_reference_slides(model, bags, slides).with_card(name=name)
+    with store.adding(name, replace=replace) as folder:
+        model.save(folder)
+    click.echo(f"Calibrated {name} on {len(bags)} slides. Measure it on others with `milscope evaluate`.")

@@ -1,0 +1,71 @@
+"""Models' cards as text for a terminal."""
+
+from rich.console import Console
+from rich.table import Table
+
+from milscope.errors import MilscopeError
+from milscope.schemas.model_card import ModelCard
+from milscope.store.models import ModelStore
+
+
+def print_models(store: ModelStore, default_name: str) -> None:
+    table = Table(box=None, pad_edge=False)
+    table.add_column("Name", no_wrap=True)
+    for title in ("Classes", "Heads", "Tile", "Encoder"):
+        table.add_column(title, overflow="fold")
+    for name in store.names():
+        try:
+            card = store.card(name)
+        except MilscopeError as error:
+            table.add_row(name, error.message)
+            continue
+        table.add_row(
+            f"{name} *" if name == default_name else name,
+            ", ".join(card.classes),
+            ", ".join(_heads(card)),
+            f"{card.features.tile_um:g} µm",
+            card.features.encoder.name,
+        )
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 1000  # one line a model, for scripts
+    console.print(table)
+
+
+def describe(card: ModelCard) -> str:
+    features, calibration, training = card.features, card.calibration, card.training_data
+    classes = [f"{name} (negative)" if name == card.negative_class else name for name in card.classes]
+    facts = {
+        "Classes": ", ".join(classes),
+        "Tiles": f"{features.tile_um:g} µm, read at {features.tile_px} px",
+        "Encoder": f"{features.encoder.name}, {features.encoder.pooling} pooling",
+        **_heads(card),
+        "Data": training.description if training else "not known",
+        "Calibration": (
+            f"on slides of {calibration.fewest_tiles:,} to {calibration.most_tiles:,} tiles"
+            if calibration
+            else "none"
+        ),
+        "No call": (
+            f"on unfamiliar tissue, and above {card.reference.most_tiles:,} tiles"
+            if card.reference
+            else "never: the tissue is not checked"
+        ),
+        "Weights": f"SHA-256 {card.weights_sha256}",
+    }
+    paragraphs = [
+        f"{card.name}\n{card.description}".strip(),
+        "\n".join(f"{title:<13}{fact}" for title, fact in facts.items()),
+        "\n".join(f"{value:.3f}  {name}" for name, value in card.metrics.items()),
+        "\n".join(f"- {limitation}" for limitation in card.limitations),
+    ]
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _heads(card: ModelCard) -> dict[str, str]:
+    heads = {}
+    if card.heads and (acmil := card.heads.acmil):
+        heads["ACMIL"] = f"{acmil.attention} attention, branches: {acmil.branches}"
+    if card.heads and (targetedmil := card.heads.targetedmil):
+        heads["TargetedMIL"] = f"members: {targetedmil.members}"
+    return heads
