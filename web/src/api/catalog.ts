@@ -74,3 +74,7 @@ export interface Caller {
 export function isActive(job: JobRow): boolean {
   return job.status === "queued" || job.status === "running";
 }
+
+export function needsPixelSize(job: JobRow): boolean {
+  return job.error?.code === "mpp_unknown";
+}

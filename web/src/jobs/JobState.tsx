@@ -1,4 +1,4 @@
-import type { JobRow } from "../api/catalog";
+import { type JobRow, needsPixelSize } from "../api/catalog";
 import { count, words } from "../format";
 import { mayWrite } from "../session/session";
 import { PixelSizeForm } from "./PixelSizeForm";
@@ -7,12 +7,12 @@ import "./jobs.css";
 /** Where a job that has no result stands, and what it needs. */
 export function JobState({ job }: { job: JobRow }) {
   if (job.status === "running") return <Running progress={job.progress} />;
-  const needsPixelSize = job.error?.code === "mpp_unknown";
-  const tone = needsPixelSize || job.waiting ? "warning" : job.status === "failed" ? "error" : "";
+  const asks = needsPixelSize(job);
+  const tone = asks || job.waiting ? "warning" : job.status === "failed" ? "error" : "";
   return (
     <div class="job-state">
-      <span class={`badge ${tone}`}>{needsPixelSize ? "Pixel size needed" : words(job.status)}</span>
-      {needsPixelSize && mayWrite.value ? (
+      <span class={`badge ${tone}`}>{asks ? "Pixel size needed" : words(job.status)}</span>
+      {asks && mayWrite.value ? (
         <PixelSizeForm job={job} />
       ) : (
         <p class="muted">{(job.error ?? job.waiting)?.message}</p>

@@ -2,6 +2,7 @@ import { setParams } from "../address";
 import type { Layer } from "../api/results";
 import { Choice } from "../ui/Choice";
 import { useKeys } from "../ui/useKeys";
+import { ATTENTION_NOTE } from "./values";
 import "./layers.css";
 
 const GROUPS: [title: string, kinds: Layer["kind"][]][] = [
@@ -39,6 +40,7 @@ export function LayerBar({ layers, current }: { layers: Layer[]; current: Layer 
           onChange={(layer) => setParams({ layer })}
         />
       ))}
+      {layers.some(({ kind }) => kind === "attention") && <p class="muted">{ATTENTION_NOTE}</p>}
     </section>
   );
 }

@@ -3,8 +3,8 @@
 import type { TileData } from "../api/results";
 import { type Box, boxAround } from "../geometry";
 
-// The largest canvas that every browser allows is 4,096 px square.
-const MAX_CELLS = 4096 * 4096;
+// Past these, painting the whole slide costs more than painting the screen, or a browser refuses the canvas.
+const MAX_CELLS = 2048 * 2048;
 const MAX_SIDE_CELLS = 16_384;
 
 export interface Grid {

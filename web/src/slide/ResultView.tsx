@@ -7,7 +7,6 @@ import { DisplayBar } from "../layers/DisplayBar";
 import { isBare, useScene } from "../layers/display";
 import { LayerBar } from "../layers/LayerBar";
 import { TileReadout } from "../layers/TileReadout";
-import { ATTENTION_NOTE } from "../layers/values";
 import { useCamera } from "../stage/camera";
 import { ScaleBar } from "../stage/ScaleBar";
 import { Stage } from "../stage/Stage";
@@ -22,7 +21,6 @@ export function ResultView({ job, analysis }: { job: Job; analysis: Analysis }) 
   const pointer = useTilePointer(tiles, camera);
   const scene = useScene(tiles, layer, pointer.outlines);
   const mpp = result.slide.pixel_size.x_um;
-  const note = layer.kind === "attention" ? ATTENTION_NOTE : layer.description;
 
   return (
     <>
@@ -42,7 +40,7 @@ export function ResultView({ job, analysis }: { job: Job; analysis: Analysis }) 
           <ScaleBar camera={camera} mpp={mpp} />
           <ZoomControls camera={camera} mpp={mpp} />
         </Stage>
-        <DisplayBar layer={layer} note={note} />
+        <DisplayBar layer={layer} note={layer.description} />
       </div>
       <Sidebar job={job}>
         <Areas analysis={analysis} />

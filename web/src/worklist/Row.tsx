@@ -1,5 +1,5 @@
 import { CircleStop, RotateCw, Trash2 } from "lucide-preact";
-import { isActive, type SlideRow, type Summary } from "../api/catalog";
+import { isActive, needsPixelSize, type SlideRow, type Summary } from "../api/catalog";
 import { count, dateTime, fileSize, percent } from "../format";
 import { cancel, retry } from "../jobs/actions";
 import { CallBadge } from "../jobs/CallBadge";
@@ -50,7 +50,7 @@ export function Row({ slide, negativeClass, onDelete }: Props) {
                 onClick={() => cancel(job).catch(announceError)}
               />
             )}
-            {!isActive(job) && !job.summary && (
+            {!isActive(job) && !job.summary && !needsPixelSize(job) && (
               <IconButton
                 icon={RotateCw}
                 label={`Retry ${name}`}

@@ -1,0 +1,78 @@
+"""One service and one browser for all the viewer's tests."""
+
+import pytest
+
+from tests.drawing import draw_tissue, write_svs
+from tests.running_service import running_service
+from tests.tiny_model import save_tiny_model
+from tests.viewer.browsing import AXE, ROOT, WINDOW, chromium, find_chromium, sign_in
+
+MODELS = {
+    "tiny": {},
+    "wary": {"no_call": True},
+    "gated-only": {"targetedmil": False, "classes": ("benign", "atypical", "in situ", "A/B & <i>")},
+    "multi-head-only": {"targetedmil": False, "attention": "multihead", "branches": 1},
+    "targetedmil-only": {"branches": 0},
+}
+
+
+# Not for the whole session: Playwright holds the thread's event loop, which other tests need.
+@pytest.fixture(scope="package")
+def browser():
+    if not find_chromium():
+        pytest.skip("needs Chromium: apt-get install chromium")
+    if not (AXE.exists() and (ROOT / "service/milscope_service/static/index.html").exists()):
+        pytest.skip("needs the viewer to be built: cd web && npm ci && npm run build")
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="package")
+def data_dir(tmp_path_factory):
+    return tmp_path_factory.mktemp("viewer-data")
+
+
+@pytest.fixture(scope="package")
+def service(browser, data_dir, tiny_encoder):
+    for name, options in MODELS.items():
+        save_tiny_model(data_dir, tiny_encoder, name, **options)
+    with running_service(data_dir, default_model="tiny") as service:
+        yield service
+
+
+@pytest.fixture(scope="package")
+def slide_file(tmp_path_factory):
+    pixels = draw_tissue(lesion=(320, 256, 256, 192))
+    return write_svs(tmp_path_factory.mktemp("slides") / "drawn.svs", pixels)
+
+
+@pytest.fixture(scope="package")
+def job(service, slide_file):
+    return service.analyse(slide_file)
+
+
+@pytest.fixture
+def console_errors():
+    """What the page has logged as errors. A test that causes one on purpose clears the list."""
+    return []
+
+
+@pytest.fixture
+def visitor(browser, service, console_errors):
+    """A page that is not signed in. Its test fails on a console error or a request to another host."""
+    context = browser.new_context(viewport=WINDOW, reduced_motion="reduce")
+    context.set_default_timeout(60_000)
+    requested = []
+    context.on("request", lambda request: requested.append(request.url))
+    context.on("console", lambda message: message.type == "error" and console_errors.append(message.text))
+    context.on("weberror", lambda error: console_errors.append(str(error.error)))
+    yield context.new_page()
+    context.close()
+    assert console_errors == []
+    assert [url for url in requested if not url.startswith(f"{service.url}/")] == []
+
+
+@pytest.fixture
+def page(visitor, service):
+    sign_in(visitor.context, service)
+    return visitor

@@ -1,0 +1,137 @@
+"""The numbers on the slide's page, for each kind of model."""
+
+import csv
+import re
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.viewer.browsing import open_slide, overlay_pixels, serious_axe_findings, slide_link, to_screen
+
+
+@pytest.fixture(scope="module")
+def tiles(service, job):
+    return list(csv.DictReader(service.http.get(f"/jobs/{job['id']}/tiles.csv").text.splitlines()))
+
+
+def tile_heading(tile):
+    return f"Tile at {tile['x']}, {tile['y']}"
+
+
+def test_the_pointer_shows_the_numbers_of_the_tile_under_it(page, service, job, tiles):
+    box, tile = (0, 0, 1200, 1000), tiles[len(tiles) // 2]
+    open_slide(page, service, job, box=",".join(map(str, box)))
+    x, y = to_screen(page, box, int(tile["x"]) + 5, int(tile["y"]) + 59)
+    page.locator(".stage").hover(position={"x": x, "y": y})
+    readout = page.get_by_role("region", name="Tile", exact=True)
+    expect(readout).to_contain_text(tile_heading(tile))
+    shown = float(re.search(r"tumour([\d.]+)%", readout.text_content())[1])
+    assert shown == pytest.approx(100 * float(tile["prob_tumour"]), abs=0.06)
+
+
+def test_the_keyboard_steps_through_the_strongest_tiles(page, service, job, tiles):
+    ranked = sorted(tiles, key=lambda tile: -round(float(tile["attention_1"]) * len(tiles), 4))
+    open_slide(page, service, job, layer="attention_1")
+    for key, rank in [("n", 0), ("n", 1), ("p", 0)]:
+        page.keyboard.press(key)
+        expect(page.get_by_role("region", name="Tile", exact=True)).to_contain_text(
+            tile_heading(ranked[rank])
+        )
+    expect(page).to_have_url(re.compile("box="))
+
+
+def test_regions_join_tiles_that_touch_at_a_corner_but_not_across_the_slide(page, service, job):
+    cells = [(0, 0), (1, 1), (2, 1), (5, 1), (0, 2), (5, 3), (0, 4), (3, 1)]
+    data = {"count": len(cells), "width": 100, "height": 100, "unreadable": {"x": [], "y": []}}
+    data |= {"x": [100 * x for x, _ in cells], "y": [100 * y for _, y in cells]}
+    data["values"] = {"label": [1] * 7 + [0], "prob_tumour": [0.9] * 7 + [0.1]}
+    page.route("**/tiles.json", lambda route: route.fulfill(json=data))
+    open_slide(page, service, job)
+    page.get_by_role("radio", name="Regions").check()
+    expect(page.locator(".thumbnails li")).to_have_text(["0.04 mm²", *["0.01 mm²"] * 3])
+
+
+def test_the_scale_bar_is_as_long_as_it_says(page, service, job):
+    open_slide(page, service, job)
+    page.get_by_label("Magnification").select_option("20")  # 0.5 µm to a screen pixel
+    expect(page.locator(".scale-bar")).to_have_text("50 µm")
+    assert page.locator(".scale-bar span").bounding_box()["width"] == pytest.approx(100, abs=0.5)
+
+
+def test_the_branches_move_in_step(page, service, job):
+    open_slide(page, service, job, view="branches")
+    before = overlay_pixels(page, 0)[..., 3] > 0
+    page.locator(".stage").nth(2).dblclick(position={"x": 120, "y": 60})
+    expect(page).to_have_url(re.compile("box="))
+    covered = [overlay_pixels(page, stage)[..., 3] > 0 for stage in range(4)]
+    assert (covered[0] != before).mean() > 0.1
+    assert all(np.mean(other == covered[0]) > 0.99 for other in covered)
+
+
+def test_no_call_is_stated_with_its_reason_in_both_views(page, service, slide_file):
+    job = service.analyse(slide_file, model="wary")
+    open_slide(page, service, job)
+    for _ in ("slide", "branches"):
+        expect(page.get_by_text("No call", exact=True)).to_be_in_viewport()
+        expect(page.get_by_text(job["result"]["no_call"]["message"])).to_be_in_viewport()
+        page.keyboard.press("b")
+
+
+@pytest.mark.parametrize(
+    ("model", "groups", "has_areas"),
+    [
+        ("gated-only", ["Tile evidence", "Attention by branch", "Tiles"], False),
+        ("multi-head-only", ["Attention by branch", "Tiles"], False),
+        ("targetedmil-only", ["Tile probability", "Tiles"], True),
+    ],
+)
+def test_a_model_offers_only_what_its_heads_give(page, service, slide_file, model, groups, has_areas):
+    job = service.analyse(slide_file, model=model)
+    open_slide(page, service, job)
+    expect(page.locator(".layer-bar legend")).to_have_text(groups)
+    assert page.get_by_text("Largest focus").count() == has_areas
+    assert page.get_by_role("radio", name="Branches").count() == bool(job["result"]["branches"])
+    for radio in page.locator(".layer-bar").get_by_role("radio").all():
+        expect(radio).to_be_checked()
+        expect(page.locator(".legend")).to_contain_text(radio.get_attribute("aria-label"))
+        page.keyboard.press("l")
+
+
+def test_analysing_again_keeps_the_earlier_result_within_reach(page, service, slide_file):
+    first = service.analyse(slide_file)
+    open_slide(page, service, first)
+    page.get_by_role("button", name="Analyse again").click()
+    page.get_by_role("dialog").get_by_label("Model").select_option("wary")
+    page.get_by_role("button", name="Analyse", exact=True).click()
+    expect(page.get_by_role("heading", name="No call")).to_be_visible()
+    page.get_by_label("Analysis shown").select_option(first["id"])
+    expect(page.get_by_role("heading", name="The model’s call")).to_be_visible()
+
+
+def test_the_model_card_opens(page, service, job):
+    open_slide(page, service, job)
+    page.get_by_role("button", name="Model card").click()
+    expect(page.get_by_role("dialog", name="tiny")).to_contain_text("Random weights, for tests.")
+    assert serious_axe_findings(page) == []
+
+
+def test_every_download_is_served(page, service, job):
+    open_slide(page, service, job)
+    page.get_by_role("button", name="Download").click()
+    links = page.get_by_role("navigation", name="Downloads").get_by_role("link")
+    expect(links).to_have_count(6)
+    assert all(page.request.get(url).ok for url in links.evaluate_all("(all) => all.map((a) => a.href)"))
+
+
+def test_a_link_never_shows_one_slides_result_on_another(page, service, job, slide_file):
+    other = service.analyse(slide_file)
+    page.goto(slide_link(service, job | {"id": other["id"]}))
+    expect(page.get_by_text("belongs to another slide")).to_be_visible()
+    assert page.locator(".overlay").count() == 0
+
+
+def test_a_link_to_a_deleted_slide_says_so(page, service, console_errors):
+    page.goto(f"{service.url}/#/slides/{'0' * 32}")
+    expect(page.get_by_role("heading", name="This slide cannot be opened")).to_be_visible()
+    console_errors.clear()
