@@ -10,6 +10,7 @@ from milscope.schemas.features import FeatureSpec
 from milscope.schemas.model_card import ModelCard
 from milscope.slides.content import content_sha256
 from milscope.slides.opening import open_slide
+from milscope.slides.tiling import plan_lattice
 from milscope_worker.cohort.inputs import Voice
 from milscope_worker.cohort.labels import Entry
 from milscope_worker.cohort.problems import some_of
@@ -43,6 +44,7 @@ class Checker:
                 if slide.info.pixel_size is None:
                     advice = "The file gives no pixel size. Add a column `mpp` to the table, or give --mpp."
                     raise MilscopeError(ErrorCode.MPP_UNKNOWN, advice)
+                plan_lattice(slide, tile_um, tile_px)
 
         for _ in self._each(entries, "opening slides", check):
             pass

@@ -48,8 +48,7 @@ def match_lesions(tiles: Tiles, scores: Scores, lesions: BaseGeometry, mpp: floa
     peaks = _peaks(tiles.corners_px / size, scores)
     # Less half a pixel, so that a tile beside a lesion does not overlap it.
     boxes = shapely.box(*(tiles.corners_px[peaks] + 0.5).T, *(tiles.corners_px[peaks] + size - 0.5).T)
-    parts = shapely.get_parts(lesions)
-    clusters = shapely.get_parts(lesions.buffer(SAME_LESION_WITHIN_UM / 2 / mpp)) if len(parts) else parts
+    parts, clusters = _parts(lesions), _parts(lesions.buffer(SAME_LESION_WITHIN_UM / 2 / mpp))
     part, cluster = shapely.STRtree(clusters).query(shapely.point_on_surface(parts), predicate="within")
     cluster_of_part = cluster[np.argsort(part)]
     box, part = shapely.STRtree(parts).query(boxes, predicate="intersects")
@@ -79,6 +78,10 @@ def localisation(slides: Sequence[Findings]) -> Localisation | None:
         froc=float(np.mean(list(sensitivities.values()))),
         sensitivities=sensitivities,
     )
+
+
+def _parts(geometry: BaseGeometry) -> NDArray[np.object_]:
+    return shapely.get_parts([] if geometry.is_empty else geometry)
 
 
 def _peaks(corners_in_tiles: NDArray[np.float64], scores: Scores) -> NDArray[np.bool_]:

@@ -1,0 +1,122 @@
+import json
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import shapely
+
+from milscope.geometry import Rect, Tiles
+from milscope.progress import ignore_progress
+from milscope_worker.cohort.inputs import Voice
+from milscope_worker.cohort.labels import Entry
+from milscope_worker.cohort.localisation import localisation, match_lesions
+from milscope_worker.cohort.truth import lesions_on, read_truth
+
+ROW = Tiles(np.array([(x, 0) for x in range(0, 1000, 100)]), 100, 100)
+BAG = SimpleNamespace(tiles=ROW, slide=SimpleNamespace(bounds=Rect(1000, 2000, 9000, 9000)))
+TUMOUR, NORMAL, UNMARKED = (
+    Entry(2, f"{name}.svs", Path(name), label, None, None, None)
+    for name, label in (("t", "tumour"), ("n", "normal"), ("u", "tumour"))
+)
+
+
+def scores(*values):
+    return np.array(values, dtype=np.float32)
+
+
+def truth_of(path, text):
+    path.write_text(text)
+    problems, voice = [], Voice(ignore_progress, say=lambda text: None)
+    folder_or_table = path if path.suffix == ".csv" else path.parent
+    truths = read_truth(
+        folder_or_table, [TUMOUR, NORMAL, UNMARKED], ["normal", "tumour"], "normal", problems, voice
+    )
+    return {entry: lesions_on(BAG, truth) for entry, truth in truths.items()}, problems, voice.notes
+
+
+def annotation(group, box):
+    vertices = "".join(
+        f'<Coordinate Order="{order}" X="{x}" Y="{y}"/>'
+        for order, (x, y) in enumerate(box.exterior.coords[:-1])
+    )
+    return (
+        f'<Annotation Type="Polygon" PartOfGroup="{group}"><Coordinates>{vertices}</Coordinates></Annotation>'
+    )
+
+
+def feature(name, box):
+    properties = {"objectType": "annotation", "classification": {"name": name}}
+    return {"type": "Feature", "geometry": box.__geo_interface__, "properties": properties}
+
+
+def test_scores_worked_out_by_hand():
+    lesions = shapely.box(0, 0, 200, 100) | shapely.box(600, 0, 700, 100)
+    tumour = match_lesions(ROW, scores(0.9, 0.8, 0, 0, 0.1, 0, 0.4, 0, 0, 0), lesions, mpp=1)
+    normal = match_lesions(ROW, scores(0.7, 0.6, 0, 0, 0.5, 0, 0, 0, 0, 0), shapely.Polygon(), mpp=1)
+    found = localisation([tumour, normal])
+    # The third lesion tile ranks sixth. Two false peaks, 0.7 and 0.5, outrank its lesion: one a slide.
+    assert found.average_precision == pytest.approx((1 + 1 + 3 / 6) / 3)
+    assert found.sensitivities == {0.25: 0.5, 0.5: 0.5, 1: 1, 2: 1, 4: 1, 8: 1}
+    assert found.froc == pytest.approx(5 / 6)
+
+
+@pytest.mark.parametrize(("mpp", "count"), [(0.5, 1), (1, 2)])
+def test_outlines_within_75_um_are_one_lesion(mpp, count):
+    lesions = shapely.box(0, 0, 100, 100) | shapely.box(200, 0, 300, 100)
+    assert len(match_lesions(ROW, np.zeros(10, np.float32), lesions, mpp).lesion_scores) == count
+
+
+def test_a_lesion_that_no_tile_covers_is_missed():
+    lesions = shapely.box(0, 0, 100, 100) | shapely.box(0, 5000, 100, 5100)
+    found = localisation([match_lesions(ROW, scores(1, *[0] * 9), lesions, mpp=1)])
+    assert (found.lesions, found.froc) == (2, 0.5)
+
+
+def test_tile_labels_keep_their_own_tile_size(tmp_path):
+    rows = "".join(f"t,{x},0,{int(x == 96)}\n" for x in range(0, 960, 96))
+    lesions, problems, _ = truth_of(tmp_path / "truth.csv", "slide,x,y,is_tumour\n" + rows)
+    assert (lesions[TUMOUR].bounds, problems) == ((96, 0, 192, 96), [])
+
+
+def test_an_unmarked_slide_is_scored_only_if_it_is_negative(tmp_path):
+    lesions, _, notes = truth_of(tmp_path / "truth.csv", "slide,x,y,is_tumour\nt.svs,0,0,1\n")
+    assert (set(lesions), lesions[NORMAL].is_empty) == ({TUMOUR, NORMAL}, True)
+    assert "u.svs" in notes[0]
+
+
+@pytest.mark.parametrize(
+    ("row", "problem"),
+    [
+        ("n,0,0,1", "marks a lesion on it"),
+        ("t,0,0,0", "marks no lesion"),
+        ("t,1.024,0,1", "Row 2"),
+        ("x,0,0,1", "none"),
+    ],
+)
+def test_tile_labels_at_odds_with_the_table_are_named(tmp_path, row, problem):
+    assert problem in truth_of(tmp_path / "truth.csv", f"slide,x,y,is_tumour\n{row}\n")[1][0]
+
+
+def test_camelyon_exclusions_are_holes_in_the_tumour(tmp_path):
+    drawn = annotation("_0", shapely.box(0, 0, 100, 100)) + annotation("_2", shapely.box(10, 10, 20, 20))
+    text = f"<ASAP_Annotations><Annotations>{drawn}</Annotations></ASAP_Annotations>"
+    lesion = truth_of(tmp_path / "t.xml", text)[0][TUMOUR]
+    assert (lesion.bounds, lesion.area) == ((0, 0, 100, 100), 9900)
+
+
+def test_qupath_outlines_start_at_the_bounds_and_only_tumour_counts(tmp_path):
+    features = [
+        feature("Tumor", shapely.box(10, 10, 50, 50)),
+        feature("Normal", shapely.box(0, 0, 900, 900)),
+        feature("Stroma", shapely.box(200, 200, 300, 300)),
+    ]
+    text = json.dumps({"type": "FeatureCollection", "features": features})
+    lesions, _, notes = truth_of(tmp_path / "t.svs.geojson", text)
+    assert lesions[TUMOUR].bounds == (1010, 2010, 1050, 2050)
+    assert "stroma" in notes[0]
+
+
+@pytest.mark.parametrize(("name", "text"), [("t.xml", "<Annotations/>"), ("t.xml", "<"), ("t.json", "[7]")])
+def test_other_files_are_refused_as_outlines(tmp_path, name, text):
+    assert "neither CAMELYON XML nor QuPath GeoJSON" in truth_of(tmp_path / name, text)[1][0]

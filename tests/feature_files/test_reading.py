@@ -1,0 +1,159 @@
+import h5py
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.geometry import Rect
+from milscope.schemas.slide import PixelSize, SlideInfo
+from milscope_worker.feature_files.declared import Declared
+from milscope_worker.feature_files.lattice import commonest_step
+from milscope_worker.feature_files.reading import FeatureFile
+from milscope_worker.feature_files.sources import FeatureSource, sources_in
+from tests.feature_files.layouts import lattice, write_acmil, write_clam, write_stamp, write_trident
+
+CORNERS = lattice(origin=(512, 768))
+# Exact in float16, which STAMP and ACMIL store.
+FEATURES = np.random.default_rng(0).integers(-99, 99, (len(CORNERS), 8)).astype(np.float32) / 8
+UNI = {"encoder": "uni", "tile_um": 128}
+WRITERS = {
+    "CLAM": (lambda path: write_clam(path, FEATURES, CORNERS), UNI),
+    "TRIDENT": (lambda path: write_trident(path, FEATURES, CORNERS), {}),
+    "STAMP": (lambda path: write_stamp(path, FEATURES, CORNERS / 2), {"mpp": 0.5}),
+    "STAMP 2.0": (lambda path: write_stamp(path, FEATURES, CORNERS / 2, size_name="tile_size"), {"mpp": 0.5}),
+    "ACMIL": (lambda path: write_acmil(path, {"one": (FEATURES, CORNERS)}), UNI),
+}
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "slide.h5"
+
+
+def opened(path, **declared):
+    return FeatureFile(sources_in(path)[0], Declared(**declared))
+
+
+def slide_of(width, height, mpp):
+    pixel_size = PixelSize(x_um=mpp, y_um=mpp, source="file")
+    return SlideInfo(format="aperio", bounds=Rect(0, 0, width, height), pixel_size=pixel_size)
+
+
+@pytest.mark.parametrize("tool", WRITERS)
+def test_each_layout_gives_back_what_was_written(path, tool):
+    write, declared = WRITERS[tool]
+    file = opened(write(path), **declared)
+    bag = file.bag()
+    assert np.array_equal(np.asarray(bag.features), FEATURES)
+    assert np.array_equal(bag.tiles.corners_px, CORNERS)
+    assert (bag.tiles.width_px, bag.slide.pixel_size.x_um) == (256, 0.5)
+    assert (file.spec.encoder.name, file.spec.tile_um) == ("MahmoodLab/UNI", 128)
+
+
+def test_the_same_features_have_one_digest_in_every_layout(path):
+    digests = {opened(write(path), **declared).bag().content_sha256 for write, declared in WRITERS.values()}
+    assert len(digests) == 1
+
+
+def test_an_acmil_file_holds_many_slides(path):
+    write_acmil(path, {"a.1": (FEATURES, CORNERS), "b": (FEATURES, CORNERS)})
+    assert [source.name for source in sources_in(path)] == ["a.1", "b"]
+
+
+def test_what_a_file_does_not_record_must_be_declared(path):
+    with pytest.raises(MilscopeError, match="Declare --encoder and --tile-um"):
+        opened(write_clam(path, FEATURES, CORNERS))
+
+
+@pytest.mark.parametrize("declared", [{"encoder": "phikon"}, {"tile_um": 256}, {"pooling": "class_and_mean"}])
+def test_a_declaration_cannot_overrule_the_file(path, declared):
+    with pytest.raises(MilscopeError, match="Leave out"):
+        opened(write_trident(path, FEATURES, CORNERS), **declared)
+
+
+def test_stamp_positions_need_the_pixel_size(path):
+    with pytest.raises(MilscopeError, match="mpp_unknown"):
+        opened(write_stamp(path, FEATURES, CORNERS / 2)).bag()
+
+
+def test_an_attached_slide_gives_the_pixel_size_and_the_bounds(path):
+    bag = opened(write_stamp(path, FEATURES, CORNERS / 2)).bag(slide_of(9000, 8000, mpp=0.25))
+    assert np.array_equal(bag.tiles.corners_px, CORNERS * 2)
+    assert (bag.tiles.width_px, bag.slide.bounds.width, bag.warnings) == (512, 9000, [])
+
+
+@pytest.mark.parametrize("tool", ["CLAM", "TRIDENT"])
+def test_another_slide_cannot_be_attached(path, tool):
+    write, declared = WRITERS[tool]
+    with pytest.raises(MilscopeError, match="Attach its own slide"):
+        opened(write(path), **declared).bag(slide_of(1000, 1000, mpp=0.5))
+
+
+def test_tiles_cut_at_40x_cannot_pass_for_20x(path):
+    with pytest.raises(MilscopeError, match="lie 64 µm apart, not 128"):
+        opened(write_clam(path, FEATURES, CORNERS), **UNI, mpp=0.25).bag()
+
+
+@pytest.mark.parametrize("mpp", [0.25, None])
+def test_overlapping_tiles_keep_their_full_size(path, mpp):
+    bag = opened(write_clam(path, FEATURES, CORNERS), **UNI, step_um=64, mpp=mpp).bag()
+    assert (bag.tiles.width_px, bag.slide.pixel_size.x_um) == (512, 0.25)
+
+
+@given(st.integers(16, 2000), st.lists(st.tuples(st.integers(0, 999), st.integers(0, 999)), min_size=1))
+def test_the_step_is_found_among_several_lattices(step, shifts):
+    pieces = [lattice(4, 3, step, (x + 20_000 * number, y)) for number, (x, y) in enumerate(shifts)]
+    assert commonest_step(np.concatenate(pieces)).length == step
+
+
+@pytest.mark.parametrize(
+    ("write", "difference"),
+    [
+        (lambda path: write_trident(path, FEATURES, CORNERS, encoder="phikon"), "their encoder is"),
+        (lambda path: write_trident(path, FEATURES, CORNERS, encoder="virchow2", patch_size=224), "112 µm"),
+        (lambda path: write_trident(path, FEATURES[:, :4], CORNERS, encoder="virchow2"), "4 values a tile"),
+        (lambda path: write_stamp(path, FEATURES, CORNERS, extractor="virchow2"), "pooling is final"),
+    ],
+)
+def test_features_of_another_kind_are_refused(path, tmp_path, write, difference):
+    expected = opened(write_trident(tmp_path / "first.h5", FEATURES, CORNERS, encoder="virchow2"))
+    with pytest.raises(MilscopeError, match=f"features_mismatch.*{difference}"):
+        opened(write(path)).check_like(expected)
+
+
+def test_acmil_features_are_known_to_be_normalised_as_for_imagenet(path):
+    file = opened(write_acmil(path, {"one": (FEATURES, CORNERS)}), encoder="lunit-dino", tile_um=128)
+    assert file.spec.encoder.mean == (0.485, 0.456, 0.406)
+
+
+@pytest.mark.parametrize(
+    ("features", "corners", "reason"),
+    [
+        (FEATURES[0], CORNERS, "not the slide's"),
+        (FEATURES, CORNERS[1:], "an x and y for each tile"),
+        (FEATURES[:0], CORNERS[:0], "no_tissue"),
+        (FEATURES * np.nan, CORNERS, "not numbers"),
+    ],
+)
+def test_a_malformed_file_is_refused_with_the_reason(path, features, corners, reason):
+    with pytest.raises(MilscopeError, match=reason):
+        opened(write_clam(path, features, corners), **UNI).bag()
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"), [("slide.pt", "h5_files"), ("slide.h5", "cannot be read as HDF5")]
+)
+def test_a_file_of_another_format_is_refused(tmp_path, name, reason):
+    (tmp_path / name).write_bytes(b"PK")
+    with pytest.raises(MilscopeError, match=reason):
+        FeatureFile(FeatureSource(tmp_path / name), Declared(**UNI))
+
+
+def test_a_file_past_the_limit_is_refused_unread(path):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("features", (10**9, 1024), "f4", chunks=True)
+        file.create_dataset("coords", (10**9, 2), "i4", chunks=True)
+    with pytest.raises(MilscopeError) as refusal:
+        opened(path, **UNI)
+    assert refusal.value.code == ErrorCode.TOO_LARGE
