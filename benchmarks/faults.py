@@ -37,7 +37,7 @@ class Findings:
     memory_mb: dict = field(default_factory=dict)  # of the worker that is never killed, by jobs it has done
 
 
-def run_faults(folder, *, jobs, faults, workers, embedded, seed=0):
+def run_faults(folder, *, jobs, faults, workers, embedded, kinds=None, seed=0):
     encoder = save_tiny_encoder(folder / "encoder")
     for data_dir in ("data", "undisturbed"):
         save_tiny_model(folder / data_dir, encoder)
@@ -47,16 +47,14 @@ def run_faults(folder, *, jobs, faults, workers, embedded, seed=0):
 
     findings = Findings()
     with running_lab(folder, workers, embedded) as lab, ThreadPoolExecutor(1) as sender:
-        kinds = list(lab.faults)
+        kinds = kinds or list(lab.faults)
         plan = [kinds[number % len(kinds)] for number in range(faults)]
         random.Random(seed).shuffle(plan)
         sent = []
         for number, kind in enumerate(plan):
             lab.wait_for_workers()
             sent += [sender.submit(_send, lab, slide) for slide in slides[number::faults]]
-            worker = lab.catch_a_running_job(
-                kind, while_=lambda: not sent[-1].done() or lab.unfinished_jobs()
-            )
+            worker = lab.catch_a_running_job(kind, last_upload=sent[-1])
             findings.faults[kind] += 1
             findings.faults_during_a_job += worker is not None
             lab.faults[kind](worker or lab.workers[-1])
@@ -76,6 +74,7 @@ def _send(lab: Lab, slide):
             response = lab.api.http.post("/slides", files={"file": (slide.name, slide.read_bytes())})
             if response.status_code != 503:
                 return response.raise_for_status().json()["job_id"]
+        return None
 
     return wait_until(accepted, "the gateway")
 

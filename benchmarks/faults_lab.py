@@ -55,7 +55,7 @@ class Lab:
         )
         wait_until(lambda: count_live_workers(self._catalog) >= len(self.workers) and not self._ask(loading))
 
-    def catch_a_running_job(self, kind, while_):
+    def catch_a_running_job(self, kind, last_upload):
         """The worker that is running it, if one is seen in time."""
         # The first worker is never killed, so that its memory can be followed.
         candidates = (
@@ -63,7 +63,7 @@ class Lab:
         )
         # A job that stops three workers rightly fails, so none is picked twice.
         running = sa.select(JobRecord.worker).filter_by(status="running", crashes=0)
-        while while_():
+        while not last_upload.done() or self.unfinished_jobs():
             names = "".join(name for (name,) in self._ask(running))
             for worker in reversed(candidates):
                 if f"-{worker.process.pid}-" in names:

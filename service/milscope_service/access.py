@@ -35,7 +35,9 @@ class RequireToken:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             request = Request(scope)
-            path = scope["path"].removeprefix(self._service.settings.path_prefix + "/").removeprefix("/")
+            # Set here, so that this check and the router read the path alike, whether or not a proxy cut it.
+            prefix = scope["root_path"] = self._service.settings.path_prefix
+            path = scope["path"].removeprefix(f"{prefix}/").removeprefix("/")
             is_reading = request.method in READING_METHODS
             if not (is_reading and path.partition("/")[0] in self._public_names):
                 caller = request.state.caller = await run_in_threadpool(identify, self._service, request)

@@ -35,7 +35,6 @@ def create_app(settings: Settings) -> FastAPI:
         summary="Classify whole-slide pathology images. For research, not for diagnosis.",
         version=version("milscope"),
         lifespan=lifespan,
-        root_path=settings.path_prefix,
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,

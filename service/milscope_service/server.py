@@ -5,6 +5,7 @@ import socket
 from contextlib import suppress
 
 import uvicorn
+from fastapi import FastAPI
 
 from milscope.settings import Settings
 from milscope_service.app import create_app
@@ -15,8 +16,15 @@ _STOP_SECONDS = 2
 
 
 def run_gateway(settings: Settings, listener: socket.socket) -> None:
+    server = http_server(create_app(settings))
+    logging.getLogger("milscope.http").info("listening", extra={"url": local_url(listener)})
+    with suppress(KeyboardInterrupt):  # uvicorn raises the signal again once it has stopped
+        server.run([listener])
+
+
+def http_server(app: FastAPI) -> uvicorn.Server:
     config = uvicorn.Config(
-        create_app(settings),
+        app,
         http="h11",
         h11_max_incomplete_event_size=_MAX_HEADER_BYTES,
         ws="none",
@@ -26,6 +34,4 @@ def run_gateway(settings: Settings, listener: socket.socket) -> None:
         timeout_keep_alive=75,  # longer than that of clients and proxies, so that they close first
         timeout_graceful_shutdown=_STOP_SECONDS,
     )
-    logging.getLogger("milscope.http").info("listening", extra={"url": local_url(listener)})
-    with suppress(KeyboardInterrupt):  # uvicorn raises the signal again once it has stopped
-        uvicorn.Server(config).run([listener])
+    return uvicorn.Server(config)

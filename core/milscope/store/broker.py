@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 import redis
 import sqlalchemy as sa
 from celery import Celery
-from kombu import Connection
+from kombu.connection import Connection
 from kombu.exceptions import KombuError
 
 from milscope.errors import ErrorCode, MilscopeError

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import sqlalchemy as sa
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from milscope.schemas.api import JobRow, Page, SlideCounts, SlideOrder, SlideRow, Status
 from milscope.schemas.base import Schema
@@ -18,6 +18,8 @@ _IS_NEWEST = JobRecord.id == SlideRecord.newest_job_id
 
 
 class _PageQuery(Schema):
+    model_config = ConfigDict(extra="forbid")  # a misspelt filter must not quietly list everything
+
     status: list[Status] = Field([], description="Any of these.")
     offset: int = Field(0, ge=0, le=10**9)
     limit: int = Field(50, ge=1, le=500)

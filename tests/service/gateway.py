@@ -1,0 +1,78 @@
+"""A real gateway in a thread of the test's own process, with no worker."""
+
+import threading
+from contextlib import contextmanager
+
+from milscope.schemas.api import Summary
+from milscope.settings import Settings
+from milscope.store.leases import Leases
+from milscope_service.app import create_app
+from milscope_service.listening import listen, local_url
+from milscope_service.server import http_server
+from tests.running_service import TOKEN, Api, api_client
+
+
+class Gateway(Api):
+    def __init__(self, app, url):
+        super().__init__(api_client(url))
+        self.url = url
+        self.service = app.state.service
+        self.settings, self.catalog, self.folder = (
+            self.service.settings,
+            self.service.catalog,
+            self.service.folder,
+        )
+        self.leases = Leases(self.catalog, self.settings.lease_seconds)
+
+    def send(self, content=b"pixels", name="slide.svs", **options):
+        return self.http.post("/slides", files={"file": (name, content)}, data=options)
+
+    def add(self, *arguments, **options):
+        return self.send(*arguments, **options).raise_for_status().json()
+
+    def slides(self, **query):
+        return self.http.get("/slides", params=query).raise_for_status().json()["items"]
+
+    def files(self, *parts):
+        """What the data folder holds of slides."""
+        parts = parts or ("slides", "features", "results", "uploads", "scratch")
+        return [path for part in parts for path in (self.folder.root / part).rglob("*") if path.is_file()]
+
+    def clear(self):
+        while slides := self.slides(limit=500):
+            for slide in slides:
+                self.http.delete(f"/slides/{slide['id']}").raise_for_status()
+
+
+@contextmanager
+def running_gateway(data_dir, **settings):
+    app = create_app(Settings(data_dir=data_dir, token=TOKEN, default_model="tiny", **settings))
+    server, listener = http_server(app), listen("127.0.0.1", 0)
+    gateway = Gateway(app, local_url(listener))
+    thread = threading.Thread(target=server.run, args=([listener],))
+    thread.start()
+    try:
+        with gateway.http:
+            yield gateway
+    finally:
+        server.should_exit = True
+        thread.join()
+
+
+def problem_of(response):
+    assert response.headers["Content-Type"] == "application/problem+json"
+    body = response.json()
+    assert body["status"] == response.status_code
+    assert body["detail"]
+    return response.status_code, body["code"]
+
+
+def summary_of(tumour=0.9, prediction="tumour", warnings=()):
+    return Summary(
+        prediction=prediction,
+        probabilities={"normal": 1 - tumour, "tumour": tumour, 'grade "3".b': tumour / 2},
+        probability=tumour,
+        probability_of="tumour",
+        tile_count=10,
+        warnings=[{"code": code, "message": code} for code in warnings],
+    )
