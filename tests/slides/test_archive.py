@@ -77,3 +77,10 @@ def test_a_file_and_a_folder_of_one_name_are_corrupt(tmp_path):
 def test_a_method_that_inflates_without_bound_is_refused(tmp_path):
     with refused("unsupported_slide", "Deflate"):
         unpack_slide(zip_of(tmp_path, {"a.svs": "x"}, zipfile.ZIP_BZIP2), tmp_path / "out")
+
+
+def test_a_zip_that_lost_its_middle_is_corrupt(tmp_path):
+    archive = zip_of(tmp_path, {"a.svs": bytes(1000)})
+    archive.write_bytes(archive.read_bytes().replace(bytes(500), b"", 1))
+    with refused("corrupt_slide"):
+        unpack_slide(archive, tmp_path / "out")

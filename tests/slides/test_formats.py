@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -170,3 +171,17 @@ def test_fluorescence_channels_are_refused_by_name(tmp_path, shape):
 def test_a_fluorescence_scan_in_colour_is_refused_by_name(tmp_path):
     with refused("unsupported_slide", "fluorescence"):
         tissue_of(write_svs(tmp_path / "a.svs", 243 - section()))
+
+
+def test_a_zip_is_to_be_unpacked_first(tmp_path):
+    (tmp_path / "case").mkdir()
+    with refused("unsupported_slide", "Unpack"):
+        open_slide(Path(shutil.make_archive(tmp_path / "a", "zip", tmp_path / "case")))
+
+
+def test_colour_with_a_channel_missing_is_unsupported(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", section())
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+b") as tiff:
+        tiff.pages.first.tags["SamplesPerPixel"].overwrite(2)
+    with refused("unsupported_slide", "8-bit RGB"):
+        open_slide(tmp_path / "a.tif")

@@ -58,6 +58,8 @@ def _check_sizes(members: list[zipfile.ZipInfo], zip_bytes: int) -> None:
     """The stated sizes can be trusted: zipfile never unpacks more of a member than it states."""
     if len(members) > limits.MAX_ZIP_MEMBERS:
         raise _too_many_members()
+    if not all(0 <= member.header_offset < zip_bytes for member in members):
+        raise zipfile.BadZipFile
     unpacked_bytes = sum(member.file_size for member in members)
     allowed_bytes = max(limits.ALWAYS_UNPACKED_BYTES, limits.MAX_ZIP_EXPANSION * zip_bytes)
     if unpacked_bytes > min(allowed_bytes, limits.MAX_UNPACKED_BYTES):

@@ -5,6 +5,7 @@ from pathlib import Path
 from openslide import OpenSlide, OpenSlideError
 
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.slides.archive import is_zip
 from milscope.slides.content import entry_file, slide_files
 from milscope.slides.damage import corrupt_slide
 from milscope.slides.formats.picture import PICTURE_FORMATS, PictureSlide
@@ -44,6 +45,10 @@ def _open_file(path: Path) -> Slide:
             return ScannerSlide(path, level_sizes_px)
         except OpenSlideError as error:
             raise _refusal(vendor, str(error).replace(f"{path.parent}/", "")) from error
+    if is_zip(path):
+        raise MilscopeError(
+            ErrorCode.UNSUPPORTED_SLIDE, "This is a zip file. Unpack it, and give the slide or its folder."
+        )
     if path.suffix.lower() == ".mrxs":  # a JPEG preview, which can show the label
         raise MilscopeError(
             ErrorCode.UNSUPPORTED_SLIDE, "OpenSlide needs this file's name to end in .mrxs, in lower case."

@@ -25,7 +25,7 @@ def is_decodable(page: TiffPage) -> bool:
         (page.photometric in plain or converted)
         and page.dtype in (np.uint8, np.uint16)
         and page.bitspersample in (8, 16)
-        and page.samplesperpixel <= 4
+        and page.samplesperpixel in ((1, 3) if page.photometric == PHOTOMETRIC.MINISBLACK else (3, 4))
         and (page.compression == COMPRESSION.JPEG or page.compression in TIFF.DECOMPRESSORS)
     )
 
