@@ -41,15 +41,11 @@ def test_the_keyboard_steps_through_the_strongest_tiles(page, service, job, tile
     expect(page).to_have_url(re.compile("box="))
 
 
-def test_regions_join_tiles_that_touch_at_a_corner_but_not_across_the_slide(page, service, job):
-    cells = [(0, 0), (1, 1), (2, 1), (5, 1), (0, 2), (5, 3), (0, 4), (3, 1)]
-    data = {"count": len(cells), "width": 100, "height": 100, "unreadable": {"x": [], "y": []}}
-    data |= {"x": [100 * x for x, _ in cells], "y": [100 * y for _, y in cells]}
-    data["values"] = {"label": [1] * 7 + [0], "prob_tumour": [0.9] * 7 + [0.1]}
-    page.route("**/tiles.json", lambda route: route.fulfill(json=data))
-    open_slide(page, service, job)
+def test_the_first_region_is_the_largest_focus(page, service, job):
+    name, areas = max(job["result"]["areas"].items(), key=lambda item: item[1]["area_mm2"])
+    open_slide(page, service, job, layer=f"prob_{name}")
     page.get_by_role("radio", name="Regions").check()
-    expect(page.locator(".thumbnails li")).to_have_text(["0.04 mm²", *["0.01 mm²"] * 3])
+    expect(page.locator(".thumbnails li").first).to_have_text(f"{areas['largest_focus_mm2']:.3g} mm²")
 
 
 def test_the_scale_bar_is_as_long_as_it_says(page, service, job):

@@ -11,7 +11,6 @@ export type Probabilities = Record<string, number>;
 
 export interface PixelSize {
   x_um: number;
-  y_um: number;
 }
 
 export interface Branch {
@@ -79,6 +78,19 @@ export interface TileData {
   /** By layer name, in the layer's unit. */
   values: Record<string, number[]>;
   unreadable: { x: number[]; y: number[] };
+}
+
+type Ring = [x: number, y: number][];
+
+export interface Regions {
+  features: {
+    geometry: { type: "Polygon"; coordinates: Ring[] } | { type: "MultiPolygon"; coordinates: Ring[][] };
+    properties: {
+      classification: { name: string };
+      /** Evidence is not a probability, so it measures no area. */
+      measurements: { Tiles: number; "Area mm²"?: number };
+    };
+  }[];
 }
 
 export function likeliest(probabilities: Probabilities): [name: string, probability: number] {

@@ -10,7 +10,7 @@ import type { Analysis } from "../slide/analysis";
 import type { Camera } from "../stage/camera";
 import { Stage } from "../stage/Stage";
 
-const TOP_TILES = 4;
+const TOP_TILES = 3;
 
 interface Props {
   analysis: Analysis;
@@ -22,7 +22,7 @@ interface Props {
 export function BranchPane({ analysis, layer, camera, pointer }: Props) {
   const { slideId, result, tiles } = analysis;
   const scene = useScene(tiles, layer, pointer.outlines);
-  const findings = useMemo(() => findTiles(analysis, layer, TOP_TILES), [tiles, layer]);
+  const findings = useMemo(() => (tiles ? findTiles(tiles, layer, TOP_TILES) : []), [tiles, layer]);
   const branch = result.branches.find(({ number }) => number === layer.branch);
   const probabilities = branch?.probabilities ?? result.heads.acmil ?? result.probabilities;
   const title = branch ? `Branch ${branch.number}` : "All branches";

@@ -1,6 +1,8 @@
 import { useMemo, useState } from "preact/hooks";
-import type { Layer } from "../api/results";
+import type { Layer, Regions } from "../api/results";
+import { useResource } from "../api/useResource";
 import type { Analysis } from "../slide/analysis";
+import { Callout } from "../ui/Callout";
 import { Choice } from "../ui/Choice";
 import { Loading } from "../ui/Placeholder";
 import { useKeys } from "../ui/useKeys";
@@ -21,14 +23,20 @@ interface Props {
 }
 
 export function Gallery({ analysis, current, pointer: { chosen, choose } }: Props) {
-  const layer = current.scale === "categories" ? analysis.layers[0] : current;
+  const { jobId, slideId, layers, tiles } = analysis;
+  const layer = current.scale === "categories" ? layers[0] : current;
   const [wanted, setWanted] = useState("tiles");
   const hasRegions = layer.class_name !== null;
   const kind = hasRegions ? wanted : "tiles";
-  const findings = useMemo(
-    () => (kind === "regions" ? findRegions : findTiles)(analysis, layer, SHOWN),
-    [analysis.tiles, layer, kind],
+  const regions = useResource<Regions>(kind === "regions" ? `jobs/${jobId}/regions.geojson` : null);
+  const found = useMemo(
+    () =>
+      kind === "regions"
+        ? regions.data && findRegions(regions.data, layer, SHOWN)
+        : tiles && findTiles(tiles, layer, SHOWN),
+    [kind, regions.data, tiles, layer],
   );
+  const findings = found ?? [];
 
   const place = chosen ? findings.indexOf(chosen) : -1;
   useKeys({
@@ -48,12 +56,11 @@ export function Gallery({ analysis, current, pointer: { chosen, choose } }: Prop
           <kbd>N</kbd> <kbd>P</kbd> to step
         </span>
       </p>
-      {!analysis.tiles && <Loading what="tiles" />}
-      {analysis.tiles && findings.length === 0 && (
-        <p class="muted">No tile is labelled {layer.class_name}.</p>
-      )}
+      {regions.error && <Callout tone="error">{regions.error.message}</Callout>}
+      {!found && <Loading what={kind} />}
+      {found?.length === 0 && <p class="muted">No tile is labelled {layer.class_name}.</p>}
       <Thumbnails
-        slideId={analysis.slideId}
+        slideId={slideId}
         label={`Strongest ${kind}`}
         findings={findings}
         chosen={chosen}

@@ -1,7 +1,7 @@
 import { TriangleAlert } from "lucide-preact";
 import type { Result } from "../api/results";
-import { words } from "../format";
 import { Callout } from "../ui/Callout";
+import { Prose } from "../ui/Prose";
 import { ProbabilityBars } from "./ProbabilityBars";
 
 export function Verdict({ result }: { result: Result }) {
@@ -13,7 +13,9 @@ export function Verdict({ result }: { result: Result }) {
           <h2>
             <TriangleAlert /> No call
           </h2>
-          <p>{no_call.message}</p>
+          <p>
+            <Prose text={no_call.message} />
+          </p>
         </div>
       ) : (
         <h2 class="call">
@@ -21,12 +23,12 @@ export function Verdict({ result }: { result: Result }) {
           {prediction}
         </h2>
       )}
-      {no_call && <p class="caption">Slide probabilities, not to be relied on</p>}
+      {no_call && <p class="caption">Do not rely on the numbers and maps here.</p>}
       <ProbabilityBars values={probabilities} strong={prediction} />
       {warnings
         .filter(({ code }) => code !== no_call?.code)
-        .map(({ code, message }) => (
-          <Callout key={message} tone="warning" title={words(code)}>
+        .map(({ message }) => (
+          <Callout key={message} tone="warning">
             {message}
           </Callout>
         ))}

@@ -1,6 +1,7 @@
 import { type JobRow, needsPixelSize } from "../api/catalog";
 import { count, words } from "../format";
 import { mayWrite } from "../session/session";
+import { Prose } from "../ui/Prose";
 import { PixelSizeForm } from "./PixelSizeForm";
 import "./jobs.css";
 
@@ -15,7 +16,9 @@ export function JobState({ job }: { job: JobRow }) {
       {asks && mayWrite.value ? (
         <PixelSizeForm job={job} />
       ) : (
-        <p class="muted">{(job.error ?? job.waiting)?.message}</p>
+        <p class="muted">
+          <Prose text={(job.error ?? job.waiting)?.message ?? ""} />
+        </p>
       )}
     </div>
   );

@@ -7,7 +7,7 @@ export const ATTENTION_NOTE =
 /** A tile's value on a layer, in words and in the layer's unit. */
 export function describeValue(layer: Layer, value: number): string {
   if (layer.scale === "categories") return layer.stops[value]?.label ?? "";
-  if (layer.kind === "attention")
-    return value < 0.01 ? "<0.01×" : `${significant(value, value < 10 ? 2 : 3)}×`;
+  // A bare "20×" would read as a magnification.
+  if (layer.kind === "attention") return `${value < 0.1 ? "<0.1" : significant(value, 2)}× even`;
   return layer.kind === "probability" ? percent(value) : value.toFixed(2);
 }

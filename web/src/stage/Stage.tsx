@@ -34,7 +34,7 @@ export function Stage({ slideId, label, camera, scene, isMain = false, onPoint, 
     created.canvas.role = "application";
     created.canvas.ariaLabel = `${label}. Arrow keys pan, plus and minus zoom.`;
     created.canvas.append(overlay);
-    if (isMain) created.canvas.focus({ focusVisible: false });
+    if (isMain && document.activeElement === document.body) created.canvas.focus({ focusVisible: false });
     created.addHandler("open", () => {
       camera.join(created);
       created.world.getItemAt(0).addHandler("fully-loaded-change", (event) => setLoading(!event.fullyLoaded));

@@ -31,6 +31,7 @@ export function createViewer(element: HTMLElement, tileSources: string, showNavi
     smoothTileEdgesMinZoom: Infinity, // its smoothing shifts the tissue under the overlay
     immediateRender: true,
     imageLoaderLimit: 6,
+    tileRetryMax: 2,
   });
   viewer.addHandler("canvas-key", (event) => {
     // The overlay and the links know no rotation or flip.

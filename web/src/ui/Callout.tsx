@@ -1,21 +1,14 @@
 import { CircleAlert, TriangleAlert } from "lucide-preact";
-import type { ComponentChildren } from "preact";
+import { Prose } from "./Prose";
 
-interface Props {
-  tone: "warning" | "error";
-  title?: string;
-  children: ComponentChildren;
-}
-
-export function Callout({ tone, title, children }: Props) {
+export function Callout({ tone, children }: { tone: "warning" | "error"; children: string }) {
   const Icon = tone === "error" ? CircleAlert : TriangleAlert;
   return (
     <div class={`callout ${tone}`} role={tone === "error" ? "alert" : "status"}>
       <Icon />
-      <div>
-        {title && <strong>{title}. </strong>}
-        {children}
-      </div>
+      <p>
+        <Prose text={children} />
+      </p>
     </div>
   );
 }

@@ -8,10 +8,13 @@ export function useKeys(actions: Record<string, () => void>): void {
   useEffect(() => {
     const onKey = (event: KeyboardEvent) => {
       if (event.ctrlKey || event.metaKey || event.altKey) return;
-      if ((event.target as Element).closest("dialog, select, input[type=text], input[type=search]")) return;
+      if ((event.target as Element).closest("dialog, input[type=text], input[type=search]")) return;
       // Shift decides a letter's case, so that Caps Lock changes nothing.
       const key = event.shiftKey ? event.key.toUpperCase() : event.key.toLowerCase();
-      current.current[key]?.();
+      const action = current.current[key];
+      // A focused menu would take a letter as the start of an option.
+      if (action && key.length === 1) event.preventDefault();
+      action?.();
     };
     addEventListener("keydown", onKey);
     return () => removeEventListener("keydown", onKey);

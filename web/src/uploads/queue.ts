@@ -8,6 +8,8 @@ import { ApiError, revision } from "../api/http";
 // A browser has six connections to a host, and the viewer needs the rest.
 const SENT_AT_ONCE = 2;
 const RETRY_DELAYS_MS = [0, 1000, 3000, 5000, 10_000, 20_000, 30_000];
+// No answer, a wrong offset, a lock, and a service that is restarting behind a proxy.
+const PASSING_STATUSES = [0, 409, 423, 502, 503, 504];
 const INTERRUPTED = "The connection was lost. Resume to go on from where it stopped.";
 
 export interface Transfer {
@@ -31,6 +33,7 @@ export function enqueue(file: File, { model, precision, priority }: JobOptions):
     endpoint: new URL("uploads", location.href).href,
     metadata,
     retryDelays: RETRY_DELAYS_MS,
+    onShouldRetry: (error) => PASSING_STATUSES.includes(error.originalResponse?.getStatus() ?? 0),
     fingerprint: async () => identity,
     removeFingerprintOnSuccess: true,
     onProgress: (sentBytes) => update(id, { sentBytes }),

@@ -2,7 +2,7 @@ import { CircleStop, RotateCw, Trash2 } from "lucide-preact";
 import { isActive, needsPixelSize, type SlideRow, type Summary } from "../api/catalog";
 import { count, dateTime, fileSize, percent } from "../format";
 import { cancel, retry } from "../jobs/actions";
-import { CallBadge } from "../jobs/CallBadge";
+import { CallBadge, isFinding } from "../jobs/CallBadge";
 import { JobState } from "../jobs/JobState";
 import { WarningTags } from "../jobs/WarningTags";
 import { mayWrite } from "../session/session";
@@ -79,7 +79,7 @@ function SummaryCells({ summary, negativeClass }: { summary: Summary } & Pick<Pr
         <div class={prediction === null ? "row-probability muted" : "row-probability"}>
           <span class="muted clipped">{summary.probability_of}</span>
           <span>{percent(probability)}</span>
-          <Meter share={probability} strong={prediction !== null && prediction !== negativeClass} />
+          <Meter share={probability} strong={isFinding({ prediction, negativeClass })} />
         </div>
       </td>
     </>

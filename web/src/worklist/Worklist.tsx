@@ -25,7 +25,7 @@ export function Worklist() {
   const slides = useResource<Page<SlideRow>>(`slides?limit=${PAGE_SIZE}&${query}`, ({ items }) =>
     items.some(({ job }) => isActive(job)) ? BUSY_REFRESH_MS : IDLE_REFRESH_MS,
   );
-  const models = useResource<Models>("models", () => IDLE_REFRESH_MS).data;
+  const models = useResource<Models>("models").data;
   const page = slides.latest;
   useTitle("Slides");
   useEffect(() => {
