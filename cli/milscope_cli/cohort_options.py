@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
 Command = Callable[..., None]
 EXISTING = click.Path(exists=True, path_type=Path)
-MICROMETRES = click.FloatRange(0.01, 10_000)
 
 
 def declared_options(command: Command) -> Command:
@@ -27,16 +26,15 @@ def declared_options(command: Command) -> Command:
         type=click.Choice(get_args(Pooling)),
         help="Which of the encoder's outputs make a tile's features.",
     )
-    @click.option("--tile-um", type=MICROMETRES, help="A tile's side in micrometres: 256 px at 20x is 128.")
-    @click.option(
-        "--step-um", type=MICROMETRES, help="From tile to tile, in feature files whose tiles overlap."
-    )
-    @click.option("--mpp", type=MICROMETRES, help="Micrometres per pixel, in place of what the files say.")
+    @click.option("--tile-um", type=float, help="A tile's side in micrometres: 256 px at 20x is 128.")
+    @click.option("--tile-px", type=click.IntRange(16, 2048), help="The side of the encoder's input.")
+    @click.option("--step-um", type=float, help="From tile to tile, in feature files whose tiles overlap.")
+    @click.option("--mpp", type=float, help="Micrometres per pixel, in place of what the files say.")
     @functools.wraps(command)
     def with_declared(**given: Any) -> None:
         from milscope_worker.feature_files.declared import Declared
 
-        names = ("encoder", "pooling", "tile_um", "step_um", "mpp")
+        names = ("encoder", "pooling", "tile_um", "tile_px", "step_um", "mpp")
         declared = Declared(**{name: given.pop(name) for name in names})
         command(declared=declared, **given)
 

@@ -98,7 +98,9 @@ def test_a_name_in_use_is_refused_before_the_table_is_read(graded):
 
 
 def test_the_training_table_is_scored_on_its_held_out_rows(graded, tmp_path):
-    assert "trained this model: scored on the 12 slides" in evaluate(graded, graded.table, tmp_path)
+    assert "trained this model: scored on the rows that it did not learn from" in evaluate(
+        graded, graded.table, tmp_path
+    )
     assert report_in(tmp_path)["slides"] == graded.report["slides"]
 
 

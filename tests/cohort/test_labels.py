@@ -67,6 +67,11 @@ def test_labels_that_differ_in_case_are_one_class(folder):
     assert {row[2] for row in rows} == {"tumour"}
 
 
+def test_a_patients_number_is_the_same_however_it_is_formatted(folder):
+    rows, _ = read(folder, "slide;patient;label\na;01004;x\nb.1;1 004;x\nc;1,004;x\n")
+    assert {row[1] for row in rows} == {"1004"}
+
+
 def test_slides_are_found_in_the_folders_given(folder):
     (folder / "tables").mkdir()
     assert read(folder / "tables", CLEAN, slide_folders=(folder,))[0] == EXPECTED

@@ -125,4 +125,4 @@ def test_a_broken_file_does_not_stop_the_others(lab, tmp_path):
 
 
 def test_declarations_are_refused_for_slides(lab, tmp_path):
-    assert "describe feature files" in predict(lab, tmp_path, lab.slide, "--tile-um", 256, succeeds=False)
+    assert "Leave out --encoder" in predict(lab, tmp_path, lab.slide, "--tile-um", 256, succeeds=False)

@@ -16,10 +16,7 @@ if TYPE_CHECKING:
 )
 @click.option("--model", help="Embed as this model does, in place of --encoder and the tile sizes.")
 @declared_options
-@click.option("--tile-px", type=click.IntRange(16, 2048), help="The side of the encoder's input.")
-def embed(
-    slides: tuple[Path, ...], out: Path, model: str | None, declared: "Declared", tile_px: int | None
-) -> None:
+def embed(slides: tuple[Path, ...], out: Path, model: str | None, declared: "Declared") -> None:
     """Write the tile features of slides, or folders of them, in TRIDENT's layout.
 
     The defaults are those of `milscope train`.
@@ -35,13 +32,11 @@ def embed(
     from milscope_worker.embedding.embedder import Embedder
     from milscope_worker.feature_files.writing import write_trident
 
-    if declared.step_um:
-        raise click.UsageError("--step-um describes other tools' files: milscope's tiles do not overlap.")
-    if model and (declared.encoder or declared.pooling or declared.tile_um or tile_px):
-        raise click.UsageError("--model sets the encoder and the tile sizes: give it or them.")
+    if model:
+        declared.check_left_to_model()
     settings = Settings()
     models = ModelStore(DataFolder(settings.data_dir))
-    spec = models.card(model).features if model else spec_for_slides(declared, tile_px)
+    spec = models.card(model).features if model else spec_for_slides(declared)
     paths = [found for path in slides for found in ((path.is_dir() and find_slides(path)) or [path])]
     embedder, failures = Embedder(settings), 0
     for number, (path, name) in enumerate(zip(paths, result_names(paths), strict=True), start=1):

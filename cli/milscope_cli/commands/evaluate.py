@@ -17,7 +17,7 @@ def evaluate(files: "CohortFiles", model: str | None, truth: Path | None, out: P
     """Score a model on the labelled slides of the table LABELS.
 
     Where the table has a split column, its test rows are scored. Slides and patients that the model
-    learned from are refused. --encoder, --pooling, --tile-um and --step-um describe feature files.
+    learned from are refused. --encoder, --pooling and the tile sizes describe feature files.
     """
     from milscope.settings import Settings
     from milscope_worker.cohort.evaluation import evaluate_model

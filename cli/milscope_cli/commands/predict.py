@@ -37,7 +37,7 @@ def predict(
 ) -> None:
     """Analyse slides or feature files, or folders of them, with no server.
 
-    --encoder, --pooling, --tile-um and --step-um declare what a feature file does not record.
+    --encoder, --pooling and the tile sizes declare what a feature file does not record.
     """
     from contextlib import closing
 
@@ -50,7 +50,7 @@ def predict(
     from milscope.store.folder import DataFolder
     from milscope.store.models import ModelStore
     from milscope_cli.progress import progress_bar
-    from milscope_worker.feature_files.inputs import attached_slide, expand
+    from milscope_worker.cohort.given_paths import attached_slide, expand
     from milscope_worker.isolation import IsolatedAnalyser
     from milscope_worker.request import AnalysisRequest
 
@@ -60,7 +60,7 @@ def predict(
     regions = Outline.from_geojson(outline.read_bytes()) if outline else None
     sources = expand(paths)
     if all(isinstance(source, Path) for source in sources):
-        declared.check_unused()
+        declared.check_left_to_model()
     elif outline:
         raise click.UsageError("--outline needs slides: a feature file's tiles are chosen already.")
     names = result_names([one if isinstance(one, Path) else Path(f"{one.name}.h5") for one in sources])

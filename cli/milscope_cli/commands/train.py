@@ -23,7 +23,6 @@ RATE = click.FloatRange(0, 1, min_open=True)
 @click.option("--folds", type=click.IntRange(2, 100), help="Cross-validate in this many folds of patients.")
 @report_options
 @cohort_options
-@click.option("--tile-px", type=click.IntRange(16, 2048), help="The side of the encoder's input.")
 @click.option("--seed", type=click.IntRange(0, 2**31), help="For the splits and the fit.")
 @click.option("--attention", type=click.Choice(["gated", "multihead"]), help="ACMIL's kind of attention.")
 @click.option("--branches", type=click.IntRange(1, 64), help="ACMIL's attention branches.")
@@ -47,7 +46,6 @@ def train(
     folds: int | None,
     truth: Path | None,
     out: Path | None,
-    tile_px: int | None,
     **tuning: Any,
 ) -> None:
     """Train a model on the labelled slides of the table LABELS, and report how good it is.
@@ -70,7 +68,6 @@ def train(
         description=description,
         classes=[part.strip() for part in classes.split(",") if part.strip()],
         negative_class=negative_class,
-        tile_px=tile_px,
         folds=folds,
         truth=truth,
         replace=replace,

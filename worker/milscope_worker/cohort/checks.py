@@ -31,7 +31,7 @@ class Checker:
         if are_feature_files(entries):
             self.feature_files(entries, card)
         else:
-            self._declared.check_unused()
+            self._declared.check_left_to_model()
             self.slides(entries, card.features.tile_um, card.features.tile_px)
 
     def slides(self, entries: Sequence[Entry], tile_um: float, tile_px: int) -> None:

@@ -41,7 +41,7 @@ def evaluate_model(
     if not seen.slide_sha256s:
         voice.note("The model does not record its training slides, so none could be recognised among these.")
     if test_rows:
-        basis = f"Scored on the {len(entries)} rows of {table} whose split is test."
+        basis = f"Scored on the rows of {table} whose split is test."
     elif len(held_out := without_the_training_set(digests, seen)) < len(digests):
         if not held_out:
             raise MilscopeError(
@@ -49,12 +49,10 @@ def evaluate_model(
                 f"{card.name} learned from every slide of {table}, so none is a test. Its training report "
                 "has the cross-validated scores. To test it further, give a table of other patients.",
             )
-        basis = (
-            f"{table} trained this model: scored on the {len(held_out)} slides that it did not learn from."
-        )
+        basis = f"{table} trained this model: scored on the rows that it did not learn from."
         digests = held_out
     else:
-        basis = f"Scored on the {len(entries)} slides of {table}."
+        basis = f"Scored on the slides of {table}."
     problems += leaks(digests, seen)
     refuse_if_any(problems, files.table)
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +19,18 @@ Split = Literal["train", "validation", "test"]
 HEADINGS = {
     "slide": SLIDE_HEADINGS,
     "label": ("label", "labels", "class", "diagnosis"),
-    "patient": ("patient", "patientid", "subject", "subjectid", "caseid", "case"),
+    "patient": (
+        "patient",
+        "patientid",
+        "patientno",
+        "patientnumber",
+        "subject",
+        "subjectid",
+        "mrn",
+        "caseid",
+        "caseno",
+        "case",
+    ),
     "split": ("split", "set", "subset", "partition"),
     "mpp": ("mpp", "pixelsize"),
 }
@@ -37,7 +49,7 @@ class Entry:
     name: str  # as the table gives it
     source: Source
     label: str
-    patient: str | None  # in lower case
+    patient: str | None  # in lower case, without spaces
     split: Split | None
     mpp: float | None
 
@@ -115,7 +127,7 @@ def _entry(row: Row, source: Source, declared_mpp: float | None) -> Entry:
         name=name,
         source=source,
         label=_word(row.cells["label"]),
-        patient=_word(row.cells.get("patient", "")).casefold() or (barcode[0] if barcode else None),
+        patient=_patient(row.cells.get("patient", "")) or (barcode[0] if barcode else None),
         split=SPLITS.get(row.cells.get("split", "").casefold()),
         mpp=_pixel_size(row.cells.get("mpp", "")) or declared_mpp,
     )
@@ -123,12 +135,19 @@ def _entry(row: Row, source: Source, declared_mpp: float | None) -> Entry:
 
 def _word(cell: str) -> str:
     """Runs of spaces become one, and the 1.0 of a column of numbers becomes 1."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", " ".join(cell.split()))
+    return re.sub(r"^(\d+)[.,]00?$", r"\1", " ".join(unicodedata.normalize("NFKC", cell).split()))
+
+
+def _patient(cell: str) -> str:
+    """One spelling of an id that a spreadsheet may show as a number: 01004, 1 004 and 1,004 are 1004."""
+    word = _word(cell).casefold().replace(" ", "")
+    is_number = re.fullmatch(r"\d+|\d{1,3}([,.]\d{3})+", word)
+    return (re.sub(r"\D", "", word).lstrip("0") or "0") if is_number else word
 
 
 def _pixel_size(cell: str) -> float | None:
     try:
-        mpp = float(cell.replace(",", "."))
+        mpp = float(_word(cell).replace(",", "."))
     except ValueError:
         return None
     return mpp if math.isfinite(mpp) and mpp > 0 else None

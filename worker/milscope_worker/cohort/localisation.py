@@ -81,7 +81,7 @@ def localisation(slides: Sequence[Findings]) -> Localisation | None:
 
 
 def _parts(geometry: BaseGeometry) -> NDArray[np.object_]:
-    return shapely.get_parts([] if geometry.is_empty else geometry)
+    return np.asarray(shapely.get_parts([] if geometry.is_empty else geometry))
 
 
 def _peaks(corners_in_tiles: NDArray[np.float64], scores: Scores) -> NDArray[np.bool_]:

@@ -7,13 +7,14 @@ from pathlib import Path
 from milscope.schemas.model_card import ModelCard
 from milscope_models.training.options import TrainingOptions
 from milscope_worker.cohort.checks import Checker, are_feature_files
-from milscope_worker.cohort.defaults import DEFAULT_TILE_PX, DEFAULT_TILE_UM, spec_for_slides
+from milscope_worker.cohort.defaults import spec_for_slides
 from milscope_worker.cohort.inputs import CohortFiles, Voice
 from milscope_worker.cohort.labels import Entry, read_labels, spelled_as
 from milscope_worker.cohort.leaks import Digests, copies
 from milscope_worker.cohort.problems import refuse_if_any
 from milscope_worker.cohort.splits import cross_validation, divide, set_test_aside, shortages
 from milscope_worker.cohort.truth import Truth, read_truth
+from milscope_worker.feature_files.declared import DEFAULT_TILE_PX, DEFAULT_TILE_UM
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,6 @@ class TrainingRequest:
     description: str = ""
     classes: Sequence[str] = ()
     negative_class: str | None = None
-    tile_px: int | None = None
     folds: int | None = None
     truth: Path | None = None
     replace: bool = False
@@ -47,12 +47,11 @@ def plan_training(request: TrainingRequest, voice: Voice) -> Plan:
     classes, negative = _classes(entries, request, problems)
     entries = spelled_as(entries, classes, problems)
 
-    tile_um, tile_px = declared.tile_um or DEFAULT_TILE_UM, request.tile_px or DEFAULT_TILE_PX
     spec = None
     if are_feature_files(entries):
         spec = checker.feature_files(entries, card=None)
     else:
-        checker.slides(entries, tile_um, tile_px)
+        checker.slides(entries, declared.tile_um or DEFAULT_TILE_UM, declared.tile_px or DEFAULT_TILE_PX)
 
     learning, test = set_test_aside(entries, request.folds, seed)
     folds = cross_validation(learning, request.folds, seed) if request.folds else []
@@ -61,10 +60,7 @@ def plan_training(request: TrainingRequest, voice: Voice) -> Plan:
     truths = read_truth(truth, test or learning, classes, negative, problems, voice) if truth else {}
     refuse_if_any(problems, files.table)
 
-    if spec is None:
-        spec = spec_for_slides(declared, request.tile_px)
-    elif request.tile_px and not spec.encoder.weights_sha256:
-        spec = spec.model_copy(update={"tile_px": tile_px})
+    spec = spec or spec_for_slides(declared)
     digests = checker.digests(entries, needs_positions=truth is not None)
     refuse_if_any([*problems, *copies(digests)], files.table)
 

@@ -101,8 +101,8 @@ def _basis(plan: Plan, request: TrainingRequest) -> str:
             f"Cross-validated in {request.folds} folds of the patients of {table}. "
             "The saved model was then fitted to all of them."
         )
-    how = "whose split is test" if plan.test[0].split == "test" else "held out by patient"
-    return f"Scored on the {len(plan.test)} rows of {table} {how}. They played no part in training."
+    how = "whose split is test" if plan.test[0].split == "test" else "that were held out by patient"
+    return f"Scored on the rows of {table} {how}. They played no part in training."
 
 
 def _metrics(report: Report, prefix: str) -> dict[str, float]:

@@ -1,9 +1,13 @@
-"""What the user says of feature files, where they do not record it."""
+"""What the user says that features were, or are to be, computed with."""
 
 from dataclasses import dataclass
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.features import Pooling
+
+# The ACMIL paper's tiles: 256 px at 20x, resized for the encoder.
+DEFAULT_TILE_UM = 128.0
+DEFAULT_TILE_PX = 224
 
 
 @dataclass(frozen=True)
@@ -11,14 +15,25 @@ class Declared:
     encoder: str | None = None
     pooling: Pooling | None = None
     tile_um: float | None = None
+    tile_px: int | None = None
     step_um: float | None = None  # from one tile to the next, where they overlap or leave gaps
     mpp: float | None = None
 
-    def check_unused(self) -> None:
+    def __post_init__(self) -> None:
+        for option, value in {
+            "--tile-um": self.tile_um,
+            "--step-um": self.step_um,
+            "--mpp": self.mpp,
+        }.items():
+            if value is not None and not 0.01 <= value <= 10_000:
+                raise MilscopeError(
+                    ErrorCode.INVALID_INPUT, f"Give {option} in micrometres, from 0.01 to 10000."
+                )
+
+    def check_left_to_model(self) -> None:
         """A model fixes how its slides are embedded, so an option that says otherwise is a mistake."""
-        if self.encoder or self.pooling or self.tile_um or self.step_um:
+        if self != Declared(mpp=self.mpp):
             raise MilscopeError(
                 ErrorCode.INVALID_INPUT,
-                "--encoder, --pooling, --tile-um and --step-um describe feature files. The model says how "
-                "its slides are embedded: leave them out.",
+                "The model says how to embed its slides. Leave out --encoder, --pooling and the tile sizes.",
             )

@@ -7,10 +7,9 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.features import EncoderSpec, FeatureSpec, Pooling
 from milscope_models.encoders.catalog import find_known
 from milscope_models.encoders.loading import describe_encoder, resolve_encoder
-from milscope_worker.feature_files.declared import Declared
+from milscope_worker.feature_files.declared import DEFAULT_TILE_PX, Declared
 from milscope_worker.feature_files.layouts import Recorded, Tool
 
-USUAL_TILE_PX = 224
 # 256 px at 20x is 128 µm by convention, and 124 µm on CAMELYON16's scanner. 224 px (112 µm) is another size.
 TILE_SIZE_TOLERANCE = 0.05
 
@@ -37,21 +36,18 @@ ALIASES: dict[Tool, dict[str, tuple[str, Pooling]]] = {
 
 def identify(recorded: Recorded, declared: Declared) -> FeatureSpec:
     """The user's word fills in what the file does not record, and may not contradict what it does."""
-    if recorded.origin:
-        own = recorded.origin.features.encoder
-        name, pooling = own.name, own.pooling
-    else:
-        name, pooling = ALIASES.get(recorded.tool, {}).get(recorded.encoder or "", (recorded.encoder, None))
+    name, pooling = _recorded_encoder(recorded)
+    own = recorded.origin.features if recorded.origin else None
     if name and declared.encoder and _key(name) not in map(_key, declared.encoder.split("=")):
-        raise _mismatch(f"The file records the encoder {name}, not {declared.encoder}. Leave out --encoder.")
+        raise _contradiction("--encoder", name)
     if pooling and declared.pooling not in (None, pooling):
-        raise _mismatch(f"The file's pooling is {pooling}, not {declared.pooling}. Leave out --pooling.")
+        raise _contradiction("--pooling", pooling)
     if recorded.tile_um and declared.tile_um and not _same_size(recorded.tile_um, declared.tile_um):
-        raise _mismatch(
-            f"Its tiles are {recorded.tile_um:g} µm wide, not {declared.tile_um:g}. Leave out --tile-um."
-        )
-    if recorded.origin:
-        return recorded.origin.features
+        raise _contradiction("--tile-um", f"{recorded.tile_um:g}")
+    if own and declared.tile_px not in (None, own.tile_px):
+        raise _contradiction("--tile-px", own.tile_px)
+    if own:
+        return own
     name, tile_um = declared.encoder or name, recorded.tile_um or declared.tile_um
     if not name or not tile_um:
         wanted = ([] if name else ["--encoder"]) + ([] if tile_um else ["--tile-um"])
@@ -61,10 +57,11 @@ def identify(recorded: Recorded, declared: Declared) -> FeatureSpec:
             f"Declare {' and '.join(wanted)}.",
         )
     encoder = _encoder(name, pooling or declared.pooling, recorded.tool)
-    return FeatureSpec(encoder=encoder, tile_um=tile_um, tile_px=USUAL_TILE_PX)
+    return FeatureSpec(encoder=encoder, tile_um=tile_um, tile_px=declared.tile_px or DEFAULT_TILE_PX)
 
 
-def check_alike(found: FeatureSpec, recorded: Recorded, needed: FeatureSpec, needed_width: int) -> None:
+def check_alike(recorded: Recorded, declared: Declared, needed: FeatureSpec, needed_width: int) -> None:
+    found = identify(recorded, declared)
     ours, theirs = needed.encoder, found.encoder
     differences = []
     if ours.weights_sha256 and theirs.weights_sha256:
@@ -78,15 +75,22 @@ def check_alike(found: FeatureSpec, recorded: Recorded, needed: FeatureSpec, nee
         differences.append(f"their pooling is {theirs.pooling}, not {ours.pooling}")
     if not _same_size(found.tile_um, needed.tile_um):
         differences.append(f"their tiles are {found.tile_um:g} µm wide, not {needed.tile_um:g}")
-    if recorded.origin and found.tile_px != needed.tile_px:
+    if (recorded.origin or declared.tile_px) and found.tile_px != needed.tile_px:
         differences.append(f"their encoder's input is {found.tile_px} px, not {needed.tile_px}")
     if recorded.shape[1] != needed_width:
         differences.append(f"they have {recorded.shape[1]} values a tile, not {needed_width}")
     if differences:
-        raise _mismatch(
+        raise MilscopeError(
+            ErrorCode.FEATURES_MISMATCH,
             f"These features are not the model's kind: {'; '.join(differences)}. "
-            "Give the slide itself, or use a model trained on such features."
+            "Give the slide itself, or use a model trained on such features.",
         )
+
+
+def _recorded_encoder(recorded: Recorded) -> tuple[str | None, Pooling | None]:
+    if recorded.origin:
+        return recorded.origin.features.encoder.name, recorded.origin.features.encoder.pooling
+    return ALIASES.get(recorded.tool, {}).get(recorded.encoder or "", (recorded.encoder, None))
 
 
 def _encoder(name: str, pooling: Pooling | None, tool: Tool) -> EncoderSpec:
@@ -115,5 +119,8 @@ def _same_size(one_um: float, other_um: float) -> bool:
     return math.isclose(one_um, other_um, rel_tol=TILE_SIZE_TOLERANCE)
 
 
-def _mismatch(message: str) -> MilscopeError:
-    return MilscopeError(ErrorCode.FEATURES_MISMATCH, message)
+def _contradiction(option: str, recorded: object) -> MilscopeError:
+    return MilscopeError(
+        ErrorCode.FEATURES_MISMATCH,
+        f"The file records {recorded}, which {option} contradicts. Leave out {option}.",
+    )

@@ -82,7 +82,7 @@ def _footprint_px(
 
 def _check_same_slide(recorded: Recorded, tiles: Tiles, bounds: Rect) -> None:
     corners, size = tiles.corners_px - (bounds.x, bounds.y), (tiles.width_px, tiles.height_px)
-    fits = ((corners + size > 0) & (corners < (bounds.width, bounds.height))).all()
+    fits = bool(np.all((corners + size > 0) & (corners < (bounds.width, bounds.height))))
     if recorded.origin:
         fits = bounds == recorded.origin.slide.bounds
     elif recorded.bounds and (bounds.x, bounds.y) == (0, 0):  # TRIDENT records the canvas, not the bounds

@@ -44,11 +44,11 @@ class FeatureFile:
         self.width = self._recorded.shape[1]
 
     def check_like(self, other: "FeatureFile") -> None:
-        check_alike(self.spec, self._recorded, other.spec, other.width)
+        check_alike(self._recorded, self._declared, other.spec, other.width)
 
     def check_fits(self, card: ModelCard) -> None:
         assert card.heads is not None, "a stored model has been fitted"
-        check_alike(self.spec, self._recorded, card.features, card.heads.feature_width)
+        check_alike(self._recorded, self._declared, card.features, card.heads.feature_width)
 
     def bag(self, attached: SlideInfo | None = None, *, needs_positions: bool = True) -> Bag:
         started = time.perf_counter()
