@@ -32,3 +32,27 @@ def shared_data():
 def tiny_encoder(tmp_path_factory):
     """The folder of a small ResNet with seeded random weights."""
     return save_tiny_encoder(tmp_path_factory.mktemp("tiny-encoder"))
+
+
+@pytest.fixture(scope="session")
+def resnet18():
+    """The real encoder's spec. Its weights are downloaded once, into the hub's cache."""
+    from milscope.errors import MilscopeError
+    from milscope_models.encoders.loading import resolve_encoder
+
+    try:
+        return resolve_encoder("resnet18")
+    except MilscopeError as error:
+        pytest.skip(error.message)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that would skip")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", report.longrepr[-1]
+    return report

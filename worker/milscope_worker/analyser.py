@@ -23,15 +23,15 @@ from milscope_worker.request import LOADING_STAGE, AnalysisRequest
 class Analyser:
     def __init__(self, settings: Settings) -> None:
         self._models = ModelStore(DataFolder(settings.data_dir))
-        self._embedder = Embedder(settings)
+        self.embedder = Embedder(settings)
 
     def analyse(self, request: AnalysisRequest, report: ReportProgress = ignore_progress) -> Analysis:
         report(LOADING_STAGE, 0, 1)
         model = SlideModel.load(self._models.path(request.model))
         spec = model.card.features
-        exact = self._embedder.engine(spec)
-        screening = self._embedder.engine(spec, screening=True) if request.precision == "fast" else None
-        with self._embedder.tiled(
+        exact = self.embedder.engine(spec)
+        screening = self.embedder.engine(spec, screening=True) if request.precision == "fast" else None
+        with self.embedder.tiled(
             request.path, spec, request.mpp, request.outline, request.content_sha256, report
         ) as tiled:
             bag = embed_fast(tiled, model, exact, screening) if screening else tiled.embed_exactly(exact)

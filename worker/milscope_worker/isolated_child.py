@@ -1,10 +1,10 @@
 """The child of an IsolatedAnalyser. It answers each request with progress, and then one outcome."""
 
-import logging
 import multiprocessing
 import os
 import signal
 import threading
+import traceback
 from functools import cache
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -12,16 +12,18 @@ from typing import TYPE_CHECKING, Any
 
 from milscope.analysis import Analysis
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.progress import ReportProgress
 from milscope.settings import Settings
 from milscope.store.atomic import naming_a_full_disk
-from milscope_worker.request import AnalysisRequest
+from milscope_worker.embedding.bag import Bag
+from milscope_worker.request import AnalysisRequest, EmbeddingRequest
 
 if TYPE_CHECKING:
     from milscope_worker.analyser import Analyser
 
 STOP = "stop"
-
-logger = logging.getLogger(__name__)
+# What to do, and a folder for an analysis's files.
+Question = tuple[AnalysisRequest | EmbeddingRequest, Path | None]
 
 
 class _StoppedError(Exception):
@@ -45,14 +47,10 @@ def serve(settings: Settings, pipe: "Connection[Any, Any]") -> None:
             raise _StoppedError
         pipe.send((stage, done, total))
 
-    def answer(request: AnalysisRequest, out: Path | None) -> Analysis | MilscopeError | None:
+    def answer(question: Question) -> Analysis | Bag | MilscopeError | None:
         try:
             with naming_a_full_disk():
-                analysis = analyser().analyse(request, report)
-                if out:
-                    from milscope.exports.folder import write_outputs
-
-                    write_outputs(analysis, request.path, out)
+                return _work(analyser(), question, report)
         except _StoppedError:
             return None
         except MilscopeError as error:
@@ -62,19 +60,31 @@ def serve(settings: Settings, pipe: "Connection[Any, Any]") -> None:
                 ErrorCode.OUT_OF_MEMORY, "The machine ran out of memory. Run fewer workers on it."
             )
         except Exception as error:
-            logger.exception("The analysis failed")
-            return MilscopeError(
-                ErrorCode.INTERNAL_ERROR,
-                f"The analysis failed with {type(error).__name__}. The log has the details.",
-            )
-        return analysis
+            message = f"The analysis failed with {type(error).__name__}. The log has the details."
+            failure = MilscopeError(ErrorCode.INTERNAL_ERROR, message)
+            failure.add_note(traceback.format_exc())  # the parent keeps the log
+            return failure
 
     try:
         while True:
             if (message := pipe.recv()) != STOP:
-                pipe.send(answer(*message))
+                pipe.send(answer(message))
     except (EOFError, ConnectionError):
         return
+
+
+def _work(analyser: "Analyser", question: Question, report: ReportProgress) -> Analysis | Bag:
+    request, out = question
+    if isinstance(request, EmbeddingRequest):
+        return analyser.embedder.embed(
+            request.path, request.spec, mpp=request.mpp, content_sha256=request.content_sha256, report=report
+        )
+    analysis = analyser.analyse(request, report)
+    if out:
+        from milscope.exports.folder import write_outputs
+
+        write_outputs(analysis, request.path, out)
+    return analysis
 
 
 def _exit_with_parent() -> None:

@@ -1,6 +1,7 @@
 """Runs analyses in a child process, so that a decoder that crashes or hangs fails one slide only."""
 
 import atexit
+import logging
 import multiprocessing
 import signal
 import time
@@ -14,12 +15,16 @@ from typing import Any
 from milscope.analysis import Analysis
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress, ignore_progress
+from milscope.schemas.features import FeatureSpec
 from milscope.settings import Settings
-from milscope_worker.isolated_child import STOP, serve
-from milscope_worker.request import LOADING_STAGE, AnalysisRequest
+from milscope_worker.embedding.bag import Bag
+from milscope_worker.isolated_child import STOP, Question, serve
+from milscope_worker.request import LOADING_STAGE, AnalysisRequest, EmbeddingRequest
 
 _HEARTBEAT_SECONDS = 1
 _STOP_GRACE_SECONDS = 3
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -42,20 +47,23 @@ class IsolatedAnalyser:
 
         With `out`, the child also writes the result's files there: their pictures need the decoder too.
         """
-        if self._child is None or not self._child.process.is_alive():
-            self.close()
-            self._child = self._start()
-        self._child.pipe.send((request, out))
-        try:
-            outcome = self._follow(self._child, report)
-        except BaseException:
-            self._interrupt()
-            raise
-        if isinstance(outcome, MilscopeError):
-            if outcome.code == ErrorCode.INTERNAL_ERROR:
-                self.close()  # a CUDA error, for one, spoils the whole process
-            raise outcome
-        return outcome
+        analysis = self._ask((request, out), report)
+        assert isinstance(analysis, Analysis)
+        return analysis
+
+    def embed(
+        self,
+        path: Path,
+        spec: FeatureSpec,
+        *,
+        mpp: float | None = None,
+        content_sha256: str | None = None,
+        report: ReportProgress = ignore_progress,
+    ) -> Bag:
+        """The exact features of every tissue tile. Stored ones are not computed again."""
+        bag = self._ask((EmbeddingRequest(path, spec, mpp, content_sha256), None), report)
+        assert isinstance(bag, Bag)
+        return bag
 
     def close(self) -> None:
         if self._child:
@@ -64,6 +72,23 @@ class IsolatedAnalyser:
             self._child.pipe.close()
             self._child = None
             atexit.unregister(self.close)
+
+    def _ask(self, question: Question, report: ReportProgress) -> Analysis | Bag:
+        if self._child is None or not self._child.process.is_alive():
+            self.close()
+            self._child = self._start()
+        self._child.pipe.send(question)
+        try:
+            outcome = self._follow(self._child, report)
+        except BaseException:
+            self._interrupt()
+            raise
+        if isinstance(outcome, MilscopeError):
+            if outcome.code == ErrorCode.INTERNAL_ERROR:
+                logger.error("The analysis failed\n%s", *outcome.__notes__)
+                self.close()  # a CUDA error, for one, spoils the whole process
+            raise outcome
+        return outcome
 
     def _start(self) -> _Child:
         context = multiprocessing.get_context("spawn")
@@ -74,7 +99,7 @@ class IsolatedAnalyser:
         atexit.register(self.close)  # or multiprocessing would wait for the child for ever
         return _Child(process, ours)
 
-    def _follow(self, child: _Child, report: ReportProgress) -> Analysis | MilscopeError:
+    def _follow(self, child: _Child, report: ReportProgress) -> Analysis | Bag | MilscopeError:
         progress, silent_seconds = (LOADING_STAGE, 0, 1), 0
         while True:
             if child.pipe.poll(_HEARTBEAT_SECONDS):
@@ -83,7 +108,7 @@ class IsolatedAnalyser:
                 except (EOFError, OSError):
                     child.process.join()
                     return self._crashed(f"crashed ({_cause_of_death(child.process)}) while {progress[0]}")
-                if isinstance(message, Analysis | MilscopeError):
+                if isinstance(message, Analysis | Bag | MilscopeError):
                     return message
                 progress, silent_seconds = message, 0
             elif progress[0] != LOADING_STAGE:

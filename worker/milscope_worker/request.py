@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from milscope.schemas.features import FeatureSpec
 from milscope.schemas.result import Precision
 from milscope.slides.outline import Outline
 
@@ -18,3 +19,11 @@ class AnalysisRequest:
     precision: Precision = "exact"
     outline: Outline | None = None
     content_sha256: str | None = None  # computed if not given
+
+
+@dataclass(frozen=True)
+class EmbeddingRequest:
+    path: Path
+    spec: FeatureSpec
+    mpp: float | None = None
+    content_sha256: str | None = None

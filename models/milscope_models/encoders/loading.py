@@ -54,12 +54,9 @@ def load_encoder(spec: EncoderSpec, tile_px: int) -> TileEncoder:
     import timm
 
     files = verified_files(spec)
-    arguments = dict(spec.arguments)
     try:
-        if "mlp_layer" in arguments:
-            arguments["mlp_layer"] = getattr(timm.layers, arguments["mlp_layer"])
         backbone: Any = timm.create_model(
-            f"local-dir:{files.folder}", pretrained=True, num_classes=0, **arguments
+            f"local-dir:{files.folder}", pretrained=True, num_classes=0, **constructor_arguments(spec)
         )
         if hasattr(backbone, "set_input_size"):
             backbone.set_input_size((tile_px, tile_px))
@@ -73,6 +70,15 @@ def load_encoder(spec: EncoderSpec, tile_px: int) -> TileEncoder:
             "SHORT_NAME=FOLDER.",
         ) from error
     return encoder
+
+
+def constructor_arguments(spec: EncoderSpec) -> dict[str, Any]:
+    """A card is JSON, so it gives a layer's class by its name."""
+    from timm import layers
+
+    return {
+        key: getattr(layers, value) if key == "mlp_layer" else value for key, value in spec.arguments.items()
+    }
 
 
 def _spec(

@@ -49,7 +49,7 @@ class TiledSlide:
         total = len(self.plan.tiles)
         done = total - len(rows)
         self.report(stage, done, total)
-        read_batch = cpu_batches(self.slide, self.plan.tiles[rows], self.spec)
+        read_batch = cpu_batches(self.slide, self.plan.tiles[rows], self.spec, screening)
         with closing(encode_tiles(len(rows), read_batch, engine, self.cores)) as batches:
             for tried, readable, features in batches:
                 if readable:

@@ -1,5 +1,7 @@
 """Converts an encoder to an OpenVINO graph once, and keeps the graph on disk."""
 
+import ctypes
+import gc
 import hashlib
 import io
 import warnings
@@ -30,9 +32,11 @@ def compiled_graph(spec: FeatureSpec, arithmetic: CpuArithmetic, batch_size: int
     cache.mkdir(exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
         if not folder.exists():
-            graph = _convert(spec, arithmetic, batch_size)
             with atomic_folder(folder) as partial:
-                openvino.save_model(graph, partial / "encoder.xml", compress_to_fp16=False)
+                openvino.save_model(
+                    _convert(spec, arithmetic, batch_size), partial / "encoder.xml", compress_to_fp16=False
+                )
+            _release_memory()
     return folder / "encoder.xml"
 
 
@@ -65,3 +69,10 @@ def _quantise(graph: openvino.Model, tile_px: int, batch_size: int, is_transform
             # On ResNet-18 this correction made the errors half as large again. Each slide has its own.
             advanced_parameters=nncf.AdvancedQuantizationParameters(disable_bias_correction=True),
         )
+
+
+def _release_memory() -> None:
+    """Tracing leaves copies of the weights in reference cycles, and glibc keeps what is freed."""
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

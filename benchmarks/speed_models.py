@@ -1,0 +1,51 @@
+"""Adds the model that `benchmarks.speed` times: python -m benchmarks.speed_models NAME FOLDER [CHECKPOINT]"""
+
+import json
+import sys
+from pathlib import Path
+
+import timm
+import torch
+from safetensors.torch import save_file
+
+from milscope.schemas.features import FeatureSpec
+from milscope.schemas.model_card import AcmilSpec, Heads, ModelCard
+from milscope.store.folder import DataFolder
+from milscope.store.models import ModelStore
+from milscope_models.checkpoints import import_checkpoint
+from milscope_models.encoders.loading import resolve_encoder
+from milscope_models.network import SlideNetwork
+from milscope_models.slide_model import SlideModel
+
+ARCHITECTURES = {"resnet18": ("resnet18", 512), "vit-s": ("vit_small_patch16_224", 384)}
+
+
+def save_random_encoder(architecture: str, folder: Path) -> Path:
+    """Random weights cost the same time as trained ones, and need no download."""
+    folder.mkdir()
+    config = {"architecture": architecture, "num_classes": 0, "pretrained_cfg": {"interpolation": "bilinear"}}
+    (folder / "config.json").write_text(json.dumps(config))
+    save_file(timm.create_model(architecture, num_classes=0).state_dict(), folder / "model.safetensors")
+    return folder
+
+
+def add_model(name: str, work: Path, checkpoint: Path | None = None) -> None:
+    torch.manual_seed(0)
+    architecture, feature_width = ARCHITECTURES[name]
+    is_trained = checkpoint is not None and name == "resnet18"
+    encoder = name if is_trained else str(save_random_encoder(architecture, work / name))
+    card = ModelCard(
+        name=name,
+        classes=["benign", "atypical", "malignant"],
+        features=FeatureSpec(encoder=resolve_encoder(encoder), tile_um=128, tile_px=224),
+        heads=Heads(
+            feature_width=feature_width, acmil=AcmilSpec(attention="gated", branches=5, hidden_width=128)
+        ),
+    )
+    model = import_checkpoint(checkpoint, card) if is_trained else SlideModel(card, SlideNetwork(card))
+    with ModelStore(DataFolder(work / "data")).adding(name) as folder:
+        model.save(folder)
+
+
+if __name__ == "__main__":
+    add_model(sys.argv[1], *map(Path, sys.argv[2:]))

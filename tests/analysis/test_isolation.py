@@ -1,0 +1,48 @@
+import multiprocessing
+import os
+import signal
+from contextlib import closing
+
+import pytest
+
+from milscope.errors import MilscopeError
+from milscope_worker.isolation import IsolatedAnalyser
+from milscope_worker.request import AnalysisRequest
+
+
+def child_pid():
+    (child,) = (child for child in multiprocessing.active_children() if child.name == "milscope-analyser")
+    return child.pid
+
+
+def signal_while_embedding(number):
+    def report(stage, done, total):
+        if stage == "embedding" and done == 0:
+            os.kill(child_pid(), number)
+
+    return report
+
+
+def test_a_crash_and_a_hang_each_fail_one_analysis_only(settings, slide):
+    with closing(IsolatedAnalyser(settings.model_copy(update={"stall_seconds": 4}))) as analyser:
+        with pytest.raises(MilscopeError, match=r"worker_crashed: .*SIGSEGV"):
+            analyser.analyse(AnalysisRequest(slide, "tiny", mpp=0.4), signal_while_embedding(signal.SIGSEGV))
+        with pytest.raises(MilscopeError, match=r"worker_crashed: .*no progress for 4 s"):
+            analyser.analyse(AnalysisRequest(slide, "tiny", mpp=2), signal_while_embedding(signal.SIGSTOP))
+        assert analyser.analyse(AnalysisRequest(slide, "tiny")).result.tile_count > 500
+
+
+def test_a_cancelled_or_refused_analysis_keeps_the_warm_child(settings, slide, tmp_path):
+    def cancel(stage, done, total):
+        if stage == "embedding":
+            raise InterruptedError
+
+    with closing(IsolatedAnalyser(settings)) as analyser:
+        with pytest.raises(InterruptedError):
+            analyser.analyse(AnalysisRequest(slide, "tiny"), cancel)
+        pid = child_pid()
+        (tmp_path / "notes.svs").write_text("no slide")
+        with pytest.raises(MilscopeError, match="unsupported_slide"):
+            analyser.analyse(AnalysisRequest(tmp_path / "notes.svs", "tiny"))
+        assert analyser.analyse(AnalysisRequest(slide, "tiny")).result.tile_count > 500
+        assert child_pid() == pid

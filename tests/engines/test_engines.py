@@ -1,0 +1,79 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from milscope.errors import MilscopeError
+from milscope.schemas.features import FeatureSpec
+from milscope_models.encoders.loading import load_encoder, resolve_encoder
+from milscope_worker.engines import compiling
+from milscope_worker.engines.calibration_tiles import draw_calibration_tiles
+from milscope_worker.engines.cpu import CpuEngine
+from milscope_worker.engines.cuda import CudaEngine
+from milscope_worker.engines.devices import choose_device
+
+PIXELS = torch.from_numpy(draw_calibration_tiles(7, 32))
+# Without a GPU, the same engine runs its half precision and its batch shrinking on the CPU.
+DEVICE = choose_device("auto")
+
+
+@pytest.fixture(scope="module")
+def spec(tiny_encoder):
+    return FeatureSpec(
+        encoder=resolve_encoder(str(tiny_encoder), "last_three_stages"), tile_um=64, tile_px=32
+    )
+
+
+@pytest.fixture(scope="module")
+def expected(spec):
+    return load_encoder(spec.encoder, 32)(PIXELS).numpy()
+
+
+class SmallGpu(torch.nn.Module):
+    def __init__(self, room_tiles):
+        super().__init__()
+        self.room_tiles = room_tiles
+
+    def forward(self, pixels):
+        if len(pixels) > self.room_tiles:
+            raise torch.OutOfMemoryError
+        return pixels[:, 0, 0].float()
+
+
+def test_the_compiled_encoder_gives_torchs_features_and_is_converted_once(
+    spec, expected, tmp_path, monkeypatch
+):
+    CpuEngine(spec, "fp32", tmp_path, threads=1)
+    monkeypatch.delattr(compiling, "load_encoder")
+    np.testing.assert_allclose(
+        CpuEngine(spec, "fp32", tmp_path, threads=2).encode(PIXELS), expected, atol=1e-5
+    )
+
+
+def test_half_precision_keeps_a_cosine_of_0_9999(spec, expected):
+    features = CudaEngine(load_encoder(spec.encoder, 32), DEVICE).encode(PIXELS)
+    assert torch.cosine_similarity(torch.from_numpy(features), torch.from_numpy(expected)).min() > 0.9999
+
+
+def test_running_out_of_gpu_memory_shrinks_the_batch():
+    np.testing.assert_array_equal(CudaEngine(SmallGpu(room_tiles=3), DEVICE).encode(PIXELS), PIXELS[:, 0, 0])
+
+
+def test_a_gpu_with_no_room_at_all_says_so():
+    with pytest.raises(MilscopeError, match="out_of_memory"):
+        CudaEngine(SmallGpu(room_tiles=0), DEVICE).encode(PIXELS)
+
+
+def test_a_missing_gpu_is_named():
+    with pytest.raises(MilscopeError, match="MILSCOPE_DEVICE is cuda:99"):
+        choose_device("cuda:99")
+
+
+def test_the_engines_load_no_telemetry_client():
+    probe = (
+        "import sys, milscope_worker.engines.cpu, nncf;"
+        "print([name for name, module in sys.modules.items() if module and 'openvino_telemetry' in name])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", probe], text=True).splitlines()[-1] == "[]"
