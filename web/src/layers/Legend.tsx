@@ -1,3 +1,4 @@
+import { SquareX } from "lucide-preact";
 import { setParams } from "../address";
 import type { Layer } from "../api/results";
 import { Scale } from "../overlay/scale";
@@ -18,7 +19,12 @@ function Swatches({ layer }: { layer: Layer }) {
       <ul class="swatches">
         {layer.stops.map(({ label }, index) => (
           <li key={label}>
-            <span style={{ background: colours[index]?.colour }} /> {label}
+            {layer.kind === "tiles" && index > 0 ? (
+              <SquareX />
+            ) : (
+              <span style={{ background: colours[index]?.colour }} />
+            )}
+            {label}
           </li>
         ))}
       </ul>

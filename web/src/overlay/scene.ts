@@ -20,18 +20,14 @@ export function drawScene(context: CanvasRenderingContext2D, scene: Scene, view:
   context.globalAlpha = scene.opacity;
   scene.heatmap.draw(context, view);
   context.globalAlpha = 1;
-  crossOutUnreadable(context, scene.heatmap.tiles, onScreen);
   context.beginPath();
+  traceCrosses(context, scene.heatmap.tiles, onScreen);
   for (const ring of scene.outlines) traceRing(context, ring.map(onScreen));
-  strokeOnAnyBackground(context, "#16222b");
+  strokeOnAnyBackground(context);
 }
 
-function crossOutUnreadable(
-  context: CanvasRenderingContext2D,
-  tiles: TileData,
-  onScreen: (at: Point) => Point,
-) {
-  context.beginPath();
+/** Unreadable tiles are crossed out on every layer. */
+function traceCrosses(context: CanvasRenderingContext2D, tiles: TileData, onScreen: (at: Point) => Point) {
   tiles.unreadable.x.forEach((x, index) => {
     const y = tiles.unreadable.y[index] ?? 0;
     const from = onScreen({ x, y });
@@ -41,7 +37,6 @@ function crossOutUnreadable(
     context.moveTo(to.x, from.y);
     context.lineTo(from.x, to.y);
   });
-  strokeOnAnyBackground(context, "#b3261e");
 }
 
 function traceRing(context: CanvasRenderingContext2D, ring: Point[]): void {
@@ -51,11 +46,11 @@ function traceRing(context: CanvasRenderingContext2D, ring: Point[]): void {
   context.closePath();
 }
 
-function strokeOnAnyBackground(context: CanvasRenderingContext2D, colour: string): void {
+function strokeOnAnyBackground(context: CanvasRenderingContext2D): void {
   context.lineJoin = "round";
   for (const [style, widthPx] of [
     ["#ffffff", 3.5],
-    [colour, 1.5],
+    ["#16222b", 1.5],
   ] as const) {
     context.strokeStyle = style;
     context.lineWidth = widthPx * devicePixelRatio;

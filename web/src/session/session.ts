@@ -2,16 +2,20 @@
 
 import { computed } from "@preact/signals";
 import type { Caller } from "../api/catalog";
-import { caller, request } from "../api/http";
+import { type ApiError, caller, request } from "../api/http";
+
+const REFUSED = "This token is not valid. It may be cut short, or it may have been revoked.";
 
 export const mayWrite = computed(() => caller.value?.read_only === false);
 
 /** Accepts a token, or the whole sign-in link that holds one. */
 export async function signIn(tokenOrLink: string): Promise<void> {
   const token = tokenIn(tokenOrLink) ?? tokenOrLink.trim();
-  if (!/^[ -~]+$/.test(token)) throw new Error("That is not a token. Copy it again, whole.");
+  if (!/^[ -~]+$/.test(token)) throw new Error(REFUSED);
   const headers = { Authorization: `Bearer ${token}` };
-  caller.value = await request<Caller>("session", { method: "POST", headers });
+  caller.value = await request<Caller>("session", { method: "POST", headers }).catch((error: ApiError) => {
+    throw error.status === 401 ? new Error(REFUSED) : error;
+  });
 }
 
 export async function resumeSession(): Promise<void> {

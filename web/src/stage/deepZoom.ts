@@ -20,7 +20,7 @@ export function createViewer(element: HTMLElement, tileSources: string, showNavi
     navigatorAutoFade: false,
     navigatorBackground: "#ffffff",
     navigatorBorderColor: "#ffffff",
-    navigatorDisplayRegionColor: "#16222b",
+    navigatorDisplayRegionColor: "#ffffff",
     navigatorWidth: 1,
     navigatorHeight: 1,
     animationTime: matchMedia("(prefers-reduced-motion)").matches ? 0 : 0.5,

@@ -19,6 +19,7 @@ export function DropZone({ models }: { models: Models }) {
   const add = (files: Iterable<File>) => {
     for (const file of files) enqueue(file, options);
   };
+  const description = models.items.find(({ name }) => name === options.model)?.description;
   const isDragging = useDroppedFiles(add);
 
   return (
@@ -32,6 +33,11 @@ export function DropZone({ models }: { models: Models }) {
       <button type="button" class="primary" onClick={() => picker.current?.click()}>
         Choose files
       </button>
+      {description && (
+        <p class="about-model muted">
+          <strong>{options.model}</strong> {description}
+        </p>
+      )}
       <input
         ref={picker}
         type="file"
