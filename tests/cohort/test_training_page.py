@@ -9,18 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from milscope.errors import MilscopeError
-from milscope_models.encoders.loading import resolve_encoder
-
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.usefixtures("resnet18")
 @pytest.mark.timeout(900)
 def test_the_pages_commands_train_a_model_that_finds_the_drawn_tumours(tmp_path):
-    try:
-        resolve_encoder("resnet18")
-    except MilscopeError as error:
-        pytest.skip(error.message)
     (commands,) = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "training.md").read_text(), re.DOTALL)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

@@ -21,6 +21,8 @@ def embed(slides: tuple[Path, ...], out: Path, model: str | None, declared: "Dec
 
     The defaults are those of `milscope train`.
     """
+    from contextlib import closing
+
     from milscope.errors import ErrorCode, MilscopeError
     from milscope.exports.names import result_names
     from milscope.settings import Settings
@@ -29,8 +31,8 @@ def embed(slides: tuple[Path, ...], out: Path, model: str | None, declared: "Dec
     from milscope.store.models import ModelStore
     from milscope_cli.progress import progress_bar
     from milscope_worker.cohort.defaults import spec_for_slides
-    from milscope_worker.embedding.embedder import Embedder
     from milscope_worker.feature_files.writing import write_trident
+    from milscope_worker.isolation import IsolatedAnalyser
 
     if model:
         declared.check_left_to_model()
@@ -38,18 +40,19 @@ def embed(slides: tuple[Path, ...], out: Path, model: str | None, declared: "Dec
     models = ModelStore(DataFolder(settings.data_dir))
     spec = models.card(model).features if model else spec_for_slides(declared)
     paths = [found for path in slides for found in ((path.is_dir() and find_slides(path)) or [path])]
-    embedder, failures = Embedder(settings), 0
-    for number, (path, name) in enumerate(zip(paths, result_names(paths), strict=True), start=1):
-        try:
-            with progress_bar(f"{number}/{len(paths)} {path.name}") as report:
-                bag = embedder.embed(path, spec, mpp=declared.mpp, report=report)
-            click.echo(f"{write_trident(out, name, bag, spec)}: {len(bag.tiles)} tiles")
-            for warning in bag.warnings:
-                click.echo(f"  {warning.code}: {warning.message}")
-        except MilscopeError as error:
-            if error.code == ErrorCode.ENCODER_UNAVAILABLE:
-                raise  # no other slide would fare better
-            click.echo(f"{path.name}: {error}", err=True)
-            failures += 1
+    failures = 0
+    with closing(IsolatedAnalyser(settings)) as embedder:
+        for number, (path, name) in enumerate(zip(paths, result_names(paths), strict=True), start=1):
+            try:
+                with progress_bar(f"{number}/{len(paths)} {path.name}") as report:
+                    bag = embedder.embed(path, spec, mpp=declared.mpp, report=report)
+                click.echo(f"{write_trident(out, name, bag, spec)}: {len(bag.tiles)} tiles")
+                for warning in bag.warnings:
+                    click.echo(f"  {warning.code}: {warning.message}")
+            except MilscopeError as error:
+                if error.code == ErrorCode.ENCODER_UNAVAILABLE:
+                    raise  # no other slide would fare better
+                click.echo(f"{path.name}: {error}", err=True)
+                failures += 1
     if failures:
         raise SystemExit(1)

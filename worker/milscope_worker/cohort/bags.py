@@ -12,9 +12,9 @@ from milscope_worker.cohort.inputs import Voice
 from milscope_worker.cohort.labels import Entry
 from milscope_worker.cohort.leaks import Digests
 from milscope_worker.embedding.bag import Bag
-from milscope_worker.embedding.embedder import Embedder
 from milscope_worker.feature_files.declared import Declared
 from milscope_worker.feature_files.sources import FeatureSource
+from milscope_worker.isolation import IsolatedAnalyser
 
 # Anything else, such as a full disk, would fail every slide, and stops the work.
 FAULTS_OF_ONE_SLIDE = {
@@ -23,6 +23,7 @@ FAULTS_OF_ONE_SLIDE = {
     ErrorCode.RESOLUTION_TOO_LOW,
     ErrorCode.TOO_LARGE,
     ErrorCode.UNSUPPORTED_SLIDE,
+    ErrorCode.WORKER_CRASHED,
 }
 
 
@@ -31,7 +32,7 @@ class CohortBags:
         self, settings: Settings, spec: FeatureSpec, declared: Declared, digests: Digests, voice: Voice
     ) -> None:
         self.left_out: dict[Entry, Notice] = {}
-        self._embedder = Embedder(settings)
+        self._embedder = IsolatedAnalyser(settings)
         self._spec, self._declared, self._digests, self._voice = spec, declared, digests, voice
 
     def each(self, entries: Sequence[Entry], stage: str) -> Iterator[tuple[Entry, Bag]]:
@@ -48,6 +49,9 @@ class CohortBags:
         """Their features stay on disk."""
         bags = self.each(entries, "embedding")
         return {entry: LabelledBag(bag.features, classes.index(entry.label)) for entry, bag in bags}
+
+    def close(self) -> None:
+        self._embedder.close()
 
     def _bag(self, entry: Entry, stage: str, done: int, total: int) -> Bag:
         self._voice.report(stage, done, total)

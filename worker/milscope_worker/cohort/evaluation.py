@@ -1,5 +1,6 @@
 """Scores a stored model on slides that it has not learned from."""
 
+from contextlib import closing
 from pathlib import Path
 
 from milscope.errors import ErrorCode, MilscopeError
@@ -57,8 +58,8 @@ def evaluate_model(
     refuse_if_any(problems, files.table)
 
     make_folder(out)
-    bags = CohortBags(settings, card.features, files.declared, digests, voice)
-    scored = score_slides(model, list(digests), bags, truths)
+    with closing(CohortBags(settings, card.features, files.declared, digests, voice)) as bags:
+        scored = score_slides(model, list(digests), bags, truths)
     report = build_report(card, files.table, basis, scored, bags.left_out, voice.notes)
     write_report(report, scored, out)
     return report

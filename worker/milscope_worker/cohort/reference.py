@@ -1,5 +1,7 @@
 """Labelled slides that calibrate a model and show it what its tissue looks like."""
 
+from contextlib import closing
+
 from milscope.schemas.model_card import ModelCard, TrainingData
 from milscope.settings import Settings
 from milscope_models.training.bags import LabelledBag
@@ -23,5 +25,6 @@ def reference_bags(
     refuse_if_any(problems, files.table)
     digests = checker.digests(entries, needs_positions=False)
     refuse_if_any([*problems, *copies(digests)], files.table)
-    bags = CohortBags(settings, card.features, files.declared, digests, voice).labelled(entries, card.classes)
-    return list(bags.values()), describe_training_data(list(bags), digests)
+    with closing(CohortBags(settings, card.features, files.declared, digests, voice)) as bags:
+        labelled = bags.labelled(entries, card.classes)
+    return list(labelled.values()), describe_training_data(list(labelled), digests)

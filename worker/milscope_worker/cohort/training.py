@@ -1,7 +1,7 @@
 """From a label table to a stored model and an honest report of it."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from contextlib import closing
 from pathlib import Path
 
 from milscope.settings import Settings
@@ -19,7 +19,7 @@ from milscope_worker.cohort.problems import refuse_if_any
 from milscope_worker.cohort.report.building import Answers, build_report
 from milscope_worker.cohort.report.schema import CrossValidation, Report, Training
 from milscope_worker.cohort.report.writing import make_folder, write_report
-from milscope_worker.cohort.scoring import score_slides
+from milscope_worker.cohort.scoring import Scored, score_slides
 from milscope_worker.cohort.splits import Division, cross_validation, divide, shortages
 
 
@@ -28,53 +28,53 @@ def train_model(settings: Settings, request: TrainingRequest, out: Path, voice: 
     store.check_name(request.name, replace=request.replace)
     plan = plan_training(request, voice)
     make_folder(out)
-    classes, table, seed = plan.card.classes, request.files.table, request.options.seed
+    with closing(
+        CohortBags(settings, plan.card.features, request.files.declared, plan.digests, voice)
+    ) as bags:
+        model, training, scored = _fit_and_score(plan, request, bags, voice)
+    basis = _basis(plan, request)
+    report = build_report(
+        model.card, request.files.table, basis, scored, bags.left_out, voice.notes, training
+    )
+    metrics = _metrics(report, "test" if plan.test else "cross_validated")
+    with store.adding(request.name, replace=request.replace) as folder:
+        model.with_card(metrics=metrics).save(folder)
+        report = report.model_copy(update={"model": SlideModel.load(folder).card})
+    write_report(report, scored, out)
+    return report
 
+
+def _fit_and_score(
+    plan: Plan, request: TrainingRequest, bags: CohortBags, voice: Voice
+) -> tuple[SlideModel, Training, list[Scored]]:
+    classes, seed = plan.card.classes, request.options.seed
     voice.say(f"Getting the features of {len(plan.learning)} slides.")
-    bags = CohortBags(settings, plan.card.features, request.files.declared, plan.digests, voice)
     labelled = bags.labelled(plan.learning, classes)
+    # Divided again, since some slides may have been left out.
     final = divide(list(labelled), plan.test, seed)
     folds = cross_validation(list(labelled), request.folds, seed) if request.folds else []
-    refuse_if_any(list(shortages(final, folds, classes)), table)
+    refuse_if_any(list(shortages(final, folds, classes)), request.files.table)
 
     by_fold = []
     for number, fold in enumerate(folds, start=1):
         fitted = _fit(f"Fold {number} of {len(folds)}", plan, fold, labelled, request, voice)
         by_fold.append(score_slides(fitted.model, fold.test, bags, plan.truths))
-    out_of_fold = [slide for fold_scores in by_fold for slide in fold_scores]
+    scored = [slide for fold_scores in by_fold for slide in fold_scores]
+    across_folds = None
+    if folds:
+        each = [Answers(fold_scores, classes).scores() for fold_scores in by_fold]
+        across_folds = CrossValidation(pooled=Answers(scored, classes).scores(), folds=each)
+
     fitted = _fit("The model", plan, final, labelled, request, voice)
     if final.test:
         voice.say(f"Scoring {len(final.test)} test slides.")
-    scored = score_slides(fitted.model, final.test, bags, plan.truths) if final.test else out_of_fold
-
+        scored = score_slides(fitted.model, final.test, bags, plan.truths)
+    names = {part: [entry.name for entry in entries] for part, entries in vars(final).items()}
     training = Training(
-        options=request.options,
-        slides={
-            part: [entry.name for entry in getattr(final, part)] for part in ("train", "validation", "test")
-        },
-        curves=fitted.curves,
-        cross_validation=CrossValidation(
-            pooled=Answers(out_of_fold, classes).scores(),
-            folds=[Answers(fold_scores, classes).scores() for fold_scores in by_fold],
-        )
-        if folds
-        else None,
-    )
-    report = build_report(
-        plan.card, table, _basis(plan, request), scored, bags.left_out, voice.notes, training
+        options=request.options, slides=names, curves=fitted.curves, cross_validation=across_folds
     )
     seen = describe_training_data(list(labelled), {entry: plan.digests[entry] for entry in plan.learning})
-    card = fitted.model.card.model_copy(
-        update={
-            "training_data": seen,
-            "metrics": _metrics(report, "test" if final.test else "cross_validated"),
-        }
-    )
-    with store.adding(request.name, replace=request.replace) as folder:
-        replace(fitted.model, card=card).save(folder)
-        report = report.model_copy(update={"model": SlideModel.load(folder).card})
-    write_report(report, scored, out)
-    return report
+    return fitted.model.with_card(training_data=seen), training, scored
 
 
 def _fit(
