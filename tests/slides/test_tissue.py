@@ -117,6 +117,13 @@ def test_only_the_tiles_under_a_stroke_are_left_out(found, pen, is_filter):
     assert found(pixels) == SECTION_TILES - block(4, 0, 6, 10)
 
 
+@pytest.mark.parametrize("glass_px", range(100, 420, 32))
+def test_a_red_stroke_is_found_however_little_of_it_lies_on_glass(found, glass_px):
+    pixels = draw_tissue(960, 480 + glass_px, tissue=(0, 0, 960, 480))
+    pixels[:, 4 * TILE : 6 * TILE] = pixels[:, 4 * TILE : 6 * TILE] * np.array([0.85, 0.15, 0.2])
+    assert found(pixels) == block(0, 0, 10, 5) - block(4, 0, 6, 5)
+
+
 @pytest.mark.parametrize("pen", ["green", "blue", "black"])
 def test_a_dot_that_lies_wholly_on_tissue_is_left_out(found, pen):
     pixels = section()

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from milscope.slides.resampling import Resampler
 from milscope.slides.slide import Slide
@@ -25,7 +26,8 @@ BARE_CONTRAST_LEVELS = 14
 MIN_SEED_MM2 = 0.012
 MAX_COLOURS = 12
 SAME_COLOUR_LEVELS = 20
-CLOSE_LOOKS, CLOSE_LOOK_PX = 7, 32
+SAME_HUE = 0.15  # the sine of the angle between two densities
+CLOSE_LOOKS, CLOSE_LOOK_PX, STREAK_PX = 7, 32, 8
 # Standard deviations, in levels. Cells give 20 and more; under ink, the absorbed channel loses most of it.
 SMOOTH_ON_GLASS, SMOOTH_ON_TISSUE = 5.0, 14.0
 FRINGE_SQUARES = 10
@@ -50,11 +52,13 @@ def find_ink(slide: Slide, overview: Overview, squares: Squares, glass: Glass) -
     min_squares = MIN_SEED_MM2 / (overview.square_um / 1000) ** 2
     for seeds, on_glass in ((bare, True), (filtered, False)):
         for group in _colour_groups(seeds & ~ink, squares.mean, min_squares):
-            if (group & ~ink).any() and _is_smooth(slide, overview, group, on_glass):
-                colour = np.median(mean[:, group], axis=1).astype(np.float32)
-                covered = _follow(
-                    group, colour if on_glass else np.maximum(colour - stain, 0), stain, mean, least
-                )
+            colour = np.median(mean[:, group], axis=1).astype(np.float32)
+            has_stains_hue = _distance(colour[:, None], stain)[0] < SAME_HUE * np.linalg.norm(colour)
+            if ink[group].all() or (has_stains_hue and not on_glass):
+                continue
+            if _is_smooth(slide, overview, group, on_glass):
+                pen = colour if on_glass else np.maximum(colour - stain, 0)
+                covered = _follow(group, pen, stain, mean, least)
                 # What covers most of the tissue is its stain, whatever its colour.
                 is_stain = (covered & textured).sum() > MAX_COVERED_SHARE * textured.sum()
                 ink |= (group & on_glass) if is_stain else covered
@@ -103,13 +107,18 @@ def _colour_groups(seeds: Mask, levels: Planes, min_squares: float) -> Iterator[
 
 
 def _is_smooth(slide: Slide, overview: Overview, group: Mask, on_glass: bool) -> bool:
-    places = np.argwhere(group)
+    # Away from the stroke's edge, which is as sharp as any cell.
+    company = around(np.add, group.view(np.uint8))
+    places = np.argwhere(group & (company >= np.percentile(company[group], 75, method="lower")))
     spreads = []
-    for row, column in places[np.linspace(0, len(places) - 1, CLOSE_LOOKS + 2, dtype=int)[1:-1]].tolist():
+    for row, column in np.random.default_rng(0).choice(places, CLOSE_LOOKS).tolist():
         look = Resampler(slide).read(overview.square_box(row, column), (CLOSE_LOOK_PX, CLOSE_LOOK_PX))
-        levels = np.asarray(look).reshape(-1, 3)
-        spread = levels.std(axis=0)
-        spreads.append(spread.max() if on_glass else spread[levels.mean(axis=0).argmin()])
+        levels = np.asarray(look, np.float32)
+        if on_glass:  # a pen leaves streaks, but they are broader than cells
+            streaks = look.reduce(STREAK_PX).resize(look.size, Image.Resampling.BILINEAR)
+            spreads.append((levels - np.asarray(streaks)).std(axis=(0, 1)).max())
+        else:
+            spreads.append(levels[..., levels.mean(axis=(0, 1)).argmin()].std())
     return bool(np.median(spreads) <= (SMOOTH_ON_GLASS if on_glass else SMOOTH_ON_TISSUE))
 
 
