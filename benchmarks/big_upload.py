@@ -90,9 +90,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         outcome = upload_across_a_kill(Path(folder) / "data", size_bytes, model="lymph-node")
     print(f"Resumed at byte {outcome.resumed_at:,} of {size_bytes:,}")
-    print(
-        f"Checksum {'right' if outcome.is_intact else 'WRONG'}; gateway's peak memory {outcome.peak_mb:.0f} MB"
-    )
+    print("The checksum is", "right" if outcome.is_intact else "WRONG")
+    print(f"The gateway's peak memory was {outcome.peak_mb:.0f} MB")
     raise SystemExit(not outcome.is_intact)
 
 

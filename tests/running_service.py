@@ -33,9 +33,9 @@ def environment(data_dir, **settings):
 
 
 def api_client(url, token=TOKEN):
-    return httpx.Client(
-        base_url=url, headers={"Authorization": f"Bearer {token}"}, timeout=60, trust_env=False
-    )
+    headers = {"Authorization": f"Bearer {token}"}
+    # Plain HTTP on loopback: loading the certificates would only take time.
+    return httpx.Client(base_url=url, headers=headers, timeout=60, trust_env=False, verify=False)
 
 
 class Api:

@@ -25,8 +25,6 @@ class Settings(BaseSettings):
     public_url: str | None = Field(None, pattern=r"^https?://[^/?#\s]+(/[\w.~/-]*)?$")
     slide_folders: Annotated[list[Path], NoDecode] = []
     max_upload_bytes: int = Field(64 * 2**30, gt=0)
-    # Uploads stop short of this, so that the catalog and running jobs can still write.
-    min_free_bytes: int = Field(256 * 2**20, ge=0)
     lease_seconds: float = Field(30, ge=3)
 
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")

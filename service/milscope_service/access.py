@@ -4,7 +4,6 @@ from collections.abc import Collection
 from urllib.parse import urlsplit
 
 from fastapi import Request
-from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from milscope.errors import ErrorCode, MilscopeError
@@ -40,7 +39,7 @@ class RequireToken:
             path = scope["path"].removeprefix(f"{prefix}/").removeprefix("/")
             is_reading = request.method in READING_METHODS
             if not (is_reading and path.partition("/")[0] in self._public_names):
-                caller = request.state.caller = await run_in_threadpool(identify, self._service, request)
+                caller = request.state.caller = await identify(self._service, request)
                 if caller.read_only and not is_reading and path != "session":
                     raise MilscopeError(
                         ErrorCode.FORBIDDEN, "This token is read-only. Ask for one that may make changes."
@@ -48,20 +47,27 @@ class RequireToken:
         await self._app(scope, receive, send)
 
 
-def identify(service: Service, request: Request) -> Caller:
-    caller = None
-    if (token := bearer_token(request)) is not None:
-        caller = service.tokens.caller_of_token(token)
-    elif secret := request.cookies.get(cookie_name(request)):
-        caller = service.tokens.caller_of_session(secret)
-        if caller and request.method not in READING_METHODS:
-            _require_own_origin(service, request)
-    if caller is None:
-        raise MilscopeError(
-            ErrorCode.UNAUTHORIZED,
-            "Send a valid token as `Authorization: Bearer <token>`, or open a sign-in link. "
-            "`milscope token` on the server makes both.",
-        )
+async def identify(service: Service, request: Request) -> Caller:
+    token = bearer_token(request)
+    secret = request.cookies.get(cookie_name(request)) if token is None else None
+
+    def look_up() -> Caller:
+        caller = None
+        if token:
+            caller = service.tokens.caller_of_token(token)
+        elif secret:
+            caller = service.tokens.caller_of_session(secret)
+        if caller is None:
+            raise MilscopeError(
+                ErrorCode.UNAUTHORIZED,
+                "Send a valid token as `Authorization: Bearer <token>`, or open a sign-in link. "
+                "`milscope token` on the server makes both.",
+            )
+        return caller
+
+    caller = await service.recent.recall(("caller", token, secret), look_up)
+    if secret and request.method not in READING_METHODS:
+        _require_own_origin(service, request)
     return caller
 
 

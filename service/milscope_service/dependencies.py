@@ -24,14 +24,14 @@ ServiceDep = Annotated[Service, Depends(_service)]
 CallerDep = Annotated[Caller, Depends(_caller)]
 
 
-def _viewed_slide(slide_id: str, service: ServiceDep, caller: CallerDep) -> StoredSlide:
-    slide = stored_slide(service, slide_id)
+async def _viewed_slide(slide_id: str, service: ServiceDep, caller: CallerDep) -> StoredSlide:
+    slide = await service.recent.recall(("slide", slide_id), lambda: stored_slide(service, slide_id))
     service.audit.viewed(caller, slide.id)
     return slide
 
 
-def _viewed_job(job_id: str, service: ServiceDep, caller: CallerDep) -> FinishedJob:
-    job = finished_job(service, job_id)
+async def _viewed_job(job_id: str, service: ServiceDep, caller: CallerDep) -> FinishedJob:
+    job = await service.recent.recall(("job", job_id), lambda: finished_job(service, job_id))
     service.audit.viewed(caller, job.slide_id)
     return job
 

@@ -34,4 +34,6 @@ def http_server(app: FastAPI) -> uvicorn.Server:
         timeout_keep_alive=75,  # longer than that of clients and proxies, so that they close first
         timeout_graceful_shutdown=_STOP_SECONDS,
     )
-    return uvicorn.Server(config)
+    server = uvicorn.Server(config)
+    app.state.service.is_stopping = lambda: server.should_exit
+    return server

@@ -1,5 +1,7 @@
 """What the gateway's routes share."""
 
+from collections.abc import Callable
+
 from milscope.background import Repeating
 from milscope.settings import Settings
 from milscope.store.broker import Broker
@@ -9,6 +11,7 @@ from milscope.store.models import ModelStore
 from milscope.store.tokens import Tokens
 from milscope.store.workers import count_workers_to_wake
 from milscope_service.audit import Audit
+from milscope_service.recent import RecentAnswers
 
 _WAKE_EVERY_SECONDS = 0.5
 
@@ -24,6 +27,8 @@ class Service:
         self.cache = Cache(settings.redis_url)
         self.broker = Broker(settings, self.folder)
         self.audit = Audit(self.folder)
+        self.recent = RecentAnswers()
+        self.is_stopping: Callable[[], bool] = lambda: False  # the HTTP server knows better
         # No request waits for the broker, so uploads are accepted while it is down.
         self.waking = Repeating(self._wake_workers, _WAKE_EVERY_SECONDS)
 

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -33,12 +34,20 @@ class _Child:
             stdin=subprocess.PIPE,
             env=os.environ | self.environment,
             pass_fds=self.descriptors,
+            start_new_session=True,  # Ctrl-C reaches the supervisor alone, which stops the rest in order
         )
+
+    def kill(self) -> None:
+        """With any process that it started and left behind."""
+        if self.restart_at is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.communicate()
 
     def restart_if_dead(self) -> None:
         now = time.monotonic()
         if self.restart_at is None and self.process.poll() is not None:
-            self.process.communicate()
+            self.kill()
             ran_well = now - self.started > _LONGEST_PAUSE_SECONDS
             self.pause_seconds = 0.25 if ran_well else min(2 * self.pause_seconds, _LONGEST_PAUSE_SECONDS)
             self.restart_at = now + self.pause_seconds
@@ -69,11 +78,9 @@ class Supervisor:
             child.process.terminate()
         deadline = time.monotonic() + _STOP_SECONDS
         for child in self._children:
-            try:
+            with suppress(subprocess.TimeoutExpired):
                 child.process.wait(max(0, deadline - time.monotonic()))
-            except subprocess.TimeoutExpired:
-                child.process.kill()
-                child.process.wait()
+            child.kill()
 
     def run_until_stopped(self) -> None:
         while not self._stopping:

@@ -62,3 +62,9 @@ def lab_gateway(on_servers):
 @pytest.fixture(params=["gateway", "lab_gateway"], ids=["sqlite", "postgresql"])
 def either(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def full_disk(monkeypatch):
+    usage = shutil.disk_usage(".")._replace(free=1000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)

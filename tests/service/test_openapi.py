@@ -16,6 +16,7 @@ from tests.service.gateway import problem_of
 @pytest.mark.parametrize("mode", schemathesis.GenerationMode)
 def test_schemathesis_finds_no_server_error(lab_gateway, slide, mode):
     """On PostgreSQL, which refuses more values than SQLite does."""
+    schemathesis.serializer.alias("application/offset+octet-stream", "application/octet-stream")
     schema = schemathesis.openapi.from_dict(lab_gateway.http.get("/openapi.json").json())
     schema = schema.exclude(path="/ready")  # with no worker it rightly answers 503
     operations = [result.ok() for result in schema.get_all_operations()]

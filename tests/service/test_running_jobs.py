@@ -1,6 +1,7 @@
 """The worker's side of a job, with a real analysis process."""
 
 import json
+import subprocess
 import threading
 import time
 from contextlib import closing
@@ -117,6 +118,13 @@ def test_cancelling_stops_the_work_and_leaves_no_result(gateway, worker, slide):
     assert gateway.files("results", "scratch") == []
 
 
+def test_a_job_fails_before_it_fills_the_disk(gateway, worker, slide, request):
+    accepted = gateway.submit(slide)
+    request.getfixturevalue("full_disk")
+    assert worker.finish(accepted)["error"]["code"] == "disk_full"
+    assert gateway.files("results", "scratch") == []
+
+
 def test_a_stopping_worker_hands_its_job_back(gateway, worker, slide):
     accepted = gateway.submit(slide)
     assert worker.finish(accepted, worker.stopping.set)["status"] == "queued"
@@ -131,6 +139,7 @@ def test_deleting_erases_everything_but_what_another_slide_shares(gateway, worke
     assert reused(worker.finish(again(gateway, twin))) == twin["result"]["tile_count"]
     gateway.http.delete(f"/slides/{twin['slide_id']}")
     assert gateway.files() == []
+    assert subprocess.run(["grep", "-rqi", "Jane Roe", gateway.folder.root], check=False).returncode == 1
 
 
 @pytest.mark.parametrize("stage", [None, "embedding"])

@@ -1,7 +1,6 @@
 import hashlib
 import io
 import json
-import shutil
 import socket
 import zipfile
 from itertools import pairwise
@@ -104,7 +103,7 @@ def test_an_option_in_the_address_is_refused_rather_than_ignored(gateway):
         (b"a\0b;c.tif", "ab;c.tif", "slide.tif"),
         ("Gewebe-é-組織.svs".encode(), "Gewebe-é-組織.svs", "slide.svs"),
         (b"\xff.svs", "\ufffd.svs", "slide.svs"),
-        (b"x" * 3000 + b".svs", "x" * 234 + "…" + "x" * 16 + ".svs", "slide.svs"),
+        (b"x" * 70_000 + b".svs", "x" * 234 + "…" + "x" * 16 + ".svs", "slide.svs"),
         (b"..", "..", "slide"),
         (b"", "slide", "slide"),
     ],
@@ -153,8 +152,8 @@ def test_a_json_body_past_the_limit_is_refused(gateway):
     assert problem_of(gateway.http.post("/slides/register", json={"path": " " * 2**24})) == (413, "too_large")
 
 
-def test_a_full_disk_is_named_and_leaves_nothing(gateway, monkeypatch):
-    monkeypatch.setattr(gateway.settings, "min_free_bytes", shutil.disk_usage(gateway.folder.root).total)
+@pytest.mark.usefixtures("full_disk")
+def test_a_full_disk_is_named_and_leaves_nothing(gateway):
     assert problem_of(post_form(gateway, iter([FILE + END]))) == (507, "disk_full")
     assert gateway.slides() == gateway.files() == []
 

@@ -1,4 +1,5 @@
 import secrets
+import time
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -37,7 +38,10 @@ def list_tokens() -> None:
 @click.argument("name")
 def revoke(name: str) -> None:
     """End a token, and every browser session made from it."""
+    from milscope.store.tokens import RECHECK_SECONDS
+
     _tokens().revoke(name)
+    time.sleep(RECHECK_SECONDS)  # after which no gateway accepts it
     click.echo(f"Revoked {name}.")
 
 

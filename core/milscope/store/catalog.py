@@ -18,6 +18,7 @@ from milscope.settings import Settings
 from milscope.store.folder import DataFolder
 from milscope.store.scratch import locked
 
+PASSING_FAULTS = (ErrorCode.UNAVAILABLE, ErrorCode.DISK_FULL)  # the same call may succeed later
 _WAIT_SECONDS = 10
 _POSTGRES_DISK_FULL = "53100"
 
@@ -75,6 +76,12 @@ class Catalog:
             config.attributes["connection"] = session.connection()
             alembic.command.upgrade(config, "head")
 
+    def wipe_deleted_rows(self) -> None:
+        """SQLite's log holds copies of them, and a slide's name may name the patient."""
+        if self._is_sqlite:
+            with self.statements() as session:
+                session.execute(sa.text("PRAGMA wal_checkpoint(TRUNCATE)"))
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -87,7 +94,7 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
     @sa.event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: Any) -> None:
         connection.execute("PRAGMA foreign_keys=ON")
-        connection.execute("PRAGMA secure_delete=ON")  # a slide's name may name the patient
+        connection.execute("PRAGMA secure_delete=ON")
 
     return engine
 

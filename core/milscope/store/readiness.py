@@ -11,6 +11,7 @@ from milscope.store.catalog import Catalog
 from milscope.store.workers import count_live_workers
 
 NO_WORKER = "No worker is alive, so jobs wait. Start one with `milscope up` or `milscope worker`."
+_RESERVE_BYTES = 250_000_000
 
 
 def check_readiness(settings: Settings, catalog: Catalog) -> Readiness:
@@ -41,12 +42,14 @@ def check_readiness(settings: Settings, catalog: Catalog) -> Readiness:
 
 
 def require_room(settings: Settings, size_bytes: int) -> None:
-    free_bytes = shutil.disk_usage(settings.data_dir).free
-    if free_bytes - size_bytes < settings.min_free_bytes:
+    """Some room is always left, or the catalog could not even record that a slide is deleted."""
+    disk = shutil.disk_usage(settings.data_dir)
+    needed_bytes = size_bytes + min(_RESERVE_BYTES, disk.total // 20)
+    if disk.free < needed_bytes:
         raise MilscopeError(
             ErrorCode.DISK_FULL,
-            f"The data folder's disk is too full: it has {free_bytes / 1e6:,.0f} MB free and needs "
-            f"{(size_bytes + settings.min_free_bytes) / 1e6:,.0f} MB. Delete slides or free some space.",
+            f"The data folder's disk is too full: it has {disk.free / 1e6:,.0f} MB free and needs "
+            f"{needed_bytes / 1e6:,.0f} MB. Delete slides or free some space, then try again.",
         )
 
 

@@ -17,6 +17,7 @@ from milscope.store.catalog import Catalog
 from milscope.store.tables import BrowserSessionRecord, TokenRecord
 
 SESSION_SECONDS = 14 * 24 * 3600
+RECHECK_SECONDS = 0.5  # how long a gateway trusts what it has looked up
 
 
 class Tokens:

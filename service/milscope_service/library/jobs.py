@@ -100,6 +100,7 @@ def _add_job(service: Service, slide_id: str, options: JobOptions) -> Accepted:
     with service.catalog.transaction() as session:
         find_slide(session, slide_id, lock=True).newest_job_id = job.id
         session.add(job)
+    service.recent.forget()
     service.waking.run_soon()
     return Accepted(slide_id=slide_id, job_id=job.id)
 

@@ -49,5 +49,7 @@ def delete_slide(service: Service, slide_id: str, caller: Caller) -> None:
         again = remains if session.scalar(sa.select(is_leased)) else {Remains.CACHE: slide.id}
         session.add_all(removal(kind, key, later_seconds) for kind, key in again.items())
         session.delete(slide)
+    service.recent.forget()
     service.audit.record(caller, "deleted", slide_id=slide_id)
     carry_out_removals(service.catalog, service.cache)
+    service.catalog.wipe_deleted_rows()

@@ -12,26 +12,19 @@ from milscope.settings import Settings
 from milscope.store.readiness import require_room
 
 MAX_OPTIONS_BYTES = 16 * 2**20  # of which an outline is nearly all
-_BLOCK_BYTES = 2**20
 _SILENCE_SECONDS = 60
 
 
 async def pour_body(request: Request, write: Callable[[bytes], object]) -> None:
     """Hand the body to `write` in blocks, off the event loop."""
-    chunks = request.stream()
-    block = bytearray()
-    while True:
-        try:
-            async with asyncio.timeout(_SILENCE_SECONDS):
-                chunk = await anext(chunks, None)
-        except TimeoutError:
-            raise HTTPException(408, f"No data came for {_SILENCE_SECONDS} s. Send the rest again.") from None
-        block += chunk or b""
-        if chunk is None or len(block) >= _BLOCK_BYTES:
-            await run_in_threadpool(write, bytes(block))
-            block.clear()
-        if chunk is None:
-            return
+    try:
+        async with asyncio.timeout(_SILENCE_SECONDS) as silence:
+            async for block in request.stream():
+                silence.reschedule(None)
+                await run_in_threadpool(write, block)
+                silence.reschedule(asyncio.get_running_loop().time() + _SILENCE_SECONDS)
+    except TimeoutError:  # a connection that died unnoticed must not keep its upload locked
+        raise HTTPException(408, f"No data came for {_SILENCE_SECONDS} s. Send the rest again.") from None
 
 
 def check_upload_size(settings: Settings, size_bytes: int) -> None:

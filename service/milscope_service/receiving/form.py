@@ -29,6 +29,7 @@ FORM_SCHEMA = {
         },
     },
 }
+_MAX_HEADER_BYTES = 2**17  # room for any file name
 _HOW = "Send one slide as multipart/form-data, in a part named file: curl -F file=@slide.svs"
 
 
@@ -59,6 +60,7 @@ class SlideForm:
                     "on_part_data": self._take,
                     "on_end": self._end,
                 },
+                max_header_size=_MAX_HEADER_BYTES,
             )
         except ValueError as error:
             raise _refusal("The form's boundary is malformed") from error

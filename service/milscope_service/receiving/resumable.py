@@ -18,6 +18,7 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import JobOptions, Upload
 from milscope.schemas.base import Schema
 from milscope.store.atomic import publish
+from milscope.store.catalog import PASSING_FAULTS
 from milscope.store.folder import DataFolder
 from milscope.store.readiness import require_room
 from milscope.store.scratch import locked, scratch_folder
@@ -117,7 +118,7 @@ class ResumableUpload:
             if not self._as_slide():
                 add_upload(self._service, self.id, announced.name, self._data, announced.options)
         except MilscopeError as error:
-            if error.code not in (ErrorCode.UNAVAILABLE, ErrorCode.DISK_FULL):  # these two can pass
+            if error.code not in PASSING_FAULTS:
                 shutil.rmtree(self._home)
             raise
         shutil.rmtree(self._home)

@@ -5,7 +5,6 @@ from collections.abc import AsyncIterable
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse
 
 from milscope.errors import MilscopeError
@@ -45,10 +44,10 @@ async def follow_job(
 ) -> AsyncIterable[Job]:
     """The job now and at each change, until it ends. If the stream ends sooner, ask again."""
     yield job
-    while not job.status.has_ended:
+    while not job.status.has_ended and not service.is_stopping():
         await asyncio.sleep(_EVENT_EVERY_SECONDS)
         try:
-            caller = await run_in_threadpool(identify, service, request)  # the token may since be revoked
+            caller = await identify(service, request)  # the token may since be revoked
             latest = await read_job(job.id, service, caller)
         except MilscopeError:
             return  # the next request is told why

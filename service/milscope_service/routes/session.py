@@ -34,6 +34,7 @@ def sign_in(request: Request, response: Response, service: ServiceDep, caller: C
 @router.delete("", status_code=204)
 def sign_out(request: Request, response: Response, service: ServiceDep) -> None:
     service.tokens.close_session(request.cookies.get(cookie_name(request), ""))
+    service.recent.forget()
     response.delete_cookie(cookie_name(request), **_cookie_flags(request, service))
 
 

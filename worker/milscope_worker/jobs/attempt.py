@@ -20,6 +20,7 @@ from milscope.slides.content import content_sha256, slide_files
 from milscope.slides.outline import Outline
 from milscope.store.catalog import Catalog
 from milscope.store.leases import Lease, Leases
+from milscope.store.readiness import require_room
 from milscope.store.registered import registered_path, state_on_disk
 from milscope.store.removals import Remains, removal
 from milscope.store.tables import JobRecord, SlideRecord
@@ -79,6 +80,7 @@ class Attempt:
             raise Interrupted
         if time.monotonic() - self._renewed < _RENEW_SECONDS:
             return
+        require_room(self._settings, 0)
         with suppress(MilscopeError):  # while the catalog is away, nobody else can take the job either
             if not self._leases.renew(self._lease, stage, done, total):
                 raise Interrupted

@@ -5,7 +5,6 @@ import shutil
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TypeVar
 
 from milscope.analysis import Analysis
@@ -13,7 +12,7 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.base import Notice
 from milscope.settings import Settings
 from milscope.store.atomic import publish
-from milscope.store.catalog import Catalog
+from milscope.store.catalog import PASSING_FAULTS, Catalog
 from milscope.store.leases import Lease, Leases
 from milscope.store.removals import Remains, removal
 from milscope.store.scratch import scratch_folder
@@ -87,12 +86,14 @@ class JobRunner:
         return "handed back" if self._patiently(lambda: self._leases.hand_back(lease)) else None
 
     def _fail(self, lease: Lease, error: MilscopeError) -> str | None:
-        if error.code != ErrorCode.WORKER_CRASHED:
-            notice = Notice(code=error.code, message=error.message)
-            return error.code if self._patiently(lambda: self._leases.fail(lease, notice)) else None
-        if self._stopping.is_set():  # the signal may have reached the analysis too
+        if self._stopping.is_set():  # which may be the cause
             return self._hand_back(lease)
-        return error.code if self._patiently(lambda: self._leases.count_crash(lease, error.message)) else None
+        if error.code == ErrorCode.WORKER_CRASHED:
+            was_ours = self._patiently(lambda: self._leases.count_crash(lease, error.message))
+        else:
+            notice = Notice(code=error.code, message=error.message)
+            was_ours = self._patiently(lambda: self._leases.fail(lease, notice))
+        return error.code if was_ours else None
 
     def _tidy_if_deleted(self, lease: Lease, sha256: str | None) -> None:
         """This attempt may have written after the slide's files were erased."""
@@ -104,8 +105,9 @@ class JobRunner:
 
     def _patiently(self, ask_catalog: Callable[[], Answer]) -> Answer:
         """Finished work is not thrown away because the catalog is restarting."""
-        while not self._stopping.is_set():
-            with suppress(MilscopeError):
+        while True:
+            try:
                 return ask_catalog()
-            self._stopping.wait(_RETRY_SECONDS)
-        return ask_catalog()
+            except MilscopeError as error:
+                if error.code not in PASSING_FAULTS or self._stopping.wait(_RETRY_SECONDS):
+                    raise
