@@ -11,6 +11,7 @@ from milscope.errors import MilscopeError
 from milscope.slides.damage import check_damage
 from milscope.slides.display import thumbnail
 from milscope.slides.opening import open_slide
+from milscope.slides.tiling import plan_tiles
 from tests.drawing import damage_file_tile, draw_texture, write_svs
 from tests.slides.formats import write_dicom_series, write_mirax
 from tests.slides.reading import SECTION_TILES, assert_holds_the_section, block, refused, section, tiles_of
@@ -55,6 +56,15 @@ def test_a_tile_damaged_at_a_coarse_level_is_read_from_the_full_one(tmp_path):
     path = write_svs(tmp_path / "a.svs", section().repeat(2, 0).repeat(2, 1), 0.5, downsamples=(1, 2))
     damage_file_tile(path, 500, 300, level=1)
     assert_holds_the_section(path)
+
+
+def test_damage_away_from_the_tissue_is_warned_of(tmp_path):
+    path = write_svs(
+        tmp_path / "a.svs", np.pad(section(), ((0, 0), (0, 600), (0, 0)), "edge"), downsamples=(1,)
+    )
+    damage_file_tile(path, 1500, 300)
+    with open_slide(path) as slide:
+        assert [warning.code for warning in plan_tiles(slide, 96, 96).warnings] == ["unreadable_background"]
 
 
 def test_a_slide_damaged_all_over_is_corrupt_and_not_blank(tmp_path):

@@ -1,3 +1,4 @@
+import io
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +14,7 @@ from milscope.geometry import Lattice, Tiles
 from milscope.slides.formats.tiff import TiffSlide
 from milscope.slides.opening import open_slide
 from milscope.slides.tile_reader import TileReader
-from tests.drawing import draw_texture, write_svs
+from tests.drawing import damage_file_tile, draw_texture, write_svs
 from tests.slides.reading import section
 
 
@@ -106,3 +107,18 @@ def test_a_tile_is_read_no_coarser_than_the_model_needs(textured, side_px, tile_
     with open_slide(textured) as slide:
         reader = TileReader(slide, every_tile(slide, side_px), tile_px)
         assert reader.read(0).shape == (read_px, read_px, 3)
+
+
+def test_a_chunk_is_handed_out_as_a_jpeg_file_with_the_same_pixels(textured):
+    with open_slide(textured) as slide:
+        level = slide.levels[0]
+        decoded = Image.open(io.BytesIO(slide.jpeg_stream(level, 2, 1)))
+        assert np.array_equal(decoded, slide.read_chunk(level, 2, 1, 1))
+
+
+def test_no_jpeg_file_is_handed_out_for_a_cut_off_or_rgb_chunk(tmp_path):
+    damage_file_tile(write_svs(tmp_path / "cut.svs", section()), 0, 0, keep=0.5)
+    write_svs(tmp_path / "rgb.svs", section(), compressionargs={"outcolorspace": "rgb"}, photometric="rgb")
+    for name in ("cut.svs", "rgb.svs"):
+        with open_slide(tmp_path / name) as slide:
+            assert slide.jpeg_stream(slide.levels[0], 0, 0) is None

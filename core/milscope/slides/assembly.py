@@ -44,22 +44,22 @@ class ChunkGrid:
         pixels = np.empty((height, width, 3), np.uint8)
         if x < 0 or y < 0 or x + width > self.width or y + height > self.height:
             pixels[:] = background
-        columns = _overlaps(x, width, self.chunk_width, self.width)
-        for row, chunk_rows, rows in _overlaps(y, height, self.chunk_height, self.height):
+        columns = overlaps(x, width, self.chunk_width, self.width)
+        for row, chunk_rows, rows in overlaps(y, height, self.chunk_height, self.height):
             for column, chunk_columns, own_columns in columns:
                 pixels[rows, own_columns] = chunk_at(column, row)[chunk_rows, chunk_columns]
         return pixels
 
 
-def _overlaps(start: int, length: int, chunk_px: int, level_px: int) -> list[tuple[int, slice, slice]]:
+def overlaps(start: int, length: int, chunk_px: int, level_px: int) -> list[tuple[int, slice, slice]]:
     """Along one axis: each chunk under a span, and their overlap within the chunk and within the span."""
-    overlaps = []
+    found = []
     position, end = max(start, 0), min(start + length, level_px)
     while position < end:
         chunk, within = divmod(position, chunk_px)
         count = min(chunk_px - within, end - position)
-        overlaps.append(
+        found.append(
             (chunk, slice(within, within + count), slice(position - start, position - start + count))
         )
         position += count
-    return overlaps
+    return found

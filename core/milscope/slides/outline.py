@@ -56,7 +56,7 @@ def _within(polygons: list[Polygon], x: NDArray[np.float64], y: NDArray[np.float
 
     shapes = np.array([shapely.Polygon(edge, holes) for edge, *holes in polygons], object)
     mended = shapely.make_valid(shapes, method="structure")  # freehand outlines cross themselves
-    _, hits = shapely.STRtree(shapely.points(x, y)).query(mended, predicate="intersects")
+    _, hits = shapely.STRtree(np.asarray(shapely.points(x, y))).query(mended, predicate="intersects")
     within = np.zeros(len(x), bool)
     within[hits] = True
     return within

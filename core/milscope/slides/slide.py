@@ -93,6 +93,10 @@ class Slide(ABC):
         A chunk at the level's edge may come padded. Raises UnreadableChunkError.
         """
 
+    def jpeg_stream(self, level: Level, column: int, row: int) -> bytes | None:
+        """A chunk as a YCbCr JPEG file for another decoder, if it is stored as one and looks whole."""
+        return None
+
     @abstractmethod
     def close(self) -> None: ...
 

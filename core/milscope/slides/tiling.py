@@ -49,6 +49,9 @@ def plan_tiles(
         )
     if outline:
         tiles = _within(outline, tiles, lattice)
+    if (overview.damaged & ~tissue.tiles).any():
+        message = "Parts of the file away from the tissue cannot be read. They were taken to be glass."
+        warnings.append(Notice(code="unreadable_background", message=message))
     if tissue.touches_ink:
         message = (
             "Ink or a dark margin lies on or against the tissue, and the tiles under it were left out. "

@@ -5,7 +5,7 @@ import simplejpeg
 
 from milscope.slides.slide import Pixels
 
-START_OF_IMAGE = b"\xff\xd8"
+START_OF_IMAGE, END_OF_IMAGE = b"\xff\xd8", b"\xff\xd9"
 ADOBE_MARKER = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00"  # and one byte more: 0 for RGB, 1 for YCbCr
 APPLICATION_MARKERS = range(0xE0, 0xF0)
 
@@ -15,12 +15,10 @@ class JpegDecoder:
 
     def __init__(self, tables: bytes | None, samples: int, *, is_ycbcr: bool, believe_jfif: bool) -> None:
         """Bio-Formats labels a page RGB and stores YCbCr, which only each chunk's JFIF marker tells."""
-        shared = _without_header(tables)[:-2] if tables else b""
-        self._header, self._jfif_header = (
-            START_OF_IMAGE + ADOBE_MARKER + bytes([ycbcr]) + shared
-            for ycbcr in (is_ycbcr, is_ycbcr or believe_jfif)
-        )
+        self._tables = bytes(_without_header(tables)[: -len(END_OF_IMAGE)]) if tables else b""
         self._samples = samples
+        self._is_ycbcr = is_ycbcr
+        self._believe_jfif = believe_jfif
 
     def decode(self, chunk: bytes, width: int, max_height: int) -> Pixels:
         """Decode at the scale that gives `width`, without the GIL.
@@ -28,13 +26,24 @@ class JpegDecoder:
         Raises ValueError also for damage that libjpeg would paint over, such as a stream that ends early.
         """
         pixels: Pixels = simplejpeg.decode_jpeg(
-            (self._jfif_header if chunk[6:10] == b"JFIF" else self._header) + _without_header(chunk),
+            self._completed(chunk),
             colorspace="RGB" if self._samples == 3 else "GRAY",
             min_width=width,
             buffer=np.empty(max_height * width * self._samples, np.uint8),  # a false size cannot fill memory
             strict=True,
         )
         return pixels
+
+    def ycbcr_file(self, chunk: bytes) -> bytes | None:
+        looks_whole = chunk.startswith(START_OF_IMAGE) and chunk.endswith(END_OF_IMAGE)
+        return self._completed(chunk) if looks_whole and self._holds_ycbcr(chunk) else None
+
+    def _holds_ycbcr(self, chunk: bytes) -> bool:
+        return self._is_ycbcr or (self._believe_jfif and chunk[6:10] == b"JFIF")
+
+    def _completed(self, chunk: bytes) -> bytes:
+        colour_space = ADOBE_MARKER + bytes([self._holds_ycbcr(chunk)])
+        return START_OF_IMAGE + colour_space + self._tables + _without_header(chunk)
 
 
 def _without_header(stream: bytes) -> memoryview:

@@ -71,6 +71,9 @@ class TiffSlide(Slide):
             return readers[0].read(column, row, shrink)
         return np.concatenate([reader.read(column, row, shrink) for reader in readers], axis=2)
 
+    def jpeg_stream(self, level: Level, column: int, row: int) -> bytes | None:
+        return self._readers[level.index][0].jpeg_stream(column, row)
+
     def close(self) -> None:
         self._file.close()
 

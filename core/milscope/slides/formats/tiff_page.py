@@ -92,6 +92,16 @@ class PageReader:
         premultiplied = EXTRASAMPLE.ASSOCALPHA in self._page.extrasamples
         return on_background(pixels, WHITE, premultiplied=premultiplied)
 
+    def jpeg_stream(self, column: int, row: int) -> bytes | None:
+        if not (self._jpeg and self._page.is_tiled and self._samples == 3):
+            return None
+        index = row * self._columns + column
+        try:
+            chunk = self._read_bytes(self._page.dataoffsets[index], self._page.databytecounts[index])
+        except UnreadableChunkError:
+            return None
+        return self._jpeg.ycbcr_file(chunk)
+
     def _read_compressed(self, plane: int, column: int, row: int, shrink: int) -> Pixels:
         page = self._page
         index = plane * (len(page.dataoffsets) // self._planes) + row * self._columns + column

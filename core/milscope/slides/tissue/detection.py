@@ -46,6 +46,7 @@ def find_tissue(slide: Slide, overview: Overview) -> Tissue:
     density = glass.density(squares.mean)
     stained_px, inner_px = _count_stained(overview, glass)
 
+    # The squares in which stained pixels count.
     marked = (squares.contrast > FLAT_LEVELS) | (density.max(axis=0) >= MIN_FLAT_DENSITY)
     marked &= ~around(np.logical_or, ink)  # a stroke's rim is pale, like stain
     marked &= ~_coverslip_edges(marked & (stained_px > 0), is_pink_or_purple(density), overview.square_um)
