@@ -80,8 +80,9 @@ def test_tile_labels_keep_their_own_tile_size(tmp_path):
 
 
 def test_an_unmarked_slide_is_scored_only_if_it_is_negative(tmp_path):
-    lesions, _, notes = truth_of(tmp_path / "truth.csv", "slide,x,y,is_tumour\nt.svs,0,0,1\n")
+    lesions, _, notes = truth_of(tmp_path / "truth.csv", "slide,x,y,is_tumour\nt.svs,1e+05,0,TRUE\n")
     assert (set(lesions), lesions[NORMAL].is_empty) == ({TUMOUR, NORMAL}, True)
+    assert lesions[TUMOUR].bounds == (100_000, 0, 100_100, 100)
     assert "u.svs" in notes[0]
 
 

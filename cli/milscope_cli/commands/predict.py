@@ -6,7 +6,7 @@ import click
 from milscope_cli.cohort_options import EXISTING, declared_options
 
 if TYPE_CHECKING:
-    from milscope.schemas.result import Precision, Result
+    from milscope.schemas.result import Precision
     from milscope_worker.feature_files.declared import Declared
 
 
@@ -50,6 +50,7 @@ def predict(
     from milscope.store.folder import DataFolder
     from milscope.store.models import ModelStore
     from milscope_cli.progress import progress_bar
+    from milscope_cli.result_text import describe_result
     from milscope_worker.cohort.given_paths import attached_slide, expand
     from milscope_worker.isolation import IsolatedAnalyser
     from milscope_worker.request import AnalysisRequest
@@ -87,14 +88,8 @@ def predict(
                 if error.code == ErrorCode.ENCODER_UNAVAILABLE:
                     break  # no other slide would fare better
             else:
-                click.echo(f"{source.name}: {_describe(result)}")
+                click.echo(f"{source.name}: {describe_result(result)}")
                 rows.append(SummaryRow(source.name, result))
     write_summary(rows, out / "summary.csv")
     if any(row.error for row in rows):
         raise SystemExit(1)
-
-
-def _describe(result: "Result") -> str:
-    chances = ", ".join(f"{name} {chance:.2f}" for name, chance in result.probabilities.items())
-    headline = f"{result.prediction or 'no call'} ({chances}); {result.tile_count} tiles"
-    return "\n".join([headline, *(f"  {warning.code}: {warning.message}" for warning in result.warnings)])

@@ -121,7 +121,7 @@ def _tile_labels(
             labels.corners_px.append((_pixels(cells["x"]), _pixels(cells["y"])))
             labels.is_lesion.append(answers[cells["is_tumour"].casefold()])
             labels.size_px = _pixels(cells["size"]) if cells.get("size") else None
-        except (KeyError, ValueError) as error:
+        except (KeyError, ValueError, OverflowError) as error:
             raise MilscopeError(
                 ErrorCode.INVALID_INPUT,
                 f"Row {row.number} of {path.name} ({', '.join(cells.values())}) needs whole pixels for "
@@ -135,5 +135,5 @@ def _tile_labels(
 
 
 def _pixels(cell: str) -> int:
-    # Not float(): 1.024 may be a thousand and twenty-four.
-    return int(cell.removesuffix(".0"))
+    # R writes 100000 as 1e+05. Other fractions are refused: 1.024 may be a thousand and twenty-four.
+    return round(float(cell)) if "e+" in cell.lower() else int(cell.removesuffix(".0"))
