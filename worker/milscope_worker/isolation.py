@@ -107,7 +107,9 @@ class IsolatedAnalyser:
                     message = child.pipe.recv()
                 except (EOFError, OSError):
                     child.process.join()
-                    return self._crashed(f"crashed ({_cause_of_death(child.process)}) while {progress[0]}")
+                    return self._crashed(
+                        f"crashed ({_cause_of_death(child.process)}) at the stage {progress[0]!r}"
+                    )
                 if isinstance(message, Analysis | Bag | MilscopeError):
                     return message
                 progress, silent_seconds = message, 0
@@ -115,7 +117,9 @@ class IsolatedAnalyser:
                 # Counted, not clocked: time spent frozen or inside `report` is not the slide's fault.
                 silent_seconds += _HEARTBEAT_SECONDS
                 if silent_seconds >= self._settings.stall_seconds:
-                    return self._crashed(f"made no progress for {silent_seconds} s while {progress[0]}")
+                    return self._crashed(
+                        f"made no progress for {silent_seconds} s at the stage {progress[0]!r}"
+                    )
             report(*progress)
 
     def _crashed(self, what_happened: str) -> MilscopeError:

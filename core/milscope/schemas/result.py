@@ -26,7 +26,7 @@ class ClassArea(Schema):
 class Computation(Schema):
     """How the features were really obtained."""
 
-    arithmetic: str  # fp32, fp16, int8+fp32, or imported
+    arithmetic: str  # fp32 or fp16; screening's and then the exact one, as in int8+fp32; or imported
     exact_tiles: int  # tiles whose features are the exact ones
     reused_tiles: int  # of those, the ones that were stored already
     note: str | None = None  # why `fast` computed every tile exactly

@@ -85,7 +85,7 @@ class Embedder:
                 spec=_with_weights_hash(spec),
                 content_sha256=content_sha256,
                 features_folder=features_folder,
-                device=str(self._device),
+                device=self._device,
                 cores=self._cores,
                 stopwatch=stopwatch,
                 report=report,

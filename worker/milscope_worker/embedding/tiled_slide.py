@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
+from milscope.geometry import Tiles
 from milscope.progress import ReportProgress
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.result import Computation
@@ -16,7 +18,7 @@ from milscope.slides.damage import check_damage
 from milscope.slides.slide import Slide
 from milscope.slides.tiling import TilePlan
 from milscope_worker.embedding.bag import Bag, FeatureRows
-from milscope_worker.embedding.batches import cpu_batches
+from milscope_worker.embedding.batches import ReadBatch, cpu_batches
 from milscope_worker.embedding.feature_store import FeatureStore
 from milscope_worker.embedding.pipeline import encode_tiles
 from milscope_worker.embedding.stopwatch import Stopwatch
@@ -33,7 +35,7 @@ class TiledSlide:
     spec: FeatureSpec
     content_sha256: str
     features_folder: Path
-    device: str
+    device: torch.device
     cores: CoreShare
     stopwatch: Stopwatch
     report: ReportProgress
@@ -49,7 +51,7 @@ class TiledSlide:
         total = len(self.plan.tiles)
         done = total - len(rows)
         self.report(stage, done, total)
-        read_batch = cpu_batches(self.slide, self.plan.tiles[rows], self.spec, screening)
+        read_batch = self._reader(self.plan.tiles[rows], screening)
         with closing(encode_tiles(len(rows), read_batch, engine, self.cores)) as batches:
             for tried, readable, features in batches:
                 if readable:
@@ -96,5 +98,14 @@ class TiledSlide:
             warnings=[*self.plan.warnings, *filter(None, [damage])],
             seconds=self.stopwatch.seconds,
             computation=computation,
-            device=self.device,
+            device=str(self.device),
         )
+
+    def _reader(self, tiles: Tiles, screening: bool) -> ReadBatch:
+        if screening and self.device.type == "cuda":
+            from milscope_worker.embedding.gpu_batches import (
+                GpuBatches,  # torchvision takes seconds to import
+            )
+
+            return GpuBatches(self.slide, tiles, self.spec, self.device)
+        return cpu_batches(self.slide, tiles, self.spec, screening)

@@ -25,7 +25,7 @@ class CudaEngine:
             while True:
                 try:
                     return torch.cat(
-                        [self._run(part) for part in on_device.split(self._fitting_tiles)]
+                        [self._run(part.to(self._device)) for part in on_device.split(self._fitting_tiles)]
                     ).numpy()
                 except torch.OutOfMemoryError as error:
                     if self._fitting_tiles == 1:
@@ -40,9 +40,12 @@ class CudaEngine:
         if pixels.device.type == self._device.type:
             return pixels
         # A stream of its own, so that this copy runs while another thread's batch is computed.
-        stream = torch.Stream(self._device)
-        with stream:
-            on_device = pixels.pin_memory().to(self._device, non_blocking=True)
+        stream = torch.cuda.Stream(self._device)
+        try:
+            with torch.cuda.stream(stream):
+                on_device = pixels.pin_memory().to(self._device, non_blocking=True)
+        except torch.OutOfMemoryError:
+            return pixels  # each part is then copied when its turn comes
         stream.synchronize()
         return on_device
 

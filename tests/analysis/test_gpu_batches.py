@@ -1,0 +1,38 @@
+"""Without a GPU, the same code runs with torchvision's CPU decoder."""
+
+import shutil
+
+import pytest
+
+from milscope.schemas.features import FeatureSpec
+from milscope.slides.opening import open_slide
+from milscope.slides.tiling import plan_tiles
+from milscope_models.encoders.loading import describe_encoder
+from milscope_worker.embedding.batches import cpu_batches
+from milscope_worker.embedding.gpu_batches import GpuBatches
+from milscope_worker.engines.devices import choose_device
+from tests.drawing import damage_file_tile
+
+
+def read_both_ways(path, tile_um, tile_px):
+    spec = FeatureSpec(encoder=describe_encoder("resnet18"), tile_um=tile_um, tile_px=tile_px)
+    with open_slide(path) as slide:
+        tiles = plan_tiles(slide, tile_um, tile_px).tiles
+        everything = range(len(tiles))
+        on_gpu = GpuBatches(slide, tiles, spec, choose_device("auto"))
+        return on_gpu(everything), cpu_batches(slide, tiles, spec)(everything), len(tiles)
+
+
+@pytest.mark.parametrize(("tile_um", "tile_px"), [(256, 112), (300, 48)])
+def test_tiles_are_close_to_the_reference(slide, tile_um, tile_px):
+    (indices, pixels), (expected_indices, expected), _ = read_both_ways(slide, tile_um, tile_px)
+    assert indices == expected_indices
+    assert 0 < (pixels.cpu().float() - expected).abs().mean() < 2
+
+
+def test_damaged_tiles_are_left_out_as_on_the_cpu(slide, tmp_path):
+    damaged = shutil.copy(slide, tmp_path / "damaged.svs")
+    damage_file_tile(damaged, 1000, 1000)
+    (indices, _), (expected_indices, _), count = read_both_ways(damaged, 128, 112)
+    assert indices == expected_indices
+    assert len(indices) < count
