@@ -149,7 +149,7 @@ def test_an_upload_past_the_limit_is_refused(gateway, monkeypatch, is_announced)
 
 
 def test_a_json_body_past_the_limit_is_refused(gateway):
-    assert problem_of(gateway.http.post("/slides/register", json={"path": " " * 2**24})) == (413, "too_large")
+    assert problem_of(gateway.http.post("/slides/register", json={"path": " " * 2**25})) == (413, "too_large")
 
 
 @pytest.mark.usefixtures("full_disk")

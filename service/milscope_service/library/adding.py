@@ -14,7 +14,7 @@ from milscope.store.atomic import publish
 from milscope.store.registered import registered_path
 from milscope.store.removals import Remains, content_locked, removal
 from milscope.store.scratch import scratch_folder
-from milscope.store.tables import SlideRecord, new_id
+from milscope.store.tables import JobRecord, SlideRecord, new_id
 from milscope_service.library.jobs import check_options, new_job
 from milscope_service.library.names import display_name, folded, stored_name
 from milscope_service.service import Service
@@ -31,16 +31,21 @@ def add_upload(
             entry = staged / stored_name(name)
             _link_or_copy(file, entry)
         sha256 = sha256 or content_sha256(entry)
-        slide = _new_slide(slide_id, name, [file], registered=False, sha256=sha256)
-        undo = removal(Remains.PIXELS, sha256)
-        with content_locked(service.folder):
-            with service.catalog.transaction() as session:
-                session.add(undo)  # carried out if the gateway dies before the slide is recorded
-            path = _store_once(service, sha256, staged, entry)
-            slide.path = str(path.relative_to(service.folder.root))
-            with service.catalog.transaction() as session:
-                session.delete(undo)
-                accepted = _add_with_job(session, slide, checked)
+        slide = new_slide(slide_id, name, [file], registered=False, sha256=sha256)
+        return add_staged(service, slide, new_job(slide.id, checked), staged, entry)
+
+
+def add_staged(service: Service, slide: SlideRecord, job: JobRecord, staged: Path, entry: Path) -> Accepted:
+    """Record a slide whose files fill the scratch folder `staged`; `entry` is the one to open."""
+    sha256 = str(slide.sha256)
+    undo = removal(Remains.PIXELS, sha256)
+    with content_locked(service.folder):
+        with service.catalog.transaction() as session:
+            session.add(undo)  # carried out if this process dies before the slide is recorded
+        slide.path = str(_store_once(service, sha256, staged, entry).relative_to(service.folder.root))
+        with service.catalog.transaction() as session:
+            session.delete(undo)
+            accepted = _add_with_job(session, slide, job)
     service.waking.run_soon()
     return accepted
 
@@ -49,9 +54,9 @@ def add_registered(service: Service, registration: Registration) -> Accepted:
     """Its content is read by the worker, at each analysis, because the file may change."""
     path = registered_path(service.settings, registration.path)
     checked = check_options(service, registration)
-    slide = _new_slide(new_id(), path.name, slide_files(path), registered=True, path=registration.path)
+    slide = new_slide(new_id(), path.name, slide_files(path), registered=True, path=registration.path)
     with service.catalog.transaction() as session:
-        accepted = _add_with_job(session, slide, checked)
+        accepted = _add_with_job(session, slide, new_job(slide.id, checked))
     service.waking.run_soon()
     return accepted
 
@@ -81,14 +86,13 @@ def _link_or_copy(source: Path, target: Path) -> None:
         shutil.copyfile(source, target)
 
 
-def _new_slide(slide_id: str, name: str, files: list[Path], **fields: object) -> SlideRecord:
+def new_slide(slide_id: str, name: str, files: list[Path], **fields: object) -> SlideRecord:
     size_bytes = sum(file.stat().st_size for file in files)
     name = display_name(name)
     return SlideRecord(id=slide_id, name=name, folded_name=folded(name), size_bytes=size_bytes, **fields)
 
 
-def _add_with_job(session: Session, slide: SlideRecord, checked: JobOptions) -> Accepted:
-    job = new_job(slide.id, checked)
+def _add_with_job(session: Session, slide: SlideRecord, job: JobRecord) -> Accepted:
     slide.newest_job_id = job.id
     session.add(slide)
     session.flush()

@@ -30,12 +30,12 @@ def check_options(service: Service, options: JobOptions) -> JobOptions:
     model = options.model or service.settings.default_model
     service.models.card(model)
     if options.outline is not None:
-        Outline.from_geojson(json.dumps(options.outline))
+        Outline.from_geojson(_as_text(options.outline))
     return options.model_copy(update={"model": model})
 
 
 def new_job(slide_id: str, checked: JobOptions) -> JobRecord:
-    outline = None if checked.outline is None else json.dumps(checked.outline)
+    outline = None if checked.outline is None else _as_text(checked.outline)
     fields = checked.model_dump(include={"model", "mpp", "precision", "priority"})
     return JobRecord(id=new_id(), slide_id=slide_id, outline=outline, **fields)
 
@@ -88,6 +88,10 @@ def finished_job(service: Service, job_id: str) -> FinishedJob:
     if job.status != Status.SUCCEEDED:
         raise MilscopeError(ErrorCode.CONFLICT, f"This job has no result: its status is {job.status}.")
     return FinishedJob(job.id, slide.id, slide.name, service.folder.result(slide.id, job.id, job.attempts))
+
+
+def _as_text(outline: object) -> str:
+    return json.dumps(outline, separators=(",", ":"))  # no longer than what was sent
 
 
 def _options_of(job: JobRecord) -> JobOptions:

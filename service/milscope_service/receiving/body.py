@@ -9,9 +9,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.settings import Settings
+from milscope.slides.limits import MAX_OUTLINE_BYTES
 from milscope.store.readiness import require_room
 
-MAX_OPTIONS_BYTES = 16 * 2**20  # of which an outline is nearly all
 _SILENCE_SECONDS = 60
 
 
@@ -54,8 +54,8 @@ class LimitParsedBodies:
             nonlocal received_bytes
             message = await receive()
             received_bytes += len(message.get("body", b""))
-            if received_bytes > MAX_OPTIONS_BYTES and getattr(scope.get("route"), "body_field", None):
-                raise HTTPException(413, f"A JSON body may be at most {MAX_OPTIONS_BYTES:,} bytes.")
+            if received_bytes > MAX_OUTLINE_BYTES and getattr(scope.get("route"), "body_field", None):
+                raise HTTPException(413, f"A JSON body may be at most {MAX_OUTLINE_BYTES:,} bytes.")
             return message
 
         await self._app(scope, receive_within_limit, send)

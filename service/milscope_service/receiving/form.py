@@ -7,9 +7,10 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import JobOptions
+from milscope.slides.limits import MAX_OUTLINE_BYTES
 from milscope.store.readiness import require_room
 from milscope_service.library.jobs import check_options
-from milscope_service.receiving.body import MAX_OPTIONS_BYTES, check_upload_size
+from milscope_service.receiving.body import check_upload_size
 from milscope_service.receiving.options import parse_options
 from milscope_service.service import Service
 
@@ -115,9 +116,9 @@ class SlideForm:
             self.digest.update(piece)
         else:
             self._field.extend(piece)
-            if len(self._field) > MAX_OPTIONS_BYTES:
+            if len(self._field) > MAX_OUTLINE_BYTES:
                 raise MilscopeError(
-                    ErrorCode.TOO_LARGE, f"An option may be at most {MAX_OPTIONS_BYTES:,} bytes."
+                    ErrorCode.TOO_LARGE, f"An option may be at most {MAX_OUTLINE_BYTES:,} bytes."
                 )
 
     def _end(self) -> None:
