@@ -4,17 +4,13 @@
 
 The slide is analysed in 128 µm tiles with the tests' tiny model, and opened in headless Chromium with
 no GPU. Each opening has a browser with an empty cache, and the service has no cache of pictures.
-The changes are timed again with the result's tiles repeated, in smaller size, to half a million.
+The changes are timed again with each tile split into sixteen.
 """
 
 import argparse
-import json
-import math
 import statistics
 import tempfile
 from pathlib import Path
-
-import numpy as np
 
 from tests.running_service import running_service
 from tests.tiny_encoder import save_tiny_encoder
@@ -23,7 +19,7 @@ from tests.viewer.browsing import chromium, open_slide, sign_in, slide_link
 
 WINDOW = {"width": 1440, "height": 900}
 OPENINGS = 5
-MANY_TILES = 500_000
+SPLITS = (1, 4)
 
 # Milliseconds from the start of navigation until a canvas has something in its middle row.
 WATCH_OPENING = """
@@ -35,6 +31,21 @@ const whenDrawn = (selector) => new Promise(function look(done) {
 });
 const tissue = ".openseadragon-canvas:not(.navigator *) canvas:not(.overlay)";
 window.opening = Promise.all([whenDrawn(tissue), whenDrawn(".overlay")]);
+"""
+
+# Has the page see each tile as split × split smaller ones, with the same values.
+SPLIT_TILES = """
+const parse = Response.prototype.json;
+Response.prototype.json = async function () {
+    const tiles = await parse.call(this);
+    if (!this.url.endsWith("tiles.json")) return tiles;
+    const [width, height] = [tiles.width / split, tiles.height / split];
+    const parts = [...Array(split ** 2).keys()];
+    for (const name in tiles.values) tiles.values[name] = parts.flatMap(() => tiles.values[name]);
+    const x = parts.flatMap((part) => tiles.x.map((x) => x + (part % split) * width));
+    const y = parts.flatMap((part) => tiles.y.map((y) => y + Math.floor(part / split) * height));
+    return {...tiles, count: x.length, width, height, x, y};
+};
 """
 
 # Milliseconds from each input until the frame that shows it has been painted.
@@ -62,22 +73,6 @@ TIME_CHANGES = """async () => {
 }"""
 
 
-def multiplied(tiles: dict) -> dict:
-    """Each tile split into smaller ones with the same values, until there are enough."""
-    split = math.ceil(math.sqrt(MANY_TILES / tiles["count"]))
-    width, height = tiles["width"] // split, tiles["height"] // split
-    down, across = np.divmod(np.arange(split**2), split)
-    columns, rows = np.array(tiles["x"]) // tiles["width"], np.array(tiles["y"]) // tiles["height"]
-    return tiles | {
-        "count": tiles["count"] * split**2,
-        "width": width,
-        "height": height,
-        "x": (np.add.outer(columns * split, across) * width).ravel().tolist(),
-        "y": (np.add.outer(rows * split, down) * height).ravel().tolist(),
-        "values": {name: np.repeat(values, split**2).tolist() for name, values in tiles["values"].items()},
-    }
-
-
 def report(what: str, times_ms: list[float]) -> None:
     print(f"{what:<40} median {statistics.median(times_ms):5.0f} ms, slowest {max(times_ms):5.0f} ms")
 
@@ -99,13 +94,14 @@ def time_openings(browser, service, job: dict) -> None:
     report("first overlay", [overlay for _, overlay in times_ms])
 
 
-def time_changes(browser, service, job: dict, tiles: dict) -> None:
+def time_changes(browser, service, job: dict, split: int) -> None:
+    count = job["result"]["tile_count"] * split**2
     with new_page(browser, service) as page:
-        page.route("**/tiles.json", lambda route: route.fulfill(body=json.dumps(tiles)))
+        page.add_init_script(f"const split = {split};{SPLIT_TILES}")
         open_slide(page, service, job)
         layers, thresholds = page.evaluate(TIME_CHANGES)
-    report(f"change of layer, {tiles['count']:,} tiles", layers)
-    report(f"change of threshold, {tiles['count']:,} tiles", thresholds)
+    report(f"change of layer, {count:,} tiles", layers)
+    report(f"change of threshold, {count:,} tiles", thresholds)
 
 
 def main() -> None:
@@ -120,9 +116,8 @@ def main() -> None:
             service.http.get(f"{job_url}/events", timeout=None)  # the stream ends with the job
             job = service.http.get(job_url).json()
             time_openings(browser, service, job)
-            tiles = service.http.get(f"{job_url}/tiles.json").json()
-            time_changes(browser, service, job, tiles)
-            time_changes(browser, service, job, multiplied(tiles))
+            for split in SPLITS:
+                time_changes(browser, service, job, split)
 
 
 if __name__ == "__main__":

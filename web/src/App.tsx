@@ -1,4 +1,4 @@
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { path } from "./address";
 import { type ApiError, caller } from "./api/http";
 import { SignIn } from "./session/SignIn";
@@ -11,7 +11,7 @@ export function App() {
   const [problem, setProblem] = useState<string>();
   const token = tokenIn(`#${path.value.slice(1)}`);
 
-  useEffect(() => {
+  useLayoutEffect(() => {
     if (token) {
       location.replace("#/"); // keeps the token out of the history
       signIn(token).catch((error: Error) => {
@@ -21,7 +21,7 @@ export function App() {
     }
   }, [token]);
 
-  useEffect(() => {
+  useLayoutEffect(() => {
     if (token) return;
     resumeSession().catch((error: ApiError) => {
       caller.value = null;

@@ -1,4 +1,4 @@
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { type ApiError, request, revision } from "./http";
 
 const RETRY_MS = 3000;
@@ -21,7 +21,8 @@ export function useResource<Body>(
 ): Resource<Body> {
   const [state, setState] = useState<Resource<Body> & { url?: string }>({});
 
-  useEffect(() => {
+  // A plain effect would wait a frame before each of the requests that lead to the first picture.
+  useLayoutEffect(() => {
     if (url === null) return;
     const abort = new AbortController();
     let timer: number | undefined;

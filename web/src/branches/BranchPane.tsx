@@ -25,7 +25,7 @@ export function BranchPane({ analysis, layer, camera, pointer }: Props) {
   const findings = useMemo(() => (tiles ? findTiles(tiles, layer, TOP_TILES) : []), [tiles, layer]);
   const branch = result.branches.find(({ number }) => number === layer.branch);
   const probabilities = branch?.probabilities ?? result.heads.acmil ?? result.probabilities;
-  const title = branch ? `Branch ${branch.number}` : "All branches";
+  const title = branch ? `Branch ${branch.number}` : "Mean";
   const value = pointer.tile === undefined ? undefined : tiles?.values[layer.name]?.[pointer.tile];
 
   return (

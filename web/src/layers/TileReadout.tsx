@@ -1,4 +1,5 @@
 import type { Layer } from "../api/results";
+import { words } from "../format";
 import type { Analysis } from "../slide/analysis";
 import { describeValue } from "./values";
 
@@ -22,10 +23,15 @@ export function TileReadout({ analysis: { result, layers, tiles }, index, curren
       </p>
       {shown.map((layer) => (
         <p key={layer.name} class={layer === current ? "current" : ""}>
-          <span>{layer.kind === "label" ? "Label" : layer.title}</span>
+          <span class="clipped">{rowName(layer)}</span>
           <span>{describeValue(layer, tiles.values[layer.name]?.[index] ?? 0)}</span>
         </p>
       ))}
     </section>
   );
+}
+
+function rowName({ kind, class_name, unit, title }: Layer): string {
+  if (class_name !== null) return `${words(unit)} of ${class_name}`;
+  return kind === "label" ? "Label" : title;
 }
