@@ -1,6 +1,7 @@
 """Analyses made up for a given slide, with no model."""
 
 import numpy as np
+from hypothesis import strategies as st
 
 from milscope.analysis import Analysis
 from milscope.geometry import Rect, Tiles
@@ -20,6 +21,14 @@ FEATURES = {
     "tile_um": 100,
     "tile_px": 96,
 }
+
+# As other tools' feature files have them: overlapping, on no one lattice.
+scattered_tiles = st.builds(
+    Tiles,
+    st.lists(st.tuples(st.integers(0, 80), st.integers(0, 80)), min_size=1, max_size=25).map(np.array),
+    st.integers(5, 20),
+    st.integers(5, 20),
+)
 
 
 def slide_info(bounds, x_um=1.0, y_um=1.0):

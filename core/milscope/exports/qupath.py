@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+import numpy as np
 import shapely
 from pydantic_core import from_json, to_json
 
@@ -53,7 +54,8 @@ def _region_features(analysis: Analysis) -> Iterator[JsonObject]:
     pixel_size = result.slide.pixel_size if result.tile_scores == "probability" else None
     for index, classification in enumerate(_classifications(analysis)):
         tiles, scores = layer_values(analysis, find_layer(result, f"prob_{classification['name']}"))
-        tiles, scores = tiles[analysis.tile_labels == index], scores[analysis.tile_labels == index]
+        labelled = np.flatnonzero(analysis.tile_labels == index)
+        tiles, scores = tiles[labelled], scores[labelled]
         for focus in find_foci(tiles):
             outline = shapely.orient_polygons(shapely.simplify(outline_of(tiles[focus]), 0))
             measurements = {
@@ -62,7 +64,9 @@ def _region_features(analysis: Analysis) -> Iterator[JsonObject]:
                 f"Peak {result.tile_scores}": round(scores[focus].max(), 4),
             }
             if pixel_size:
-                measurements["Area mm²"] = round(outline.area * pixel_size.x_um * pixel_size.y_um / 1e6, 6)
+                measurements["Area mm²"] = round(
+                    shapely.area(outline) * pixel_size.x_um * pixel_size.y_um / 1e6, 6
+                )
             yield _feature(
                 from_json(shapely.to_geojson(outline)),
                 {"objectType": "annotation", "classification": classification, "measurements": measurements},

@@ -68,7 +68,7 @@ class Views:
         async with contextmanager_in_threadpool(scratch_folder(self._service.folder)) as scratch:
             path = scratch / name
             await self.decoders.run(
-                "exports", timeout_seconds, result_views.write_export, job.folder, export, path, gzipped
+                job.slide_id, timeout_seconds, result_views.write_export, job.folder, export, path, gzipped
             )
             headers["Content-Length"] = str(path.stat().st_size)
             file = path.open("rb")  # outlives its name

@@ -1,0 +1,29 @@
+# One image for the gateway and the workers, with or without a GPU.
+
+FROM node:22-bookworm-slim AS node
+
+# Building the wheel also builds the viewer, which is all that needs Node.js.
+FROM python:3.11-slim-bookworm AS wheel
+COPY --from=node /usr/local /opt/node
+ENV PATH=$PATH:/opt/node/bin
+WORKDIR /source
+COPY . .
+RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheels .
+
+FROM python:3.11-slim-bookworm
+# The dependencies are gigabytes: in a layer of their own, a change to the code does not fetch them again.
+RUN --mount=source=pyproject.toml,target=/tmp/pyproject.toml \
+    --mount=source=constraints.txt,target=/tmp/constraints.txt \
+    python -c "import tomllib; print(*tomllib.load(open('/tmp/pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > /tmp/requirements.txt \
+    && pip install --no-cache-dir --constraint /tmp/constraints.txt --requirement /tmp/requirements.txt
+RUN --mount=from=wheel,source=/wheels,target=/wheels \
+    pip install --no-cache-dir --no-deps /wheels/*.whl
+
+# A new volume takes the owner of the folder that it covers.
+RUN useradd --create-home --uid 10001 milscope \
+    && install --directory --owner milscope --group milscope --mode 700 /data /encoders /gpu-locks
+USER 10001
+WORKDIR /home/milscope
+ENV HF_HOME=/encoders MILSCOPE_DATA_DIR=/data
+EXPOSE 8000
+CMD ["milscope", "up", "--host", "0.0.0.0", "--port", "8000"]
