@@ -67,9 +67,9 @@ class SlideModel:
             ) from error
         return cls(card, network)
 
-    def save(self, folder: Path, dtype: torch.dtype = torch.float32) -> None:
+    def save(self, folder: Path) -> None:
         """Write into an existing folder; `ModelStore.adding` gives one that appears atomically."""
-        tensors = {name: tensor.to(dtype).contiguous() for name, tensor in self.network.state_dict().items()}
+        tensors = {name: _compact(tensor) for name, tensor in self.network.state_dict().items()}
         weights = safetensors.torch.save(tensors)
         card = self.card.model_copy(update={"weights_sha256": hashlib.sha256(weights).hexdigest()})
         (folder / WEIGHTS_FILE).write_bytes(weights)
@@ -126,3 +126,8 @@ class SlideModel:
             no_call=no_call_reason(self.card, summary.novelty),
             warnings=warnings_for(self.card, summary.tile_count),
         )
+
+
+def _compact(tensor: torch.Tensor) -> torch.Tensor:
+    """Half precision where that loses nothing."""
+    return (tensor.half() if tensor.half().float().equal(tensor) else tensor).contiguous()

@@ -56,7 +56,7 @@ def fit_model(
     model.network.to(device)
     curves = [
         run_epochs(learner, train, validation, prepare, report)
-        for learner in _learners(model.network, options, device)
+        for learner in learners_of(model.network, options)
     ]
     model.network.cpu()
     report("calibrating", 0, 1)
@@ -104,7 +104,8 @@ def untrained_model(card: ModelCard, tiles: Tensor, options: TrainingOptions) ->
     return SlideModel(card, network)
 
 
-def _learners(network: SlideNetwork, options: TrainingOptions, device: torch.device) -> list[Learner]:
+def learners_of(network: SlideNetwork, options: TrainingOptions) -> list[Learner]:
+    device = network.standardise.mean.device
     learners = [acmil_learner(network.acmil, options)] if network.acmil else []
     if spec := network.heads.targetedmil:
         for member, scorer in enumerate(network.scorers, start=1):

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.progress import ReportProgress
+from milscope.progress import ReportProgress, ignore_progress
 from milscope.schemas.base import Schema
 from milscope.schemas.model_card import HeadName
 from milscope_models.training.bags import LabelledBag
@@ -45,7 +45,7 @@ def run_epochs(
     train: Sequence[LabelledBag],
     validation: Sequence[LabelledBag],
     prepare: Callable[[Tensor], Tensor],
-    report: ReportProgress,
+    report: ReportProgress = ignore_progress,
 ) -> LearningCurve:
     """Train with a cosine decay, and leave the module as it was at its best validation AUC."""
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(learner.optimiser, learner.epochs)
