@@ -34,3 +34,12 @@ def outline_of(tiles: Tiles) -> shapely.Geometry:
     return shapely.union_all(
         shapely.box(x[first], y[first], x[last] + tiles.width_px, y[last] + tiles.height_px)
     )
+
+
+def area_px2(tiles: Tiles) -> float:
+    """The area of the tiles' union. On one lattice it is a count: a speckled outline takes long to trace."""
+    footprint_px = (tiles.width_px, tiles.height_px)
+    if ((tiles.corners_px - tiles.corners_px[0]) % footprint_px).any():
+        return float(shapely.area(outline_of(tiles)))
+    x, y = tiles.corners_px.T
+    return len(set(zip(x.tolist(), y.tolist(), strict=True))) * tiles.width_px * tiles.height_px

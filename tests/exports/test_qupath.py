@@ -95,6 +95,14 @@ def test_regions_cover_exactly_their_tiles(tiles):
     assert sum(shape.area for shape in shapes) == union.area
 
 
+def test_a_speckled_map_gives_valid_regions():
+    chances = np.random.default_rng(0).random(900) < 0.5
+
+    regions = regions_of(make_analysis(lattice(30, 30), chances), "tumour")
+
+    assert sum(shape.area for shape, _ in regions) == chances.sum() * 100**2
+
+
 def test_evidence_has_no_area():
     [(_, properties)] = regions_of(make_analysis(lattice(1, 1), [1], scores="evidence"), "tumour")
 

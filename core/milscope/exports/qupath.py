@@ -57,7 +57,9 @@ def _region_features(analysis: Analysis) -> Iterator[JsonObject]:
         labelled = np.flatnonzero(analysis.tile_labels == index)
         tiles, scores = tiles[labelled], scores[labelled]
         for focus in find_foci(tiles):
-            outline = shapely.orient_polygons(shapely.simplify(outline_of(tiles[focus]), 0))
+            outline = shapely.orient_polygons(
+                shapely.simplify(outline_of(tiles[focus]), 0, preserve_topology=False)
+            )
             measurements = {
                 "Tiles": len(focus),
                 f"Mean {result.tile_scores}": round(scores[focus].mean(), 4),

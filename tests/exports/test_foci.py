@@ -1,0 +1,20 @@
+import numpy as np
+import shapely
+from hypothesis import given
+from hypothesis import strategies as st
+
+from milscope.foci import area_px2
+from milscope.geometry import Tiles
+from tests.exports.analyses import scattered_tiles
+
+cells = st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), min_size=1)
+tiles_on_a_lattice = cells.map(lambda cells: Tiles(np.array(cells) * (10, 7) + 3, 10, 7))
+
+
+@given(scattered_tiles | tiles_on_a_lattice)
+def test_overlapping_and_repeated_tiles_count_once(tiles):
+    x, y = tiles.corners_px.T
+
+    assert (
+        area_px2(tiles) == shapely.union_all(shapely.box(x, y, x + tiles.width_px, y + tiles.height_px)).area
+    )
