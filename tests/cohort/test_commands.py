@@ -207,3 +207,12 @@ def test_a_slide_that_cannot_be_embedded_is_named_and_the_rest_are_scored(tmp_pa
     ]
     assert report["scores"]["slides"] == 2
     assert "Left out blank (row 2)" in printed
+
+
+def test_no_model_is_fitted_to_what_little_could_be_embedded(tmp_path, tiny_encoder):
+    for number in range(6):
+        write_svs(tmp_path / f"s{number}.svs", np.full((600, 600 + number, 3), 243, np.uint8), mpp=0.5)
+    table = write_table(tmp_path / "t.csv", [(f"s{n}", "xy"[n % 2]) for n in range(6)], "slide,label")
+    options = ("--encoder", tiny_encoder, "--pooling", "final", "--tile-px", 32, "--out", tmp_path)
+    printed = milscope(tmp_path / "data", "train", table, "--name", "m", *options, succeeds=False)
+    assert "4 of 4 slides could not be embedded" in printed

@@ -10,6 +10,7 @@ from milscope.analysis import Analysis
 from tests.cohort.commands import milscope
 from tests.drawing import draw_tissue, write_svs
 from tests.feature_files.layouts import lattice, write_acmil, write_clam, write_stamp, write_trident
+from tests.running_service import running_service
 from tests.tiny_model import save_tiny_model
 
 
@@ -83,6 +84,23 @@ def test_each_layout_gives_the_slides_result_drawn_on_the_attached_slide(lab, fr
     assert analysis.result.probabilities == pytest.approx(from_slide.result.probabilities, abs=1e-3)
     assert np.array_equal(analysis.tiles.corners_px, from_slide.tiles.corners_px)
     assert (tmp_path / "case" / "thumbnail.jpg").is_file()
+
+
+def test_a_result_from_features_is_served_with_its_slide(lab, tmp_path):
+    predict(lab, tmp_path, lab.embedded)
+    milscope(lab.data, "view", tmp_path / "case", lab.slide)
+    with running_service(lab.data) as service:
+        (row,) = service.http.get("/slides").json()["items"]
+        job = service.job(row["job"]["id"])
+        assert job["result"]["probabilities"] == Analysis.load(tmp_path / "case").result.probabilities
+        assert service.http.get(f"/jobs/{job['id']}/tiles.json").json()["count"] == len(lab.corners)
+        assert 'Width="1200"' in service.http.get(f"/slides/{row['id']}/image.dzi").text
+
+
+def test_a_result_is_not_viewed_over_another_slide(lab, tmp_path):
+    predict(lab, tmp_path, lab.embedded)
+    other = write_svs(tmp_path / "other.svs", draw_tissue(600, 600))
+    assert "not the size" in milscope(lab.data, "view", tmp_path / "case", other, succeeds=False)
 
 
 def test_overlapping_tiles_count_once_in_the_area(lab, tmp_path):

@@ -19,12 +19,15 @@ from milscope_worker.isolation import IsolatedAnalyser
 # Anything else, such as a full disk, would fail every slide, and stops the work.
 FAULTS_OF_ONE_SLIDE = {
     ErrorCode.CORRUPT_SLIDE,
+    ErrorCode.INTERNAL_ERROR,
     ErrorCode.NO_TISSUE,
     ErrorCode.RESOLUTION_TOO_LOW,
     ErrorCode.TOO_LARGE,
     ErrorCode.UNSUPPORTED_SLIDE,
     ErrorCode.WORKER_CRASHED,
 }
+# Past this share, the slides that remain are not the cohort that the user meant.
+MOST_LEFT_OUT = 0.2
 
 
 class CohortBags:
@@ -48,7 +51,14 @@ class CohortBags:
     def labelled(self, entries: Sequence[Entry], classes: Sequence[str]) -> dict[Entry, LabelledBag]:
         """Their features stay on disk."""
         bags = self.each(entries, "embedding")
-        return {entry: LabelledBag(bag.features, classes.index(entry.label)) for entry, bag in bags}
+        labelled = {entry: LabelledBag(bag.features, classes.index(entry.label)) for entry, bag in bags}
+        if len(self.left_out) > MOST_LEFT_OUT * len(entries):
+            raise MilscopeError(
+                ErrorCode.INVALID_INPUT,
+                f"{len(self.left_out)} of {len(entries)} slides could not be embedded. Mend them, or remove "
+                "their rows, and run this again: the other slides' features are stored.",
+            )
+        return labelled
 
     def close(self) -> None:
         self._embedder.close()

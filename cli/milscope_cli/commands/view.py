@@ -1,0 +1,36 @@
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("result", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("slide", type=click.Path(exists=True, path_type=Path))
+def view(result: Path, slide: Path) -> None:
+    """Add a result of `predict`, with its slide, to the viewer of `milscope up` on this machine.
+
+    RESULT is one slide's folder. SLIDE is copied into the data folder, and nothing is computed again.
+    """
+    import asyncio
+
+    from milscope.analysis import Analysis
+    from milscope.settings import Settings
+    from milscope.slides.opening import open_slide
+    from milscope_service.library.adopting import adopt_result
+    from milscope_service.service import Service
+    from milscope_worker.jobs.summary import summarise
+
+    if not (result / "tiles.npz").is_file():
+        raise click.UsageError(f"{result} is not one slide's folder as `milscope predict` wrote it.")
+    analysis = Analysis.load(result)
+    with open_slide(slide) as opened:
+        if opened.info.bounds != analysis.result.slide.bounds:
+            raise click.UsageError(
+                f"{slide} is not the size of that result's slide. Give `predict` the slide with --slides."
+            )
+    service = Service(Settings())
+    try:
+        accepted = adopt_result(service, slide, analysis, summarise(analysis.result))
+    finally:
+        asyncio.run(service.close())
+    click.echo(f"{slide.name} is in the list of `milscope up`, at /#/slides/{accepted.slide_id}")

@@ -1,0 +1,50 @@
+"""Taking a slide into the catalog with a result that was computed without the service."""
+
+import shutil
+import time
+from pathlib import Path
+
+from milscope.analysis import Analysis
+from milscope.schemas.api import Accepted, JobOptions, Status, Summary
+from milscope.slides.content import content_sha256, entry_file, slide_files
+from milscope.store.atomic import publish
+from milscope.store.scratch import scratch_folder
+from milscope.store.tables import JobRecord, new_id
+from milscope_service.library.adding import add_staged, new_slide
+from milscope_service.library.jobs import new_job
+from milscope_service.service import Service
+
+
+def adopt_result(service: Service, slide_path: Path, analysis: Analysis, summary: Summary) -> Accepted:
+    """The slide is copied into the data folder, as an upload is. Its one job has already succeeded."""
+    entry, files = entry_file(slide_path), slide_files(slide_path)
+    slide = new_slide(new_id(), slide_path.name, files, registered=False, sha256=content_sha256(entry))
+    job = _succeeded_job(slide.id, analysis, summary)
+    result_folder = service.folder.result(slide.id, job.id, job.attempts)
+    try:
+        with scratch_folder(service.folder) as staged:
+            analysis.save(staged)
+            result_folder.parent.mkdir()
+            publish(staged, result_folder)
+        with scratch_folder(service.folder) as staged:
+            for file in files:
+                copy = staged / file.relative_to(entry.parent)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, copy)
+            return add_staged(service, slide, job, staged, staged / entry.name)
+    except BaseException:
+        shutil.rmtree(result_folder.parent, ignore_errors=True)
+        raise
+
+
+def _succeeded_job(slide_id: str, analysis: Analysis, summary: Summary) -> JobRecord:
+    made = analysis.result.provenance
+    mpp = made.mpp if made.mpp_source == "user" else None
+    job = new_job(slide_id, JobOptions(model=made.model, mpp=mpp, precision=made.precision))
+    job.status, job.stage, job.attempts = Status.SUCCEEDED, "done", 1
+    job.created_at = job.started_at = job.ended_at = time.time()
+    job.done = job.total = summary.tile_count
+    job.summary, job.prediction = summary.model_dump(), summary.prediction
+    job.probability, job.probabilities = summary.probability, summary.probabilities
+    job.warning_codes = " ".join(sorted({warning.code for warning in summary.warnings}))
+    return job
