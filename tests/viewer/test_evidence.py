@@ -70,7 +70,9 @@ def test_no_call_is_stated_with_its_reason_in_both_views(page, service, slide_fi
     open_slide(page, service, job)
     for _ in ("slide", "branches"):
         expect(page.get_by_text("No call", exact=True)).to_be_in_viewport()
-        expect(page.get_by_text(job["result"]["no_call"]["message"])).to_be_in_viewport()
+        expect(
+            page.get_by_text(job["result"]["no_call"]["message"].removeprefix("No call: "))
+        ).to_be_in_viewport()
         page.keyboard.press("b")
 
 

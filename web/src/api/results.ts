@@ -93,6 +93,11 @@ export interface Regions {
   }[];
 }
 
+/** A no call's message, for where a heading has already said "No call". */
+export function reasonOf(noCall: Notice): string {
+  return noCall.message.replace(/^No call: (.)/, (_, first: string) => first.toUpperCase());
+}
+
 export function likeliest(probabilities: Probabilities): [name: string, probability: number] {
   return Object.entries(probabilities).reduce((best, entry) => (entry[1] > best[1] ? entry : best));
 }

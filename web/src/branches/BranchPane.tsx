@@ -25,14 +25,17 @@ export function BranchPane({ analysis, layer, camera, pointer }: Props) {
   const findings = useMemo(() => (tiles ? findTiles(tiles, layer, TOP_TILES) : []), [tiles, layer]);
   const branch = result.branches.find(({ number }) => number === layer.branch);
   const probabilities = branch?.probabilities ?? result.heads.acmil ?? result.probabilities;
-  const title = branch ? `Branch ${branch.number}` : "Mean";
+  const title = branch ? `Branch ${branch.number}` : "Together";
   const value = pointer.tile === undefined ? undefined : tiles?.values[layer.name]?.[pointer.tile];
 
   return (
     <section class="branch" aria-label={title}>
       <div class="branch-title">
         <h2>{title}</h2>
-        <ProbabilityBars values={probabilities} strong={likeliest(probabilities)[0]} />
+        <ProbabilityBars
+          values={probabilities}
+          strong={result.no_call ? null : likeliest(probabilities)[0]}
+        />
       </div>
       <Stage slideId={slideId} label={layer.title} camera={camera} scene={scene} onPoint={pointer.point}>
         {value !== undefined && <p class="readout floating">{describeValue(layer, value)}</p>}

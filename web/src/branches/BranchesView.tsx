@@ -1,3 +1,4 @@
+import { reasonOf } from "../api/results";
 import { useTilePointer } from "../evidence/useTilePointer";
 import { CallBadge } from "../jobs/CallBadge";
 import { WarningTags } from "../jobs/WarningTags";
@@ -25,7 +26,7 @@ export function BranchesView({ analysis }: { analysis: Analysis }) {
       <div class="branch-summary">
         <span class="caption">The model’s call</span>
         <CallBadge prediction={result.prediction} negativeClass={result.negative_class} />
-        {result.no_call ? <p>{result.no_call.message}</p> : <WarningTags warnings={result.warnings} />}
+        {result.no_call ? <p>{reasonOf(result.no_call)}</p> : <WarningTags warnings={result.warnings} />}
         <ScaleBar camera={camera} mpp={mpp} />
         <ZoomControls camera={camera} mpp={mpp} />
       </div>

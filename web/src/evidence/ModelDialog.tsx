@@ -35,7 +35,7 @@ function Card({ card }: { card: ModelCard }) {
       <p>{card.training_data?.description ?? "The model does not say."}</p>
       <Facts rows={slideCounts.map(([name, slides]) => [name, count(slides, "slide")])} />
       <h3>Measured</h3>
-      {metrics.length === 0 && <p>Nothing has been measured.</p>}
+      {metrics.length === 0 && <p>The card records no figures.</p>}
       <Facts
         rows={metrics.map(([name, value]) => [words(name).replace(/\bauc\b/i, "AUC"), significant(value)])}
       />

@@ -1,5 +1,5 @@
 import { TriangleAlert } from "lucide-preact";
-import type { Result } from "../api/results";
+import { type Result, reasonOf } from "../api/results";
 import { Callout } from "../ui/Callout";
 import { Prose } from "../ui/Prose";
 import { ProbabilityBars } from "./ProbabilityBars";
@@ -14,7 +14,7 @@ export function Verdict({ result }: { result: Result }) {
             <TriangleAlert /> No call
           </h2>
           <p>
-            <Prose text={no_call.message} />
+            <Prose text={reasonOf(no_call)} />
           </p>
         </div>
       ) : (

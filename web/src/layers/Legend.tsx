@@ -72,7 +72,7 @@ function Ramp({ layer }: { layer: Layer }) {
       <div class="ticks">
         {layer.stops.map(({ value, label }) => (
           <span key={label} style={{ left: `${scale.position(value) * 100}%` }}>
-            {label}
+            {layer.kind === "probability" ? `${value * 100}%` : label}
           </span>
         ))}
       </div>

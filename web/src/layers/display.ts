@@ -8,7 +8,7 @@ import { clamp, type Point } from "../geometry";
 import { Heatmap } from "../overlay/heatmap";
 import type { Scene } from "../overlay/scene";
 
-const DEFAULT_OPACITY = 0.6;
+const DEFAULT_OPACITY = 0.7;
 
 /** True while the user holds the key or the button that shows the bare tissue. */
 export const isBare = signal(false);
