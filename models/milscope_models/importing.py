@@ -69,12 +69,11 @@ def _from_checkpoint(source: Path, request: ImportRequest) -> SlideModel:
             f"{source.name} is not a whole file from `milscope models export`. If it is an ACMIL checkpoint, "
             "give all of --name, --encoder, --tile-um and --classes.",
         )
-    features = FeatureSpec(
-        encoder=resolve_encoder(request.encoder).model_copy(update=AUTHORS_PREPARATION),
-        tile_um=request.tile_um,
-        tile_px=request.tile_px or AUTHORS_TILE_PX,
-    )
+    encoder = resolve_encoder(request.encoder).model_copy(update=AUTHORS_PREPARATION)
     try:
+        features = FeatureSpec(
+            encoder=encoder, tile_um=request.tile_um, tile_px=request.tile_px or AUTHORS_TILE_PX
+        )
         card = ModelCard(
             name=request.name,
             description=f"An ACMIL checkpoint, imported from {source.name}.",
@@ -87,10 +86,10 @@ def _from_checkpoint(source: Path, request: ImportRequest) -> SlideModel:
             features=features,
         )
     except ValidationError as error:
-        raise MilscopeError(
-            ErrorCode.INVALID_INPUT,
-            "--classes takes two or more different names, as in a,b,c, and --negative-class one of them.",
-        ) from error
+        problem = error.errors()[0]
+        option = f"--{str(problem['loc'][0]).replace('_', '-')}" if problem["loc"] else "--classes"
+        cause = problem["msg"].removeprefix("Value error, ")
+        raise MilscopeError(ErrorCode.INVALID_INPUT, f"Check {option}: {cause}.") from error
     model = import_checkpoint(source, card)
     _check_width(model)
     return model

@@ -64,22 +64,21 @@ class TargetedMil(nn.Module):
     outscores the others, so a high-grade slide is free to hold low-grade tiles.
     """
 
-    def __init__(self, scorer: InstanceScorer, decoder: nn.Module, dropout: float = 0) -> None:
+    def __init__(self, scorer: InstanceScorer, decoder: nn.Module) -> None:
         super().__init__()
         hidden_width, latent_width = scorer.mean.in_features, scorer.mean.out_features
         self.scorer = scorer
         self.decoder = decoder
-        self.dropout = nn.Dropout(dropout)
         self.log_variance = nn.Linear(hidden_width, latent_width)
         self.prior = nn.Linear(hidden_width, 2 * latent_width)
 
     @classmethod
-    def for_features(cls, scorer: InstanceScorer, feature_width: int, dropout: float) -> Self:
+    def for_features(cls, scorer: InstanceScorer, feature_width: int) -> Self:
         hidden_width, latent_width = scorer.mean.in_features, scorer.mean.out_features
         decoder = nn.Sequential(
             nn.Linear(latent_width, hidden_width), nn.ReLU(), nn.Linear(hidden_width, feature_width)
         )
-        return cls(scorer, decoder, dropout)
+        return cls(scorer, decoder)
 
     def forward(self, bags: Iterable[Tensor], labels: Tensor, top_exponent: float = 0) -> TargetedMilLosses:
         """Label 0 is the negative class, and label k is that of the classifier's row k - 1.
@@ -90,7 +89,7 @@ class TargetedMil(nn.Module):
         tops, contexts = zip(*(self._select(bag, top_exponent) for bag in bags), strict=True)
         counts = [len(top) for top in tops]
         instances = torch.cat(tops)
-        hidden = self.scorer.encoder(self.dropout(instances).flatten(0, 1)).unflatten(0, instances.shape[:2])
+        hidden = self.scorer.encoder(instances.flatten(0, 1)).unflatten(0, instances.shape[:2])
         posterior = Gaussian(self.scorer.mean(hidden), self.log_variance(hidden))
         latents = posterior.sample()
         logits = self.scorer.classifier(latents).diagonal(dim1=1, dim2=2)

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from milscope_cli.cohort_options import MICROMETRES, cohort_options, terminal_voice
+from milscope_cli.cohort_options import cohort_options, terminal_voice
 
 if TYPE_CHECKING:
     from milscope.store.models import ModelStore
@@ -47,7 +47,9 @@ def show(name: str, as_json: bool) -> None:
 @click.argument("source", type=click.Path(exists=True, path_type=Path))
 @click.option("--name", help="The model's name here. An exported model keeps its own by default.")
 @click.option("--encoder", help="A checkpoint's encoder, or where an exported model's encoder is kept here.")
-@click.option("--tile-um", type=MICROMETRES, help="A checkpoint's tile side: 256 px at 20x is 128.")
+@click.option(
+    "--tile-um", type=click.FloatRange(1, 10_000), help="A checkpoint's tile side: 256 px at 20x is 128."
+)
 @click.option("--tile-px", type=click.IntRange(16, 2048), help="Its encoder's input side.  [default: 224]")
 @click.option("--classes", help="Its classes in the order of their labels, as in benign,atypical,malignant.")
 @click.option("--negative-class", help="Its class with no lesion, if it has one.")

@@ -17,7 +17,6 @@ from milscope_models.slide_model import SlideModel
 from milscope_models.training.bags import LabelledBag, check_classes
 
 PASTED_NEGATIVES = (2, 9)
-TOP_EXPONENTS = (0, 0.25, 0.5)
 
 
 class ScoredBag(NamedTuple):
@@ -31,7 +30,13 @@ class SummarisedBag(NamedTuple):
     label: int
 
 
-def calibrate_model(model: SlideModel, bags: Sequence[LabelledBag], *, paste: bool = True) -> SlideModel:
+def calibrate_model(
+    model: SlideModel,
+    bags: Sequence[LabelledBag],
+    *,
+    paste: bool = True,
+    top_exponents: Sequence[float] = (0, 0.25, 0.5),
+) -> SlideModel:
     """Choose how TargetedMIL pools its tiles, the calibration and the heads' weights.
 
     With `paste` and a negative class, the calibration also covers slides ten times the size of these.
@@ -39,7 +44,7 @@ def calibrate_model(model: SlideModel, bags: Sequence[LabelledBag], *, paste: bo
     check_classes(bags, model.card.classes, "calibration")
     summaries = _summarise(model, bags)
     candidates = []
-    for heads in _poolings(model.network.heads):
+    for heads in _poolings(model.network.heads, top_exponents):
         candidate = model.with_card(heads=heads)
         scored = _score(candidate.network, summaries, paste=paste and model.card.negative_class is not None)
         candidates.append((*fit_calibration(scored, len(bags)), heads))
@@ -47,10 +52,10 @@ def calibrate_model(model: SlideModel, bags: Sequence[LabelledBag], *, paste: bo
     return model.with_card(heads=heads, calibration=calibration)
 
 
-def _poolings(heads: Heads) -> list[Heads]:
+def _poolings(heads: Heads, top_exponents: Sequence[float]) -> list[Heads]:
     if heads.targetedmil is None:
         return [heads]
-    specs = [heads.targetedmil.model_copy(update={"top_exponent": exponent}) for exponent in TOP_EXPONENTS]
+    specs = [heads.targetedmil.model_copy(update={"top_exponent": exponent}) for exponent in top_exponents]
     return [heads.model_copy(update={"targetedmil": spec}) for spec in specs]
 
 

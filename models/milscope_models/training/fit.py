@@ -109,7 +109,7 @@ def learners_of(network: SlideNetwork, options: TrainingOptions) -> list[Learner
     learners = [acmil_learner(network.acmil, options)] if network.acmil else []
     if spec := network.heads.targetedmil:
         for member, scorer in enumerate(network.scorers, start=1):
-            model = TargetedMil.for_features(scorer, network.heads.feature_width, options.dropout).to(device)
+            model = TargetedMil.for_features(scorer, network.heads.feature_width).to(device)
             learners.append(targetedmil_learner(model, member, network.negative, spec.top_exponent, options))
     return learners
 

@@ -54,6 +54,7 @@ def targetedmil_learner(
         module=model,
         optimiser=torch.optim.AdamW(model.parameters(), options.targetedmil_learning_rate, fused=True),
         epochs=options.targetedmil_epochs,
+        warm_up_epochs=int(options.warm_up_share * options.targetedmil_epochs),
         batch_bags=8,
         loss=loss,
         slide_logits=lambda bag: top_tile_mean(

@@ -38,6 +38,7 @@ class Learner:
     # Of a batch of bags, read one at a time, their labels, and the share of the epochs already run.
     loss: Callable[[Iterator[Tensor], list[int], float], Tensor]
     slide_logits: Callable[[Tensor], Tensor]
+    warm_up_epochs: int = 0  # none of which is kept
 
 
 def run_epochs(
@@ -63,7 +64,8 @@ def run_epochs(
             raise MilscopeError(ErrorCode.INVALID_INPUT, "Training diverged. Lower the learning rate.")
         validation_losses.append(functional.cross_entropy(logits, validation_labels).item())
         aucs.append(macro_auc(logits, validation_labels))
-        if (merit := (aucs[-1], -validation_losses[-1])) > best_merit:
+        merit = (aucs[-1], -validation_losses[-1])
+        if epoch > learner.warm_up_epochs and merit > best_merit:
             best_merit, best_epoch, best_weights = merit, epoch, deepcopy(learner.module.state_dict())
         report(stage, epoch, learner.epochs)
     learner.module.load_state_dict(best_weights)

@@ -20,7 +20,6 @@ class TrainingOptions(Schema):
 
     members: int = Field(3, ge=1, le=64)
     alpha: float = Field(1000, gt=0)
-    dropout: float = Field(0.25, ge=0, lt=1)  # of a target tile's features
-    warm_up_share: float = Field(0.5, gt=0, le=1)  # of the epochs, after which a bag has one target tile
+    warm_up_share: float = Field(0.5, gt=0, lt=1)  # of the epochs, after which a bag has one target tile
     targetedmil_epochs: int = Field(40, ge=1)
     targetedmil_learning_rate: float = Field(5e-4, gt=0)

@@ -12,9 +12,9 @@ from milscope_models.novelty import TissueMemory
 from milscope_models.slide_model import SlideModel
 from milscope_models.training.bags import LabelledBag
 
-COMPONENTS, PROTOTYPES = 128, 64
+COMPONENTS, PROTOTYPES = 32, 64
 TILES_PER_PARAMETER = 20  # with fewer, the memory learns its own tiles and finds every other one strange
-NOVELTY_MARGIN = 1.3
+NOVELTY_MARGIN = 1.2
 SIZE_MARGIN = 4
 
 
