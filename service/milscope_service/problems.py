@@ -53,6 +53,9 @@ def answer_errors_as_problems(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def on_invalid_request(_: Request, error: RequestValidationError) -> Response:
+        if isinstance(error.body, bytes):  # as `curl -d` sends it
+            message = "Send the body as JSON, with the header Content-Type: application/json."
+            return problem_response(MilscopeError(ErrorCode.INVALID_INPUT, message), 415)
         return problem_response(invalid_input(error.errors()))
 
     @app.exception_handler(HTTPException)

@@ -57,6 +57,11 @@ def test_unknown_routes_and_methods_are_problems_too(gateway):
     assert problem_of(broken) == (422, "invalid_input")
 
 
+def test_json_sent_as_a_form_is_told_what_it_lacks(gateway):
+    response = gateway.http.post("/slides/register", data={'{"path": "/a.svs"}': ""})
+    assert "Content-Type: application/json" in response.json()["detail"]
+
+
 def test_a_damaged_model_does_not_hide_the_others(gateway):
     card = gateway.folder.models / "damaged" / "model.json"
     card.parent.mkdir()

@@ -82,13 +82,21 @@ def test_a_wrong_append_changes_nothing(gateway, url, offset, content, headers, 
     assert gateway.http.head(url, headers=TUS).headers["Upload-Offset"] == "0"
 
 
+def test_a_client_that_cannot_send_patch_may_name_it(gateway, url):
+    headers = {**TUS, "Upload-Offset": "0", "Content-Type": "application/offset+octet-stream"}
+    assert gateway.http.post(url, content=b"abc", headers=headers).status_code == 405
+    response = gateway.http.post(url, content=b"abc", headers=headers | {"X-HTTP-Method-Override": "PATCH"})
+    assert (response.status_code, response.headers["Upload-Offset"]) == (204, "3")
+
+
 def test_two_requests_never_write_at_once(gateway, url):
     def slowly():
         yield b"01234"
-        wait_until(lambda: append(gateway, url, 1, b"x").status_code == 423)
+        wait_until(lambda: gateway.http.get(url).json()["offset"] == 5)
+        assert append(gateway, url, 5, b"x").status_code == 423
         yield b"56789"
 
-    wait_until(lambda: append(gateway, url, 0, slowly()).status_code == 204)
+    assert append(gateway, url, 0, slowly()).status_code == 204
     assert [path.read_bytes() for path in gateway.files()] == [b"0123456789"]
 
 

@@ -1,6 +1,7 @@
 """The worker's side of a job, with a real analysis process."""
 
 import json
+import shutil
 import subprocess
 import threading
 import time
@@ -14,6 +15,7 @@ from tests.drawing import draw_tissue, write_svs
 from tests.running_service import wait_until
 from tests.service.gateway import problem_of
 from tests.service.test_sending import zipped
+from tests.slides.formats import write_dicom_series, write_mirax
 
 
 class Worker:
@@ -103,6 +105,16 @@ def test_a_second_model_and_a_zipped_copy_reuse_the_features(gateway, worker, sl
     first = worker.finish(gateway.submit(slide))
     second = worker.finish(gateway.add(zipped({"case/a.svs": slide.read_bytes()}), "a.zip", model="other"))
     assert (reused(first), reused(second)) == (0, first["result"]["tile_count"])
+
+
+@pytest.mark.parametrize(("write", "name"), [(write_mirax, "case.mrxs"), (write_dicom_series, "series")])
+def test_a_slide_of_many_files_is_the_same_zipped_or_registered(
+    gateway, worker, scanner, tmp_path, write, name
+):
+    write(scanner / name, draw_tissue(), 1.0)
+    uploaded = worker.finish(gateway.submit(shutil.make_archive(tmp_path / "case", "zip", scanner)))
+    registered = worker.finish(register(gateway, scanner / name).json())
+    assert reused(registered) == uploaded["result"]["tile_count"] > 100
 
 
 def test_an_outline_limits_the_tiles_and_holds_for_the_next_job(gateway, worker, slide):

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from milscope_service.library.names import display_name, stored_name
+from milscope_service.listening import listen
 from milscope_service.receiving.form import SlideForm
 from tests.running_service import TOKEN, wait_until
 from tests.service.gateway import problem_of
@@ -45,6 +46,13 @@ def test_an_upload_is_accepted_with_the_address_of_its_job(either):
     assert response.json() == {"slide_id": job["slide_id"], "job_id": job["id"]}
     assert (job["status"], job["model"], job["error"], job["result"]) == ("queued", "tiny", None, None)
     assert job["progress"] == {"stage": "queued", "done": 0, "total": 0}
+
+
+def test_small_answers_are_not_held_back_by_nagles_algorithm():
+    with listen("127.0.0.1", 0) as listener, socket.create_connection(listener.getsockname()):
+        connection, _ = listener.accept()
+        with connection:
+            assert connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 def test_options_may_come_before_or_after_the_file(gateway):
@@ -170,7 +178,7 @@ def test_a_sender_that_leaves_halfway_leaves_nothing(gateway):
 @pytest.mark.parametrize(
     ("make", "refusal"),
     [
-        (lambda: zipped({"a.svs": bytes(2**28 + 1)}), (413, "too_large")),
+        (lambda: zipped({"a.svs": bytes(2**26 + 1)}), (413, "too_large")),
         (lambda: zipped({"../a.svs": b"pixels"}), (422, "unsupported_slide")),
         (lambda: zipped({"notes.txt": b"none"}), (422, "unsupported_slide")),
         (lambda: zipped({"a.svs": b"pixels"})[:-30], (422, "corrupt_slide")),

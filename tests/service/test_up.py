@@ -11,6 +11,8 @@ import pytest
 from click.testing import CliRunner
 
 from milscope.settings import Settings
+from milscope.store.catalog import Catalog
+from milscope.store.tables import JobRecord
 from milscope_cli.main import main
 from milscope_service import supervisor
 from tests.running_service import running_service, wait_until
@@ -29,9 +31,9 @@ def child(service, command):
 
 
 @pytest.fixture(scope="module")
-def imported(shared_data, tmp_path_factory):
+def imported(shared_data, resnet18, tmp_path_factory):
     data_dir = tmp_path_factory.mktemp("imported")
-    options = f"--name bracs --encoder timm/resnet18.tv_in1k --tile-um 128 --classes {','.join(CLASSES)}"
+    options = f"--name bracs --encoder {resnet18.name} --tile-um 128 --classes {','.join(CLASSES)}"
     result = run(data_dir, "models", "import", shared_data / "acmil/bracs-resnet18-20x.pth", *options.split())
     assert result.exit_code == 0, result.output
     return data_dir
@@ -76,6 +78,15 @@ def test_it_makes_a_token_restarts_what_dies_and_stops_cleanly_on_ctrl_c(tmp_pat
         wait_until(lambda: not any(map(is_alive, family)), seconds=10)
         assert "Traceback" not in service.log_text()
     assert run(tmp_path, "token", "list").stdout == ""
+
+
+def test_stopping_hands_the_running_job_back(new_data_dir, slide):
+    with running_service(new_data_dir()) as service:
+        job_id = service.submit(slide, model="tiny")["job_id"]
+        service.wait(job_id, until=lambda job: job["status"] == "running")  # and still loading torch
+    with Catalog(Settings(data_dir=service.data_dir)).statements() as session:
+        job = session.get(JobRecord, job_id)
+    assert (job.status, job.attempts, job.crashes) == ("queued", 1, 0)
 
 
 def test_nothing_outlives_a_killed_supervisor(tmp_path):

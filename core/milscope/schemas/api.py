@@ -11,7 +11,8 @@ from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import Precision, Result
 
 Item = TypeVar("Item")
-Id = Annotated[str, Field(examples=["9f1c2d7e5b8a4c36a0d4e6f813b7c529"])]
+SlideId = Annotated[str, Field(examples=["9f1c2d7e5b8a4c36a0d4e6f813b7c529"])]
+JobId = Annotated[str, Field(examples=["52be07c4d19e4f8ab3a65c0e2f7d9841"])]
 SlideOrder = Literal["created", "-created", "name", "-name", "probability", "-probability"]
 
 
@@ -50,8 +51,8 @@ class Registration(JobOptions):
 
 
 class Accepted(Schema):
-    slide_id: Id
-    job_id: Id
+    slide_id: SlideId
+    job_id: JobId
 
 
 class Progress(Schema):
@@ -76,8 +77,8 @@ class Summary(Schema):
 
 
 class JobRow(Schema):
-    id: Id
-    slide_id: Id
+    id: JobId
+    slide_id: SlideId
     status: Status
     progress: Progress
     error: Notice | None
@@ -98,7 +99,7 @@ class Job(JobRow):
 
 
 class SlideRow(Schema):
-    id: Id
+    id: SlideId
     name: str = Field(examples=["case-17.svs"])
     source: Literal["uploaded", "registered"]
     size_bytes: int
@@ -132,8 +133,8 @@ class Models(Schema):
 class Upload(Schema):
     offset: int
     length: int
-    slide_id: Id | None = Field(description="Set once the last byte has arrived.")
-    job_id: Id | None
+    slide_id: SlideId | None = Field(description="Set once the last byte has arrived.")
+    job_id: JobId | None
 
 
 class Caller(Schema):

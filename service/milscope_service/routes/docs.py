@@ -40,6 +40,7 @@ def describe_access_and_errors(openapi: dict[str, Any]) -> None:
     components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     openapi["security"] = [{"token": []}]
     components["schemas"]["Problem"] = Problem.model_json_schema()
+    del components["schemas"]["Problem"]["additionalProperties"]  # the default, but it spoils the example
     for unused in ("HTTPValidationError", "ValidationError"):
         del components["schemas"][unused]
     problem = {PROBLEM_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}

@@ -76,6 +76,13 @@ def read_upload(upload: _UploadDep) -> Upload:
     return upload.state()[0]
 
 
+async def _require_override(x_http_method_override: Annotated[str, Header()] = "") -> None:
+    """tus lets a client that cannot send PATCH name it in a header."""
+    if x_http_method_override != "PATCH":
+        raise HTTPException(405, headers={"Allow": "DELETE, GET, HEAD, PATCH"})
+
+
+@router.post("/{upload_id}", dependencies=[Depends(_require_override), *_SPEAKS_TUS], include_in_schema=False)
 @router.patch(
     "/{upload_id}",
     status_code=204,
