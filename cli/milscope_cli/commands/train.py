@@ -12,6 +12,15 @@ COUNT = click.IntRange(min=1)
 RATE = click.FloatRange(0, 1, min_open=True)
 
 
+class Tuning(click.Option):
+    """Its default is that of the field of TrainingOptions with its name."""
+
+    def get_default(self, ctx: click.Context, call: bool = True) -> Any:
+        from milscope_models.training.options import TrainingOptions
+
+        return TrainingOptions.model_fields[str(self.name)].default
+
+
 @click.command()
 @click.option("--name", required=True, help="The new model's name.")
 @click.option("--negative-class", help="The class with no lesion. It adds TargetedMIL's tile probabilities.")
@@ -23,19 +32,30 @@ RATE = click.FloatRange(0, 1, min_open=True)
 @click.option("--folds", type=click.IntRange(2, 100), help="Cross-validate in this many folds of patients.")
 @report_options
 @cohort_options
-@click.option("--seed", type=click.IntRange(0, 2**31), help="For the splits and the fit.")
-@click.option("--attention", type=click.Choice(["gated", "multihead"]), help="ACMIL's kind of attention.")
-@click.option("--branches", type=click.IntRange(1, 64), help="ACMIL's attention branches.")
-@click.option("--top-k", type=click.IntRange(min=0), help="How many top tiles of a branch may be masked.")
-@click.option("--mask-probability", type=click.FloatRange(0, 1), help="The chance that each of them is.")
+@click.option("--seed", cls=Tuning, type=click.IntRange(0, 2**31), help="For the splits and the fit.")
 @click.option(
-    "--diversity-weight", type=click.FloatRange(0, 1000), help="Of the loss that keeps branches apart."
+    "--attention", cls=Tuning, type=click.Choice(["gated", "multihead"]), help="ACMIL's kind of attention."
 )
-@click.option("--acmil-epochs", type=COUNT)
-@click.option("--acmil-learning-rate", type=RATE)
-@click.option("--members", type=click.IntRange(1, 64), help="How many TargetedMIL networks are averaged.")
-@click.option("--targetedmil-epochs", type=COUNT)
-@click.option("--targetedmil-learning-rate", type=RATE)
+@click.option("--branches", cls=Tuning, type=click.IntRange(1, 64), help="ACMIL's attention branches.")
+@click.option(
+    "--top-k", cls=Tuning, type=click.IntRange(min=0), help="How many top tiles of a branch may be masked."
+)
+@click.option(
+    "--mask-probability", cls=Tuning, type=click.FloatRange(0, 1), help="The chance that each of them is."
+)
+@click.option(
+    "--diversity-weight",
+    cls=Tuning,
+    type=click.FloatRange(0, 1000),
+    help="Of the loss that keeps branches apart.",
+)
+@click.option("--acmil-epochs", cls=Tuning, type=COUNT)
+@click.option("--acmil-learning-rate", cls=Tuning, type=RATE)
+@click.option(
+    "--members", cls=Tuning, type=click.IntRange(1, 64), help="How many TargetedMIL networks are averaged."
+)
+@click.option("--targetedmil-epochs", cls=Tuning, type=COUNT)
+@click.option("--targetedmil-learning-rate", cls=Tuning, type=RATE)
 def train(
     files: "CohortFiles",
     name: str,
@@ -51,7 +71,7 @@ def train(
     """Train a model on the labelled slides of the table LABELS, and report how good it is.
 
     The table has the columns slide and label, and may have patient, split and mpp. By default tiles are
-    128 µm wide, and the encoder lunit-dino sees them at 224 px. docs/training.md has the other defaults.
+    128 µm wide, and the encoder lunit-dino sees them at 224 px.
     """
     from milscope.settings import Settings
     from milscope_models.training.options import TrainingOptions
@@ -60,11 +80,10 @@ def train(
     from milscope_worker.cohort.training import train_model
 
     settings = Settings()
-    given = {option: value for option, value in tuning.items() if value is not None}
     request = TrainingRequest(
         files=files,
         name=name,
-        options=TrainingOptions(device=settings.device, **given),
+        options=TrainingOptions(device=settings.device, **tuning),
         description=description,
         classes=[part.strip() for part in classes.split(",") if part.strip()],
         negative_class=negative_class,
