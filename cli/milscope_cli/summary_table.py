@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import click
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
@@ -16,7 +17,10 @@ def print_summary(rows: Sequence[SummaryRow]) -> None:
         table.add_row(*map(Text, (row.slide, *_cells(row))))  # Text, so that brackets in a name are no markup
     console = Console()
     console.width = console.width if console.is_terminal else 10_000  # a log gets one line a slide
-    console.print(table)
+    with console.capture() as capture:
+        console.print(table)
+    for line in capture.get().splitlines():
+        click.echo(line.rstrip())
 
 
 def _cells(row: SummaryRow) -> tuple[str, str, str]:

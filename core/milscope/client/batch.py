@@ -49,9 +49,9 @@ class Batch:
         for slide, title in zip(slides, titles, strict=True):
             try:
                 with show(title) as report:
-                    rows.append(SummaryRow(slide.name, job_id=self._send(slide, report).job_id))
+                    rows.append(SummaryRow(slide.name, job_id=self._send(slide, report).job_id, path=slide))
             except MilscopeError as error:
-                rows.append(SummaryRow(slide.name, error=_notice(error)))
+                rows.append(SummaryRow(slide.name, error=_notice(error), path=slide))
         for index, name in enumerate(result_names(slides)):
             if wait and (job_id := rows[index].job_id):
                 try:

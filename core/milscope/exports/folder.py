@@ -49,7 +49,9 @@ def write_exports(folder: Path, slide_path: Path | None = None) -> None:
     with open_slide(slide_path) if slide_path else nullcontext() as slide, naming_a_full_disk():
         if slide and slide.info.bounds != analysis.result.slide.bounds:
             raise MilscopeError(
-                ErrorCode.INVALID_INPUT, f"{slide_path} is not the size of the slide that gave {folder}."
+                ErrorCode.INVALID_INPUT,
+                f"{slide_path} is not the size of the slide that gave {folder}. Check that it is the same "
+                "one. A feature file takes its slide through `milscope predict --slide`.",
             )
         tissue = read_tissue(slide, analysis.result) if slide else _stored_tissue(folder)
         _write_text(folder / "tiles.geojson", tiles_geojson(analysis))

@@ -16,6 +16,7 @@ class SummaryRow:
     result: Result | None = None
     error: Notice | None = None
     job_id: str | None = None
+    path: Path | None = None  # tells apart slides of one name in different folders
 
     @property
     def status(self) -> str:
@@ -36,6 +37,7 @@ def write_summary(rows: Sequence[SummaryRow], path: Path) -> None:
     columns += [f"{measure}_{name}" for name in measured for measure in ("area_mm2", "largest_focus_mm2")]
     columns += ["tile_count", "warnings", "error", "message", "model", "mpp", "seconds"]
     columns += ["job_id"] if any(row.job_id for row in rows) else []
+    columns += ["path"] if any(row.path for row in rows) else []
     with (
         atomic_file(path) as partial,
         partial.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
@@ -51,6 +53,8 @@ def write_summary(rows: Sequence[SummaryRow], path: Path) -> None:
 
 def _cells(row: SummaryRow) -> dict[str, object]:
     cells: dict[str, object] = {"slide": row.slide, "status": row.status, "job_id": row.job_id}
+    if row.path:
+        cells["path"] = str(row.path)
     if row.error:
         cells |= {"error": row.error.code, "message": row.error.message}
     if not (result := row.result):

@@ -32,7 +32,7 @@ class Decoders:
         """Start one queue's processes, so that the first picture waits for no import."""
 
         async def start_one() -> None:
-            with suppress(MilscopeError):  # the first request will try again, and report
+            with suppress(MilscopeError, OSError):  # the first request will try again, and report
                 await self.run("warming", 60, wake)
 
         async with anyio.create_task_group() as starts:
@@ -59,7 +59,12 @@ class Decoders:
                 f"Reading this slide took more than {timeout_seconds:g} s and was stopped. Try again; "
                 "if it keeps happening, the file is damaged or its disk does not answer.",
             ) from error
-        except anyio.BrokenWorkerProcess as error:
+        except FileNotFoundError as error:
+            raise MilscopeError(
+                ErrorCode.NOT_FOUND, "The slide or its result has just been deleted."
+            ) from error
+        # The last two come from a process that Ctrl-C reached while it was starting.
+        except (anyio.BrokenWorkerProcess, KeyboardInterrupt, ProcessLookupError) as error:
             raise MilscopeError(
                 ErrorCode.CORRUPT_SLIDE,
                 "The decoder crashed on this slide. Try again; if it keeps happening, export the slide anew.",
