@@ -25,6 +25,12 @@ def test_the_sign_in_link_leaves_no_token_in_the_address(visitor, service):
     assert service.token not in visitor.url
 
 
+def test_a_sign_in_link_can_name_a_slide_to_open(visitor, service, job):
+    visitor.goto(f"{service.sign_in_link}&slide={job['slide_id']}")
+    expect(visitor.get_by_role("heading", level=1)).to_have_text("drawn.svs")
+    assert service.token not in visitor.url
+
+
 def test_a_shared_link_opens_after_a_token_is_pasted(visitor, refusals, service, job):
     visitor.goto(slide_link(service, job, layer="label"))
     paste_token(visitor, f" {service.token} ")

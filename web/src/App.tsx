@@ -2,18 +2,20 @@ import { useLayoutEffect, useState } from "preact/hooks";
 import { path } from "./address";
 import { type ApiError, caller } from "./api/http";
 import { SignIn } from "./session/SignIn";
-import { resumeSession, signIn, tokenIn } from "./session/session";
+import { resumeSession, signIn } from "./session/session";
 import { SlidePage } from "./slide/SlidePage";
 import { Toast } from "./ui/Toast";
 import { Worklist } from "./worklist/Worklist";
 
 export function App() {
   const [problem, setProblem] = useState<string>();
-  const token = tokenIn(`#${path.value.slice(1)}`);
+  // A sign-in link ends in #token=<token>, and may add &slide=<id> to open a slide.
+  const link = new URLSearchParams(path.value.slice(1));
+  const token = link.get("token");
 
   useLayoutEffect(() => {
     if (token) {
-      location.replace("#/"); // keeps the token out of the history
+      location.replace(link.has("slide") ? `#/slides/${link.get("slide")}` : "#/"); // keeps the token out of the history
       signIn(token).catch((error: Error) => {
         caller.value = null;
         setProblem(error.message);

@@ -38,6 +38,7 @@ export function BranchPane({ analysis, layer, camera, pointer }: Props) {
         />
       </div>
       <Stage slideId={slideId} label={layer.title} camera={camera} scene={scene} onPoint={pointer.point}>
+        {!tiles && <p class="readout floating">The map has not loaded yet</p>}
         {value !== undefined && <p class="readout floating">{describeValue(layer, value)}</p>}
       </Stage>
       <Thumbnails

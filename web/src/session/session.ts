@@ -10,7 +10,7 @@ export const mayWrite = computed(() => caller.value?.read_only === false);
 
 /** Accepts a token, or the whole sign-in link that holds one. */
 export async function signIn(tokenOrLink: string): Promise<void> {
-  const token = tokenIn(tokenOrLink) ?? tokenOrLink.trim();
+  const token = new URLSearchParams(tokenOrLink.trim().split("#")[1]).get("token") ?? tokenOrLink.trim();
   if (!/^[ -~]+$/.test(token)) throw new Error(REFUSED);
   const headers = { Authorization: `Bearer ${token}` };
   caller.value = await request<Caller>("session", { method: "POST", headers }).catch((error: ApiError) => {
@@ -25,9 +25,4 @@ export async function resumeSession(): Promise<void> {
 export async function signOut(): Promise<void> {
   await request("session", { method: "DELETE" });
   caller.value = null;
-}
-
-export function tokenIn(link: string): string | null {
-  const encoded = link.match(/#token=(\S+)/)?.[1];
-  return encoded ? decodeURIComponent(encoded) : null;
 }

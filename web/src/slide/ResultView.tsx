@@ -37,6 +37,8 @@ export function ResultView({ job, analysis }: { job: Job; analysis: Analysis }) 
           {pointer.tile !== undefined && !isBare.value && (
             <TileReadout analysis={analysis} index={pointer.tile} current={layer} />
           )}
+          {/* Tissue with no map on it must not pass for tissue with nothing found. */}
+          {!tiles && <p class="readout floating">The map has not loaded yet</p>}
           <ScaleBar camera={camera} mpp={mpp} />
           <ZoomControls camera={camera} mpp={mpp} />
         </Stage>
