@@ -65,6 +65,8 @@ def run_faults(folder, *, jobs, faults, workers, embedded, kinds=None, seed=0):
         findings.memory_mb |= lab.spared_workers_memory()
         findings.accepted = len(accepted)
         _check(lab, accepted, expected, findings)
+        deaf = lab.stop_workers_as_they_take(lambda: _send(lab, slides[0]))
+        findings.wrong += [f"worker {worker.process.pid} takes no more jobs" for worker in deaf]
     return findings
 
 

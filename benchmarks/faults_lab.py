@@ -71,6 +71,19 @@ class Lab:
             time.sleep(0.005)
         return None
 
+    def stop_workers_as_they_take(self, send):
+        """Stop whichever worker takes each new job, and return those that never take one."""
+        left = list(self.workers)
+        with suppress(TimeoutError):
+            while left:
+                taker = sa.select(JobRecord.worker).filter_by(id=send()).where(JobRecord.worker.is_not(None))
+                [[name]] = wait_until(lambda taker=taker: self._ask(taker), seconds=60)
+                [worker] = [worker for worker in left if f"-{worker.process.pid}-" in name]
+                worker.process.terminate()
+                worker.process.wait()
+                left.remove(worker)
+        return left
+
     def unfinished_jobs(self):
         return self._ask(sa.select(JobRecord.id).where(JobRecord.ended_at.is_(None)))
 
@@ -82,7 +95,11 @@ class Lab:
 
     def spared_workers_memory(self):
         spared = self.workers[0]
-        done = sa.select(JobRecord.id).where(JobRecord.worker.contains(f"-{spared.process.pid}-"))
+        done = (
+            sa.select(JobRecord.id)
+            .filter_by(status="succeeded")
+            .where(JobRecord.worker.contains(f"-{spared.process.pid}-"))
+        )
         return {len(self._ask(done)): sum(process.memory_info().rss for process in spared.family()) / 1e6}
 
     def _ask(self, query):

@@ -58,6 +58,21 @@ def test_an_upload_is_accepted_while_redis_is_down_and_announced_when_it_returns
     assert lab_gateway.http.get("/ready").json()["ready"]
 
 
+def test_a_worker_can_still_be_woken_after_redis_missed_its_acknowledgement(lab_gateway, redis):
+    broker = lab_gateway.service.broker
+    broker.wake(1)
+    with broker.celery.connection_for_read() as connection:
+        channel = connection.default_channel
+        channel.basic_qos(prefetch_count=1)
+        message = channel.basic_get("milscope")
+        redis.freeze()
+        try:
+            message.ack()
+        finally:
+            redis.thaw()
+        assert channel.qos.can_consume()
+
+
 def test_without_its_catalog_the_gateway_says_so_and_then_recovers(lab_gateway, postgres):
     job_id = lab_gateway.add()["job_id"]
     postgres.kill()

@@ -24,16 +24,18 @@ class Broker:
     def __init__(self, settings: Settings, folder: DataFolder) -> None:
         self._sqlite_path = None if settings.redis_url else folder.catalog / "broker.sqlite"
         # Without these limits, publishing to a frozen Redis blocks for over 30 s.
-        limits = {"max_retries": 0}
+        options = {"max_retries": 0}
         if settings.redis_url:
-            limits |= {"socket_timeout": _TIMEOUT_SECONDS, "socket_connect_timeout": _TIMEOUT_SECONDS}
+            options |= {"socket_timeout": _TIMEOUT_SECONDS, "socket_connect_timeout": _TIMEOUT_SECONDS}
+            # An acknowledgement that Redis misses would use up the worker's one prefetch, and leave it deaf.
+            options |= {"ack_emulation": False}
         url = settings.redis_url or f"sqla+{sa.URL.create('sqlite', database=str(self._sqlite_path))}"
         self.celery = Celery("milscope", set_as_current=False)
         self.celery.conf.update(
             # These two win over a CELERY_BROKER_URL that is set for another program.
             broker_read_url=url,
             broker_write_url=url,
-            broker_transport_options=limits,
+            broker_transport_options=options,
             broker_connection_retry_on_startup=True,
             broker_connection_max_retries=None,
             task_publish_retry=False,
