@@ -24,7 +24,9 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
-        except MilscopeError as error:
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (MilscopeError, OSError) as error:
             raise click.ClickException(str(error)) from error
 
 

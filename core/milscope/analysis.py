@@ -1,15 +1,18 @@
 """A finished analysis, and the folder that stores it."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
+from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
 
+from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Tiles
 from milscope.schemas.model_card import ModelCard
-from milscope.schemas.result import Result
+from milscope.schemas.result import RESULT_FORMAT_VERSION, Result
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +40,25 @@ class Analysis:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        with np.load(folder / "tiles.npz") as arrays:
-            return cls(
-                result=Result.model_validate_json((folder / "result.json").read_bytes()),
-                card=ModelCard.model_validate_json((folder / "model.json").read_bytes()),
-                tiles=Tiles(arrays["corners_px"], *arrays["footprint_px"].tolist()),
-                attention=arrays["attention"],
-                tile_probabilities=arrays.get("tile_probabilities"),
-                tile_labels=arrays.get("tile_labels"),
-            )
+        try:
+            result = json.loads((folder / "result.json").read_bytes())
+            if result["format_version"] > RESULT_FORMAT_VERSION:
+                raise MilscopeError(
+                    ErrorCode.NEWER_FORMAT,
+                    f"A newer milscope wrote the result in {folder}. Upgrade to open it.",
+                )
+            with np.load(folder / "tiles.npz") as arrays:
+                return cls(
+                    result=Result.model_validate(result),
+                    card=ModelCard.model_validate_json((folder / "model.json").read_bytes()),
+                    tiles=Tiles(arrays["corners_px"], *arrays["footprint_px"].tolist()),
+                    attention=arrays["attention"],
+                    tile_probabilities=arrays.get("tile_probabilities"),
+                    tile_labels=arrays.get("tile_labels"),
+                )
+        except (FileNotFoundError, EOFError, BadZipFile, KeyError, TypeError, ValueError) as error:
+            raise MilscopeError(
+                ErrorCode.INVALID_INPUT,
+                f"{folder} is not a whole result, with result.json, model.json and tiles.npz as "
+                "`milscope predict` writes them. Analyse the slide again.",
+            ) from error
