@@ -51,7 +51,7 @@ def write_exports(folder: Path, slide_path: Path | None = None) -> None:
             raise MilscopeError(
                 ErrorCode.INVALID_INPUT,
                 f"{slide_path} is not the size of the slide that gave {folder}. Check that it is the same "
-                "one. A feature file takes its slide through `milscope predict --slide`.",
+                "one. A feature file takes its slide through `milscope predict --slides`.",
             )
         tissue = read_tissue(slide, analysis.result) if slide else _stored_tissue(folder)
         _write_text(folder / "tiles.geojson", tiles_geojson(analysis))
