@@ -64,11 +64,12 @@ def predict(
         declared.check_left_to_model()
     elif outline:
         raise click.UsageError("--outline needs slides: a feature file's tiles are chosen already.")
-    names = result_names([one if isinstance(one, Path) else Path(f"{one.name}.h5") for one in sources])
+    files = [one if isinstance(one, Path) else one.as_path() for one in sources]
+    names = result_names(files)
     out.mkdir(parents=True, exist_ok=True)
     rows = []
     with closing(IsolatedAnalyser(settings)) as analyser:
-        for number, (source, name) in enumerate(zip(sources, names, strict=True), start=1):
+        for number, (source, file, name) in enumerate(zip(sources, files, names, strict=True), start=1):
             try:
                 if isinstance(source, Path):
                     request = AnalysisRequest(source, card.name, declared.mpp, precision, regions)
@@ -84,12 +85,13 @@ def predict(
                     ).result
             except MilscopeError as error:
                 click.echo(f"{source.name}: {error}", err=True)
-                rows.append(SummaryRow(source.name, error=Notice(code=error.code, message=error.message)))
+                notice = Notice(code=error.code, message=error.message)
+                rows.append(SummaryRow(file.name, error=notice, path=file))
                 if error.code == ErrorCode.ENCODER_UNAVAILABLE:
                     break  # no other slide would fare better
             else:
                 click.echo(f"{source.name}: {describe_result(result)}")
-                rows.append(SummaryRow(source.name, result))
+                rows.append(SummaryRow(file.name, result, path=file))
     write_summary(rows, out / "summary.csv")
     if any(row.error for row in rows):
         raise SystemExit(1)

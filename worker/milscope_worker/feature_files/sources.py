@@ -23,6 +23,10 @@ class FeatureSource:
     def name(self) -> str:
         return self.group or self.path.stem
 
+    def as_path(self) -> Path:
+        """For naming results: a group counts as a file within its file."""
+        return self.path / f"{self.group}{self.path.suffix}" if self.group else self.path
+
     @contextmanager
     def open(self) -> Iterator[h5py.Group]:
         if self.path.suffix.lower() == ".pt":
