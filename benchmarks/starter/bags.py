@@ -37,13 +37,20 @@ class PatchPool:
     features: NDArray[np.float32]  # (views, patches, width)
     normal: NDArray[np.intp]
     tumour: NDArray[np.intp]
+    # Each patch also gains this much of the difference between two views of another: more views, for free.
+    jitter: float = 0
 
     def draw(self, shape: BagShape, label: int, rng: np.random.Generator) -> NDArray[np.float32]:
         size = round(_log_uniform(shape.tiles, rng))
         lesion = label * math.ceil(size * _log_uniform(shape.tumour_share, rng))
         tumour = self.tumour[rng.integers(len(self.tumour), size=lesion)]
         normal = self.normal[rng.integers(len(self.normal), size=size - lesion)]
-        return self.features[rng.integers(len(self.features), size=size), np.concatenate([tumour, normal])]
+        views = rng.integers(len(self.features), size=(3, size))
+        bag = self.features[views[0], np.concatenate([tumour, normal])]
+        if self.jitter:
+            others = self.normal[rng.integers(len(self.normal), size=size)]
+            bag += self.jitter * (self.features[views[1], others] - self.features[views[2], others])
+        return bag
 
 
 @dataclass(frozen=True)

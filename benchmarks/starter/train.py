@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from benchmarks.starter.bags import BagShape, PatchPool, fixed_bags, fresh_bags, stain_groups
 from benchmarks.starter.card import starter_card
@@ -23,22 +24,27 @@ from milscope_models.training.loop import run_epochs
 from milscope_models.training.options import TrainingOptions
 from milscope_models.training.remembering import remember_tissue
 
-VIEWS = (0, 1, 2)
+VIEWS = 8
 OPTIONS = TrainingOptions(
-    device="cpu",
-    acmil_epochs=3,
-    members=1,
-    targetedmil_epochs=8,
+    acmil_epochs=8,
+    mask_probability=0,  # it would hide the whole of a small lesion
+    members=5,
+    alpha=10_000,
+    targetedmil_epochs=16,
     targetedmil_learning_rate=1e-3,
-    warm_up_share=0.1,
+    targetedmil_weight_decay=1,
+    warm_up_share=0.07,
 )
 # For each head: its bags' shape, the bags in an epoch, and the bags in a batch.
 REGIMES = {
-    "acmil": (BagShape((32, 256), (0.02, 0.3)), 600, 1),
-    "targetedmil": (BagShape((6, 32), (0.04, 0.3)), 8000, 64),
+    "acmil": (BagShape((24, 192), (0.02, 0.25)), 1200, 1),
+    "targetedmil": (BagShape((6, 24), (0.04, 0.25)), 8000, 64),
 }
-EPOCH_CHOICE_SHAPE = BagShape((64, 256), (0.005, 0.05))
+EPOCH_CHOICE_SHAPE = BagShape((32, 96), (0.01, 0.05))
 CALIBRATION_SHAPE = BagShape((32, 16_000), (0.01, 0.25))
+TOP_EXPONENT = (
+    0.375  # not left to the calibration, whose large bags repeat patches and so flatter the maximum
+)
 FALSE_TILE_SHARE = 0.003
 
 
@@ -75,27 +81,46 @@ def set_tile_threshold(model: SlideModel, bags: list[LabelledBag]) -> None:
         scorer.classifier.bias -= threshold
 
 
+@torch.no_grad()
+def whitening_of(standardised: Tensor) -> Tensor:
+    """Weakens the few directions, stain among them, that dominate the features."""
+    variances, axes = torch.linalg.eigh(standardised.T.cov())
+    whitening: Tensor = (axes * (variances + 0.3).rsqrt()) @ axes.T
+    return whitening
+
+
+def train_heads(model: SlideModel, training: PatchPool, validation: PatchPool, whitening: Tensor) -> None:
+    """Train on whitened features, then fold the whitening into each head's first layer."""
+    whitened = (model.network.standardise(torch.from_numpy(training.features)) @ whitening).numpy()
+    training = replace(training, features=whitened, jitter=0.7)
+    choosing = fixed_bags([replace(validation, features=whitened)], EPOCH_CHOICE_SHAPE, 1500)
+    for learner in learners_of(model.network, OPTIONS):
+        shape, epoch_bags, batch_bags = REGIMES[learner.head]
+        bags = fresh_bags(training, shape, epoch_bags, seed=learner.member)
+        curve = run_epochs(replace(learner, batch_bags=batch_bags), bags, choosing, torch.nn.Identity())
+        print(curve.head, curve.member, "validation AUC", np.round(curve.validation_auc, 3), flush=True)
+    for name, weight in model.network.state_dict().items():
+        if name.endswith(("reduce.0.weight", "encoder.0.weight")):
+            weight.copy_(weight @ whitening)
+
+
 def train(archive: Path, cache: Path) -> SlideModel:
     pixels, is_tumour = read_patches(archive)
     groups = stain_groups(pixels)
     held = groups % 5 == 0
     card = starter_card(training_patches=int((~held).sum()), validation_patches=int(held.sum()))
-    features = np.stack([view_features(pixels, view, card.features, cache) for view in VIEWS])
+    features = np.stack([view_features(pixels, view, card.features, cache) for view in range(VIEWS)])
     training, validation = pool_of(features, is_tumour, ~held), pool_of(features, is_tumour, held)
 
     torch.manual_seed(OPTIONS.seed)
-    tiles = sample_tiles(fresh_bags(training, BagShape((300, 300), (0.1, 0.5)), 100, seed=0), 30_000)
+    tiles = sample_tiles(fresh_bags(training, BagShape((300, 300), (0.3, 0.7)), 100, seed=0), 30_000)
     model = untrained_model(card, tiles, OPTIONS)
-    choosing = fixed_bags([validation], EPOCH_CHOICE_SHAPE, 500)
-    for learner in learners_of(model.network, OPTIONS):
-        shape, epoch_bags, batch_bags = REGIMES[learner.head]
-        bags = fresh_bags(training, shape, epoch_bags, seed=learner.member)
-        curve = run_epochs(replace(learner, batch_bags=batch_bags), bags, choosing, model.network.standardise)
-        print(curve.head, curve.member, "validation AUC", np.round(curve.validation_auc, 3), flush=True)
+    train_heads(model, training, validation, whitening_of(model.network.standardise(tiles)))
 
-    calibrating = fixed_bags(slide_like_pools(features, is_tumour, groups, held), CALIBRATION_SHAPE, 250)
+    calibrating = fixed_bags(slide_like_pools(features, is_tumour, groups, held), CALIBRATION_SHAPE, 500)
     set_tile_threshold(model, calibrating)
-    model = remember_tissue(calibrate_model(model, calibrating, paste=False), tiles, calibrating)
+    model = calibrate_model(model, calibrating, paste=False, top_exponents=[TOP_EXPONENT])
+    model = remember_tissue(model, tiles, calibrating)
     model.network.half().float()  # such weights are stored in half the bytes
     return model
 

@@ -11,7 +11,7 @@ from milscope.progress import ReportProgress, ignore_progress
 from milscope.schemas.model_card import AcmilSpec, Heads, ModelCard, TargetedMilSpec, TrainingData
 from milscope_models.network import SlideNetwork
 from milscope_models.slide_model import SlideModel
-from milscope_models.targetedmil import TargetedMil
+from milscope_models.targetedmil import InstanceScorer, TargetedMil
 from milscope_models.training.bags import LabelledBag, check_classes, sample_tiles
 from milscope_models.training.calibrating import calibrate_model
 from milscope_models.training.learners import acmil_learner, targetedmil_learner
@@ -109,6 +109,7 @@ def learners_of(network: SlideNetwork, options: TrainingOptions) -> list[Learner
     learners = [acmil_learner(network.acmil, options)] if network.acmil else []
     if spec := network.heads.targetedmil:
         for member, scorer in enumerate(network.scorers, start=1):
+            assert isinstance(scorer, InstanceScorer)
             model = TargetedMil.for_features(scorer, network.heads.feature_width).to(device)
             learners.append(targetedmil_learner(model, member, network.negative, spec.top_exponent, options))
     return learners

@@ -52,7 +52,12 @@ def targetedmil_learner(
         head="targetedmil",
         member=member,
         module=model,
-        optimiser=torch.optim.AdamW(model.parameters(), options.targetedmil_learning_rate, fused=True),
+        optimiser=torch.optim.AdamW(
+            model.parameters(),
+            options.targetedmil_learning_rate,
+            weight_decay=options.targetedmil_weight_decay,
+            fused=True,
+        ),
         epochs=options.targetedmil_epochs,
         warm_up_epochs=int(options.warm_up_share * options.targetedmil_epochs),
         batch_bags=8,

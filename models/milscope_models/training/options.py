@@ -1,4 +1,4 @@
-"""What can be set about training. The defaults are those of the two papers where docs/models.md says so."""
+"""What can be set about training. docs/models.md explains each setting."""
 
 from pydantic import Field
 
@@ -20,6 +20,7 @@ class TrainingOptions(Schema):
 
     members: int = Field(3, ge=1, le=64)
     alpha: float = Field(1000, gt=0)
+    targetedmil_weight_decay: float = Field(0.01, ge=0)
     warm_up_share: float = Field(0.5, gt=0, lt=1)  # of the epochs, after which a bag has one target tile
     targetedmil_epochs: int = Field(40, ge=1)
     targetedmil_learning_rate: float = Field(5e-4, gt=0)

@@ -1,0 +1,38 @@
+"""The mosaic cohort: a folder of slides, with labels.csv (slide, label, split) and truth.csv (slide, x, y,
+is_tumour)."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from milscope.schemas.features import FeatureSpec
+from milscope.settings import Settings
+from milscope_worker.embedding.embedder import Embedder
+
+
+@dataclass(frozen=True)
+class Mosaic:
+    path: Path
+    label: int  # 1 is tumour
+    features: NDArray[np.float32]
+    is_tumour: NDArray[np.bool_]  # of every patch: those with features first, then any that tiling left out
+
+    def of_every_patch(self, tile_scores: ArrayLike) -> NDArray[np.float64]:
+        return np.r_[tile_scores, np.zeros(len(self.is_tumour) - len(self.features))]
+
+
+def read_split(folder: Path, split: str, spec: FeatureSpec) -> list[Mosaic]:
+    embedder = Embedder(Settings())
+    labels = pd.read_csv(folder / "labels.csv").query("split == @split")
+    truth = pd.read_csv(folder / "truth.csv").groupby("slide")
+    mosaics = []
+    for slide, label in zip(labels["slide"], labels["label"], strict=True):
+        bag = embedder.embed(folder / slide, spec)
+        patches = {(x, y): is_tumour for _, x, y, is_tumour in truth.get_group(slide).to_numpy()}
+        found = [patches.pop(tuple(corner), 0) for corner in bag.tiles.corners_px.tolist()]
+        is_tumour = np.array([*found, *patches.values()], dtype=bool)
+        mosaics.append(Mosaic(folder / slide, int(label == "tumour"), np.asarray(bag.features), is_tumour))
+    return mosaics
