@@ -21,6 +21,7 @@ from statistics import median
 import numpy as np
 import psutil
 
+from benchmarks.fast_agreement import probability_gap
 from milscope.analysis import Analysis
 
 
@@ -76,9 +77,8 @@ def print_table(model: str, runs: dict[str, list[Run]]) -> None:
 
 
 def print_agreement(exact: Analysis, fast: Analysis) -> None:
-    exactly, quickly = (np.array(list(each.result.probabilities.values())) for each in (exact, fast))
     print(
-        f"fast against exact: probabilities within {np.abs(exactly - quickly).max():.4f}, "
+        f"fast against exact: probabilities within {probability_gap(exact, fast):.4f}, "
         f"{np.mean(exact.tile_labels == fast.tile_labels):.1%} of labels the same; "
         f"{fast.result.provenance.computation}"
     )

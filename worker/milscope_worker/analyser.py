@@ -34,7 +34,10 @@ class Analyser:
         with self.embedder.tiled(
             request.path, spec, request.mpp, request.outline, request.content_sha256, report
         ) as tiled:
-            bag = embed_fast(tiled, model, exact, screening) if screening else tiled.embed_exactly(exact)
+            if screening:
+                bag = embed_fast(tiled, model, exact, screening)
+            else:
+                bag = tiled.embed_exactly(tiled.store(exact), exact)
         report("classifying", 0, 1)
         return classify(model, bag, request.precision)
 

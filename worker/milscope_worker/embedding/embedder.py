@@ -48,7 +48,7 @@ class Embedder:
         report(LOADING_STAGE, 0, 1)
         engine = self.engine(spec)
         with self.tiled(path, spec, mpp, outline, content_sha256, report) as tiled:
-            return tiled.embed_exactly(engine)
+            return tiled.embed_exactly(tiled.store(engine), engine)
 
     def engine(self, spec: FeatureSpec, screening: bool = False) -> Engine:
         spec = _with_weights_hash(spec)

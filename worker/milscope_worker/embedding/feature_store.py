@@ -56,6 +56,7 @@ class FeatureStore:
         if self._index_path.exists() and self._rows_path.exists():
             with np.load(self._index_path) as index:
                 self.done, self._feature_count = index["done"], int(index["feature_count"])
+        self.reused_count = int(self.done.sum())
 
     def write(self, rows: NDArray[np.intp], features: NDArray[np.float32]) -> None:
         self._feature_count = features.shape[1]

@@ -76,13 +76,14 @@ class TiledSlide:
         check_damage(int(np.sum(~store.done)), len(store.done))
         self.stopwatch.lap(stage)
 
-    def embed_exactly(self, engine: Engine, note: str | None = None) -> Bag:
-        store = self.store(engine)
-        reused = int(store.done.sum())
+    def embed_exactly(self, store: FeatureStore, engine: Engine, note: str | None = None) -> Bag:
         self.fill(store, engine, "embedding")
         features = store.rows()
         computation = Computation(
-            arithmetic=engine.arithmetic, exact_tiles=len(features), reused_tiles=reused, note=note
+            arithmetic=engine.arithmetic,
+            exact_tiles=len(features),
+            reused_tiles=store.reused_count,
+            note=note,
         )
         return self.bag(store.done, features, computation)
 

@@ -4,6 +4,7 @@ import ctypes
 import gc
 import hashlib
 import io
+import logging
 import warnings
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -55,6 +56,7 @@ def _convert(spec: FeatureSpec, arithmetic: CpuArithmetic, batch_size: int) -> o
 
 def _quantise(graph: openvino.Model, tile_px: int, batch_size: int, is_transformer: bool) -> openvino.Model:
     """Ranges come from drawn tiles, so that a result never depends on which slide came first."""
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF makes it look for CUDA
     import nncf
 
     tiles = draw_calibration_tiles(_CALIBRATION_TILES, tile_px)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from milscope_models.slide_model import Prediction, SlideModel
 
-# What `fast` promises is 0.02 and 2%. The trials are few, so they are held to less.
+# `fast` aims at 0.02 and 2%. The trials are few, so they are held to less.
 PROBABILITY_TOLERANCE = 0.01
 CHANGED_LABEL_SHARE = 0.012
 # With more tiles than this to embed exactly, screening saves too little to be worth a doubt.
@@ -58,7 +58,7 @@ class Refinement:
             self._make_exact(chosen)
             answer = self._model.predict(self._features)
             doubt = self._try_errors(answer, errors)
-            chosen = _fewest_to_settle(doubt.label_changes, CHANGED_LABEL_SHARE * count)
+            chosen = _fewest_to_settle(doubt.label_changes, _allowed_label_changes(count))
             if doubt.moves_the_slide:
                 step *= 2
                 chosen = np.union1d(chosen, self._most_influential(answer, step))
@@ -124,6 +124,12 @@ def _differs(answer: Prediction, trial: Prediction) -> bool:
         or trial.probabilities.argmax() != answer.probabilities.argmax()
         or (trial.no_call is None) != (answer.no_call is None)
     )
+
+
+def _allowed_label_changes(tile_count: int) -> float:
+    """The true number scatters by its square root, which matters on a small slide."""
+    limit = CHANGED_LABEL_SHARE * tile_count
+    return float(limit - np.sqrt(limit))
 
 
 def _fewest_to_settle(label_changes: NDArray[np.float64], allowed: float) -> Rows:

@@ -22,10 +22,11 @@ class _UnreadableTileError(Exception):
 
 
 def embed_fast(tiled: TiledSlide, model: SlideModel, exact: Engine, screening: Engine) -> Bag:
+    exact_store = tiled.store(exact)
     if len(tiled.plan.tiles) < MIN_SCREENED_TILES:
-        return tiled.embed_exactly(exact, "The slide has too few tiles to gain from screening.")
-    if tiled.store(exact).done.all():
-        return tiled.embed_exactly(exact, "The exact features were already stored.")
+        return tiled.embed_exactly(exact_store, exact, "The slide has too few tiles to gain from screening.")
+    if exact_store.done.all():
+        return tiled.embed_exactly(exact_store, exact, "The exact features were already stored.")
     store = tiled.store(screening, screening=True)
     tiled.fill(store, screening, "screening", screening=True)
     screened = store.rows()
@@ -35,11 +36,12 @@ def embed_fast(tiled: TiledSlide, model: SlideModel, exact: Engine, screening: E
         features = np.full((len(rows), screened.feature_count), np.nan, np.float32)
         for done, values in tiled.encode(rows, exact, "refining"):
             features[np.searchsorted(rows, done)] = values
+            exact_store.write(done, values)  # in case every tile has to be made exact after all
         if np.isnan(features).any():
             raise _UnreadableTileError
         return features
 
-    # Refined features suit this model alone, so they are not stored.
+    # The refined set suits this model alone, so it is not kept.
     features, scratch = (_temporary_rows(screened.shape, tiled.features_folder) for _ in range(2))
     features[:] = screened
     refinement = Refinement(model, features, scratch, embed_exactly)
@@ -49,7 +51,9 @@ def embed_fast(tiled: TiledSlide, model: SlideModel, exact: Engine, screening: E
         is_within_tolerance = False
     tiled.stopwatch.lap("refining")
     if not is_within_tolerance:
-        return tiled.embed_exactly(exact, "Screening could not hold its tolerance on this slide.")
+        return tiled.embed_exactly(
+            exact_store, exact, "Screening could not hold its tolerance on this slide."
+        )
     computation = Computation(
         arithmetic=f"{screening.arithmetic}+{exact.arithmetic}",
         exact_tiles=int(refinement.is_exact.sum()),
