@@ -4,6 +4,7 @@ from collections.abc import Collection
 from urllib.parse import urlsplit
 
 from fastapi import Request
+from fastapi.responses import RedirectResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from milscope.errors import ErrorCode, MilscopeError
@@ -36,6 +37,9 @@ class RequireToken:
             request = Request(scope)
             # Set here, so that this check and the router read the path alike, whether or not a proxy cut it.
             prefix = scope["root_path"] = self._service.settings.path_prefix
+            if scope["path"] == prefix:  # the page's addresses are relative, so it needs the final slash
+                await RedirectResponse(f"{prefix}/")(scope, receive, send)
+                return
             path = scope["path"].removeprefix(f"{prefix}/").removeprefix("/")
             is_reading = request.method in READING_METHODS
             if not (is_reading and path.partition("/")[0] in self._public_names):

@@ -39,6 +39,8 @@ class Gateway(Api):
         return [path for part in parts for path in (self.folder.root / part).rglob("*") if path.is_file()]
 
     def clear(self):
+        for upload in self.folder.uploads.iterdir():
+            self.http.delete(f"/uploads/{upload.name}", headers={"Tus-Resumable": "1.0.0"}).raise_for_status()
         while slides := self.slides(limit=500):
             for slide in slides:
                 self.http.delete(f"/slides/{slide['id']}").raise_for_status()

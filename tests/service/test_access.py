@@ -147,6 +147,7 @@ def test_who_viewed_and_who_deleted_a_slide_is_logged(gateway):
 
 def test_it_works_under_a_path_prefix_whether_or_not_the_proxy_strips_it(new_data_dir):
     with running_gateway(new_data_dir(), public_url="https://lab.example/tools/mil/") as gateway:
+        assert gateway.http.get("/tools/mil").headers["Location"] == "/tools/mil/"
         for seen in ("/tools/mil", ""):
             response = gateway.http.post(f"{seen}/slides", files={"file": ("a.svs", b"pixels")})
             assert response.headers["Location"] == f"/tools/mil/jobs/{response.json()['job_id']}"

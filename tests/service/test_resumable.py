@@ -29,9 +29,7 @@ def append(gateway, url, offset, content, **headers):
 
 @pytest.fixture
 def url(gateway):
-    url = announce(gateway, filename="a.svs").headers["Location"]
-    yield url
-    gateway.http.delete(url, headers=TUS)
+    return announce(gateway, filename="a.svs").headers["Location"]
 
 
 def test_a_stock_client_stops_and_resumes(either):
