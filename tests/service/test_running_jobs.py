@@ -180,6 +180,26 @@ def test_a_registered_slide_that_has_changed_gets_new_features(gateway, worker, 
     wait_until(lambda: len({path.parent for path in gateway.files("features")}) == 1, seconds=20)
 
 
+def test_old_maps_are_never_drawn_on_a_registered_slides_new_pixels(gateway, worker, scanner):
+    before = worker.finish(register(gateway, write_svs(scanner / "a.svs", draw_tissue(seed=1))).json())
+    write_svs(scanner / "a.svs", draw_tissue(seed=2))
+    after = worker.finish(again(gateway, before))
+    for name in ("layers", "report.html", "maps/attention.png", "maps/attention.dzi"):
+        assert problem_of(gateway.http.get(f"/jobs/{before['id']}/{name}")) == (409, "conflict")
+    assert gateway.http.get(f"/jobs/{before['id']}/tiles.csv").status_code == 200
+    assert gateway.http.get(f"/jobs/{after['id']}/layers").status_code == 200
+
+
+def test_old_maps_return_once_a_rewritten_slide_proves_to_be_the_same(gateway, worker, scanner):
+    path = write_svs(scanner / "a.svs", draw_tissue())
+    job = worker.finish(register(gateway, path).json())
+    statuses = []
+    for change in (lambda: path.chmod(0o640), path.touch, lambda: worker.finish(again(gateway, job))):
+        change()
+        statuses.append(gateway.http.get(f"/jobs/{job['id']}/layers").status_code)
+    assert statuses == [200, 409, 200]
+
+
 def test_a_registered_slide_that_changes_meanwhile_fails_and_keeps_no_features(gateway, worker, scanner):
     path = write_svs(scanner / "a.svs", draw_tissue())
     assert worker.finish(register(gateway, path).json(), path.touch)["error"]["code"] == "conflict"

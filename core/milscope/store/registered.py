@@ -6,7 +6,20 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.base import Schema
 from milscope.settings import Settings
+
+_SOURCE_FILE = "source.json"
+
+
+class Source(Schema):
+    """What a registered slide was when it was analysed. It lies in the result's folder."""
+
+    sha256: str
+    writes: list[tuple[int, int]]
+
+    def save(self, result_folder: Path) -> None:
+        (result_folder / _SOURCE_FILE).write_text(self.model_dump_json(), encoding="utf-8")
 
 
 def registered_path(settings: Settings, path: str) -> Path:
@@ -30,3 +43,18 @@ def state_on_disk(files: Iterable[Path]) -> str:
     """Changes whenever one of the files is written or replaced."""
     states = [(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in map(Path.stat, files)]
     return hashlib.sha256(repr(states).encode()).hexdigest()
+
+
+def last_writes(files: Iterable[Path]) -> list[tuple[int, int]]:
+    """Each file's size and time. Unlike `state_on_disk`, they outlast new permissions and a move."""
+    return [(state.st_size, state.st_mtime_ns) for state in map(Path.stat, files)]
+
+
+def is_as_analysed(result_folder: Path, files: Iterable[Path]) -> bool:
+    """Any of the slide's analyses can show that files written since then still hold the same content."""
+    sources = {
+        path.parent: Source.model_validate_json(path.read_bytes())
+        for path in result_folder.parent.glob(f"*/{_SOURCE_FILE}")
+    }
+    own = sources.get(result_folder)
+    return own is not None and Source(sha256=own.sha256, writes=last_writes(files)) in sources.values()

@@ -5,10 +5,13 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import Caller, Status
-from milscope.store.registered import registered_path, state_on_disk
+from milscope.slides.content import slide_files
+from milscope.store.registered import is_as_analysed, registered_path, state_on_disk
 from milscope.store.removals import Remains, carry_out_removals, removal
 from milscope.store.tables import JobRecord
+from milscope_service.library.jobs import FinishedJob
 from milscope_service.library.records import find_job, find_slide
 from milscope_service.service import Service
 
@@ -30,6 +33,24 @@ def stored_slide(service: Service, slide_id: str) -> StoredSlide:
         path = registered_path(service.settings, slide.path)
         return StoredSlide(slide.id, slide.name, path, mpp, version=state_on_disk([path]))
     return StoredSlide(slide.id, slide.name, service.folder.root / slide.path, mpp, version=str(slide.sha256))
+
+
+def check_maps_fit_slide(service: Service, job: FinishedJob) -> None:
+    """A registered file can be overwritten, and no map may be drawn on tissue that it did not come from."""
+    with service.catalog.statements() as session:
+        slide = find_slide(session, job.slide_id)
+    if not slide.registered:
+        return
+    try:
+        files = slide_files(registered_path(service.settings, slide.path))
+    except MilscopeError:
+        return  # then no tissue is shown either
+    if not is_as_analysed(job.folder, files):
+        raise MilscopeError(
+            ErrorCode.CONFLICT,
+            "The slide's file has been written since this analysis, so its maps may not fit the tissue. "
+            "Analyse the slide again.",
+        )
 
 
 def delete_slide(service: Service, slide_id: str, caller: Caller) -> None:

@@ -10,7 +10,7 @@ from milscope.exports.tables import tiles_csv, tiles_json
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import Result
 from milscope_service.dependencies import FinishedJobDep, ServiceDep
-from milscope_service.library.slides import stored_slide
+from milscope_service.library.slides import check_maps_fit_slide, stored_slide
 from milscope_service.viewing import result_views
 from milscope_service.viewing.decoder_process import SlideFile
 from milscope_service.viewing.pyramid import TileAddress
@@ -23,6 +23,13 @@ _GEOJSON = "application/geo+json"
 _REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
 
 
+def _maps_fit_slide(service: ServiceDep, job: FinishedJobDep) -> None:
+    check_maps_fit_slide(service, job)
+
+
+_OVER_TISSUE = [Depends(_maps_fit_slide)]
+
+
 def _slide_of_job(service: ServiceDep, job: FinishedJobDep) -> SlideFile:
     return file_of(stored_slide(service, job.slide_id))
 
@@ -32,7 +39,7 @@ JobSlideDep = Annotated[SlideFile, Depends(_slide_of_job)]
 LayerName = Annotated[str, Path(description="A name from the job's layers.", examples=["attention"])]
 
 
-@router.get("/layers")
+@router.get("/layers", dependencies=_OVER_TISSUE)
 def job_layers(job: FinishedJobDep) -> list[Layer]:
     """The maps of this result with their colour scales, the one to show first coming first."""
     return list_layers(Result.model_validate_json((job.folder / "result.json").read_bytes()))
@@ -68,7 +75,7 @@ async def job_regions_geojson(request: Request, views: ViewsDep, job: FinishedJo
     return await views.download(request, job, "regions.geojson", _GEOJSON, regions_geojson)
 
 
-@router.get("/report.html", **documented("text/html"))
+@router.get("/report.html", dependencies=_OVER_TISSUE, **documented("text/html"))
 async def job_report(request: Request, views: ViewsDep, job: FinishedJobDep, slide: JobSlideDep) -> Response:
     """One printable page."""
     response = await views.cached(
@@ -95,7 +102,7 @@ async def map_tile(
     )
 
 
-@router.get("/maps/{layer:path}.dzi", **documented("application/xml"))
+@router.get("/maps/{layer:path}.dzi", dependencies=_OVER_TISSUE, **documented("application/xml"))
 async def map_pyramid(request: Request, views: ViewsDep, job: FinishedJobDep, layer: LayerName) -> Response:
     """A layer as a Deep Zoom pyramid that lies exactly over the slide's."""
     return await views.cached(
@@ -103,7 +110,7 @@ async def map_pyramid(request: Request, views: ViewsDep, job: FinishedJobDep, la
     )
 
 
-@router.get("/maps/{layer:path}.png", **documented("image/png"))
+@router.get("/maps/{layer:path}.png", dependencies=_OVER_TISSUE, **documented("image/png"))
 async def map_picture(
     request: Request, views: ViewsDep, job: FinishedJobDep, layer: LayerName, slide: JobSlideDep
 ) -> Response:

@@ -21,7 +21,7 @@ from milscope.slides.outline import Outline
 from milscope.store.catalog import Catalog
 from milscope.store.leases import Lease, Leases
 from milscope.store.readiness import require_room
-from milscope.store.registered import registered_path, state_on_disk
+from milscope.store.registered import Source, last_writes, registered_path, state_on_disk
 from milscope.store.removals import Remains, removal
 from milscope.store.tables import JobRecord, SlideRecord
 from milscope_worker.isolation import IsolatedAnalyser
@@ -39,6 +39,7 @@ class Attempt:
         self, settings: Settings, catalog: Catalog, leases: Leases, lease: Lease, stopping: threading.Event
     ) -> None:
         self.sha256: str | None = None  # under which features are being stored
+        self.source: Source | None = None  # of a registered slide
         self._settings = settings
         self._catalog = catalog
         self._leases = leases
@@ -64,6 +65,7 @@ class Attempt:
         state = state_on_disk(files)
         sha256 = self._read_content(path)
         self._record_content(sha256)
+        self.source = Source(sha256=sha256, writes=last_writes(files))
         try:
             analysis = analyser.analyse(replace(request, path=path, content_sha256=sha256), self._report)
         finally:

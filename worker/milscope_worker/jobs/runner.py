@@ -14,6 +14,7 @@ from milscope.settings import Settings
 from milscope.store.atomic import publish
 from milscope.store.catalog import PASSING_FAULTS, Catalog
 from milscope.store.leases import Lease, Leases
+from milscope.store.registered import Source
 from milscope.store.removals import Remains, removal
 from milscope.store.scratch import scratch_folder
 from milscope.store.tables import SlideRecord
@@ -55,7 +56,8 @@ class JobRunner:
         started = time.monotonic()
         attempt = Attempt(self._settings, self._catalog, self._leases, lease, self._stopping)
         try:
-            outcome = self._succeed(lease, attempt.analyse(self._analyser))
+            analysis = attempt.analyse(self._analyser)
+            outcome = self._succeed(lease, analysis, attempt.source)
         except Interrupted:
             outcome = self._hand_back(lease)
         except MilscopeError as error:
@@ -71,10 +73,12 @@ class JobRunner:
             "job left", extra={**fields, "outcome": outcome or "no longer ours", "seconds": seconds}
         )
 
-    def _succeed(self, lease: Lease, analysis: Analysis) -> str | None:
+    def _succeed(self, lease: Lease, analysis: Analysis, source: Source | None) -> str | None:
         folder = self._catalog.folder.result(lease.slide_id, lease.job_id, lease.attempt)
         with scratch_folder(self._catalog.folder) as staged:
             analysis.save(staged)
+            if source:
+                source.save(staged)
             folder.parent.mkdir(exist_ok=True)
             publish(staged, folder)
         if self._patiently(lambda: self._leases.succeed(lease, summarise(analysis.result))):
