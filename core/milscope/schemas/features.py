@@ -1,17 +1,31 @@
 """What a tile's features depend on, apart from the slide."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
 from milscope.schemas.base import Schema
 
 Pooling = Literal["final", "last_three_stages", "enlarged_texture", "class_and_mean"]
+# A card may come from anyone, and timm's other arguments can name a file to load or an address to fetch.
+ShapeArgument = Literal[
+    "act_layer",
+    "depth",
+    "embed_dim",
+    "img_size",
+    "init_values",
+    "mlp_layer",
+    "mlp_ratio",
+    "no_embed_class",
+    "num_heads",
+    "patch_size",
+    "reg_tokens",
+]
 
 
 class EncoderSpec(Schema):
     name: str  # a model hub repository, or a folder
-    arguments: dict[str, Any] = {}  # for the timm constructor
+    arguments: dict[ShapeArgument, bool | int | float | str] = {}  # for the timm constructor
     pooling: Pooling
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
