@@ -15,6 +15,7 @@ from milscope.exports.layers import list_layers
 from milscope.exports.picture import draw_picture
 from milscope.exports.report import render_report
 from milscope.geometry import Rect
+from milscope.slides.content import find_slides
 from milscope_cli.main import main
 from tests.drawing import draw_tissue, write_svs
 from tests.exports.analyses import lattice, make_analysis, slide_info
@@ -58,6 +59,13 @@ def test_a_new_result_leaves_no_file_of_the_one_before(slide, tmp_path):
         write_outputs(analysis_of_slide(branches=1), None, tmp_path / name)
 
     assert files_in(tmp_path / "twice") == files_in(tmp_path / "once")
+
+
+def test_a_results_pictures_are_not_taken_for_slides(slide, tmp_path):
+    write_outputs(analysis_of_slide(), slide, tmp_path / "results" / "case")
+    beside = shutil.copy(slide, tmp_path / "results" / "case" / "case.svs")
+
+    assert find_slides(tmp_path) == [beside]
 
 
 def test_the_scale_bar_is_true_to_the_map_where_pixels_are_not_square():

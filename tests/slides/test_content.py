@@ -73,6 +73,14 @@ def test_no_part_of_a_mirax_slide_may_link_elsewhere(tmp_path, part):
         open_slide(path)
 
 
+def test_a_mirax_folder_may_not_lead_to_a_slide_elsewhere(tmp_path):
+    path = write_mirax(tmp_path / "own" / "a.mrxs", SMALL, 1.0)
+    path.unlink()
+    path.symlink_to(write_svs(tmp_path / "elsewhere.svs", SMALL))
+    with refused("unsupported_slide", "outside"):
+        open_slide(tmp_path / "own" / "a")
+
+
 @pytest.mark.parametrize("key", ["ImageFile", "ImageFile(1,0)", "MapFile", "MacroImage", "OptimisationFile"])
 def test_a_hamamatsu_index_of_any_name_may_not_name_a_file_elsewhere(tmp_path, key):
     (tmp_path / "a.svs").write_text(f"[Virtual Microscope Specimen]\nNoLayers=1\n{key}=../other.jpg\n")

@@ -15,6 +15,7 @@ TIFF_SUFFIXES = frozenset(
 )
 SLIDE_SUFFIXES = PICTURE_SUFFIXES | TIFF_SUFFIXES | {".mrxs", ".dcm", ".vms", ".vmu", ".czi", ".svslide"}
 MIRAX_INDEX = "Slidedat.ini"
+RESULT_PICTURES = ("heatmap.png", "thumbnail.jpg")
 
 
 def is_slide_name(path: Path) -> bool:
@@ -25,12 +26,15 @@ def find_slides(folder: Path) -> list[Path]:
     """The slides in a folder and below it, sorted. A slide of many files counts once.
 
     A folder that holds one DICOM series and no other slide stands for it, since its name says more than
-    its files' names do. Links to folders are not followed.
+    its files' names do. Links to folders are not followed, and the pictures of results are passed over.
     """
     slides: list[Path] = []
     for parent, subfolders, names in os.walk(folder):
         here = Path(parent)
         subfolders[:] = [name for name in subfolders if not name.startswith((".", "__MACOSX"))]
+        if "result.json" in names:
+            subfolders[:] = [name for name in subfolders if name != "maps"]
+            names = [name for name in names if name not in RESULT_PICTURES]
         if MIRAX_INDEX not in names:
             slides += _slides_among(here, [here / name for name in sorted(names) if not name.startswith(".")])
     return sorted(slides)
@@ -42,7 +46,7 @@ def entry_file(path: Path) -> Path:
         raise MilscopeError(ErrorCode.NOT_FOUND, f"There is no file or folder {path.name}. Check the path.")
     path = path.resolve()
     if (path / MIRAX_INDEX).is_file():
-        return entry_file(path.with_name(f"{path.name}.mrxs"))
+        return entry_file(inside(path.parent, path.with_name(f"{path.name}.mrxs")))
     if path.is_dir():
         return _only_slide(path)
     if not path.is_file() or not os.access(path, os.R_OK):
