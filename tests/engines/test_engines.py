@@ -66,6 +66,15 @@ def test_a_gpu_with_no_room_at_all_says_so():
         CudaEngine(SmallGpu(room_tiles=0), DEVICE).encode(PIXELS)
 
 
+def test_an_encoder_too_large_for_the_gpu_says_so():
+    class TooLarge(torch.nn.Module):
+        def to(self, *_, **__):
+            raise torch.OutOfMemoryError
+
+    with pytest.raises(MilscopeError, match=r"out_of_memory: .* for the encoder"):
+        CudaEngine(TooLarge(), DEVICE)
+
+
 def test_a_missing_gpu_is_named():
     with pytest.raises(MilscopeError, match="MILSCOPE_DEVICE is cuda:99"):
         choose_device("cuda:99")

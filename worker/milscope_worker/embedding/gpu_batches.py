@@ -10,13 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
-from torchvision.io import decode_jpeg
+from torchvision.io import ImageReadMode, decode_jpeg
 
 from milscope.geometry import Tiles
 from milscope.schemas.features import FeatureSpec
 from milscope.slides.assembly import overlaps
 from milscope.slides.slide import Slide
 from milscope_worker.embedding.batches import cpu_batches
+from milscope_worker.engines.cuda import beside_the_encoder
 
 Chunk = tuple[int, int]  # column, row
 # For each chunk under a tile: the chunk, and their overlap within the chunk and within the tile.
@@ -45,7 +46,8 @@ class GpuBatches:
             streams = list(filter(None, (self._slide.jpeg_stream(self._level, *chunk) for chunk in chunks)))
             if len(streams) == len(chunks):
                 try:
-                    with self._decoding:
+                    # nvJPEG waits for no stream, so it must not get memory that the encoder has just freed.
+                    with self._decoding, beside_the_encoder(self._device):
                         return list(indices), self._assemble(pieces, chunks, streams)
                 except RuntimeError:  # a stream that nvJPEG refuses, or no room on the GPU
                     pass
@@ -62,7 +64,7 @@ class GpuBatches:
 
     def _assemble(self, pieces: list[Pieces], chunks: list[Chunk], streams: list[bytes]) -> Tensor:
         encoded = [torch.frombuffer(bytearray(stream), dtype=torch.uint8) for stream in streams]
-        decoded = dict(zip(chunks, decode_jpeg(encoded, device=self._device), strict=True))
+        decoded = dict(zip(chunks, decode_jpeg(encoded, ImageReadMode.RGB, self._device), strict=True))
         batch = torch.empty(len(pieces), 3, self._height, self._width, device=self._device)
         for tile, tile_pieces in zip(batch, pieces, strict=True):
             for chunk, in_chunk, in_tile in tile_pieces:

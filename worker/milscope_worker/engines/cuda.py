@@ -1,6 +1,9 @@
 """The encoder on a GPU: half precision, with one batch's copy overlapping another's compute."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 import torch
@@ -15,7 +18,10 @@ class CudaEngine:
         self.arithmetic = "fp16"
         self.batch_size = 64
         self._device = device
-        self._encoder = encoder.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        try:
+            self._encoder = encoder.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        except torch.OutOfMemoryError as error:
+            raise _no_room(device, "the encoder") from error
         self._fitting_tiles = self.batch_size
         self._computing = threading.Lock()
 
@@ -29,25 +35,17 @@ class CudaEngine:
                     ).numpy()
                 except torch.OutOfMemoryError as error:
                     if self._fitting_tiles == 1:
-                        raise MilscopeError(
-                            ErrorCode.OUT_OF_MEMORY,
-                            f"{self._device} has too little free memory for even one tile. "
-                            "Stop its other programs, or set MILSCOPE_DEVICE=cpu.",
-                        ) from error
+                        raise _no_room(self._device, "even one tile") from error
                     self._fitting_tiles //= 2
 
     def _upload(self, pixels: Tensor) -> Tensor:
         if pixels.device.type == self._device.type:
             return pixels
-        # A stream of its own, so that this copy runs while another thread's batch is computed.
-        stream = torch.cuda.Stream(self._device)
         try:
-            with torch.cuda.stream(stream):
-                on_device = pixels.pin_memory().to(self._device, non_blocking=True)
+            with beside_the_encoder(self._device):
+                return pixels.pin_memory().to(self._device, non_blocking=True)
         except torch.OutOfMemoryError:
             return pixels  # each part is then copied when its turn comes
-        stream.synchronize()
-        return on_device
 
     def _run(self, pixels: Tensor) -> Tensor:
         with torch.autocast(self._device.type, dtype=torch.float16):
@@ -55,3 +53,32 @@ class CudaEngine:
         if not features.isfinite().all():  # some encoders overflow half precision
             features = self._encoder(pixels)
         return features.float().cpu()
+
+
+@contextmanager
+def beside_the_encoder(device: torch.device) -> Iterator[None]:
+    """Work that runs while another thread's batch is computed, and has finished when the block ends."""
+    if device.type != "cuda":
+        yield
+        return
+    stream = _side_stream(device)
+    # Each new thread starts on GPU 0, and leaving a stream would otherwise take memory there.
+    with torch.cuda.device(device), torch.cuda.stream(stream):
+        try:
+            yield
+        finally:
+            stream.synchronize()
+
+
+@cache
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    """Only one, because torch keeps freed memory apart for each stream."""
+    return torch.cuda.Stream(device)
+
+
+def _no_room(device: torch.device, what: str) -> MilscopeError:
+    return MilscopeError(
+        ErrorCode.OUT_OF_MEMORY,
+        f"{device} has too little free memory for {what}. "
+        "Stop its other programs, or set MILSCOPE_DEVICE=cpu.",
+    )
