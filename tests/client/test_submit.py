@@ -53,6 +53,15 @@ def test_a_bad_slide_does_not_stop_the_folder(submit, slide, tmp_path):
     }
 
 
+def test_a_slide_that_now_fails_leaves_no_result_in_its_place(submit, slide, tmp_path):
+    submit()
+    slide.write_text("not a slide")
+
+    submit()
+
+    assert [path.name for path in (tmp_path / "out" / "case-1").iterdir()] == ["earlier-result"]
+
+
 def test_slides_of_many_files_travel_as_zips(submit, tmp_path):
     write_dicom_series(tmp_path / "slides" / "series 1.5", draw_tissue(512, 512), 1.0)
     write_mirax(tmp_path / "slides" / "scan.mrxs", draw_tissue(512, 512), 1.0)

@@ -42,6 +42,7 @@ def predict(
     from contextlib import closing
 
     from milscope.errors import ErrorCode, MilscopeError
+    from milscope.exports.earlier import set_earlier_result_aside
     from milscope.exports.names import result_names
     from milscope.exports.summary import SummaryRow, write_summary
     from milscope.schemas.base import Notice
@@ -87,6 +88,7 @@ def predict(
                 click.echo(f"{source.name}: {error}", err=True)
                 notice = Notice(code=error.code, message=error.message)
                 rows.append(SummaryRow(file.name, error=notice, path=file))
+                set_earlier_result_aside(out / name)
                 if error.code == ErrorCode.ENCODER_UNAVAILABLE:
                     break  # no other slide would fare better
             else:

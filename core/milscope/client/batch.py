@@ -9,6 +9,7 @@ from milscope.client.api import Client, Options, job_options
 from milscope.client.receipts import Receipt, ReceiptFile, digest
 from milscope.client.upload import finish_upload, packaged, start_upload
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.exports.earlier import remove_earlier_result, set_earlier_result_aside
 from milscope.exports.layers import list_layers
 from milscope.exports.names import result_names
 from milscope.exports.summary import SummaryRow, write_summary
@@ -63,6 +64,8 @@ class Batch:
                     rows[index] = replace(rows[index], result=job.result, error=failure)
                 except MilscopeError as error:
                     rows[index] = replace(rows[index], error=_notice(error))
+            if rows[index].error:
+                set_earlier_result_aside(self._folder / name)
         write_summary(rows, self._folder / "summary.csv")
         return rows
 
@@ -99,10 +102,10 @@ class Batch:
         if path.is_file() and path.read_bytes() == content:
             return
         folder.mkdir(exist_ok=True)
-        path.unlink(missing_ok=True)  # it is written last, as the sign that its folder is whole
+        remove_earlier_result(folder)
         self._client.download(job_id, "tiles.csv", folder / "tiles.csv")
         self._client.download(job_id, f"maps/{list_layers(result)[0].name}.png", folder / "heatmap.png")
-        with atomic_file(path) as partial:
+        with atomic_file(path) as partial:  # last, as the sign that its folder is whole
             partial.write_bytes(content)
 
 

@@ -8,6 +8,7 @@ from PIL import Image
 
 from milscope.analysis import Analysis
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.exports.earlier import remove_earlier_result
 from milscope.exports.layers import find_layer, list_layers
 from milscope.exports.names import file_name
 from milscope.exports.picture import draw_picture, read_tissue
@@ -18,7 +19,6 @@ from milscope.slides.opening import open_slide
 from milscope.store.atomic import atomic_file, naming_a_full_disk
 
 _THUMBNAIL = "thumbnail.jpg"  # lets `export` draw on the tissue without the slide
-_OF_AN_EARLIER_RESULT = (_THUMBNAIL, "tiles.geojson", "regions.geojson", "report.html", "maps/*.png")
 
 
 def write_outputs(analysis: Analysis, slide_path: Path | None, folder: Path) -> None:
@@ -28,8 +28,7 @@ def write_outputs(analysis: Analysis, slide_path: Path | None, folder: Path) -> 
         tissue = read_tissue(slide, result) if slide else None
     with naming_a_full_disk():
         (folder / "maps").mkdir(parents=True, exist_ok=True)
-        for stale in [path for pattern in _OF_AN_EARLIER_RESULT for path in folder.glob(pattern)]:
-            stale.unlink()
+        remove_earlier_result(folder)
         analysis.save(folder)
         _write_text(folder / "tiles.csv", tiles_csv(analysis))
         if tissue:
