@@ -26,10 +26,11 @@ def stain_groups(pixels: Pixels) -> NDArray[np.int32]:
 
 @dataclass(frozen=True)
 class BagShape:
-    """Both are drawn evenly on a log scale."""
+    """The two ranges are drawn from evenly on a log scale."""
 
     tiles: tuple[int, int]
     tumour_share: tuple[float, float]  # of a tumour bag, which has one tumour patch at least
+    mimic_share: float = 0  # up to this share of any bag is tumour patches that do not count as a lesion
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class PatchPool:
     def draw(self, shape: BagShape, label: int, rng: np.random.Generator) -> NDArray[np.float32]:
         size = round(_log_uniform(shape.tiles, rng))
         lesion = label * math.ceil(size * _log_uniform(shape.tumour_share, rng))
+        if shape.mimic_share:
+            lesion += rng.binomial(size - lesion, rng.uniform(0, shape.mimic_share))
         tumour = self.tumour[rng.integers(len(self.tumour), size=lesion)]
         normal = self.normal[rng.integers(len(self.normal), size=size - lesion)]
         views = rng.integers(len(self.features), size=(3, size))

@@ -41,7 +41,9 @@ REGIMES = {
     "targetedmil": (BagShape((6, 24), (0.04, 0.25)), 8000, 64),
 }
 EPOCH_CHOICE_SHAPE = BagShape((32, 96), (0.01, 0.05))
-CALIBRATION_SHAPE = BagShape((32, 16_000), (0.01, 0.25))
+# Validation patches share slides with training ones, and a new patient's normal tissue fools the model more
+# often. So in calibration any bag may hold look-alikes, up to half the share of the smallest lesion.
+CALIBRATION_SHAPE = BagShape((32, 16_000), (0.01, 0.25), mimic_share=0.005)
 TOP_EXPONENT = (
     0.375  # not left to the calibration, whose large bags repeat patches and so flatter the maximum
 )
@@ -117,8 +119,9 @@ def train(archive: Path, cache: Path) -> SlideModel:
     model = untrained_model(card, tiles, OPTIONS)
     train_heads(model, training, validation, whitening_of(model.network.standardise(tiles)))
 
-    calibrating = fixed_bags(slide_like_pools(features, is_tumour, groups, held), CALIBRATION_SHAPE, 500)
-    set_tile_threshold(model, calibrating)
+    pools = slide_like_pools(features, is_tumour, groups, held)
+    set_tile_threshold(model, fixed_bags(pools, replace(CALIBRATION_SHAPE, mimic_share=0), 500))
+    calibrating = fixed_bags(pools, CALIBRATION_SHAPE, 500)
     model = calibrate_model(model, calibrating, paste=False, top_exponents=[TOP_EXPONENT])
     model = remember_tissue(model, tiles, calibrating)
     model.network.half().float()  # such weights are stored in half the bytes
