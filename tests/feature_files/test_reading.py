@@ -90,6 +90,12 @@ def test_another_slide_cannot_be_attached(path, tool):
         opened(write(path), **declared).bag(slide_of(1000, 1000, mpp=0.5))
 
 
+@pytest.mark.parametrize("mpp", [0.01, 250, float("nan")])
+def test_a_declared_pixel_size_has_the_limits_of_a_slides(mpp):
+    with pytest.raises(MilscopeError, match=r"from 0\.02 to 100:"):
+        Declared(mpp=mpp)
+
+
 def test_tiles_cut_at_40x_cannot_pass_for_20x(path):
     with pytest.raises(MilscopeError, match="lie 64 µm apart, not 128"):
         opened(write_clam(path, FEATURES, CORNERS), **UNI, mpp=0.25).bag()

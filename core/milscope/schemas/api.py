@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field
 from milscope.schemas.base import Notice, Schema
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import Precision, Result
+from milscope.slides.pixel_size import COARSEST_UM, FINEST_UM
 
 Item = TypeVar("Item")
 SlideId = Annotated[str, Field(examples=["9f1c2d7e5b8a4c36a0d4e6f813b7c529"])]
@@ -35,7 +36,10 @@ class JobOptions(Schema):
 
     model: str | None = Field(None, max_length=200, description="By default, the service's default model.")
     mpp: float | None = Field(
-        None, gt=0, le=1000, description="Micrometres per pixel. It wins over the file's own value."
+        None,
+        ge=FINEST_UM,
+        le=COARSEST_UM,
+        description="Micrometres per pixel. It wins over the file's own value.",
     )
     precision: Precision = "exact"
     priority: int = Field(0, ge=-1000, le=1000, description="Higher runs first.")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.features import Pooling
+from milscope.slides.pixel_size import users_pixel_size
 
 # The ACMIL paper's tiles: 256 px at 20x, resized for the encoder.
 DEFAULT_TILE_UM = 128.0
@@ -20,11 +21,9 @@ class Declared:
     mpp: float | None = None
 
     def __post_init__(self) -> None:
-        for option, value in {
-            "--tile-um": self.tile_um,
-            "--step-um": self.step_um,
-            "--mpp": self.mpp,
-        }.items():
+        if self.mpp is not None:
+            users_pixel_size(self.mpp)
+        for option, value in {"--tile-um": self.tile_um, "--step-um": self.step_um}.items():
             if value is not None and not 0.01 <= value <= 10_000:
                 raise MilscopeError(
                     ErrorCode.INVALID_INPUT, f"Give {option} in micrometres, from 0.01 to 10000."
