@@ -13,6 +13,7 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Tiles
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import RESULT_FORMAT_VERSION, Result
+from milscope.schemas.shown_card import without_digests
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +28,7 @@ class Analysis:
     def save(self, folder: Path) -> None:
         """Write into an existing folder; the caller makes it appear atomically."""
         (folder / "result.json").write_text(self.result.model_dump_json(indent=2), encoding="utf-8")
-        (folder / "model.json").write_text(self.card.model_dump_json(), encoding="utf-8")
+        (folder / "model.json").write_text(without_digests(self.card).model_dump_json(), encoding="utf-8")
         scores = {"tile_probabilities": self.tile_probabilities, "tile_labels": self.tile_labels}
         np.savez(
             folder / "tiles.npz",

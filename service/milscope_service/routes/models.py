@@ -6,6 +6,7 @@ from fastapi import APIRouter
 
 from milscope.errors import MilscopeError
 from milscope.schemas.api import Models
+from milscope.schemas.shown_card import without_digests
 from milscope_service.dependencies import ServiceDep
 
 router = APIRouter(prefix="/models", tags=["models"])
@@ -17,7 +18,7 @@ def list_models(service: ServiceDep) -> Models:
     cards = []
     for name in service.models.names():
         try:
-            cards.append(service.models.card(name))
+            cards.append(without_digests(service.models.card(name)))
         except MilscopeError as error:  # one damaged model must not hide the others
             logging.getLogger("milscope.models").warning(str(error), extra={"model": name})
     return Models(items=cards, default=service.settings.default_model)
