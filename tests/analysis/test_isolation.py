@@ -46,3 +46,12 @@ def test_a_cancelled_or_refused_analysis_keeps_the_warm_child(settings, slide, t
             analyser.analyse(AnalysisRequest(tmp_path / "notes.svs", "tiny"))
         assert analyser.analyse(AnalysisRequest(slide, "tiny")).result.tile_count > 500
         assert child_pid() == pid
+
+
+def test_headers_are_checked_in_the_child(settings, slide, tmp_path):
+    (tmp_path / "notes.svs").write_text("no slide")
+    with closing(IsolatedAnalyser(settings)) as analyser:
+        with pytest.raises(MilscopeError, match="unsupported_slide"):
+            analyser.check_header(tmp_path / "notes.svs", None, 64, 32)
+        assert analyser.check_header(slide, 0.5, 64, 32).pixel_size.x_um == 0.5
+        assert child_pid() != os.getpid()

@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 import traceback
+from dataclasses import dataclass
 from functools import cache
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from milscope.analysis import Analysis
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress
+from milscope.schemas.slide import SlideInfo
 from milscope.settings import Settings
 from milscope.store.atomic import naming_a_full_disk
 from milscope_worker.embedding.bag import Bag
@@ -22,8 +24,19 @@ if TYPE_CHECKING:
     from milscope_worker.analyser import Analyser
 
 STOP = "stop"
-# What to do, and a folder for an analysis's files.
-Question = tuple[AnalysisRequest | EmbeddingRequest, Path | None]
+
+
+@dataclass(frozen=True)
+class HeaderCheck:
+    path: Path
+    mpp: float | None
+    tile_um: float
+    tile_px: int
+
+
+# A check; or what to do, and a folder for an analysis's files.
+Question = HeaderCheck | tuple[AnalysisRequest | EmbeddingRequest, Path | None]
+Answer = Analysis | Bag | SlideInfo
 
 
 class _StoppedError(Exception):
@@ -47,10 +60,12 @@ def serve(settings: Settings, pipe: "Connection[Any, Any]") -> None:
             raise _StoppedError
         pipe.send((stage, done, total))
 
-    def answer(question: Question) -> Analysis | Bag | MilscopeError | None:
+    def answer(question: Question) -> Answer | MilscopeError | None:
         try:
             with naming_a_full_disk():
-                return _work(analyser(), question, report)
+                if isinstance(question, HeaderCheck):
+                    return _check_header(question, report)
+                return _work(analyser(), *question, report)
         except _StoppedError:
             return None
         except MilscopeError as error:
@@ -73,8 +88,23 @@ def serve(settings: Settings, pipe: "Connection[Any, Any]") -> None:
         return
 
 
-def _work(analyser: "Analyser", question: Question, report: ReportProgress) -> Analysis | Bag:
-    request, out = question
+def _check_header(check: HeaderCheck, report: ReportProgress) -> SlideInfo:
+    from milscope.slides.opening import open_slide
+    from milscope.slides.tiling import plan_lattice
+
+    report("opening", 0, 1)
+    with open_slide(check.path, check.mpp) as slide:
+        if slide.info.pixel_size:
+            plan_lattice(slide, check.tile_um, check.tile_px)
+        return slide.info
+
+
+def _work(
+    analyser: "Analyser",
+    request: AnalysisRequest | EmbeddingRequest,
+    out: Path | None,
+    report: ReportProgress,
+) -> Analysis | Bag:
     if isinstance(request, EmbeddingRequest):
         return analyser.embedder.embed(
             request.path, request.spec, mpp=request.mpp, content_sha256=request.content_sha256, report=report

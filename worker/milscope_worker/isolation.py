@@ -16,9 +16,10 @@ from milscope.analysis import Analysis
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress, ignore_progress
 from milscope.schemas.features import FeatureSpec
+from milscope.schemas.slide import SlideInfo
 from milscope.settings import Settings
 from milscope_worker.embedding.bag import Bag
-from milscope_worker.isolated_child import STOP, Question, serve
+from milscope_worker.isolated_child import STOP, Answer, HeaderCheck, Question, serve
 from milscope_worker.request import LOADING_STAGE, AnalysisRequest, EmbeddingRequest
 
 _HEARTBEAT_SECONDS = 1
@@ -65,6 +66,12 @@ class IsolatedAnalyser:
         assert isinstance(bag, Bag)
         return bag
 
+    def check_header(self, path: Path, mpp: float | None, tile_um: float, tile_px: int) -> SlideInfo:
+        """Raise if the slide does not open, or has a pixel size that does not suit these tiles."""
+        info = self._ask(HeaderCheck(path, mpp, tile_um, tile_px), ignore_progress)
+        assert isinstance(info, SlideInfo)
+        return info
+
     def close(self) -> None:
         if self._child:
             self._child.process.kill()
@@ -73,7 +80,7 @@ class IsolatedAnalyser:
             self._child = None
             atexit.unregister(self.close)
 
-    def _ask(self, question: Question, report: ReportProgress) -> Analysis | Bag:
+    def _ask(self, question: Question, report: ReportProgress) -> Answer:
         if self._child is None or not self._child.process.is_alive():
             self.close()
             self._child = self._start()
@@ -99,7 +106,7 @@ class IsolatedAnalyser:
         atexit.register(self.close)  # or multiprocessing would wait for the child for ever
         return _Child(process, ours)
 
-    def _follow(self, child: _Child, report: ReportProgress) -> Analysis | Bag | MilscopeError:
+    def _follow(self, child: _Child, report: ReportProgress) -> Answer | MilscopeError:
         progress, silent_seconds = (LOADING_STAGE, 0, 1), 0
         while True:
             if child.pipe.poll(_HEARTBEAT_SECONDS):
@@ -110,7 +117,7 @@ class IsolatedAnalyser:
                     return self._crashed(
                         f"crashed ({_cause_of_death(child.process)}) at the stage {progress[0]!r}"
                     )
-                if isinstance(message, Analysis | Bag | MilscopeError):
+                if isinstance(message, Answer | MilscopeError):
                     return message
                 progress, silent_seconds = message, 0
             elif progress[0] != LOADING_STAGE:

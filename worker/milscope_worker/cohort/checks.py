@@ -2,21 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import TypeVar
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.model_card import ModelCard
+from milscope.settings import Settings
 from milscope.slides.content import content_sha256
-from milscope.slides.opening import open_slide
-from milscope.slides.tiling import plan_lattice
 from milscope_worker.cohort.inputs import Voice
 from milscope_worker.cohort.labels import Entry
 from milscope_worker.cohort.problems import some_of
 from milscope_worker.feature_files.declared import Declared
 from milscope_worker.feature_files.reading import FeatureFile
 from milscope_worker.feature_files.sources import FeatureSource
+from milscope_worker.isolation import IsolatedAnalyser
 
 Outcome = TypeVar("Outcome")
 
@@ -40,14 +41,13 @@ class Checker:
                 raise MilscopeError(
                     ErrorCode.INVALID_INPUT, "A table names slides or feature files, not both."
                 )
-            with open_slide(entry.source, entry.mpp) as slide:
-                if slide.info.pixel_size is None:
-                    advice = "The file gives no pixel size. Add a column `mpp` to the table, or give --mpp."
-                    raise MilscopeError(ErrorCode.MPP_UNKNOWN, advice)
-                plan_lattice(slide, tile_um, tile_px)
+            if decoder.check_header(entry.source, entry.mpp, tile_um, tile_px).pixel_size is None:
+                advice = "The file gives no pixel size. Add a column `mpp` to the table, or give --mpp."
+                raise MilscopeError(ErrorCode.MPP_UNKNOWN, advice)
 
-        for _ in self._each(entries, "opening slides", check):
-            pass
+        with closing(IsolatedAnalyser(Settings())) as decoder:
+            for _ in self._each(entries, "opening slides", check):
+                pass
 
     def feature_files(self, entries: Sequence[Entry], card: ModelCard | None) -> FeatureSpec | None:
         """What the files were computed with. With no model yet, all must be like the first."""
