@@ -26,7 +26,7 @@ def embed(slides: tuple[Path, ...], out: Path, model: str | None, declared: "Dec
     from milscope.errors import ErrorCode, MilscopeError
     from milscope.exports.names import result_names
     from milscope.settings import Settings
-    from milscope.slides.content import find_slides
+    from milscope.slides.content import slides_named
     from milscope.store.folder import DataFolder
     from milscope.store.models import ModelStore
     from milscope_cli.progress import progress_bar
@@ -39,7 +39,7 @@ def embed(slides: tuple[Path, ...], out: Path, model: str | None, declared: "Dec
     settings = Settings()
     models = ModelStore(DataFolder(settings.data_dir))
     spec = models.card(model).features if model else spec_for_slides(declared)
-    paths = [found for path in slides for found in ((path.is_dir() and find_slides(path)) or [path])]
+    paths = slides_named(slides)
     failures = 0
     with closing(IsolatedAnalyser(settings)) as embedder:
         for number, (path, name) in enumerate(zip(paths, result_names(paths), strict=True), start=1):

@@ -39,11 +39,11 @@ def submit(
     """
     from milscope.client.api import Client
     from milscope.client.batch import Batch
-    from milscope.slides.content import find_slides
+    from milscope.slides.content import slides_named
     from milscope_cli.progress import progress_bar
     from milscope_cli.summary_table import print_summary
 
-    paths = [found for path in slides for found in ((path.is_dir() and find_slides(path)) or [path])]
+    paths = slides_named(slides)
     with Client(server, token) as client:
         batch = Batch(client, out, {"model": model, "mpp": mpp, "precision": precision, "priority": priority})
         rows = batch.run(list(dict.fromkeys(paths)), progress_bar, wait=wait)

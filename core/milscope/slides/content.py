@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from milscope.errors import ErrorCode, MilscopeError
@@ -38,6 +39,11 @@ def find_slides(folder: Path) -> list[Path]:
         if MIRAX_INDEX not in names:
             slides += _slides_among(here, [here / name for name in sorted(names) if not name.startswith(".")])
     return sorted(slides)
+
+
+def slides_named(paths: Iterable[Path]) -> list[Path]:
+    """Each folder's slides in its place. One with none stays, to be refused in its turn."""
+    return [slide for path in paths for slide in (path.is_dir() and find_slides(path)) or [path]]
 
 
 def entry_file(path: Path) -> Path:

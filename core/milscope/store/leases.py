@@ -27,6 +27,21 @@ class Lease:
     attempt: int
 
 
+def columns_of_success(summary: Summary) -> dict[str, Any]:
+    return {
+        "status": Status.SUCCEEDED,
+        "ended_at": time.time(),
+        "stage": "done",
+        "done": summary.tile_count,
+        "total": summary.tile_count,
+        "summary": summary.model_dump(),
+        "prediction": summary.prediction,
+        "probability": summary.probability,
+        "probabilities": summary.probabilities,
+        "warning_codes": " ".join(sorted({warning.code for warning in summary.warnings})),
+    }
+
+
 class Leases:
     def __init__(self, catalog: Catalog, lease_seconds: float) -> None:
         self._catalog = catalog
@@ -68,19 +83,7 @@ class Leases:
 
     def succeed(self, lease: Lease, summary: Summary) -> bool:
         """Whether this attempt's result is the job's. Safe to repeat if the first answer was lost."""
-        self._change(
-            lease,
-            status=Status.SUCCEEDED,
-            ended_at=time.time(),
-            stage="done",
-            done=summary.tile_count,
-            total=summary.tile_count,
-            summary=summary.model_dump(),
-            prediction=summary.prediction,
-            probability=summary.probability,
-            probabilities=summary.probabilities,
-            warning_codes=" ".join(sorted({warning.code for warning in summary.warnings})),
-        )
+        self._change(lease, **columns_of_success(summary))
         mine = sa.select(JobRecord.status).filter_by(id=lease.job_id, attempts=lease.attempt)
         with self._catalog.statements() as session:
             return session.scalar(mine) == Status.SUCCEEDED

@@ -5,9 +5,10 @@ import time
 from pathlib import Path
 
 from milscope.analysis import Analysis
-from milscope.schemas.api import Accepted, JobOptions, Status, Summary
+from milscope.schemas.api import Accepted, JobOptions, Summary
 from milscope.slides.content import content_sha256, entry_file, slide_files
 from milscope.store.atomic import publish
+from milscope.store.leases import columns_of_success
 from milscope.store.scratch import scratch_folder
 from milscope.store.tables import JobRecord, new_id
 from milscope_service.library.adding import add_staged, new_slide
@@ -41,10 +42,7 @@ def _succeeded_job(slide_id: str, analysis: Analysis, summary: Summary) -> JobRe
     made = analysis.result.provenance
     mpp = made.mpp if made.mpp_source == "user" else None
     job = new_job(slide_id, JobOptions(model=made.model, mpp=mpp, precision=made.precision))
-    job.status, job.stage, job.attempts = Status.SUCCEEDED, "done", 1
-    job.created_at = job.started_at = job.ended_at = time.time()
-    job.done = job.total = summary.tile_count
-    job.summary, job.prediction = summary.model_dump(), summary.prediction
-    job.probability, job.probabilities = summary.probability, summary.probabilities
-    job.warning_codes = " ".join(sorted({warning.code for warning in summary.warnings}))
+    job.attempts, job.created_at, job.started_at = 1, time.time(), time.time()
+    for column, value in columns_of_success(summary).items():
+        setattr(job, column, value)
     return job
