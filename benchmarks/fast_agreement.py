@@ -47,16 +47,11 @@ def main() -> None:
         print(f"{precision}: {tiles:.0f} tiles in {seconds:.0f} s, {tiles / seconds:.0f} a second")
     pairs = list(zip(runs["exact"], runs["fast"], strict=True))
     same = [exact.tile_labels == fast.tile_labels for exact, fast in pairs]
+    changed_calls = sum(exact.result.prediction != fast.result.prediction for exact, fast in pairs)
+    given_up = sum(bool(fast.result.provenance.computation.note) for fast in runs["fast"])
     print(f"largest gap in a slide probability: {max(probability_gap(*pair) for pair in pairs):.4f}")
-    print(
-        f"calls that differ: {sum(exact.result.prediction != fast.result.prediction for exact, fast in pairs)}"
-    )
-    print(
-        f"tile labels the same: {np.concatenate(same).mean():.2%}; on the worst slide {min(map(np.mean, same)):.2%}"
-    )
-    print(
-        f"slides computed exactly after all: {sum(bool(fast.result.provenance.computation.note) for _, fast in pairs)}"
-    )
+    print(f"tile labels the same: {np.concatenate(same).mean():.2%}, at worst {min(map(np.mean, same)):.2%}")
+    print(f"calls that differ: {changed_calls}; slides computed exactly after all: {given_up}")
 
 
 if __name__ == "__main__":

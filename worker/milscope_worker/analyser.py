@@ -52,7 +52,7 @@ def classify(model: SlideModel, bag: Bag, precision: Precision = "exact") -> Ana
         return dict(zip(card.classes, probabilities.tolist(), strict=True))
 
     areas = None
-    if predicted.tile_scores == "probability":
+    if predicted.tile_scores == "probability" and predicted.tile_labels is not None:
         areas = {
             name: class_area(bag.tiles[predicted.tile_labels == index], pixel_size)
             for index, name in enumerate(card.classes)
