@@ -1,6 +1,6 @@
 """What a tile's features depend on, apart from the slide."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -25,7 +25,7 @@ ShapeArgument = Literal[
 
 class EncoderSpec(Schema):
     name: str  # a model hub repository, or a folder
-    arguments: dict[ShapeArgument, bool | int | float | str] = {}  # for the timm constructor
+    arguments: dict[ShapeArgument, Any] = {}  # for the timm constructor
     pooling: Pooling
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
