@@ -7,12 +7,12 @@ import torch
 
 from milscope.errors import MilscopeError
 from milscope.schemas.features import FeatureSpec
+from milscope_models.devices import choose_device
 from milscope_models.encoders.loading import load_encoder, resolve_encoder
 from milscope_worker.engines import compiling
 from milscope_worker.engines.calibration_tiles import draw_calibration_tiles
 from milscope_worker.engines.cpu import CpuEngine
 from milscope_worker.engines.cuda import CudaEngine
-from milscope_worker.engines.devices import choose_device
 
 PIXELS = torch.from_numpy(draw_calibration_tiles(7, 32))
 # Without a GPU, the same engine runs its half precision and its batch shrinking on the CPU.
@@ -86,3 +86,20 @@ def test_the_engines_load_no_telemetry_client():
         "print([name for name, module in sys.modules.items() if module and 'openvino_telemetry' in name])"
     )
     assert subprocess.check_output([sys.executable, "-c", probe], text=True).splitlines()[-1] == "[]"
+
+
+FIRST_BATCHES_AT_ONCE = """
+import pathlib, sys, threading, torch
+from milscope.schemas.features import FeatureSpec
+from milscope_worker.engines.cpu import CpuEngine
+
+engine = CpuEngine(FeatureSpec.model_validate_json(sys.argv[1]), "fp32", pathlib.Path(sys.argv[2]), threads=8)
+pixels, together = torch.zeros(1, 32, 32, 3, dtype=torch.uint8), threading.Barrier(8)
+for _ in range(8):
+    threading.Thread(target=lambda: (together.wait(), print(len(engine.encode(pixels)), end=""))).start()
+"""
+
+
+def test_a_new_process_encodes_its_first_batches_at_once_without_hanging(spec, tmp_path):
+    command = [sys.executable, "-c", FIRST_BATCHES_AT_ONCE, spec.model_dump_json(), tmp_path]
+    assert subprocess.check_output(command, text=True, timeout=120) == "1" * 8

@@ -5,6 +5,7 @@ from queue import SimpleQueue
 
 import numpy as np
 import openvino
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -28,6 +29,8 @@ class CpuEngine:
         self._idle: SimpleQueue[openvino.InferRequest] = SimpleQueue()
         for _ in range(threads):
             self._idle.put(compiled.create_infer_request())
+        # OpenVINO's bindings set themselves up on first use, and deadlock if two threads get there at once.
+        self.encode(torch.zeros(1, spec.tile_px, spec.tile_px, 3, dtype=torch.uint8))
 
     def encode(self, pixels: Tensor) -> NDArray[np.float32]:
         request = self._idle.get()
