@@ -13,7 +13,7 @@ _ONE_VIEW_SECONDS = 600  # looking at a slide is thousands of requests
 
 class Audit:
     def __init__(self, folder: DataFolder) -> None:
-        self._log = logging.Logger("milscope.audit")
+        self._log = logging.Logger("milscope.audit", logging.INFO)  # whatever the level of the other logs
         self._log.parent = logging.getLogger("milscope")
         self._file = logging.FileHandler(folder.catalog / "audit.log", encoding="utf-8")
         self._file.setFormatter(json_formatter())
