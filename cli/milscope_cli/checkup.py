@@ -65,7 +65,7 @@ def _data_folder(settings: Settings) -> str:
 def _device(settings: Settings) -> str:
     import torch
 
-    from milscope_worker.engines.devices import choose_device
+    from milscope_models.devices import choose_device
 
     device = choose_device(settings.device)
     if device.type == "cuda":

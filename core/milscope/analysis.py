@@ -14,6 +14,7 @@ from milscope.geometry import Tiles
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import RESULT_FORMAT_VERSION, Result
 from milscope.schemas.shown_card import without_digests
+from milscope.slides.content import content_sha256
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,21 @@ class Analysis:
             attention=self.attention,
             **{name: values for name, values in scores.items() if values is not None},
         )
+
+    def check_slide(self, slide_path: Path) -> None:
+        """Two slides can have one size, and a map over the wrong tissue looks as good as a right one."""
+        if self.result.provenance.slide_sha256 is None:
+            raise MilscopeError(
+                ErrorCode.INVALID_INPUT,
+                "This result comes from a feature file alone, so its slide is not known. "
+                "Run `milscope predict` again, and attach the slide with --slides.",
+            )
+        if self.result.provenance.slide_sha256 != content_sha256(slide_path):
+            raise MilscopeError(
+                ErrorCode.INVALID_INPUT,
+                f"{slide_path} is not the slide that gave this result. If it has been edited since, "
+                "analyse it again.",
+            )
 
     @classmethod
     def load(cls, folder: Path) -> Self:

@@ -7,10 +7,10 @@ import pytest
 from milscope.schemas.features import FeatureSpec
 from milscope.slides.opening import open_slide
 from milscope.slides.tiling import plan_tiles
+from milscope_models.devices import choose_device
 from milscope_models.encoders.loading import describe_encoder
 from milscope_worker.embedding.batches import cpu_batches
 from milscope_worker.embedding.gpu_batches import GpuBatches
-from milscope_worker.engines.devices import choose_device
 from tests.drawing import damage_file_tile
 
 

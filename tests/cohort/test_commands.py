@@ -216,3 +216,8 @@ def test_no_model_is_fitted_to_what_little_could_be_embedded(tmp_path, tiny_enco
     options = ("--encoder", tiny_encoder, "--pooling", "final", "--tile-px", 32, "--out", tmp_path)
     printed = milscope(tmp_path / "data", "train", table, "--name", "m", *options, succeeds=False)
     assert "4 of 4 slides could not be embedded" in printed
+
+
+def test_a_model_is_not_calibrated_on_the_slides_that_it_learned_from(graded):
+    printed = milscope(graded.data, "models", "calibrate", "m", graded.table, "--name", "n", succeeds=False)
+    assert "cannot calibrate it" in printed

@@ -43,7 +43,15 @@ def lattice(columns, rows, size_px=100, origin=(0, 0)):
 
 
 def make_analysis(
-    tiles, chances, *, slide=None, classes=("normal", "tumour"), scores="probability", branches=2, **changes
+    tiles,
+    chances,
+    *,
+    slide=None,
+    slide_sha256=None,
+    classes=("normal", "tumour"),
+    scores="probability",
+    branches=2,
+    **changes,
 ):
     """`chances` are the last class's tile scores; attention follows them. `changes` go to the result."""
     chances = np.asarray(chances, np.float32)
@@ -71,6 +79,7 @@ def make_analysis(
         "slide": slide or slide_info(Rect(0, 0, right, bottom)),
         "seconds": {"total": 1.5},
         "provenance": {
+            "slide_sha256": slide_sha256,
             "model": "made-up",
             "weights_sha256": "0" * 64,
             "features": FEATURES,

@@ -15,7 +15,7 @@ from milscope.exports.layers import list_layers
 from milscope.exports.picture import draw_picture
 from milscope.exports.report import render_report
 from milscope.geometry import Rect
-from milscope.slides.content import find_slides
+from milscope.slides.content import content_sha256, find_slides
 from milscope_cli.main import main
 from tests.drawing import draw_tissue, write_svs
 from tests.exports.analyses import lattice, make_analysis, slide_info
@@ -87,10 +87,17 @@ def test_export_adds_to_every_result_in_a_folder(slide, tmp_path):
     assert files_in(tmp_path / "a") & files_in(tmp_path / "b") >= added
 
 
-def test_export_refuses_another_slide(slide, tmp_path):
-    write_outputs(make_analysis(lattice(1, 1), [1], branches=0), None, tmp_path)
+def test_export_refuses_another_slide_of_the_same_size(slide, tmp_path):
+    write_outputs(analysis_of_slide(branches=0, slide_sha256=content_sha256(slide)), None, tmp_path)
+    other = write_svs(tmp_path / "other.svs", draw_tissue(400, 200, seed=1))
 
-    assert "is not the size of the slide" in export(tmp_path, "--slide", slide).output
+    assert "is not the slide that gave" in export(tmp_path, "--slide", other).output
+
+
+def test_export_asks_for_the_slide_of_a_feature_file_to_be_attached(slide, tmp_path):
+    write_outputs(analysis_of_slide(branches=0), None, tmp_path)
+
+    assert "--slides" in export(tmp_path, "--slide", slide).output
 
 
 def test_export_refuses_a_folder_with_no_result(tmp_path):
@@ -110,7 +117,13 @@ def test_a_full_report_prints_on_one_page(slide, tmp_path):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs Chromium: apt-get install chromium")
     warnings = [{"code": "long", "message": "Something about this slide deserves a look. " * 5}] * 4
-    analysis = analysis_of_slide(classes=tuple("abcdef"), branches=0, prediction=None, warnings=warnings)
+    analysis = analysis_of_slide(
+        classes=tuple("abcdef"),
+        branches=0,
+        prediction=None,
+        warnings=warnings,
+        slide_sha256=content_sha256(slide),
+    )
     write_outputs(analysis, slide, tmp_path)
     write_exports(tmp_path, slide)
 

@@ -97,10 +97,11 @@ def test_a_result_from_features_is_served_with_its_slide(lab, tmp_path):
         assert 'Width="1200"' in service.http.get(f"/slides/{row['id']}/image.dzi").text
 
 
-def test_a_result_is_not_viewed_over_another_slide(lab, tmp_path):
+def test_features_and_their_result_are_not_shown_over_another_slide_of_the_same_size(lab, tmp_path):
+    other = write_svs(tmp_path / "other.svs", draw_tissue(seed=1))
+    assert "another slide" in predict(lab, tmp_path, lab.embedded, "--slides", other, succeeds=False)
     predict(lab, tmp_path, lab.embedded)
-    other = write_svs(tmp_path / "other.svs", draw_tissue(600, 600))
-    assert "not the size" in milscope(lab.data, "view", tmp_path / "case", other, succeeds=False)
+    assert "not the slide" in milscope(lab.data, "view", tmp_path / "case", other, succeeds=False)
 
 
 def test_overlapping_tiles_count_once_in_the_area(lab, tmp_path):

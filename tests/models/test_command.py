@@ -98,3 +98,4 @@ def test_calibrate_fits_a_model_to_reference_slides(models, tiny, tmp_path):
     card = json.loads(models("show", "ours", "--json"))
     assert set(card["calibration"]["heads"]) == {"acmil", "targetedmil"}
     assert len(card["training_data"]["slide_sha256s"]) == 8
+    assert "Calibrated ours" in models("calibrate", "ours", "labels.csv", "--replace")

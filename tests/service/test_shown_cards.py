@@ -4,7 +4,12 @@ from milscope.schemas.model_card import TrainingData
 from milscope.store.model_files import CARD_FILE
 from tests.exports.analyses import lattice, make_analysis
 
-SEEN = TrainingData(description="9 slides", slide_sha256s=["a-digest"], patient_sha256s=["a-digest"])
+SEEN = TrainingData(
+    description="9 slides",
+    slide_sha256s=["a-digest"],
+    patient_sha256s=["a-digest"],
+    calibration_sha256s=["a-digest"],
+)
 
 
 def test_the_list_of_models_shows_no_digest_of_a_patient_or_slide(gateway):

@@ -78,6 +78,7 @@ def classify(model: SlideModel, bag: Bag, precision: Precision = "exact") -> Ana
             stage: round(value, 4) for stage, value in {"total": sum(seconds.values()), **seconds}.items()
         },
         provenance=Provenance(
+            slide_sha256=bag.slide_sha256,
             model=card.name,
             weights_sha256=card.weights_sha256,
             features=card.features,

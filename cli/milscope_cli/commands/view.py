@@ -15,7 +15,6 @@ def view(result: Path, slide: Path) -> None:
 
     from milscope.analysis import Analysis
     from milscope.settings import Settings
-    from milscope.slides.opening import open_slide
     from milscope_service.library.adopting import adopt_result
     from milscope_service.service import Service
     from milscope_worker.jobs.summary import summarise
@@ -23,11 +22,7 @@ def view(result: Path, slide: Path) -> None:
     if not (result / "tiles.npz").is_file():
         raise click.UsageError(f"{result} is not one slide's folder as `milscope predict` wrote it.")
     analysis = Analysis.load(result)
-    with open_slide(slide) as opened:
-        if opened.info.bounds != analysis.result.slide.bounds:
-            raise click.UsageError(
-                f"{slide} is not the size of that result's slide. Give `predict` the slide with --slides."
-            )
+    analysis.check_slide(slide)
     service = Service(Settings())
     try:
         accepted = adopt_result(service, slide, analysis, summarise(analysis.result))

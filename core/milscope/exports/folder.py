@@ -45,13 +45,9 @@ def write_exports(folder: Path, slide_path: Path | None = None) -> None:
             ErrorCode.INVALID_INPUT, f"{folder} is not a folder that `milscope predict` wrote."
         )
     analysis = Analysis.load(folder)
+    if slide_path:
+        analysis.check_slide(slide_path)
     with open_slide(slide_path) if slide_path else nullcontext() as slide, naming_a_full_disk():
-        if slide and slide.info.bounds != analysis.result.slide.bounds:
-            raise MilscopeError(
-                ErrorCode.INVALID_INPUT,
-                f"{slide_path} is not the size of the slide that gave {folder}. Check that it is the same "
-                "one. A feature file takes its slide through `milscope predict --slides`.",
-            )
         tissue = read_tissue(slide, analysis.result) if slide else _stored_tissue(folder)
         _write_text(folder / "tiles.geojson", tiles_geojson(analysis))
         _write_text(folder / "regions.geojson", regions_geojson(analysis))

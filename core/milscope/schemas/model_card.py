@@ -21,6 +21,7 @@ class TrainingData(Schema):
     # Digests, so that evaluation can recognise training data and the card names no patient.
     slide_sha256s: list[str] = []
     patient_sha256s: list[str] = []
+    calibration_sha256s: list[str] = []  # those of the slides that the networks did not learn from
 
 
 class AcmilSpec(Schema):

@@ -33,6 +33,7 @@ class Computation(Schema):
 
 
 class Provenance(Schema):
+    slide_sha256: str | None  # None for another tool's features with no slide attached
     model: str
     weights_sha256: str
     features: FeatureSpec

@@ -9,6 +9,7 @@ from torch import Tensor
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress, ignore_progress
 from milscope.schemas.model_card import AcmilSpec, Heads, ModelCard, TargetedMilSpec, TrainingData
+from milscope_models.devices import choose_device
 from milscope_models.network import SlideNetwork
 from milscope_models.slide_model import SlideModel
 from milscope_models.targetedmil import InstanceScorer, TargetedMil
@@ -47,7 +48,7 @@ def fit_model(
     torch.manual_seed(options.seed)
     tiles = sample_tiles(train, SAMPLED_TILES)
     model = untrained_model(card, tiles, options)
-    device = torch.device(options.device if options.device != "auto" else _best_device())
+    device = choose_device(options.device)
 
     def prepare(features: Tensor) -> Tensor:
         standardised: Tensor = model.network.standardise(features.to(device))
@@ -84,6 +85,7 @@ def fit_to_reference_slides(
         slide_counts=earlier.slide_counts,
         slide_sha256s=sorted({*earlier.slide_sha256s, *slides.slide_sha256s}),
         patient_sha256s=sorted({*earlier.patient_sha256s, *slides.patient_sha256s}),
+        calibration_sha256s=sorted({*earlier.calibration_sha256s, *slides.slide_sha256s}),
     )
     return model.with_card(training_data=seen, metrics={})  # they were measured with the old calibration
 
@@ -113,7 +115,3 @@ def learners_of(network: SlideNetwork, options: TrainingOptions) -> list[Learner
             model = TargetedMil.for_features(scorer, network.heads.feature_width).to(device)
             learners.append(targetedmil_learner(model, member, network.negative, spec.top_exponent, options))
     return learners
-
-
-def _best_device() -> str:
-    return "cuda" if torch.cuda.is_available() else "cpu"

@@ -54,5 +54,12 @@ def leaks(digests: Digests, seen: TrainingData) -> Iterator[str]:
         )
 
 
+def learned_from(digests: Digests, seen: TrainingData | None) -> Iterator[str]:
+    """A model is too sure of its training slides, and a calibration on them would be too."""
+    slides = set(seen.slide_sha256s) - set(seen.calibration_sha256s) if seen else set()
+    if same_slide := [entry for entry, digest in digests.items() if digest in slides]:
+        yield f"The model's own training slides cannot calibrate it. Remove {some_of(same_slide, 50)}."
+
+
 def _sha256(patient: str) -> str:
     return hashlib.sha256(patient.encode()).hexdigest()

@@ -9,7 +9,7 @@ from milscope_worker.cohort.bags import CohortBags
 from milscope_worker.cohort.checks import Checker
 from milscope_worker.cohort.inputs import CohortFiles, Voice
 from milscope_worker.cohort.labels import read_labels, spelled_as
-from milscope_worker.cohort.leaks import copies, describe_training_data
+from milscope_worker.cohort.leaks import copies, describe_training_data, learned_from
 from milscope_worker.cohort.problems import refuse_if_any
 
 
@@ -24,7 +24,7 @@ def reference_bags(
     checker.for_model(entries, card)
     refuse_if_any(problems, files.table)
     digests = checker.digests(entries, needs_positions=False)
-    refuse_if_any([*problems, *copies(digests)], files.table)
+    refuse_if_any([*problems, *copies(digests), *learned_from(digests, card.training_data)], files.table)
     with closing(CohortBags(settings, card.features, files.declared, digests, voice)) as bags:
         labelled = bags.labelled(entries, card.classes)
     return list(labelled.values()), describe_training_data(list(labelled), digests)

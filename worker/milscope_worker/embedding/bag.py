@@ -27,7 +27,8 @@ class Bag:
     slide: SlideInfo
     tiles: Tiles
     features: FeatureRows
-    content_sha256: str
+    content_sha256: str  # the slide's, or that of another tool's features
+    slide_sha256: str | None
     unreadable: Tiles
     warnings: list[Notice]
     seconds: dict[str, float]  # by stage

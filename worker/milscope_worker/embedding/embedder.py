@@ -12,6 +12,7 @@ from milscope.slides.opening import open_slide
 from milscope.slides.outline import Outline
 from milscope.slides.tiling import plan_tiles
 from milscope.store.folder import DataFolder
+from milscope_models.devices import choose_device
 from milscope_models.encoders.loading import load_encoder, verified_files
 from milscope_worker.embedding.bag import Bag
 from milscope_worker.embedding.stopwatch import Stopwatch
@@ -19,7 +20,6 @@ from milscope_worker.embedding.tiled_slide import TiledSlide
 from milscope_worker.engines.cores import CoreShare
 from milscope_worker.engines.cpu import CpuEngine
 from milscope_worker.engines.cuda import CudaEngine
-from milscope_worker.engines.devices import choose_device
 from milscope_worker.engines.engine import Engine
 from milscope_worker.request import LOADING_STAGE
 

@@ -95,6 +95,7 @@ class TiledSlide:
             tiles=self.plan.tiles[is_readable],
             features=features,
             content_sha256=self.content_sha256,
+            slide_sha256=self.content_sha256,
             unreadable=unreadable,
             warnings=[*self.plan.warnings, *filter(None, [damage])],
             seconds=self.stopwatch.seconds,

@@ -1,13 +1,16 @@
 """`predict` for a feature file, with its slide attached if the user has it."""
 
-from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from milscope.analysis import Analysis
+from milscope.errors import ErrorCode, MilscopeError
 from milscope.exports.folder import write_outputs
+from milscope.slides.content import content_sha256
 from milscope.slides.opening import open_slide
 from milscope_models.slide_model import SlideModel
 from milscope_worker.analyser import classify
+from milscope_worker.embedding.bag import Bag
 from milscope_worker.feature_files.declared import Declared
 from milscope_worker.feature_files.reading import FeatureFile
 from milscope_worker.feature_files.sources import FeatureSource
@@ -18,7 +21,18 @@ def analyse_features(
 ) -> Analysis:
     model, file = SlideModel.load(model_folder), FeatureFile(source, declared)
     file.check_fits(model.card)
-    with open_slide(slide_path, declared.mpp) if slide_path else nullcontext() as slide:
-        analysis = classify(model, file.bag(slide.info if slide else None))
+    analysis = classify(model, _attached_bag(file, slide_path, declared.mpp) if slide_path else file.bag())
     write_outputs(analysis, slide_path, out)
     return analysis
+
+
+def _attached_bag(file: FeatureFile, slide_path: Path, mpp: float | None) -> Bag:
+    with open_slide(slide_path, mpp) as slide:
+        bag = file.bag(slide.info)
+    slide_sha256 = content_sha256(slide_path)
+    if bag.slide_sha256 not in (None, slide_sha256):
+        raise MilscopeError(
+            ErrorCode.FEATURES_MISMATCH,
+            f"Its tiles come from another slide than {slide_path.name}. Attach its own slide.",
+        )
+    return replace(bag, slide_sha256=slide_sha256)

@@ -55,11 +55,13 @@ class FeatureFile:
         recorded = self._recorded
         slide, tiles, warnings = place(recorded, self.spec.tile_um, self._declared, attached, needs_positions)
         digest = self._checked_digest()
+        slide_sha256 = recorded.origin.slide_sha256 if recorded.origin else None
         return Bag(
             slide=slide,
             tiles=tiles,
             features=RowsInFile(self._source, recorded.dataset, recorded.shape),
-            content_sha256=recorded.origin.slide_sha256 if recorded.origin else digest,
+            content_sha256=slide_sha256 or digest,
+            slide_sha256=slide_sha256,
             unreadable=tiles[:0],
             warnings=warnings,
             seconds={"opening": time.perf_counter() - started},
