@@ -93,6 +93,7 @@ import pathlib, sys, threading, torch
 from milscope.schemas.features import FeatureSpec
 from milscope_worker.engines.cpu import CpuEngine
 
+sys.setswitchinterval(1e-6)
 engine = CpuEngine(FeatureSpec.model_validate_json(sys.argv[1]), "fp32", pathlib.Path(sys.argv[2]), threads=8)
 pixels, together = torch.zeros(1, 32, 32, 3, dtype=torch.uint8), threading.Barrier(8)
 for _ in range(8):
@@ -101,5 +102,6 @@ for _ in range(8):
 
 
 def test_a_new_process_encodes_its_first_batches_at_once_without_hanging(spec, tmp_path):
+    CpuEngine(spec, "fp32", tmp_path, threads=1)  # converting there would set the bindings up
     command = [sys.executable, "-c", FIRST_BATCHES_AT_ONCE, spec.model_dump_json(), tmp_path]
     assert subprocess.check_output(command, text=True, timeout=120) == "1" * 8
