@@ -18,11 +18,11 @@ from milscope.schemas.features import FeatureSpec
 from milscope.store.atomic import atomic_folder
 from milscope_models.encoders.loading import load_encoder, verified_files
 from milscope_worker.engines.calibration_tiles import draw_calibration_tiles
-from milscope_worker.engines.winograd import use_winograd
+from milscope_worker.engines.resnets import rearrange_resnet
 
 CpuArithmetic = Literal["fp32", "int8"]
 
-_RECIPE_VERSION = 2  # raise it with any change here that changes a graph
+_RECIPE_VERSION = 3  # raise it with any change here that changes a graph
 _CALIBRATION_TILES = 32
 
 
@@ -44,10 +44,13 @@ def compiled_graph(spec: FeatureSpec, arithmetic: CpuArithmetic, batch_size: int
 def _convert(spec: FeatureSpec, arithmetic: CpuArithmetic, batch_size: int) -> openvino.Model:
     encoder = load_encoder(spec.encoder, spec.tile_px)
     example = torch.zeros(batch_size, spec.tile_px, spec.tile_px, 3, dtype=torch.uint8)
-    if arithmetic == "fp32":  # its transforms would magnify int8's rounding
-        use_winograd(encoder, example)
+    if arithmetic == "fp32":  # Winograd's transforms would magnify int8's rounding
+        rearrange_resnet(encoder, example)
     with warnings.catch_warnings(action="ignore"):  # tracing warns of every shape check in timm
-        graph = openvino.convert_model(encoder, example_input=example, input=list(example.shape))
+        # OpenVINO would trace it too, in twice the memory.
+        traced = torch.jit.trace(encoder, example, check_trace=False)
+        _release_memory()
+        graph = openvino.convert_model(traced, example_input=example, input=list(example.shape))
         if arithmetic == "fp32":
             return graph
         is_transformer = hasattr(encoder.backbone, "patch_embed")

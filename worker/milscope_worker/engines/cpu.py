@@ -16,7 +16,7 @@ from milscope_worker.engines.compiling import CpuArithmetic, compiled_graph
 class CpuEngine:
     def __init__(self, spec: FeatureSpec, arithmetic: CpuArithmetic, cache: Path, threads: int) -> None:
         self.arithmetic: str = arithmetic
-        self.batch_size = 4 if spec.tile_px > 160 else 8  # larger batches spill from the cache
+        self.batch_size = 4 if arithmetic == "int8" and spec.tile_px > 160 else 8  # more spill from the cache
         options = {
             "INFERENCE_PRECISION_HINT": "f32",  # or newer processors would silently use bf16
             "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0,
