@@ -1,5 +1,6 @@
 """The encoder on a CPU: OpenVINO, with one stream a core."""
 
+import mmap
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -25,12 +26,17 @@ class CpuEngine:
             "ENABLE_CPU_PINNING": False,  # other workers may share the machine
         }
         graph = compiled_graph(spec, arithmetic, self.batch_size, cache)
-        compiled = openvino.Core().compile_model(graph, "CPU", options)
+        with graph.with_suffix(".bin").open("rb") as file:
+            self._weights = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        core, weights = openvino.Core(), np.frombuffer(self._weights, np.uint8)
+        model = core.read_model(graph.read_text(), openvino.Tensor(weights, shared_memory=True))
+        compiled = core.compile_model(model, "CPU", options)
         self._idle: SimpleQueue[openvino.InferRequest] = SimpleQueue()
         for _ in range(threads):
             self._idle.put(compiled.create_infer_request())
         # OpenVINO's bindings set themselves up on first use, and deadlock if two threads get there at once.
         self.encode(torch.zeros(1, spec.tile_px, spec.tile_px, 3, dtype=torch.uint8))
+        self._weights.madvise(mmap.MADV_DONTNEED)  # it has now copied most of them into its own layout
 
     def encode(self, pixels: Tensor) -> NDArray[np.float32]:
         request = self._idle.get()
