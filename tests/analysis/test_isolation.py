@@ -3,6 +3,7 @@ import os
 import signal
 from contextlib import closing
 
+import psutil
 import pytest
 
 from milscope.errors import MilscopeError
@@ -55,3 +56,10 @@ def test_headers_are_checked_in_the_child(settings, slide, tmp_path):
             analyser.check_header(tmp_path / "notes.svs", None, 64, 32)
         assert analyser.check_header(slide, 0.5, 64, 32).pixel_size.x_um == 0.5
         assert child_pid() != os.getpid()
+
+
+def test_a_slide_is_refused_by_its_header_before_torch_is_loaded(settings, slide):
+    with closing(IsolatedAnalyser(settings)) as analyser:
+        with pytest.raises(MilscopeError, match="resolution_too_low"):
+            analyser.analyse(AnalysisRequest(slide, "tiny", mpp=50))
+        assert not any("libtorch" in mapped.path for mapped in psutil.Process(child_pid()).memory_maps())

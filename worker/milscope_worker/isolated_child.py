@@ -17,8 +17,10 @@ from milscope.progress import ReportProgress
 from milscope.schemas.slide import SlideInfo
 from milscope.settings import Settings
 from milscope.store.atomic import naming_a_full_disk
+from milscope.store.folder import DataFolder
+from milscope.store.models import ModelStore
 from milscope_worker.embedding.bag import Bag
-from milscope_worker.request import AnalysisRequest, EmbeddingRequest
+from milscope_worker.request import LOADING_STAGE, AnalysisRequest, EmbeddingRequest
 
 if TYPE_CHECKING:
     from milscope_worker.analyser import Analyser
@@ -65,7 +67,10 @@ def serve(settings: Settings, pipe: "Connection[Any, Any]") -> None:
             with naming_a_full_disk():
                 if isinstance(question, HeaderCheck):
                     return _check_header(question, report)
-                return _work(analyser(), *question, report)
+                request, out = question
+                if isinstance(request, AnalysisRequest):
+                    _refuse_early(settings, request, report)
+                return _work(analyser(), request, out, report)
         except _StoppedError:
             return None
         except MilscopeError as error:
@@ -97,6 +102,13 @@ def _check_header(check: HeaderCheck, report: ReportProgress) -> SlideInfo:
         if slide.info.pixel_size:
             plan_lattice(slide, check.tile_um, check.tile_px)
         return slide.info
+
+
+def _refuse_early(settings: Settings, request: AnalysisRequest, report: ReportProgress) -> None:
+    """A header shows most faults, and torch and an encoder take seconds and a gigabyte to load."""
+    spec = ModelStore(DataFolder(settings.data_dir)).card(request.model).features
+    _check_header(HeaderCheck(request.path, request.mpp, spec.tile_um, spec.tile_px), report)
+    report(LOADING_STAGE, 0, 1)
 
 
 def _work(
