@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
+from milscope.schemas.pooling import Pooling
+
 if TYPE_CHECKING:
     from milscope_worker.cohort.inputs import Voice
 
@@ -17,8 +19,6 @@ EXISTING = click.Path(exists=True, path_type=Path)
 
 def declared_options(command: Command) -> Command:
     """Gives the command `declared`: what features were, or are to be, computed with."""
-
-    from milscope.schemas.features import Pooling
 
     @click.option("--encoder", help="A short name, a hub name or a folder.")
     @click.option(

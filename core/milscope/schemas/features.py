@@ -5,8 +5,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from milscope.schemas.base import Schema
+from milscope.schemas.pooling import Pooling
 
-Pooling = Literal["final", "last_three_stages", "enlarged_texture", "class_and_mean"]
 # A card may come from anyone, and timm's other arguments can name a file to load or an address to fetch.
 ShapeArgument = Literal[
     "act_layer",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from milscope.schemas.features import Pooling
+from milscope.schemas.pooling import Pooling
 
 DEFAULT_ENCODER = "lunit-dino"
 

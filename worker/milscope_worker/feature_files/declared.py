@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.schemas.features import Pooling
+from milscope.schemas.pooling import Pooling
 from milscope.slides.pixel_size import users_pixel_size
 
 # The ACMIL paper's tiles: 256 px at 20x, resized for the encoder.

@@ -4,7 +4,8 @@ import math
 from pathlib import Path
 
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.schemas.features import EncoderSpec, FeatureSpec, Pooling
+from milscope.schemas.features import EncoderSpec, FeatureSpec
+from milscope.schemas.pooling import Pooling
 from milscope_models.encoders.catalog import find_known
 from milscope_models.encoders.loading import describe_encoder, resolve_encoder
 from milscope_worker.feature_files.declared import DEFAULT_TILE_PX, Declared
