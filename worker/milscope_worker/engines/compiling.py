@@ -22,8 +22,9 @@ from milscope_worker.engines.resnets import rearrange_resnet
 
 CpuArithmetic = Literal["fp32", "int8"]
 
-_RECIPE_VERSION = 3  # raise it with any change here that changes a graph
+_RECIPE_VERSION = 4  # raise it with any change here that changes a graph
 _CALIBRATION_TILES = 32
+_POOLING_OPERATIONS = ("Interpolate", "ReduceMean", "Power", "Subtract", "Sqrt")
 
 
 def compiled_graph(spec: FeatureSpec, arithmetic: CpuArithmetic, batch_size: int, cache: Path) -> Path:
@@ -54,15 +55,18 @@ def _convert(spec: FeatureSpec, arithmetic: CpuArithmetic, batch_size: int) -> o
         if arithmetic == "fp32":
             return graph
         is_transformer = hasattr(encoder.backbone, "patch_embed")
-        return _quantise(graph, spec.tile_px, batch_size, is_transformer)
+        return _quantise(graph, spec, batch_size, is_transformer)
 
 
-def _quantise(graph: openvino.Model, tile_px: int, batch_size: int, is_transformer: bool) -> openvino.Model:
+def _quantise(
+    graph: openvino.Model, spec: FeatureSpec, batch_size: int, is_transformer: bool
+) -> openvino.Model:
     """Ranges come from drawn tiles, so that a result never depends on which slide came first."""
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF makes it look for CUDA
     import nncf
 
-    tiles = draw_calibration_tiles(_CALIBRATION_TILES, tile_px)
+    nncf.set_log_level(logging.ERROR)
+    tiles = draw_calibration_tiles(_CALIBRATION_TILES, spec.tile_px)
     batches = tiles.reshape(-1, batch_size, *tiles.shape[1:])
     with redirect_stdout(io.StringIO()):  # NNCF's progress bars would land among the results
         return nncf.quantize(
@@ -70,10 +74,21 @@ def _quantise(graph: openvino.Model, tile_px: int, batch_size: int, is_transform
             nncf.Dataset(list(batches)),
             subset_size=len(batches),
             preset=nncf.QuantizationPreset.MIXED,
+            ignored_scope=nncf.IgnoredScope(names=_kept_in_fp32(graph, spec)),
             model_type=nncf.ModelType.TRANSFORMER if is_transformer else None,
             # On ResNet-18 this correction made the errors half as large again. Each slide has its own.
             advanced_parameters=nncf.AdvancedQuantizationParameters(disable_bias_correction=True),
         )
+
+
+def _kept_in_fp32(graph: openvino.Model, spec: FeatureSpec) -> list[str]:
+    """Texture shows the first convolution's rounding, and its variance is a small difference of two means."""
+    if spec.encoder.pooling != "enlarged_texture":
+        return []
+    nodes = graph.get_ordered_ops()
+    first_convolution = [node for node in nodes if node.get_type_name() == "Convolution"][:1]
+    pooling = [node for node in nodes if node.get_type_name() in _POOLING_OPERATIONS]
+    return [node.get_friendly_name() for node in first_convolution + pooling]
 
 
 def _release_memory() -> None:

@@ -5,8 +5,7 @@ dealt out at random to the tiles that are not yet exact, and the model is asked 
 moves too far in any such trial, the tiles that matter most are made exact, and the trials repeated.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,16 +18,12 @@ CHANGED_LABEL_SHARE = 0.012
 # With more tiles than this to embed exactly, screening saves too little to be worth a doubt.
 MAX_EXACT_SHARE = 0.5
 _TRIALS = 8
+# One tile with a rare, large error can move a slide. Enlarged errors make that common enough to show.
+_ERROR_MARGIN = 1.5
 _PIECE_TILES = 4096
 
 Rows = NDArray[np.intp]
 Features = NDArray[np.float32]
-
-
-@dataclass(frozen=True)
-class _Doubt:
-    moves_the_slide: bool
-    label_changes: NDArray[np.float64]  # for each tile, the share of trials that changed its label
 
 
 class Refinement:
@@ -50,24 +45,34 @@ class Refinement:
 
     def run(self) -> bool:
         """Whether the features now give an answer within the tolerances."""
-        count = len(self._features)
-        errors = self._correct_by_sample(int(np.clip(count // 10, 24, 48)))
-        step = max(8, count // 200)
-        chosen = self._most_influential(self._model.predict(self._features), step)
-        while self.is_exact.sum() + len(chosen) <= MAX_EXACT_SHARE * count:
+        errors = self._correct_by_sample(int(np.clip(len(self._features) // 10, 24, 48)))
+        return self._settle_labels(errors) and self._settle_slide(errors)
+
+    def _settle_labels(self, errors: Features) -> bool:
+        while (labels := self._model.predict(self._features).tile_labels) is not None:
+            changes = np.mean([trial.tile_labels != labels for trial in self._trials(errors)], axis=0)
+            chosen = _fewest_to_settle(changes, _allowed_label_changes(len(labels)))
+            if not len(chosen):
+                break
+            if not self._can_afford(len(chosen)):
+                return False
             self._make_exact(chosen)
+        return True
+
+    def _settle_slide(self, errors: Features) -> bool:
+        step = max(8, len(self._features) // 200)
+        while self._can_afford(step):
+            self._make_exact(self._most_influential(self._model.predict(self._features), step))
             answer = self._model.predict(self._features)
-            doubt = self._try_errors(answer, errors)
-            chosen = _fewest_to_settle(doubt.label_changes, _allowed_label_changes(count))
-            if doubt.moves_the_slide:
-                step *= 2
-                chosen = np.union1d(chosen, self._most_influential(answer, step))
-                # A small sample's mean is itself a cause of doubt, and no influential tile cures that.
-                errors = np.concatenate([errors, self._correct_by_sample(min(step // 2, 64), len(errors))])
-                chosen = chosen[~self.is_exact[chosen]]
-            elif not len(chosen):
+            if not any(_differs(answer, trial) for trial in self._trials(_ERROR_MARGIN * errors)):
                 return True
+            # A small sample's mean is itself a cause of doubt, and no influential tile cures that.
+            errors = np.concatenate([errors, self._correct_by_sample(min(step, 64), len(errors))])
+            step *= 2
         return False
+
+    def _can_afford(self, more_tiles: int) -> bool:
+        return bool(self.is_exact.sum() + more_tiles <= MAX_EXACT_SHARE * len(self._features))
 
     def _correct_by_sample(self, size: int, sampled_before: int = 0) -> Features:
         """Return the new sample's errors, as they were before the correction."""
@@ -98,17 +103,12 @@ class Refinement:
         best_rank = np.min([np.argsort(np.argsort(-scores[candidates])) for scores in rankings], axis=0)
         return np.sort(candidates[np.argsort(best_rank, kind="stable")[:count]])
 
-    def _try_errors(self, answer: Prediction, errors: Features) -> _Doubt:
+    def _trials(self, errors: Features) -> Iterator[Prediction]:
         errors = errors - errors.mean(axis=0)
-        moves_the_slide, label_changes = False, np.zeros(len(self._features))
         for _ in range(_TRIALS):
             # Resampling gives the errors a mean, as large as that of the correction may be wrong.
             self._add_errors(errors + self._rng.choice(errors, len(errors)).mean(axis=0))
-            trial = self._model.predict(self._scratch)
-            moves_the_slide |= _differs(answer, trial)
-            if answer.tile_labels is not None:
-                label_changes += trial.tile_labels != answer.tile_labels
-        return _Doubt(moves_the_slide, label_changes / _TRIALS)
+            yield self._model.predict(self._scratch)
 
     def _add_errors(self, errors: Features) -> None:
         for start in range(0, len(self._features), _PIECE_TILES):
