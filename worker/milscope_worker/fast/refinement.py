@@ -54,14 +54,14 @@ class Refinement:
             chosen = _fewest_to_settle(changes, _allowed_label_changes(len(labels)))
             if not len(chosen):
                 break
-            if not self._can_afford(len(chosen)):
+            if len(chosen) > self._affordable_tiles():
                 return False
             self._make_exact(chosen)
         return True
 
     def _settle_slide(self, errors: Features) -> bool:
         step = max(8, len(self._features) // 200)
-        while self._can_afford(step):
+        while (step := min(step, self._affordable_tiles())) > 0:
             self._make_exact(self._most_influential(self._model.predict(self._features), step))
             answer = self._model.predict(self._features)
             if not any(_differs(answer, trial) for trial in self._trials(_ERROR_MARGIN * errors)):
@@ -71,8 +71,8 @@ class Refinement:
             step *= 2
         return False
 
-    def _can_afford(self, more_tiles: int) -> bool:
-        return bool(self.is_exact.sum() + more_tiles <= MAX_EXACT_SHARE * len(self._features))
+    def _affordable_tiles(self) -> int:
+        return int(MAX_EXACT_SHARE * len(self._features)) - int(self.is_exact.sum())
 
     def _correct_by_sample(self, size: int, sampled_before: int = 0) -> Features:
         """Return the new sample's errors, as they were before the correction."""
