@@ -12,10 +12,10 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from benchmarks.mosaic_cohort import Mosaic, read_split
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.model_card import ModelCard
+from milscope.schemas.training import TrainingOptions
 from milscope_models.encoders.loading import resolve_encoder, training_pooling
 from milscope_models.training.bags import LabelledBag
 from milscope_models.training.fit import fit_model
-from milscope_models.training.options import TrainingOptions
 
 ENCODER = "timm/resnet18.tv_in1k"
 VARIANTS = {

@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score
 from torch import Tensor
 
+from benchmarks.small_images import HIDDEN_WIDTH, image_encoder, image_targetedmil
 from milscope.schemas.model_card import AcmilSpec
-from milscope_models.acmil import Acmil
-from milscope_models.small_images import HIDDEN_WIDTH, image_encoder, image_targetedmil
+from milscope.schemas.training import TrainingOptions
+from milscope_models.heads.acmil import Acmil
 from milscope_models.training.bags import LabelledBag
 from milscope_models.training.learners import acmil_learner, targetedmil_learner
 from milscope_models.training.loop import run_epochs
-from milscope_models.training.options import TrainingOptions
 
 TARGETS = ("T-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "boot")
 TRAINING_BAGS, VALIDATION_BAGS, TEST_BAGS = 2400, 200, 400

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from milscope.analysis import Analysis
+from milscope.results.analysis import Analysis
 from milscope.settings import Settings
-from milscope_worker.analyser import Analyser
-from milscope_worker.request import AnalysisRequest
+from milscope_pipelines.analyse.analyser import Analyser
+from milscope_pipelines.analyse.requests import AnalysisRequest
 
 
 def probability_gap(exact: Analysis, fast: Analysis) -> float:

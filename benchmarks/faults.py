@@ -16,11 +16,11 @@ from pathlib import Path
 import httpx
 
 from benchmarks.faults_lab import Lab, running_lab
-from milscope.analysis import Analysis
+from milscope.results.analysis import Analysis
 from milscope.settings import Settings
-from milscope.store.atomic import PARTIAL_PREFIX
-from milscope_worker.analyser import Analyser
-from milscope_worker.request import AnalysisRequest
+from milscope.storage.atomic import PARTIAL_PREFIX
+from milscope_pipelines.analyse.analyser import Analyser
+from milscope_pipelines.analyse.requests import AnalysisRequest
 from tests.drawing import draw_tissue, write_svs
 from tests.running_service import wait_until
 from tests.tiny_encoder import save_tiny_encoder

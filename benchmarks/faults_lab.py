@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager, suppress
 import psutil
 import sqlalchemy as sa
 
+from milscope.catalog.database import Catalog
+from milscope.catalog.tables import JobRecord, SlideRecord
+from milscope.catalog.workers import count_live_workers
 from milscope.settings import Settings
-from milscope.store.catalog import Catalog
-from milscope.store.tables import JobRecord, SlideRecord
-from milscope.store.workers import count_live_workers
-from milscope_worker.request import LOADING_STAGE
+from milscope_pipelines.analyse.requests import LOADING_STAGE
 from tests.running_service import MILSCOPE, Api, api_client, environment, wait_until
 from tests.servers import Program, gateway_program, postgres_server, redis_server
 

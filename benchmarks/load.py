@@ -20,11 +20,11 @@ from pathlib import Path
 import httpx
 import numpy as np
 
+from milscope.catalog.database import Catalog
+from milscope.catalog.tables import JobRecord, SlideRecord, new_id
 from milscope.settings import Settings
-from milscope.store.catalog import Catalog
-from milscope.store.folder import DataFolder
-from milscope.store.models import ModelStore
-from milscope.store.tables import JobRecord, SlideRecord, new_id
+from milscope.storage.data_folder import DataFolder
+from milscope.storage.model_store import ModelStore
 from tests.running_service import api_client, running_service
 from tests.servers import postgres_server, redis_server
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from milscope.schemas.features import FeatureSpec
 from milscope.settings import Settings
-from milscope_worker.embedding.embedder import Embedder
+from milscope_pipelines.features.embedding.embedder import Embedder
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,8 @@ import redis
 from openslide import OpenSlide
 from openslide.deepzoom import DeepZoomGenerator
 
-from milscope_service.viewing.pyramid import OVERLAP_PX, TILE_PX
-from milscope_service.viewing.slide_views import JPEG_QUALITY
+from milscope_service.rendering.pyramid import OVERLAP_PX, TILE_PX
+from milscope_service.rendering.slide_views import JPEG_QUALITY
 from tests.running_service import MILSCOPE, TOKEN, environment, wait_until
 from tests.servers import Program, free_port, redis_server
 

@@ -22,7 +22,7 @@ import numpy as np
 import psutil
 
 from benchmarks.fast_agreement import probability_gap
-from milscope.analysis import Analysis
+from milscope.results.analysis import Analysis
 
 
 @dataclass(frozen=True)

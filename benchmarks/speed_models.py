@@ -10,8 +10,8 @@ from safetensors.torch import save_file
 
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.model_card import AcmilSpec, Heads, ModelCard
-from milscope.store.folder import DataFolder
-from milscope.store.models import ModelStore
+from milscope.storage.data_folder import DataFolder
+from milscope.storage.model_store import ModelStore
 from milscope_models.checkpoints import import_checkpoint
 from milscope_models.encoders.loading import resolve_encoder
 from milscope_models.network import SlideNetwork

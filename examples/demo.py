@@ -15,7 +15,7 @@ from platformdirs import user_cache_path
 from milscope import Client
 from milscope.errors import MilscopeError
 from milscope.schemas.api import Job
-from milscope.store.atomic import atomic_file
+from milscope.storage.atomic import atomic_file
 from milscope_cli.progress import progress_bar
 from milscope_cli.result_text import describe_result
 

@@ -4,8 +4,8 @@ import torch
 
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.model_card import AcmilSpec, Heads, ModelCard, Reference, TargetedMilSpec
-from milscope.store.folder import DataFolder
-from milscope.store.models import ModelStore
+from milscope.storage.data_folder import DataFolder
+from milscope.storage.model_store import ModelStore
 from milscope_models.encoders.loading import load_encoder, resolve_encoder
 from milscope_models.network import SlideNetwork
 from milscope_models.slide_model import SlideModel

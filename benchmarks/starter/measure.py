@@ -13,10 +13,10 @@ import numpy as np
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from benchmarks.mosaic_cohort import Mosaic, read_split
-from milscope.analysis import Analysis
+from milscope.results.analysis import Analysis
 from milscope.settings import Settings
-from milscope.store.folder import DataFolder
-from milscope.store.models import ModelStore
+from milscope.storage.data_folder import DataFolder
+from milscope.storage.model_store import ModelStore
 from milscope_models.slide_model import SlideModel
 
 LESION_SHARES = ((0.01, 0.03), (0.03, 0.1), (0.1, 0.3))

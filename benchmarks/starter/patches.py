@@ -11,7 +11,7 @@ from PIL import Image
 from torch.nn.utils import fuse_conv_bn_eval
 
 from milscope.schemas.features import FeatureSpec
-from milscope.store.atomic import atomic_file
+from milscope.storage.atomic import atomic_file
 from milscope_models.encoders.loading import load_encoder
 
 Pixels = NDArray[np.uint8]

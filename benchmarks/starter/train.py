@@ -15,14 +15,14 @@ from torch import Tensor
 from benchmarks.starter.bags import BagShape, PatchPool, fixed_bags, fresh_bags, stain_groups
 from benchmarks.starter.card import starter_card
 from benchmarks.starter.patches import read_patches, view_features
-from milscope.store.models import SHIPPED_MODELS
+from milscope.schemas.training import TrainingOptions
+from milscope.storage.model_store import SHIPPED_MODELS
 from milscope_models.slide_model import SlideModel
 from milscope_models.training.bags import LabelledBag, sample_tiles
 from milscope_models.training.calibrating import calibrate_model
 from milscope_models.training.fit import learners_of, untrained_model
 from milscope_models.training.loop import run_epochs
-from milscope_models.training.options import TrainingOptions
-from milscope_models.training.remembering import remember_tissue
+from milscope_models.training.tissue_memory import remember_tissue
 
 VIEWS = 8
 OPTIONS = TrainingOptions(

@@ -5,7 +5,7 @@ from rich.table import Table
 
 from milscope.errors import MilscopeError
 from milscope.schemas.model_card import ModelCard
-from milscope.store.models import ModelStore
+from milscope.storage.model_store import ModelStore
 
 
 def print_models(store: ModelStore, default_name: str) -> None:

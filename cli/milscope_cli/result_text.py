@@ -1,5 +1,13 @@
-"""A result as the terminal shows it."""
+"""One result, or a table of them, as the terminal shows it."""
 
+from collections.abc import Sequence
+
+import click
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from milscope.results.summary_csv import SummaryRow
 from milscope.schemas.result import Result
 
 
@@ -7,3 +15,29 @@ def describe_result(result: Result) -> str:
     chances = ", ".join(f"{name} {chance:.2f}" for name, chance in result.probabilities.items())
     headline = f"{result.prediction or 'no call'} ({chances}); {result.tile_count} tiles"
     return "\n".join([headline, *(f"  {warning.code}: {warning.message}" for warning in result.warnings)])
+
+
+def print_summary(rows: Sequence[SummaryRow]) -> None:
+    headers = (Column(title, overflow="fold") for title in ("Slide", "Outcome", "Probabilities", "Notes"))
+    table = Table(*headers, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(Text, (row.slide, *_cells(row))))  # Text, so that brackets in a name are no markup
+    console = Console()
+    console.width = console.width if console.is_terminal else 10_000  # a log gets one line a slide
+    with console.capture() as capture:
+        console.print(table)
+    for line in capture.get().splitlines():
+        click.echo(line.rstrip())
+
+
+def _cells(row: SummaryRow) -> tuple[str, str, str]:
+    if row.error:
+        return row.error.code, "", row.error.message
+    if not row.result:
+        return row.status, "", f"job {row.job_id}"
+    chances = ", ".join(f"{name} {chance:.2f}" for name, chance in row.result.probabilities.items())
+    return (
+        row.result.prediction or "no call",
+        chances,
+        " ".join(warning.code for warning in row.result.warnings),
+    )

@@ -12,10 +12,10 @@ from milscope.errors import MilscopeError
 
 
 class Repeating:
-    """Runs a chore now and then in a thread of its own, whatever goes wrong in it."""
+    """Runs a task now and then in a thread of its own, whatever goes wrong in it."""
 
-    def __init__(self, chore: Callable[[], None], every_seconds: float) -> None:
-        self._chore = chore
+    def __init__(self, task: Callable[[], None], every_seconds: float) -> None:
+        self._task = task
         self._every_seconds = every_seconds
         self._due = threading.Event()
         self._stopping = False
@@ -34,11 +34,11 @@ class Repeating:
         self._due.set()
 
     def _repeat(self) -> None:
-        log = logging.getLogger("milscope.chores")
+        log = logging.getLogger("milscope.maintenance")
         last_fault = None
         while not self._stopping:
             try:
-                self._chore()
+                self._task()
                 last_fault = None
             except Exception as error:
                 if str(error) != last_fault:  # an outage is logged once

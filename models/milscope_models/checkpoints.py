@@ -8,7 +8,7 @@ from torch import Tensor
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.model_card import AcmilSpec, Heads, ModelCard
-from milscope_models.acmil import HEADS
+from milscope_models.heads.acmil import HEADS
 from milscope_models.network import SlideNetwork
 from milscope_models.slide_model import SlideModel
 

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.model_card import ModelCard
-from milscope.store.model_files import is_archive, read_archive
+from milscope.storage.model_files import is_archive, read_archive
 from milscope_models.checkpoints import import_checkpoint
 from milscope_models.encoders.loading import load_encoder, resolve_encoder
 from milscope_models.slide_model import SlideModel

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from milscope.schemas.model_card import HeadName, ModelCard
-from milscope_models.acmil import Acmil
+from milscope_models.heads.acmil import Acmil
+from milscope_models.heads.targetedmil import InstanceScorer, with_negative_logit
 from milscope_models.novelty import TissueMemory
-from milscope_models.targetedmil import InstanceScorer, with_negative_logit
 
 
 class TileSummary(NamedTuple):

@@ -14,10 +14,10 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.base import Notice
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import TileScores
-from milscope.store.model_files import CARD_FILE, WEIGHTS_FILE, parse_card
+from milscope.storage.model_files import CARD_FILE, WEIGHTS_FILE, parse_card
 from milscope_models.calibration import calibrate
-from milscope_models.cautions import no_call_reason, warnings_for
 from milscope_models.network import SlideNetwork, TileSummary
+from milscope_models.no_call import no_call_reason, warnings_for
 
 PIECE_TILES = 2048
 

@@ -69,7 +69,7 @@ async def identify(service: Service, request: Request) -> Caller:
             )
         return caller
 
-    caller = await service.recent.recall(("caller", token, secret), look_up)
+    caller = await service.lookups.recall(("caller", token, secret), look_up)
     if secret and request.method not in READING_METHODS:
         _require_own_origin(service, request)
     return caller

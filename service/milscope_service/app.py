@@ -5,18 +5,29 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
 
+import anyio
 from fastapi import FastAPI
 
 from milscope.settings import Settings
 from milscope_service.access import RequireToken
-from milscope_service.chores import doing_chores
+from milscope_service.ingest.body import LimitParsedBodies
+from milscope_service.maintenance import running_maintenance
 from milscope_service.metrics import Metrics
 from milscope_service.problems import answer_errors_as_problems
-from milscope_service.receiving.body import LimitParsedBodies
-from milscope_service.responding import Responding
-from milscope_service.routes import docs, jobs, models, operations, session, slides, uploads
+from milscope_service.rendering.views import Views
+from milscope_service.response_middleware import ResponseMiddleware
+from milscope_service.routes import (
+    docs,
+    jobs,
+    models,
+    operations,
+    results,
+    session,
+    slide_images,
+    slides,
+    uploads,
+)
 from milscope_service.service import Service
-from milscope_service.viewing import routes as viewing
 
 _STATIC = Path(__file__).with_name("static")
 
@@ -25,9 +36,13 @@ def create_app(settings: Settings) -> FastAPI:
     service = Service(settings)
 
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with doing_chores(service):
-            yield
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        app.state.views = views = Views(service)
+        with running_maintenance(service):
+            async with anyio.create_task_group() as background:
+                background.start_soon(views.decoders.warm)
+                yield
+                background.cancel_scope.cancel()
         await service.close()
 
     app = FastAPI(
@@ -42,7 +57,7 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.state.service = service
     app.state.metrics = Metrics(service.catalog)
-    for resource in (slides, uploads, jobs, viewing, models, session, operations, docs):
+    for resource in (slides, uploads, jobs, slide_images, results, models, session, operations, docs):
         app.include_router(resource.router)
     if _STATIC.is_dir():
         app.frontend("/", directory=_STATIC, fallback=None)
@@ -52,5 +67,5 @@ def create_app(settings: Settings) -> FastAPI:
     answer_errors_as_problems(app)
     app.add_middleware(LimitParsedBodies)
     app.add_middleware(RequireToken, service, public_names)
-    app.add_middleware(Responding, app.state.metrics)  # the outermost
+    app.add_middleware(ResponseMiddleware, app.state.metrics)  # the outermost
     return app

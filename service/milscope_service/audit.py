@@ -6,7 +6,7 @@ import time
 
 from milscope.logs import json_formatter
 from milscope.schemas.api import Caller
-from milscope.store.folder import DataFolder
+from milscope.storage.data_folder import DataFolder
 
 _ONE_VIEW_SECONDS = 600  # looking at a slide is thousands of requests
 

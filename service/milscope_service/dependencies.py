@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from milscope.schemas.api import Caller
-from milscope_service.library.jobs import FinishedJob, finished_job
-from milscope_service.library.slides import StoredSlide, stored_slide
+from milscope_service.queries.jobs import FinishedJob, finished_job
+from milscope_service.queries.slides import StoredSlide, stored_slide
 from milscope_service.service import Service
 
 
@@ -25,13 +25,13 @@ CallerDep = Annotated[Caller, Depends(_caller)]
 
 
 async def _viewed_slide(slide_id: str, service: ServiceDep, caller: CallerDep) -> StoredSlide:
-    slide = await service.recent.recall(("slide", slide_id), lambda: stored_slide(service, slide_id))
+    slide = await service.lookups.recall(("slide", slide_id), lambda: stored_slide(service, slide_id))
     service.audit.viewed(caller, slide.id)
     return slide
 
 
 async def _viewed_job(job_id: str, service: ServiceDep, caller: CallerDep) -> FinishedJob:
-    job = await service.recent.recall(("job", job_id), lambda: finished_job(service, job_id))
+    job = await service.lookups.recall(("job", job_id), lambda: finished_job(service, job_id))
     service.audit.viewed(caller, job.slide_id)
     return job
 

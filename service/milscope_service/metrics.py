@@ -9,11 +9,11 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, ge
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from milscope.catalog.database import Catalog
+from milscope.catalog.tables import JobRecord
+from milscope.catalog.workers import count_live_workers
 from milscope.errors import MilscopeError
 from milscope.schemas.api import Status
-from milscope.store.catalog import Catalog
-from milscope.store.tables import JobRecord
-from milscope.store.workers import count_live_workers
 
 
 class Metrics(Collector):

@@ -8,8 +8,8 @@ import uvicorn
 from fastapi import FastAPI
 
 from milscope.settings import Settings
+from milscope_service.address import local_url
 from milscope_service.app import create_app
-from milscope_service.listening import local_url
 
 _MAX_HEADER_BYTES = 2**20  # a tus client sends the outline in a header
 _STOP_SECONDS = 2

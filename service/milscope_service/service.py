@@ -3,15 +3,15 @@
 from collections.abc import Callable
 
 from milscope.background import Repeating
+from milscope.catalog.broker import Broker
+from milscope.catalog.cache import Cache
+from milscope.catalog.database import Catalog
+from milscope.catalog.tokens import Tokens
+from milscope.catalog.workers import count_workers_to_wake
 from milscope.settings import Settings
-from milscope.store.broker import Broker
-from milscope.store.cache import Cache
-from milscope.store.catalog import Catalog
-from milscope.store.models import ModelStore
-from milscope.store.tokens import Tokens
-from milscope.store.workers import count_workers_to_wake
+from milscope.storage.model_store import ModelStore
 from milscope_service.audit import Audit
-from milscope_service.recent import RecentAnswers
+from milscope_service.lookup_cache import LookupCache
 
 _WAKE_EVERY_SECONDS = 0.5
 
@@ -27,7 +27,7 @@ class Service:
         self.cache = Cache(settings.redis_url)
         self.broker = Broker(settings, self.folder)
         self.audit = Audit(self.folder)
-        self.recent = RecentAnswers()
+        self.lookups = LookupCache()
         self.is_stopping: Callable[[], bool] = lambda: False  # the HTTP server knows better
         # No request waits for the broker, so uploads are accepted while it is down.
         self.waking = Repeating(self._wake_workers, _WAKE_EVERY_SECONDS)

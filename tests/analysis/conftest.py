@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from milscope.settings import Settings
-from milscope_worker.analyser import Analyser
+from milscope_pipelines.analyse.analyser import Analyser
 from tests.drawing import draw_tissue, write_svs
 from tests.tiny_model import save_tiny_model
 

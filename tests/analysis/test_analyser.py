@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from milscope.errors import MilscopeError
-from milscope_worker.request import AnalysisRequest
+from milscope_pipelines.analyse.requests import AnalysisRequest
 from tests.drawing import damage_file_tile
 from tests.tiny_encoder import save_tiny_encoder
 from tests.tiny_model import save_tiny_model

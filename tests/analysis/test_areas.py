@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from milscope.geometry import Tiles
+from milscope.results.foci import class_area
 from milscope.schemas.slide import PixelSize
-from milscope_worker.areas import class_area
 
 PIXEL = PixelSize(x_um=500, y_um=2000, source="file")  # 1 mm²
 

@@ -9,8 +9,8 @@ from milscope.slides.opening import open_slide
 from milscope.slides.tiling import plan_tiles
 from milscope_models.devices import choose_device
 from milscope_models.encoders.loading import describe_encoder
-from milscope_worker.embedding.batches import cpu_batches
-from milscope_worker.embedding.gpu_batches import GpuBatches
+from milscope_pipelines.features.embedding.batches import cpu_batches
+from milscope_pipelines.features.embedding.gpu_batches import GpuBatches
 from tests.drawing import damage_file_tile
 
 

@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 from milscope.errors import MilscopeError
-from milscope_worker.isolation import IsolatedAnalyser
-from milscope_worker.request import AnalysisRequest
+from milscope_pipelines.analyse.isolation import IsolatedAnalyser
+from milscope_pipelines.analyse.requests import AnalysisRequest
 
 
 def child_pid():

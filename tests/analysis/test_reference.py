@@ -9,8 +9,8 @@ from PIL import Image
 from milscope.geometry import Tiles
 from milscope.schemas.features import FeatureSpec
 from milscope.slides.opening import open_slide
-from milscope_worker.embedding.batches import cpu_batches
-from milscope_worker.engines.cpu import CpuEngine
+from milscope_pipelines.features.embedding.batches import cpu_batches
+from milscope_pipelines.features.engines.cpu import CpuEngine
 
 
 @pytest.fixture

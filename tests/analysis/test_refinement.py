@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from milscope_worker.fast.refinement import Refinement
+from milscope_pipelines.features.fast.refinement import Refinement
 from tests.tiny_model import save_tiny_model
 
 

@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
-from milscope.analysis import Analysis
 from milscope.errors import MilscopeError
-from milscope_worker.request import AnalysisRequest
+from milscope.results.analysis import Analysis
+from milscope_pipelines.analyse.requests import AnalysisRequest
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from milscope.store.folder import DataFolder
-from milscope.store.models import ModelStore
+from milscope.storage.data_folder import DataFolder
+from milscope.storage.model_store import ModelStore
 from tests.cohort.commands import milscope
 from tests.drawing import draw_tissue, write_svs
 from tests.feature_files.layouts import lattice, write_acmil, write_trident

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from milscope.cohorts.cohort_files import CohortFiles
+from milscope.cohorts.labels import read_labels
+from milscope.cohorts.tables import read_table
 from milscope.errors import MilscopeError
-from milscope_worker.cohort.inputs import CohortFiles
-from milscope_worker.cohort.labels import read_labels
-from milscope_worker.cohort.tables import read_table
 
 CLEAN = "slide,patient,label,split,mpp\na.svs,p1,normal,train,0.25\nb.1.ome.tif,p2,tumour,test,0.5\n"
 EXPECTED = [("a.svs", "p1", "normal", "train", 0.25), ("b.1.ome.tif", "p2", "tumour", "test", 0.5)]

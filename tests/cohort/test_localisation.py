@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import shapely
 
+from milscope.cohorts.cohort_files import Reporter
+from milscope.cohorts.labels import Entry
 from milscope.geometry import Rect, Tiles
 from milscope.progress import ignore_progress
-from milscope_worker.cohort.inputs import Voice
-from milscope_worker.cohort.labels import Entry
-from milscope_worker.cohort.localisation import localisation, match_lesions
-from milscope_worker.cohort.truth import lesions_on, read_truth
+from milscope_pipelines.cohort.truth import lesions_on, read_truth
+from milscope_pipelines.report.localisation import localisation, match_lesions
 
 ROW = Tiles(np.array([(x, 0) for x in range(0, 1000, 100)]), 100, 100)
 BAG = SimpleNamespace(tiles=ROW, slide=SimpleNamespace(bounds=Rect(1000, 2000, 9000, 9000)))
@@ -27,12 +27,12 @@ def scores(*values):
 
 def truth_of(path, text):
     path.write_text(text)
-    problems, voice = [], Voice(ignore_progress, say=lambda text: None)
+    problems, reporter = [], Reporter(ignore_progress, say=lambda text: None)
     folder_or_table = path if path.suffix == ".csv" else path.parent
     truths = read_truth(
-        folder_or_table, [TUMOUR, NORMAL, UNMARKED], ["normal", "tumour"], "normal", problems, voice
+        folder_or_table, [TUMOUR, NORMAL, UNMARKED], ["normal", "tumour"], "normal", problems, reporter
     )
-    return {entry: lesions_on(BAG, truth) for entry, truth in truths.items()}, problems, voice.notes
+    return {entry: lesions_on(BAG, truth) for entry, truth in truths.items()}, problems, reporter.notes
 
 
 def annotation(group, box):

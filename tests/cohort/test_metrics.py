@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
-from milscope_worker.cohort.metrics import NO_CALL, Scorer
+from milscope_pipelines.report.metrics import NO_CALL, Scorer
 
 
 def answers(classes, slides=60):

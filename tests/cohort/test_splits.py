@@ -6,8 +6,8 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milscope_worker.cohort.labels import Entry
-from milscope_worker.cohort.splits import cross_validation, divide, set_test_aside, shortages
+from milscope.cohorts.labels import Entry
+from milscope.cohorts.splits import cross_validation, divide, set_test_aside, shortages
 
 
 def entries_of(rows):

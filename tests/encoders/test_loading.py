@@ -8,7 +8,7 @@ from huggingface_hub.errors import LocalEntryNotFoundError
 
 from milscope.errors import MilscopeError
 from milscope_models.encoders import files
-from milscope_models.encoders.catalog import KNOWN_ENCODERS
+from milscope_models.encoders.known import KNOWN_ENCODERS
 from milscope_models.encoders.loading import (
     constructor_arguments,
     describe_encoder,

@@ -2,7 +2,7 @@ import joblib
 import psutil
 import pytest
 
-from milscope_worker.engines.cores import CoreShare
+from milscope_pipelines.features.engines.cores import CoreShare
 
 
 @pytest.fixture

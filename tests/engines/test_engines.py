@@ -9,10 +9,10 @@ from milscope.errors import MilscopeError
 from milscope.schemas.features import FeatureSpec
 from milscope_models.devices import choose_device
 from milscope_models.encoders.loading import load_encoder, resolve_encoder
-from milscope_worker.engines import compiling
-from milscope_worker.engines.calibration_tiles import draw_calibration_tiles
-from milscope_worker.engines.cpu import CpuEngine
-from milscope_worker.engines.cuda import CudaEngine
+from milscope_pipelines.features.engines import compiling
+from milscope_pipelines.features.engines.calibration_tiles import draw_calibration_tiles
+from milscope_pipelines.features.engines.cpu import CpuEngine
+from milscope_pipelines.features.engines.cuda import CudaEngine
 
 PIXELS = torch.from_numpy(draw_calibration_tiles(7, 32))
 # Without a GPU, the same engine runs its half precision and its batch shrinking on the CPU.
@@ -82,7 +82,7 @@ def test_a_missing_gpu_is_named():
 
 def test_the_engines_load_no_telemetry_client():
     probe = (
-        "import sys, milscope_worker.engines.cpu, nncf;"
+        "import sys, milscope_pipelines.features.engines.cpu, nncf;"
         "print([name for name, module in sys.modules.items() if module and 'openvino_telemetry' in name])"
     )
     assert subprocess.check_output([sys.executable, "-c", probe], text=True).splitlines()[-1] == "[]"
@@ -91,7 +91,7 @@ def test_the_engines_load_no_telemetry_client():
 FIRST_BATCHES_AT_ONCE = """
 import pathlib, sys, threading, torch
 from milscope.schemas.features import FeatureSpec
-from milscope_worker.engines.cpu import CpuEngine
+from milscope_pipelines.features.engines.cpu import CpuEngine
 
 sys.setswitchinterval(1e-6)
 engine = CpuEngine(FeatureSpec.model_validate_json(sys.argv[1]), "fp32", pathlib.Path(sys.argv[2]), threads=8)

@@ -3,8 +3,8 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from milscope.analysis import Analysis
 from milscope.geometry import Rect, Tiles
+from milscope.results.analysis import Analysis
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import Result
 from milscope.schemas.slide import PixelSize, SlideInfo

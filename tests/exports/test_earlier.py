@@ -1,6 +1,6 @@
 from click.testing import CliRunner
 
-from milscope.exports.folder import write_outputs
+from milscope.results.output_folder import write_outputs
 from milscope_cli.main import main
 from tests.exports.analyses import lattice, make_analysis
 from tests.exports.test_folder import files_in

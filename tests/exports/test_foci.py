@@ -3,8 +3,8 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milscope.foci import area_px2
 from milscope.geometry import Tiles
+from milscope.results.foci import area_px2
 from tests.exports.analyses import scattered_tiles
 
 cells = st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), min_size=1)

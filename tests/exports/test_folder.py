@@ -10,11 +10,11 @@ from click.testing import CliRunner
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from milscope.exports.folder import write_exports, write_outputs
-from milscope.exports.layers import list_layers
-from milscope.exports.picture import draw_picture
-from milscope.exports.report import render_report
 from milscope.geometry import Rect
+from milscope.results.layers import list_layers
+from milscope.results.output_folder import write_exports, write_outputs
+from milscope.results.picture import draw_picture
+from milscope.results.report import render_report
 from milscope.slides.content import content_sha256, find_slides
 from milscope_cli.main import main
 from tests.drawing import draw_tissue, write_svs

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from milscope.errors import MilscopeError
-from milscope.exports.layers import find_layer, layer_values, list_layers
-from milscope.exports.scales import ATTENTION_STOPS, SCORE_STOPS, class_stops, colorize
+from milscope.results.layers import find_layer, layer_values, list_layers
+from milscope.results.scales import ATTENTION_STOPS, SCORE_STOPS, class_stops, colorize
 from tests.exports.analyses import lattice, make_analysis
 
 

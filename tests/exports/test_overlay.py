@@ -2,10 +2,10 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milscope.exports.layers import find_layer
-from milscope.exports.overlay import render_overlay
-from milscope.exports.scales import SCORE_STOPS, TILE_STOPS, colorize
 from milscope.geometry import Rect, Tiles
+from milscope.results.layers import find_layer
+from milscope.results.overlay import render_overlay
+from milscope.results.scales import SCORE_STOPS, TILE_STOPS, colorize
 from tests.exports.analyses import lattice, make_analysis, scattered_tiles, slide_info
 
 

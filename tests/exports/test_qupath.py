@@ -6,9 +6,9 @@ import shapely
 from geojson_pydantic import FeatureCollection
 from hypothesis import given
 
-from milscope.exports.qupath import regions_geojson, tiles_geojson
-from milscope.exports.tables import TILES_PER_PIECE
 from milscope.geometry import Rect
+from milscope.results.qupath import regions_geojson, tiles_geojson
+from milscope.results.tile_tables import TILES_PER_PIECE
 from tests.exports.analyses import lattice, make_analysis, scattered_tiles, slide_info
 
 

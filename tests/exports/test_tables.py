@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milscope.exports.names import file_name, result_names
-from milscope.exports.summary import SummaryRow, write_summary
-from milscope.exports.tables import TILES_PER_PIECE, tiles_csv, tiles_json
 from milscope.geometry import Rect
+from milscope.results.file_names import file_name, result_names
+from milscope.results.summary_csv import SummaryRow, write_summary
+from milscope.results.tile_tables import TILES_PER_PIECE, tiles_csv, tiles_json
 from milscope.schemas.base import Notice
 from tests.exports.analyses import lattice, make_analysis, slide_info
 

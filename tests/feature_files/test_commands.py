@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 import pytest
 
-from milscope.analysis import Analysis
+from milscope.results.analysis import Analysis
 from tests.cohort.commands import milscope
 from tests.drawing import draw_tissue, write_svs
 from tests.feature_files.layouts import lattice, write_acmil, write_clam, write_stamp, write_trident

@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from milscope.cohorts.feature_sources import FeatureSource, sources_in
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Rect
+from milscope.schemas.feature_options import FeatureOptions
 from milscope.schemas.slide import PixelSize, SlideInfo
-from milscope_worker.feature_files.declared import Declared
-from milscope_worker.feature_files.lattice import commonest_step
-from milscope_worker.feature_files.reading import FeatureFile
-from milscope_worker.feature_files.sources import FeatureSource, sources_in
+from milscope_pipelines.features.files.reading import FeatureFile
+from milscope_pipelines.features.files.tile_spacing import commonest_step
 from tests.feature_files.layouts import lattice, write_acmil, write_clam, write_stamp, write_trident
 
 CORNERS = lattice(origin=(512, 768))
@@ -32,7 +32,7 @@ def path(tmp_path):
 
 
 def opened(path, **declared):
-    return FeatureFile(sources_in(path)[0], Declared(**declared))
+    return FeatureFile(sources_in(path)[0], FeatureOptions(**declared))
 
 
 def slide_of(width, height, mpp):
@@ -93,7 +93,7 @@ def test_another_slide_cannot_be_attached(path, tool):
 @pytest.mark.parametrize("mpp", [0.01, 250, float("nan")])
 def test_a_declared_pixel_size_has_the_limits_of_a_slides(mpp):
     with pytest.raises(MilscopeError, match=r"from 0\.02 to 100:"):
-        Declared(mpp=mpp)
+        FeatureOptions(mpp=mpp)
 
 
 def test_tiles_cut_at_40x_cannot_pass_for_20x(path):
@@ -153,7 +153,7 @@ def test_a_malformed_file_is_refused_with_the_reason(path, features, corners, re
 def test_a_file_of_another_format_is_refused(tmp_path, name, reason):
     (tmp_path / name).write_bytes(b"PK")
     with pytest.raises(MilscopeError, match=reason):
-        FeatureFile(FeatureSource(tmp_path / name), Declared(**UNI))
+        FeatureFile(FeatureSource(tmp_path / name), FeatureOptions(**UNI))
 
 
 def test_a_file_past_the_limit_is_refused_unread(path):

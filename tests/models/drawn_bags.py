@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from milscope.schemas.training import TrainingOptions
 from milscope_models.training.bags import LabelledBag
-from milscope_models.training.options import TrainingOptions
 
 WIDTH, LESION_TILES = 12, 4
 QUICK = TrainingOptions(

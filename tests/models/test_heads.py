@@ -3,10 +3,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.small_images import image_targetedmil
 from milscope.schemas.model_card import AcmilSpec
-from milscope_models.acmil import Acmil, mask_top_instances
+from milscope_models.heads.acmil import Acmil, mask_top_instances
 from milscope_models.network import top_tile_mean
-from milscope_models.small_images import image_targetedmil
 
 
 def test_masking_hides_only_top_scores_at_the_given_rate():

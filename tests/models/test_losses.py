@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch import nn, tensor
 
-from milscope_models.acmil import bag_loss, diversity_loss, semantic_loss
-from milscope_models.targetedmil import (
+from milscope_models.heads.acmil import bag_loss, diversity_loss, semantic_loss
+from milscope_models.heads.targetedmil import (
     Gaussian,
     InstanceScorer,
     TargetedMil,

@@ -6,10 +6,10 @@ import torch
 from PIL import Image, ImageFilter
 
 from benchmarks.starter.patches import read_patches
-from milscope.store.models import SHIPPED_MODELS
+from milscope.storage.model_store import SHIPPED_MODELS
 from milscope_models.encoders.loading import load_encoder
 from milscope_models.slide_model import SlideModel
-from milscope_worker.engines.cpu import CpuEngine
+from milscope_pipelines.features.engines.cpu import CpuEngine
 
 STARTER = SHIPPED_MODELS / "lymph-node"
 

@@ -3,8 +3,8 @@ import shutil
 import pytest
 
 from milscope.errors import MilscopeError
-from milscope.store.folder import DataFolder
-from milscope.store.models import ModelStore
+from milscope.storage.data_folder import DataFolder
+from milscope.storage.model_store import ModelStore
 from milscope_models.slide_model import SlideModel
 
 

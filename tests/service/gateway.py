@@ -3,11 +3,11 @@
 import threading
 from contextlib import contextmanager
 
+from milscope.catalog.leases import Leases
 from milscope.schemas.api import Summary
 from milscope.settings import Settings
-from milscope.store.leases import Leases
+from milscope_service.address import listen, local_url
 from milscope_service.app import create_app
-from milscope_service.listening import listen, local_url
 from milscope_service.server import http_server
 from tests.running_service import TOKEN, Api, api_client
 

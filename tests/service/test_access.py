@@ -7,7 +7,7 @@ import httpx
 import pytest
 from click.testing import CliRunner
 
-from milscope.store.tables import new_id
+from milscope.catalog.tables import new_id
 from milscope_cli.main import main
 from tests.running_service import TOKEN, api_client
 from tests.service.gateway import problem_of, running_gateway

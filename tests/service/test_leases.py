@@ -3,9 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from milscope.catalog.leases import Leases
+from milscope.catalog.workers import announce_worker, count_workers_to_wake, withdraw_worker
 from milscope.schemas.base import Notice
-from milscope.store.leases import Leases
-from milscope.store.workers import announce_worker, count_workers_to_wake, withdraw_worker
 from tests.service.gateway import problem_of, summary_of
 
 

@@ -2,8 +2,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from redis import Redis
 
-from milscope.store.workers import announce_worker, withdraw_worker
-from milscope_service.library import adding
+from milscope.catalog.workers import announce_worker, withdraw_worker
+from milscope_service.ingest import new_slides
 from tests.running_service import wait_until
 from tests.service.gateway import problem_of
 
@@ -93,7 +93,7 @@ def test_pixels_stored_just_before_a_crash_are_erased(gateway, monkeypatch):
         assert gateway.files("slides")
         raise RuntimeError("a secret of the server")
 
-    monkeypatch.setattr(adding, "_add_with_job", crash)
+    monkeypatch.setattr(new_slides, "_add_with_job", crash)
     response = gateway.send()
     assert problem_of(response) == (500, "internal_error")
     assert "secret" not in response.text

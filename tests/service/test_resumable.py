@@ -7,7 +7,7 @@ import pytest
 from tusclient.client import TusClient
 
 from benchmarks.big_upload import upload_across_a_kill
-from milscope_service.receiving.resumable import remove_expired_uploads
+from milscope_service.ingest.resumable import remove_expired_uploads
 from tests.running_service import TOKEN, wait_until
 from tests.service.gateway import problem_of
 

@@ -9,8 +9,8 @@ from contextlib import closing
 
 import pytest
 
-from milscope_worker.isolation import IsolatedAnalyser
-from milscope_worker.jobs.runner import JobRunner
+from milscope_pipelines.analyse.isolation import IsolatedAnalyser
+from milscope_worker.runner import JobRunner
 from tests.drawing import draw_tissue, write_svs
 from tests.running_service import wait_until
 from tests.service.gateway import problem_of

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milscope_service.library.names import display_name, stored_name
-from milscope_service.listening import listen
-from milscope_service.receiving.form import SlideForm
+from milscope_service.address import listen
+from milscope_service.ingest.form import SlideForm
+from milscope_service.ingest.slide_names import display_name, stored_name
 from tests.running_service import TOKEN, wait_until
 from tests.service.gateway import problem_of
 

@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 from milscope.schemas.model_card import TrainingData
-from milscope.store.model_files import CARD_FILE
+from milscope.storage.model_files import CARD_FILE
 from tests.exports.analyses import lattice, make_analysis
 
 SEEN = TrainingData(

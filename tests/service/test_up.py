@@ -10,9 +10,9 @@ import psutil
 import pytest
 from click.testing import CliRunner
 
+from milscope.catalog.database import Catalog
+from milscope.catalog.tables import JobRecord
 from milscope.settings import Settings
-from milscope.store.catalog import Catalog
-from milscope.store.tables import JobRecord
 from milscope_cli.main import main
 from milscope_service import supervisor
 from tests.running_service import running_service, wait_until

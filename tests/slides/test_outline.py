@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milscope.slides.outline import Outline
+from milscope.annotations.outline import Outline
 from tests.drawing import write_svs
 from tests.slides.formats import write_mirax
 from tests.slides.reading import SECTION_TILES, TILE, block, refused, section, tissue_of

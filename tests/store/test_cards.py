@@ -3,9 +3,9 @@ import json
 import pytest
 
 from milscope.errors import MilscopeError
-from milscope.store.model_files import CARD_FILE, parse_card
-from milscope.store.models import SHIPPED_MODELS
-from milscope_models.encoders.catalog import KNOWN_ENCODERS
+from milscope.storage.model_files import CARD_FILE, parse_card
+from milscope.storage.model_store import SHIPPED_MODELS
+from milscope_models.encoders.known import KNOWN_ENCODERS
 
 
 def encoder_of_a_card_with(arguments):

@@ -8,13 +8,13 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from click.testing import CliRunner
 
+from milscope.catalog.database import Catalog
+from milscope.catalog.readiness import check_readiness
+from milscope.catalog.tables import Record
 from milscope.errors import MilscopeError
 from milscope.settings import Settings
-from milscope.store.catalog import Catalog
-from milscope.store.folder import DataFolder
-from milscope.store.readiness import check_readiness
-from milscope.store.scratch import remove_abandoned_scratch, remove_stale_partial_files, scratch_folder
-from milscope.store.tables import Record
+from milscope.storage.data_folder import DataFolder
+from milscope.storage.scratch import remove_abandoned_scratch, remove_stale_partial_files, scratch_folder
 from milscope_cli.main import main
 
 

@@ -6,7 +6,7 @@ import anyio
 import pytest
 
 from milscope.errors import MilscopeError
-from milscope_service.viewing.decoders import Decoders
+from milscope_service.rendering.decoders import Decoders
 
 
 def test_a_crash_fails_its_own_request_alone():

@@ -7,7 +7,7 @@ from openslide.deepzoom import DeepZoomGenerator
 
 from milscope.errors import MilscopeError
 from milscope.geometry import Rect
-from milscope_service.viewing.pyramid import OVERLAP_PX, TILE_PX, TileAddress, locate
+from milscope_service.rendering.pyramid import OVERLAP_PX, TILE_PX, TileAddress, locate
 
 sides = st.integers(1, 300_000) | st.sampled_from([TILE_PX, TILE_PX + 1, 1024, 1025, 4 * TILE_PX])
 

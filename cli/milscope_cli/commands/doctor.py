@@ -5,7 +5,7 @@ import click
 def doctor() -> None:
     """Check this installation, and say how to mend what is wrong."""
     from milscope.settings import Settings
-    from milscope_cli.checkup import check_installation
+    from milscope_cli.doctor_checks import check_installation
 
     colors = {"ok": "green", "note": "yellow", "FAIL": "red"}
     verdicts = []

@@ -3,10 +3,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from milscope_cli.cohort_options import declared_options
+from milscope_cli.options import feature_options
 
 if TYPE_CHECKING:
-    from milscope_worker.feature_files.declared import Declared
+    from milscope.schemas.feature_options import FeatureOptions
 
 
 @click.command()
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     "--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="Feature files go here."
 )
 @click.option("--model", help="Embed as this model does, in place of --encoder and the tile sizes.")
-@declared_options
-def embed(slides: tuple[Path, ...], out: Path, model: str | None, declared: "Declared") -> None:
+@feature_options
+def embed(slides: tuple[Path, ...], out: Path, model: str | None, declared: "FeatureOptions") -> None:
     """Write the tile features of slides, or folders of them, in TRIDENT's layout.
 
     The defaults are those of `milscope train`.
@@ -24,15 +24,15 @@ def embed(slides: tuple[Path, ...], out: Path, model: str | None, declared: "Dec
     from contextlib import closing
 
     from milscope.errors import ErrorCode, MilscopeError
-    from milscope.exports.names import result_names
+    from milscope.results.file_names import result_names
     from milscope.settings import Settings
     from milscope.slides.content import slides_named
-    from milscope.store.folder import DataFolder
-    from milscope.store.models import ModelStore
+    from milscope.storage.data_folder import DataFolder
+    from milscope.storage.model_store import ModelStore
     from milscope_cli.progress import progress_bar
-    from milscope_worker.cohort.defaults import spec_for_slides
-    from milscope_worker.feature_files.writing import write_trident
-    from milscope_worker.isolation import IsolatedAnalyser
+    from milscope_pipelines.analyse.isolation import IsolatedAnalyser
+    from milscope_pipelines.features.defaults import spec_for_slides
+    from milscope_pipelines.features.files.writing import write_trident
 
     if model:
         declared.check_left_to_model()

@@ -3,10 +3,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from milscope_cli.cohort_options import cohort_options, report_options, terminal_voice
+from milscope_cli.options import cohort_options, report_options, terminal_reporter
 
 if TYPE_CHECKING:
-    from milscope_worker.cohort.inputs import CohortFiles
+    from milscope.cohorts.cohort_files import CohortFiles
 
 
 @click.command()
@@ -20,12 +20,12 @@ def evaluate(files: "CohortFiles", model: str | None, truth: Path | None, out: P
     learned from are refused. --encoder, --pooling and the tile sizes describe feature files.
     """
     from milscope.settings import Settings
-    from milscope_worker.cohort.evaluation import evaluate_model
-    from milscope_worker.cohort.report.writing import summary
+    from milscope_pipelines.evaluate import evaluate_model
+    from milscope_pipelines.report.writing import summary
 
     settings = Settings()
     model = model or settings.default_model
     out = out or Path("reports") / f"{model}-on-{files.table.stem}"
-    with terminal_voice(model) as voice:
-        report = evaluate_model(settings, files, model, truth, out, voice)
+    with terminal_reporter(model) as reporter:
+        report = evaluate_model(settings, files, model, truth, out, reporter)
     click.echo(f"{summary(report)}\nReport: {out / 'report.html'}")

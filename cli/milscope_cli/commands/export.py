@@ -17,7 +17,7 @@ def export(folders: tuple[Path, ...], slide: Path | None) -> None:
 
     Each of FOLDERS is one slide's folder as `predict` wrote it, or the --out folder that holds them.
     """
-    from milscope.exports.folder import write_exports
+    from milscope.results.output_folder import write_exports
 
     results = [
         result

@@ -3,17 +3,17 @@ from typing import TYPE_CHECKING
 
 import click
 
-from milscope_cli.cohort_options import cohort_options, terminal_voice
+from milscope_cli.options import cohort_options, terminal_reporter
 
 if TYPE_CHECKING:
-    from milscope.store.models import ModelStore
-    from milscope_worker.cohort.inputs import CohortFiles
+    from milscope.cohorts.cohort_files import CohortFiles
+    from milscope.storage.model_store import ModelStore
 
 
 def _store() -> "ModelStore":
     from milscope.settings import Settings
-    from milscope.store.folder import DataFolder
-    from milscope.store.models import ModelStore
+    from milscope.storage.data_folder import DataFolder
+    from milscope.storage.model_store import ModelStore
 
     return ModelStore(DataFolder(Settings().data_dir))
 
@@ -114,13 +114,13 @@ def calibrate(model_name: str, files: "CohortFiles", name: str | None, replace: 
     from milscope.settings import Settings
     from milscope_models.slide_model import SlideModel
     from milscope_models.training.fit import fit_to_reference_slides
-    from milscope_worker.cohort.reference import reference_bags
+    from milscope_pipelines.calibrate import reference_bags
 
     store, name = _store(), name or model_name
     model = SlideModel.load(store.path(model_name))
     store.check_name(name, replace=replace)
-    with terminal_voice(name) as voice:
-        bags, slides = reference_bags(Settings(), files, model.card, voice)
+    with terminal_reporter(name) as reporter:
+        bags, slides = reference_bags(Settings(), files, model.card, reporter)
     model = fit_to_reference_slides(model, bags, slides).with_card(name=name)
     with store.adding(name, replace=replace) as folder:
         model.save(folder)

@@ -3,11 +3,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from milscope_cli.cohort_options import EXISTING, declared_options
+from milscope_cli.options import EXISTING, feature_options
 
 if TYPE_CHECKING:
+    from milscope.schemas.feature_options import FeatureOptions
     from milscope.schemas.result import Precision
-    from milscope_worker.feature_files.declared import Declared
 
 
 @click.command()
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 @click.option(
     "--slides", multiple=True, type=EXISTING, help="The slide of a feature file, or a folder of them."
 )
-@declared_options
+@feature_options
 def predict(
     paths: tuple[Path, ...],
     out: Path,
@@ -33,7 +33,7 @@ def predict(
     precision: "Precision",
     outline: Path | None,
     slides: tuple[Path, ...],
-    declared: "Declared",
+    declared: "FeatureOptions",
 ) -> None:
     """Analyse slides or feature files, or folders of them, with no server.
 
@@ -41,20 +41,20 @@ def predict(
     """
     from contextlib import closing
 
+    from milscope.annotations.outline import Outline
+    from milscope.cohorts.input_paths import attached_slide, expand
     from milscope.errors import ErrorCode, MilscopeError
-    from milscope.exports.earlier import set_earlier_result_aside
-    from milscope.exports.names import result_names
-    from milscope.exports.summary import SummaryRow, write_summary
+    from milscope.results.file_names import result_names
+    from milscope.results.previous_output import set_earlier_result_aside
+    from milscope.results.summary_csv import SummaryRow, write_summary
     from milscope.schemas.base import Notice
     from milscope.settings import Settings
-    from milscope.slides.outline import Outline
-    from milscope.store.folder import DataFolder
-    from milscope.store.models import ModelStore
+    from milscope.storage.data_folder import DataFolder
+    from milscope.storage.model_store import ModelStore
     from milscope_cli.progress import progress_bar
     from milscope_cli.result_text import describe_result
-    from milscope_worker.cohort.given_paths import attached_slide, expand
-    from milscope_worker.isolation import IsolatedAnalyser
-    from milscope_worker.request import AnalysisRequest
+    from milscope_pipelines.analyse.isolation import IsolatedAnalyser
+    from milscope_pipelines.analyse.requests import AnalysisRequest
 
     settings = Settings()
     models = ModelStore(DataFolder(settings.data_dir))
@@ -78,7 +78,7 @@ def predict(
                         result = analyser.analyse(request, report, out / name).result
                 else:
                     # Imported here, since for slides only the child process pays for torch.
-                    from milscope_worker.feature_files.predicting import analyse_features
+                    from milscope_pipelines.analyse.feature_file import analyse_features
 
                     slide = attached_slide(source, slides, is_only_source=len(sources) == 1)
                     result = analyse_features(

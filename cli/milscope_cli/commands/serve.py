@@ -13,7 +13,7 @@ def serve(host: str, port: int, fd: int | None, supervised: bool) -> None:
     from milscope.background import stop_with_supervisor
     from milscope.logs import log_as_json
     from milscope.settings import Settings
-    from milscope_service.listening import listen
+    from milscope_service.address import listen
     from milscope_service.server import run_gateway
 
     log_as_json()

@@ -41,7 +41,7 @@ def submit(
     from milscope.client.batch import Batch
     from milscope.slides.content import slides_named
     from milscope_cli.progress import progress_bar
-    from milscope_cli.summary_table import print_summary
+    from milscope_cli.result_text import print_summary
 
     paths = slides_named(slides)
     with Client(server, token) as client:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from milscope.store.tokens import Tokens
+    from milscope.catalog.tokens import Tokens
 
 
 @click.group(invoke_without_command=True)
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def token(context: click.Context, name: str | None, read_only: bool) -> None:
     """Make a token and print it. It cannot be shown again."""
     from milscope.settings import Settings
-    from milscope_service.listening import sign_in_link
+    from milscope_service.address import sign_in_link
 
     if context.invoked_subcommand is None:
         name = name or f"token-{secrets.token_hex(3)}"
@@ -38,7 +38,7 @@ def list_tokens() -> None:
 @click.argument("name")
 def revoke(name: str) -> None:
     """End a token, and every browser session made from it."""
-    from milscope.store.tokens import RECHECK_SECONDS
+    from milscope.catalog.tokens import RECHECK_SECONDS
 
     _tokens().revoke(name)
     time.sleep(RECHECK_SECONDS)  # after which no gateway accepts it
@@ -46,9 +46,9 @@ def revoke(name: str) -> None:
 
 
 def _tokens() -> "Tokens":
+    from milscope.catalog.database import Catalog
+    from milscope.catalog.tokens import Tokens
     from milscope.settings import Settings
-    from milscope.store.catalog import Catalog
-    from milscope.store.tokens import Tokens
 
     settings = Settings()
     catalog = Catalog(settings)

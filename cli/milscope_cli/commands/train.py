@@ -3,10 +3,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from milscope_cli.cohort_options import cohort_options, report_options, terminal_voice
+from milscope_cli.options import cohort_options, report_options, terminal_reporter
 
 if TYPE_CHECKING:
-    from milscope_worker.cohort.inputs import CohortFiles
+    from milscope.cohorts.cohort_files import CohortFiles
 
 COUNT = click.IntRange(min=1)
 RATE = click.FloatRange(0, 1, min_open=True)
@@ -16,7 +16,7 @@ class Tuning(click.Option):
     """Its default is that of the field of TrainingOptions with its name."""
 
     def get_default(self, ctx: click.Context, call: bool = True) -> Any:
-        from milscope_models.training.options import TrainingOptions
+        from milscope.schemas.training import TrainingOptions
 
         return TrainingOptions.model_fields[str(self.name)].default
 
@@ -73,11 +73,11 @@ def train(
     The table has the columns slide and label, and may have patient, split and mpp. By default tiles are
     128 µm wide, and the encoder lunit-dino sees them at 224 px.
     """
+    from milscope.schemas.training import TrainingOptions
     from milscope.settings import Settings
-    from milscope_models.training.options import TrainingOptions
-    from milscope_worker.cohort.plan import TrainingRequest
-    from milscope_worker.cohort.report.writing import summary
-    from milscope_worker.cohort.training import train_model
+    from milscope_pipelines.cohort.training_plan import TrainingRequest
+    from milscope_pipelines.report.writing import summary
+    from milscope_pipelines.train import train_model
 
     settings = Settings()
     request = TrainingRequest(
@@ -92,7 +92,7 @@ def train(
         replace=replace,
     )
     out = out or Path("reports") / f"{name}-training"
-    with terminal_voice(name) as voice:
-        report = train_model(settings, request, out, voice)
+    with terminal_reporter(name) as reporter:
+        report = train_model(settings, request, out, reporter)
     click.echo(f"{summary(report)}\nReport: {out / 'report.html'}")
     click.echo(f"Use it: milscope predict SLIDE --model {name} --out results")

@@ -7,11 +7,11 @@ import click
 @click.option("--workers", type=click.IntRange(0), help="By default one for each GPU, or one for the CPU.")
 def up(host: str, port: int, workers: int | None) -> None:
     """Run the gateway and the workers on this machine, until Ctrl-C."""
+    from milscope.catalog.database import Catalog
+    from milscope.catalog.tokens import Tokens
     from milscope.logs import log_as_json
     from milscope.settings import Settings
-    from milscope.store.catalog import Catalog
-    from milscope.store.tokens import Tokens
-    from milscope_service.listening import listen, local_url, sign_in_link
+    from milscope_service.address import listen, local_url, sign_in_link
     from milscope_service.supervisor import Supervisor, worker_devices
 
     log_as_json()

@@ -13,11 +13,11 @@ def view(result: Path, slide: Path) -> None:
     """
     import asyncio
 
-    from milscope.analysis import Analysis
+    from milscope.results.analysis import Analysis
+    from milscope.results.job_summary import summarise
     from milscope.settings import Settings
-    from milscope_service.library.adopting import adopt_result
+    from milscope_service.ingest.local_results import add_local_result
     from milscope_service.service import Service
-    from milscope_worker.jobs.summary import summarise
 
     if not (result / "tiles.npz").is_file():
         raise click.UsageError(f"{result} is not one slide's folder as `milscope predict` wrote it.")
@@ -25,7 +25,7 @@ def view(result: Path, slide: Path) -> None:
     analysis.check_slide(slide)
     service = Service(Settings())
     try:
-        accepted = adopt_result(service, slide, analysis, summarise(analysis.result))
+        accepted = add_local_result(service, slide, analysis, summarise(analysis.result))
     finally:
         asyncio.run(service.close())
     click.echo(f"{slide.name} is in the list of `milscope up`, at /#/slides/{accepted.slide_id}")

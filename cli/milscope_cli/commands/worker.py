@@ -7,10 +7,10 @@ import click
 def worker(check: bool, supervised: bool) -> None:
     """Run one worker, on the device that MILSCOPE_DEVICE names."""
     from milscope.background import stop_with_supervisor
+    from milscope.catalog.database import Catalog
+    from milscope.catalog.workers import is_worker_alive_here
     from milscope.logs import log_as_json
     from milscope.settings import Settings
-    from milscope.store.catalog import Catalog
-    from milscope.store.workers import is_worker_alive_here
 
     if check:
         catalog = Catalog(Settings())
@@ -20,7 +20,7 @@ def worker(check: bool, supervised: bool) -> None:
         click.echo("A worker on this machine is alive.")
         return
 
-    from milscope_worker.jobs.worker import run_worker
+    from milscope_worker.celery_worker import run_worker
 
     log_as_json()
     if supervised:

@@ -14,11 +14,11 @@ from pydantic import ValidationError
 from milscope.client.connection import Connection
 from milscope.client.upload import finish_upload, packaged, start_upload
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.exports.summary import spreadsheet_text
 from milscope.progress import ReportProgress, ignore_progress
+from milscope.results.summary_csv import spreadsheet_text
 from milscope.schemas.api import Accepted, Job, JobOptions, Models, Page, SlideRow, Status
 from milscope.schemas.result import Precision
-from milscope.store.atomic import atomic_file
+from milscope.storage.atomic import atomic_file
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,15 +9,15 @@ from milscope.client.api import Client, Options, job_options
 from milscope.client.receipts import Receipt, ReceiptFile, digest
 from milscope.client.upload import finish_upload, packaged, start_upload
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.exports.earlier import remove_earlier_result, set_earlier_result_aside
-from milscope.exports.layers import list_layers
-from milscope.exports.names import result_names
-from milscope.exports.summary import SummaryRow, write_summary
 from milscope.progress import ReportProgress
+from milscope.results.file_names import result_names
+from milscope.results.layers import list_layers
+from milscope.results.previous_output import remove_earlier_result, set_earlier_result_aside
+from milscope.results.summary_csv import SummaryRow, write_summary
 from milscope.schemas.api import Accepted, Status
 from milscope.schemas.base import Notice
 from milscope.schemas.result import Result
-from milscope.store.atomic import atomic_file
+from milscope.storage.atomic import atomic_file
 
 # Given a title, shows the progress of one step for as long as it is entered.
 ShowProgress = Callable[[str], AbstractContextManager[ReportProgress]]

@@ -8,7 +8,7 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import Accepted
 from milscope.schemas.base import Schema
 from milscope.slides.content import slide_files
-from milscope.store.atomic import atomic_file
+from milscope.storage.atomic import atomic_file
 
 RECEIPT_FORMAT_VERSION = 1
 

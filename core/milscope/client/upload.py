@@ -15,7 +15,7 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress
 from milscope.schemas.api import Accepted, JobOptions, Upload
 from milscope.slides.content import entry_file, slide_files
-from milscope.store.atomic import naming_a_full_disk
+from milscope.storage.atomic import naming_a_full_disk
 
 PART_BYTES = 16 * 2**20
 _TUS = {"Tus-Resumable": "1.0.0"}

@@ -112,3 +112,13 @@ class ModelCard(Schema):
             if set(heads) != present or lengths != {len(self.classes)} or abs(total_weight - 1) > 1e-6:
                 raise ValueError("the calibration does not fit the heads and classes")
         return self
+
+
+def without_digests(card: ModelCard) -> ModelCard:
+    """A guessed patient id or a known slide could be tested against those of the training data."""
+    if card.training_data is None:
+        return card
+    shown = TrainingData(
+        description=card.training_data.description, slide_counts=card.training_data.slide_counts
+    )
+    return card.model_copy(update={"training_data": shown})

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from milscope.annotations.outline import Outline
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Lattice, Tiles
 from milscope.progress import ReportProgress, ignore_progress
@@ -11,7 +12,6 @@ from milscope.schemas.base import Notice
 from milscope.schemas.slide import PixelSize
 from milscope.slides.damage import corrupt_slide
 from milscope.slides.limits import MAX_LATTICE_TILES, MAX_TILE_SIDE_PX
-from milscope.slides.outline import Outline
 from milscope.slides.slide import Slide
 from milscope.slides.tissue.detection import find_tissue
 from milscope.slides.tissue.overview import read_overview

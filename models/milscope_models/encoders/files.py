@@ -9,7 +9,7 @@ from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import RemoteEntryNotFoundError
 
 from milscope.errors import ErrorCode, MilscopeError
-from milscope_models.encoders.catalog import KNOWN_ENCODERS, find_known
+from milscope_models.encoders.known import KNOWN_ENCODERS, find_known
 
 CONFIG_NAME = "config.json"
 WEIGHTS_NAMES = ("model.safetensors", "pytorch_model.bin")  # in timm's order of preference

@@ -12,8 +12,8 @@ import torch
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.features import EncoderSpec
 from milscope.schemas.pooling import Pooling
-from milscope_models.encoders.catalog import KnownEncoder, find_known
 from milscope_models.encoders.files import CONFIG_NAME, EncoderFiles, find_files
+from milscope_models.encoders.known import KnownEncoder, find_known
 from milscope_models.encoders.pooling import TileEncoder
 
 

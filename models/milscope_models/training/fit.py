@@ -9,16 +9,16 @@ from torch import Tensor
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress, ignore_progress
 from milscope.schemas.model_card import AcmilSpec, Heads, ModelCard, TargetedMilSpec, TrainingData
+from milscope.schemas.training import TrainingOptions
 from milscope_models.devices import choose_device
+from milscope_models.heads.targetedmil import InstanceScorer, TargetedMil
 from milscope_models.network import SlideNetwork
 from milscope_models.slide_model import SlideModel
-from milscope_models.targetedmil import InstanceScorer, TargetedMil
 from milscope_models.training.bags import LabelledBag, check_classes, sample_tiles
 from milscope_models.training.calibrating import calibrate_model
 from milscope_models.training.learners import acmil_learner, targetedmil_learner
 from milscope_models.training.loop import Learner, LearningCurve, run_epochs
-from milscope_models.training.options import TrainingOptions
-from milscope_models.training.remembering import remember_tissue
+from milscope_models.training.tissue_memory import remember_tissue
 
 SAMPLED_TILES = 20_000
 FEWEST_REFERENCE_SLIDES = 8

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from milscope_models.acmil import Acmil, bag_loss, diversity_loss, semantic_loss
+from milscope.schemas.training import TrainingOptions
+from milscope_models.heads.acmil import Acmil, bag_loss, diversity_loss, semantic_loss
+from milscope_models.heads.targetedmil import TargetedMil, with_negative_logit
 from milscope_models.network import top_tile_mean
-from milscope_models.targetedmil import TargetedMil, with_negative_logit
 from milscope_models.training.loop import Learner
-from milscope_models.training.options import TrainingOptions
 
 WARM_UP_EXPONENT = 0.75  # TargetedMIL starts on the best N ** 0.75 tiles of a bag
 

@@ -11,7 +11,7 @@ from milscope.errors import MilscopeError
 from milscope.schemas.api import Accepted, Job, JobRow, Page
 from milscope_service.access import identify
 from milscope_service.dependencies import CallerDep, ServiceDep
-from milscope_service.library import jobs, worklist
+from milscope_service.queries import jobs, worklist
 from milscope_service.service import Service
 
 _EVENT_EVERY_SECONDS = 0.25

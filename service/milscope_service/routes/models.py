@@ -6,7 +6,7 @@ from fastapi import APIRouter
 
 from milscope.errors import MilscopeError
 from milscope.schemas.api import Models
-from milscope.schemas.shown_card import without_digests
+from milscope.schemas.model_card import without_digests
 from milscope_service.dependencies import ServiceDep
 
 router = APIRouter(prefix="/models", tags=["models"])

@@ -3,9 +3,9 @@
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
+from milscope.catalog.readiness import check_readiness
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import Health, Readiness
-from milscope.store.readiness import check_readiness
 from milscope_service.dependencies import ServiceDep
 from milscope_service.problems import problem_response
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from milscope.catalog.tokens import SESSION_SECONDS
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import Caller
-from milscope.store.tokens import SESSION_SECONDS
 from milscope_service.access import bearer_token, cookie_name
 from milscope_service.dependencies import CallerDep, ServiceDep
 from milscope_service.service import Service
@@ -34,7 +34,7 @@ def sign_in(request: Request, response: Response, service: ServiceDep, caller: C
 @router.delete("", status_code=204)
 def sign_out(request: Request, response: Response, service: ServiceDep) -> None:
     service.tokens.close_session(request.cookies.get(cookie_name(request), ""))
-    service.recent.forget()
+    service.lookups.forget()
     response.delete_cookie(cookie_name(request), **_cookie_flags(request, service))
 
 

@@ -5,14 +5,15 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Query, Request, Response
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 
+from milscope.catalog.tables import new_id
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import Accepted, JobOptions, Page, Registration, SlideCounts, SlideRow
-from milscope.store.scratch import scratch_folder
-from milscope.store.tables import new_id
+from milscope.storage.scratch import scratch_folder
 from milscope_service.dependencies import CallerDep, ServiceDep
-from milscope_service.library import adding, jobs, slides, worklist
-from milscope_service.receiving.body import check_upload_fits, pour_body
-from milscope_service.receiving.form import FORM_SCHEMA, SlideForm
+from milscope_service.ingest import new_slides
+from milscope_service.ingest.body import check_upload_fits, pour_body
+from milscope_service.ingest.form import FORM_SCHEMA, SlideForm
+from milscope_service.queries import jobs, slides, worklist
 from milscope_service.routes.jobs import located
 
 router = APIRouter(prefix="/slides", tags=["slides"])
@@ -37,14 +38,16 @@ async def upload_slide(request: Request, response: Response, service: ServiceDep
             await pour_body(request, form.write)
         name, options = await run_in_threadpool(form.finish)
         sha256 = form.digest.hexdigest()
-        accepted = await run_in_threadpool(adding.add_upload, service, new_id(), name, path, options, sha256)
+        accepted = await run_in_threadpool(
+            new_slides.add_upload, service, new_id(), name, path, options, sha256
+        )
     return located(accepted, response, service)
 
 
 @router.post("/register", status_code=202)
 def register_slide(registration: Registration, response: Response, service: ServiceDep) -> Accepted:
     """Analyse a slide where it lies, in a folder that the operator lists. It is never changed or deleted."""
-    return located(adding.add_registered(service, registration), response, service)
+    return located(new_slides.add_registered(service, registration), response, service)
 
 
 @router.get("")

@@ -9,10 +9,10 @@ from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import JobOptions, Upload
 from milscope_service.dependencies import ServiceDep
-from milscope_service.library.jobs import check_options
-from milscope_service.receiving.body import check_upload_fits, pour_body
-from milscope_service.receiving.options import parse_options
-from milscope_service.receiving.resumable import TUS_VERSION, Announcement, ResumableUpload
+from milscope_service.ingest.body import check_upload_fits, pour_body
+from milscope_service.ingest.job_options import parse_options
+from milscope_service.ingest.resumable import TUS_VERSION, Announcement, ResumableUpload
+from milscope_service.queries.jobs import check_options
 
 _BYTES_TYPE = "application/offset+octet-stream"
 

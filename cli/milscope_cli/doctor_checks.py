@@ -1,0 +1,98 @@
+"""The checks of `milscope doctor`. Each imports what it needs, since a failing import is a finding."""
+
+import importlib
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from importlib.metadata import version
+from importlib.resources import files
+from typing import Literal
+
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.settings import Settings
+from milscope.storage.data_folder import DataFolder
+
+
+@dataclass(frozen=True)
+class Finding:
+    part: str
+    verdict: Literal["ok", "note", "FAIL"]
+    detail: str
+
+
+def check_installation(settings: Settings) -> Iterator[Finding]:
+    yield _check("OpenSlide", _openslide, "Run: pip install --force-reinstall openslide-bin openslide-python")
+    yield _check("viewer", _viewer, "Reinstall milscope.")
+    folder = _check(
+        "folder", lambda: _data_folder(settings), "Set MILSCOPE_DATA_DIR to a folder you can write."
+    )
+    yield folder
+    yield _check("device", lambda: _device(settings), "Reinstall torch and openvino.")
+    if folder.verdict == "ok":
+        yield from _service(settings)
+        yield _check("encoder", lambda: _encoder(settings), "Reinstall torch and torchvision as a pair.")
+
+
+def _check(part: str, describe: Callable[[], str], mend: str) -> Finding:
+    try:
+        return Finding(part, "ok", describe())
+    except MilscopeError as error:
+        return Finding(part, "FAIL", error.message)
+    except (ImportError, OSError, RuntimeError) as error:
+        return Finding(part, "FAIL", f"{str(error).rstrip('.')}. {mend}")
+
+
+def _openslide() -> str:
+    import openslide
+
+    return f"Version {openslide.__library_version__}."
+
+
+def _viewer() -> str:
+    if not files("milscope_service").joinpath("static/index.html").is_file():
+        raise MilscopeError(
+            ErrorCode.UNAVAILABLE, "It has not been built. Run `make install` in the checkout."
+        )
+    return "Built."
+
+
+def _data_folder(settings: Settings) -> str:
+    with tempfile.TemporaryFile(dir=DataFolder(settings.data_dir).root):
+        return str(settings.data_dir)
+
+
+def _device(settings: Settings) -> str:
+    import torch
+
+    from milscope_models.devices import choose_device
+
+    device = choose_device(settings.device)
+    if device.type == "cuda":
+        return f"{device}, {torch.cuda.get_device_name(device)}."
+    if settings.device == "auto" and shutil.which("nvidia-smi"):
+        raise MilscopeError(
+            ErrorCode.UNAVAILABLE,
+            f"NVIDIA's tools are installed, but torch {torch.__version__} sees no GPU. Check the driver with "
+            "nvidia-smi and install a torch that fits it, or set MILSCOPE_DEVICE=cpu.",
+        )
+    importlib.import_module("milscope_pipelines.features.engines.cpu")
+    return f"CPU, with OpenVINO {version('openvino')}."
+
+
+def _service(settings: Settings) -> Iterator[Finding]:
+    from milscope.catalog.database import Catalog
+    from milscope.catalog.readiness import check_readiness
+
+    for part, check in check_readiness(settings, Catalog(settings)).checks.items():
+        # `predict` and `train` need no worker.
+        yield Finding(part, "ok" if check.ok else "note" if part == "workers" else "FAIL", check.detail)
+
+
+def _encoder(settings: Settings) -> str:
+    from milscope.storage.model_store import ModelStore
+    from milscope_models.encoders.loading import load_encoder
+
+    card = ModelStore(DataFolder(settings.data_dir)).card(settings.default_model)
+    load_encoder(card.features.encoder, card.features.tile_px)
+    return f"{card.features.encoder.name}, of the model {card.name}, is on disk and runs."

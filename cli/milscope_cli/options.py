@@ -1,0 +1,86 @@
+"""Options that several commands share. Each group reaches its command as one object."""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import click
+
+from milscope.schemas.pooling import Pooling
+
+if TYPE_CHECKING:
+    from milscope.cohorts.cohort_files import Reporter
+
+Command = Callable[..., None]
+EXISTING = click.Path(exists=True, path_type=Path)
+
+
+def feature_options(command: Command) -> Command:
+    """Gives the command `declared`: what features were, or are to be, computed with."""
+
+    @click.option("--encoder", help="A short name, a hub name or a folder.")
+    @click.option(
+        "--pooling",
+        type=click.Choice(get_args(Pooling)),
+        help="Which of the encoder's outputs make a tile's features.",
+    )
+    @click.option("--tile-um", type=float, help="A tile's side in micrometres: 256 px at 20x is 128.")
+    @click.option("--tile-px", type=click.IntRange(16, 2048), help="The side of the encoder's input.")
+    @click.option("--step-um", type=float, help="From tile to tile, in feature files whose tiles overlap.")
+    @click.option("--mpp", type=float, help="Micrometres per pixel, in place of what the files say.")
+    @functools.wraps(command)
+    def with_declared(**given: Any) -> None:
+        from milscope.schemas.feature_options import FeatureOptions
+
+        names = ("encoder", "pooling", "tile_um", "tile_px", "step_um", "mpp")
+        declared = FeatureOptions(**{name: given.pop(name) for name in names})
+        command(declared=declared, **given)
+
+    return with_declared
+
+
+def cohort_options(command: Command) -> Command:
+    """Gives the command `files`: the label table, and where its slides or feature files are."""
+
+    @click.argument("labels", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+    @click.option(
+        "--slides", multiple=True, type=EXISTING, help="A folder of slides, besides the table's own."
+    )
+    @click.option(
+        "--features",
+        multiple=True,
+        type=EXISTING,
+        help="A folder of feature files, or one ACMIL file, to use in place of slides.",
+    )
+    @feature_options
+    @functools.wraps(command)
+    def with_files(labels: Path, slides: tuple[Path, ...], features: tuple[Path, ...], **given: Any) -> None:
+        from milscope.cohorts.cohort_files import CohortFiles
+
+        files = CohortFiles(labels, slides, features, given.pop("declared"))
+        command(files=files, **given)
+
+    return with_files
+
+
+def report_options(command: Command) -> Command:
+    truth = click.option(
+        "--truth", type=EXISTING, help="A table of tile labels, or a folder of outlines, to score tiles by."
+    )
+    out = click.option(
+        "--out",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="The report's folder.  [default: one under reports/]",
+    )
+    return truth(out(command))
+
+
+@contextmanager
+def terminal_reporter(title: str) -> Iterator["Reporter"]:
+    from milscope.cohorts.cohort_files import Reporter
+    from milscope_cli.progress import progress_bar
+
+    with progress_bar(title) as report:
+        yield Reporter(report, say=functools.partial(click.echo, err=True))

@@ -1,0 +1,140 @@
+"""The database, SQLite or PostgreSQL, that says what exists and what state it is in."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import alembic.command
+import alembic.config
+import sqlalchemy as sa
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy.orm import Session
+
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.settings import Settings
+from milscope.storage.data_folder import DataFolder
+from milscope.storage.scratch import locked
+
+PASSING_FAULTS = (ErrorCode.UNAVAILABLE, ErrorCode.DISK_FULL)  # the same call may succeed later
+_WAIT_SECONDS = 10
+_POSTGRES_DISK_FULL = "53100"
+
+
+class Catalog:
+    def __init__(self, settings: Settings) -> None:
+        self.folder = DataFolder(settings.data_dir)
+        if settings.database_url:
+            url = sa.make_url(settings.database_url)
+        else:
+            url = sa.URL.create("sqlite", database=str(self.folder.catalog / "catalog.sqlite"))
+        self._is_sqlite = url.get_backend_name() == "sqlite"
+        self._engine = _sqlite_engine(url) if self._is_sqlite else _postgres_engine(url)
+        self._autocommitting = self._engine.execution_options(isolation_level="AUTOCOMMIT")
+        # Leases go by the database's clock, so that the clocks of workers' machines need not agree.
+        self.now = sa.literal_column(
+            "((julianday('now') - 2440587.5) * 86400)"
+            if self._is_sqlite
+            else "date_part('epoch', clock_timestamp())",
+            sa.Double,
+        )
+
+    @contextmanager
+    def transaction(self) -> Iterator[Session]:
+        """Its changes are committed together, if the block succeeds."""
+        with _naming_outages(), Session(self._engine, expire_on_commit=False) as session, session.begin():
+            yield session
+
+    @contextmanager
+    def statements(self) -> Iterator[Session]:
+        """Each statement commits alone, so a process that freezes between two holds no lock."""
+        with _naming_outages(), Session(self._autocommitting, expire_on_commit=False) as session:
+            yield session
+
+    def migrate(self) -> None:
+        """Bring the tables up to date. Those of a newer release are refused, untouched."""
+        config = alembic.config.Config()
+        config.set_main_option(
+            "script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%")
+        )
+        newest_first = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
+        with self.statements() as session:
+            revision = MigrationContext.configure(session.connection()).get_current_revision()
+        if revision == newest_first[0]:
+            return
+        if revision not in (None, *newest_first):
+            raise MilscopeError(
+                ErrorCode.NEWER_FORMAT,
+                "The catalog was written by a newer milscope. Upgrade milscope. Nothing was changed.",
+            )
+        with locked(self.folder.catalog / "migration.lock"), self.transaction() as session:
+            if self._is_sqlite:
+                session.execute(sa.text("PRAGMA journal_mode=WAL"))
+                session.execute(sa.text("BEGIN IMMEDIATE"))  # the driver begins none for CREATE TABLE
+            config.attributes["connection"] = session.connection()
+            alembic.command.upgrade(config, "head")
+
+    def wipe_deleted_rows(self) -> None:
+        """SQLite's log holds copies of them, and a slide's name may name the patient."""
+        if self._is_sqlite:
+            with self.statements() as session:
+                session.execute(sa.text("PRAGMA wal_checkpoint(TRUNCATE)"))
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+
+def _sqlite_engine(url: sa.URL) -> sa.Engine:
+    engine = sa.create_engine(
+        url, connect_args={"timeout": _WAIT_SECONDS}, max_overflow=-1, hide_parameters=True
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: Any) -> None:
+        connection.execute("PRAGMA foreign_keys=ON")
+        connection.execute("PRAGMA secure_delete=ON")
+
+    return engine
+
+
+def _postgres_engine(url: sa.URL) -> sa.Engine:
+    return sa.create_engine(
+        url.set(drivername="postgresql+psycopg"),
+        connect_args={
+            "connect_timeout": _WAIT_SECONDS,
+            "tcp_user_timeout": 3 * _WAIT_SECONDS * 1000,
+            # A gateway that freezes inside a transaction must not keep its rows locked.
+            "options": f"-c idle_in_transaction_session_timeout={3 * _WAIT_SECONDS}s",
+        },
+        pool_pre_ping=True,
+        pool_size=10,
+        pool_timeout=_WAIT_SECONDS,
+        hide_parameters=True,
+    )
+
+
+@contextmanager
+def _naming_outages() -> Iterator[None]:
+    try:
+        yield
+    except sa.exc.DataError as error:
+        raise MilscopeError(
+            ErrorCode.INVALID_INPUT, "A value holds something that cannot be stored, such as a NUL character."
+        ) from error
+    except (sa.exc.OperationalError, sa.exc.InternalError, sa.exc.TimeoutError) as error:
+        cause = getattr(error, "orig", error)
+        if (
+            getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+            or getattr(cause, "sqlstate", None) == _POSTGRES_DISK_FULL
+        ):
+            raise MilscopeError(
+                ErrorCode.DISK_FULL, "The catalog's disk is full. Free some space and try again."
+            ) from error
+        reason = str(cause).partition("\n")[0]
+        raise MilscopeError(
+            ErrorCode.UNAVAILABLE,
+            f"The catalog does not answer ({reason}). Try again soon; if it lasts, check the database "
+            "and MILSCOPE_DATABASE_URL.",
+        ) from error

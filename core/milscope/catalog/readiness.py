@@ -1,0 +1,60 @@
+"""Whether a slide sent now would be analysed, and if not, what to mend."""
+
+import shutil
+from collections.abc import Callable
+
+from milscope.catalog.broker import Broker
+from milscope.catalog.database import Catalog
+from milscope.catalog.workers import count_live_workers
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.api import Check, Readiness
+from milscope.settings import Settings
+
+NO_WORKER = "No worker is alive, so jobs wait. Start one with `milscope up` or `milscope worker`."
+_RESERVE_BYTES = 250_000_000
+
+
+def check_readiness(settings: Settings, catalog: Catalog) -> Readiness:
+    def catalog_is_current() -> str:
+        catalog.migrate()
+        return "It answers, and its tables are up to date."
+
+    def broker_answers() -> str:
+        Broker(settings, catalog.folder).check()
+        return "Redis answers." if settings.redis_url else "The embedded broker answers."
+
+    def workers_are_alive() -> str:
+        if count := count_live_workers(catalog):
+            return f"{count} alive."
+        raise MilscopeError(ErrorCode.UNAVAILABLE, NO_WORKER)
+
+    def disk_has_room() -> str:
+        require_room(settings, 0)
+        return f"{shutil.disk_usage(settings.data_dir).free / 1e9:.1f} GB free."
+
+    checks = {
+        "catalog": _check(catalog_is_current),
+        "broker": _check(broker_answers),
+        "workers": _check(workers_are_alive),
+        "disk": _check(disk_has_room),
+    }
+    return Readiness.model_validate({"ready": all(check.ok for check in checks.values()), "checks": checks})
+
+
+def require_room(settings: Settings, size_bytes: int) -> None:
+    """Some room is always left, or the catalog could not even record that a slide is deleted."""
+    disk = shutil.disk_usage(settings.data_dir)
+    needed_bytes = size_bytes + min(_RESERVE_BYTES, disk.total // 20)
+    if disk.free < needed_bytes:
+        raise MilscopeError(
+            ErrorCode.DISK_FULL,
+            f"The data folder's disk is too full: it has {disk.free / 1e6:,.0f} MB free and needs "
+            f"{needed_bytes / 1e6:,.0f} MB. Delete slides or free some space, then try again.",
+        )
+
+
+def _check(describe: Callable[[], str]) -> Check:
+    try:
+        return Check(ok=True, detail=describe())
+    except MilscopeError as error:
+        return Check(ok=False, detail=error.message)

@@ -1,0 +1,44 @@
+"""Which workers are alive. They say so in the catalog, because a busy Celery worker answers no ping."""
+
+import socket
+
+import sqlalchemy as sa
+
+from milscope.catalog.database import Catalog
+from milscope.catalog.tables import JobRecord, WorkerRecord
+from milscope.schemas.api import Status
+
+
+def announce_worker(catalog: Catalog, name: str, alive_seconds: float) -> None:
+    alive_until = catalog.now + alive_seconds
+    renewal = sa.update(WorkerRecord).filter_by(name=name).values(alive_until=alive_until)
+    with catalog.statements() as session:
+        if session.execute(renewal.returning(WorkerRecord.name)).one_or_none() is None:
+            session.execute(sa.delete(WorkerRecord).where(WorkerRecord.alive_until < catalog.now))
+            session.execute(
+                sa.insert(WorkerRecord).values(name=name, host=socket.gethostname(), alive_until=alive_until)
+            )
+
+
+def withdraw_worker(catalog: Catalog, name: str) -> None:
+    with catalog.statements() as session:
+        session.execute(sa.delete(WorkerRecord).filter_by(name=name))
+
+
+def count_live_workers(catalog: Catalog, *conditions: sa.ColumnElement[bool]) -> int:
+    live = sa.select(sa.func.count()).where(WorkerRecord.alive_until > catalog.now, *conditions)
+    with catalog.statements() as session:
+        return session.execute(live).scalar_one()
+
+
+def is_worker_alive_here(catalog: Catalog) -> bool:
+    return count_live_workers(catalog, WorkerRecord.host == socket.gethostname()) > 0
+
+
+def count_workers_to_wake(catalog: Catalog) -> int:
+    with catalog.statements() as session:
+        queued = session.execute(
+            sa.select(sa.func.count()).where(JobRecord.status == Status.QUEUED)
+        ).scalar_one()
+    is_busy = sa.exists().where(JobRecord.status == Status.RUNNING, JobRecord.worker == WorkerRecord.name)
+    return queued and min(queued, count_live_workers(catalog, ~is_busy))

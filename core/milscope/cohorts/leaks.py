@@ -1,0 +1,65 @@
+"""Recognises a model's training data, by content and by patient."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from milscope.cohorts.labels import Entry
+from milscope.cohorts.problems import some_of
+from milscope.schemas.model_card import TrainingData
+
+Digests = dict[Entry, str]
+
+
+def describe_training_data(used: Sequence[Entry], offered: Digests) -> TrainingData:
+    """`offered` also has the slides that could not be embedded: they are no test slides either."""
+    patients = len({entry.group for entry in used})
+    return TrainingData(
+        description=f"{len(used)} slides of {patients} patients, validation slides included.",
+        slide_counts=Counter(entry.label for entry in used),
+        slide_sha256s=sorted(offered.values()),
+        patient_sha256s=sorted({_sha256(entry.patient) for entry in offered if entry.patient}),
+    )
+
+
+def copies(digests: Digests) -> Iterator[str]:
+    first: dict[str, Entry] = {}
+    for entry, digest in digests.items():
+        if (earlier := first.setdefault(digest, entry)) != entry:
+            yield f"{entry} has the same content as {earlier}. Remove one of the two rows."
+
+
+def without_the_training_set(digests: Digests, seen: TrainingData) -> Digests:
+    """A table with every training slide is the one that trained the model: the rest were held out."""
+    trained_on = set(seen.slide_sha256s)
+    if not trained_on <= set(digests.values()):
+        return digests
+    return {entry: digest for entry, digest in digests.items() if digest not in trained_on}
+
+
+def leaks(digests: Digests, seen: TrainingData) -> Iterator[str]:
+    slides, patients = set(seen.slide_sha256s), set(seen.patient_sha256s)
+    same_slide = [entry for entry, digest in digests.items() if digest in slides]
+    same_patient = [
+        entry
+        for entry, digest in digests.items()
+        if digest not in slides and entry.patient and _sha256(entry.patient) in patients
+    ]
+    if same_slide:
+        yield f"The model learned from these slides, so they are no test. Remove {some_of(same_slide, 50)}."
+    if same_patient:
+        yield (
+            f"The model learned from other slides of the same patients. Remove {some_of(same_patient, 50)}. "
+            "If they are other people with the same ids, put the site's name before each id."
+        )
+
+
+def learned_from(digests: Digests, seen: TrainingData | None) -> Iterator[str]:
+    """A model is too sure of its training slides, and a calibration on them would be too."""
+    slides = set(seen.slide_sha256s) - set(seen.calibration_sha256s) if seen else set()
+    if same_slide := [entry for entry, digest in digests.items() if digest in slides]:
+        yield f"The model's own training slides cannot calibrate it. Remove {some_of(same_slide, 50)}."
+
+
+def _sha256(patient: str) -> str:
+    return hashlib.sha256(patient.encode()).hexdigest()

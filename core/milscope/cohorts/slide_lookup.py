@@ -1,0 +1,80 @@
+"""Finds the slide or feature file that a name in a table means."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from milscope.cohorts.feature_sources import (
+    FeatureSource,
+    find_feature_files,
+    is_feature_file,
+    sources_in,
+)
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.slides.content import PICTURE_SUFFIXES, find_slides, is_slide_name
+
+SlideInput = Path | FeatureSource
+
+
+def name_key(name: str) -> str:
+    """What is left of a name without its folder, letter case and extension. Other dots stay."""
+    path = Path(unicodedata.normalize("NFC", name).replace("\\", "/").casefold())
+    return path.stem.removesuffix(".ome") if is_slide_name(path) or is_feature_file(path) else path.name
+
+
+class SlideFinder:
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self._folders = folders
+        self._listings: dict[Path, dict[str, list[Path]]] = {}
+
+    def find(self, name: str) -> SlideInput:
+        """The path as typed where nothing matches, so that the row's other faults are still found."""
+        typed = PurePosixPath(name.replace("\\", "/"))
+        found = {match.resolve() for folder in self._folders for match in self._matches(folder / typed)}
+        path = _only_one(sorted(found)) if found else self._folders[0] / typed
+        return FeatureSource(path) if is_feature_file(path) else path
+
+    def _matches(self, path: Path) -> list[Path]:
+        if path.is_file():
+            return [path]
+        if path.parent not in self._listings:
+            listing = self._listings[path.parent] = defaultdict(list)
+            for member in path.parent.iterdir() if path.parent.is_dir() else ():
+                if is_slide_name(member) or member.is_dir():
+                    listing[name_key(member.name)].append(member)
+        alike = self._listings[path.parent].get(name_key(path.name), [])
+        # A picture of the same name is a preview, and a folder may be part of a MIRAX slide.
+        files = [match for match in alike if match.is_file()]
+        return (
+            [file for file in files if file.name.casefold() == path.name.casefold()]
+            or [file for file in files if file.suffix.lower() not in PICTURE_SUFFIXES]
+            or files
+            or [folder for folder in alike if len(find_slides(folder)) == 1]
+        )
+
+
+class FeatureFinder:
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._first = paths[0]
+        self._sources: dict[str, list[FeatureSource]] = defaultdict(list)
+        for path in dict.fromkeys(path.resolve() for path in paths):
+            # Opening each file of a folder would be slow, so a file of many slides is named itself.
+            sources = map(FeatureSource, find_feature_files(path)) if path.is_dir() else sources_in(path)
+            for source in sources:
+                self._sources[name_key(source.name)].append(source)
+
+    def find(self, name: str) -> SlideInput:
+        if found := self._sources.get(name_key(name)):
+            _only_one([source.path for source in found])
+            return found[0]
+        return FeatureSource(self._first / f"{name_key(name)}.h5")
+
+
+def _only_one(paths: Sequence[Path]) -> Path:
+    if len(paths) > 1:
+        either = " or ".join(map(str, paths))
+        raise MilscopeError(
+            ErrorCode.INVALID_INPUT, f"could be {either}. Name one of them, or move the other."
+        )
+    return paths[0]

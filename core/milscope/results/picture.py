@@ -1,0 +1,141 @@
+"""A layer over the tissue, with its title, legend and scale bar: a figure to put in a talk."""
+
+import math
+from functools import cache
+from importlib.metadata import distribution
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from milscope.geometry import Rect
+from milscope.results.analysis import Analysis
+from milscope.results.layers import Layer
+from milscope.results.overlay import encode_png, render_overlay
+from milscope.results.scales import colorize
+from milscope.schemas.result import Result
+from milscope.schemas.slide import SlideInfo
+from milscope.slides.display import render_region
+from milscope.slides.slide import Slide
+
+_MAP_PX = 900  # the longer side of the map, and the width of the text
+_MARGIN_PX = 24
+_HEADER_PX = 84
+_LINE_PX = 26
+_LEGEND_PX = 560
+_OPACITY = 0.8
+_INK, _MUTED, _RULE, _GLASS = "#16202a", "#566371", "#c9d0d8", "#f1f2f4"
+
+
+def read_tissue(slide: Slide, result: Result) -> Image.Image:
+    """The whole slide at the size of the map."""
+    return render_region(slide, result.slide.bounds, _map_size_px(result.slide))
+
+
+def draw_picture(analysis: Analysis, layer: Layer, tissue: Image.Image | None) -> bytes:
+    """A PNG file. Without `tissue`, the layer lies on plain grey."""
+    backdrop = (
+        tissue.point(_pale) if tissue else Image.new("RGB", _map_size_px(analysis.result.slide), _GLASS)
+    )
+    bounds = analysis.result.slide.bounds
+    overlay = render_overlay(analysis, layer, Rect(0, 0, bounds.width, bounds.height), backdrop.size)
+    legend = _category_legend(layer) if layer.scale == "categories" else _ramp_legend(layer)
+    left, legend_top = _MARGIN_PX + (_MAP_PX - backdrop.width) // 2, _HEADER_PX + backdrop.height + 18
+    footer_top = legend_top + legend.height + 6
+
+    picture = Image.new("RGB", (_MAP_PX + 2 * _MARGIN_PX, footer_top + 34), "white")
+    picture.paste(backdrop, (left, _HEADER_PX))
+    picture.paste(overlay, (left, _HEADER_PX), overlay.getchannel("A").point(lambda alpha: alpha * _OPACITY))
+    picture.paste(legend, (_MARGIN_PX, legend_top))
+    draw = ImageDraw.Draw(picture)
+    draw.rectangle(
+        (left - 1, _HEADER_PX - 1, left + backdrop.width, _HEADER_PX + backdrop.height), None, _RULE
+    )
+    _write(draw, (_MARGIN_PX, 20), layer.title, 22, _INK, _LEGEND_PX)
+    _write(draw, (_MARGIN_PX + _MAP_PX, 25), _describe_call(analysis.result), 17, _INK, 320, anchor="ra")
+    _write(draw, (_MARGIN_PX, 53), layer.description, 14, _MUTED, _MAP_PX)
+    footer = f"milscope, model {analysis.result.provenance.model}. For research, not for diagnosis."
+    _write(draw, (_MARGIN_PX, footer_top), footer, 12, _MUTED, _MAP_PX)
+    if pixel_size := analysis.result.slide.pixel_size:
+        _draw_scale_bar(draw, legend_top, bounds.width * pixel_size.x_um / backdrop.width)
+
+    return encode_png(picture)
+
+
+def _describe_call(result: Result) -> str:
+    if result.prediction is None:
+        return "No call"
+    return f"Slide: {result.prediction} ({result.probabilities[result.prediction]:.2f})"
+
+
+def _pale(level: float) -> int:
+    """Lets the layer's colours stand out. Steps of four levels do not show, and shrink the file."""
+    return round(70 + level * 185 / 255) | 3
+
+
+def _map_size_px(slide: SlideInfo) -> tuple[int, int]:
+    """In true proportions, also where the slide's pixels are not square."""
+    stretch = slide.pixel_size.y_um / slide.pixel_size.x_um if slide.pixel_size else 1
+    width, height = slide.bounds.width, slide.bounds.height * stretch
+    scale = _MAP_PX / max(width, height)
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def _ramp_legend(layer: Layer) -> Image.Image:
+    width_px = 440
+    space = np.geomspace if layer.scale == "log" else np.linspace
+    values = space(layer.stops[0].value, layer.stops[-1].value, width_px)
+    ramp = Image.fromarray(colorize(np.tile(values, (16, 1)), layer.scale, layer.stops))
+    legend = Image.new("RGB", (_LEGEND_PX, 46), "white")
+    legend.paste(ramp, (0, 0), ramp)
+    draw = ImageDraw.Draw(legend)
+    draw.rectangle((0, 0, width_px - 1, 15), outline=_RULE)
+    for stop in layer.stops:
+        x = int(np.abs(values - stop.value).argmin())
+        draw.line((x, 16, x, 20), fill=_MUTED)
+        _write(draw, (x, 23), stop.label, 14, _INK, 100, anchor="ma" if x else "la")
+    return legend
+
+
+def _category_legend(layer: Layer) -> Image.Image:
+    per_line = 3
+    column_px = _LEGEND_PX // per_line
+    lines = math.ceil(len(layer.stops) / per_line)
+    legend = Image.new("RGB", (_LEGEND_PX, max(46, lines * _LINE_PX)), "white")
+    draw = ImageDraw.Draw(legend, "RGBA")
+    for index, stop in enumerate(layer.stops):
+        x, y = index % per_line * column_px, index // per_line * _LINE_PX
+        draw.rectangle((x, y, x + 16, y + 16), (*stop.rgb, round(255 * stop.alpha)), _MUTED)
+        _write(draw, (x + 24, y), stop.label, 14, _INK, column_px - 32)
+    return legend
+
+
+def _draw_scale_bar(draw: ImageDraw.ImageDraw, top: int, um_per_px: float) -> None:
+    longest_um = 220 * um_per_px
+    decade = 10 ** math.floor(math.log10(longest_um))
+    length_um = max(step * decade for step in (1, 2, 5) if step * decade <= longest_um)
+    length_px, right = round(length_um / um_per_px), _MARGIN_PX + _MAP_PX
+    draw.rectangle((right - length_px, top + 6, right - 1, top + 10), _INK)
+    label = f"{length_um / 1000:g} mm" if length_um >= 1000 else f"{length_um:g} µm"
+    _write(draw, (right - length_px // 2, top + 23), label, 14, _INK, 200, anchor="ma")
+
+
+def _write(
+    draw: ImageDraw.ImageDraw,
+    at: tuple[int, int],
+    text: str,
+    size_px: int,
+    color: str,
+    room_px: int,
+    anchor: str = "la",
+) -> None:
+    font, text = _font(size_px), " ".join(text.split())[:200]
+    while font.getlength(text) > room_px:
+        text = text[:-2] + "…"
+    draw.text(at, text, color, font, anchor)
+
+
+@cache
+def _font(size_px: int) -> ImageFont.FreeTypeFont:
+    # Pillow's own font has no µ or Greek. This finds matplotlib's without the cost of importing it.
+    path = distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf")
+    return ImageFont.truetype(str(path), size_px)

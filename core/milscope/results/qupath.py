@@ -1,0 +1,94 @@
+"""GeoJSON as QuPath imports it: in pixels from the origin of the slide's bounds, y downwards."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import numpy as np
+import shapely
+from pydantic_core import from_json, to_json
+
+from milscope.results.analysis import Analysis
+from milscope.results.foci import find_foci, outline_of
+from milscope.results.layers import find_layer, layer_values, list_layers
+from milscope.results.tile_tables import TILES_PER_PIECE, pieces
+
+JsonObject = dict[str, object]
+
+
+def tiles_geojson(analysis: Analysis) -> Iterator[str]:
+    """Every tile, with its class and the values of the layers as measurements."""
+    return _collection(_tile_features(analysis))
+
+
+def regions_geojson(analysis: Analysis) -> Iterator[str]:
+    """One annotation for each focus of each class. A model without tile labels gives none."""
+    return _collection(_region_features(analysis))
+
+
+def _tile_features(analysis: Analysis) -> Iterator[JsonObject]:
+    columns = {
+        f"{layer.title} ({layer.unit})" if layer.kind == "attention" else layer.title: (
+            layer_values(analysis, layer)[1].round(4)
+        )
+        for layer in list_layers(analysis.result)
+        if layer.scale != "categories"
+    }
+    tiles, _ = layer_values(analysis, find_layer(analysis.result, "tiles"))
+    tiles, classifications = tiles[: len(analysis.tiles)], _classifications(analysis)
+    for piece in pieces(len(tiles)):
+        rows = zip(*(values[piece].tolist() for values in columns.values()), strict=True)
+        for index, ((x, y), row) in enumerate(zip(tiles.corners_px[piece].tolist(), rows, strict=True)):
+            right, bottom = x + tiles.width_px, y + tiles.height_px
+            properties: JsonObject = {
+                "objectType": "tile",
+                "measurements": dict(zip(columns, row, strict=True)),
+            }
+            if analysis.tile_labels is not None:
+                properties["classification"] = classifications[analysis.tile_labels[piece.start + index]]
+            ring = [[x, y], [right, y], [right, bottom], [x, bottom], [x, y]]
+            yield _feature({"type": "Polygon", "coordinates": [ring]}, properties)
+
+
+def _region_features(analysis: Analysis) -> Iterator[JsonObject]:
+    result = analysis.result
+    pixel_size = result.slide.pixel_size if result.tile_scores == "probability" else None
+    for index, classification in enumerate(_classifications(analysis)):
+        tiles, scores = layer_values(analysis, find_layer(result, f"prob_{classification['name']}"))
+        labelled = np.flatnonzero(analysis.tile_labels == index)
+        tiles, scores = tiles[labelled], scores[labelled]
+        for focus in find_foci(tiles):
+            outline = shapely.orient_polygons(
+                shapely.simplify(outline_of(tiles[focus]), 0, preserve_topology=False)
+            )
+            measurements = {
+                "Tiles": len(focus),
+                f"Mean {result.tile_scores}": round(scores[focus].mean(), 4),
+                f"Peak {result.tile_scores}": round(scores[focus].max(), 4),
+            }
+            if pixel_size:
+                measurements["Area mm²"] = round(
+                    shapely.area(outline) * pixel_size.x_um * pixel_size.y_um / 1e6, 6
+                )
+            yield _feature(
+                from_json(shapely.to_geojson(outline)),
+                {"objectType": "annotation", "classification": classification, "measurements": measurements},
+            )
+
+
+def _classifications(analysis: Analysis) -> list[JsonObject]:
+    if analysis.tile_labels is None:
+        return []
+    return [{"name": stop.label, "color": stop.rgb} for stop in find_layer(analysis.result, "label").stops]
+
+
+def _feature(geometry: JsonObject, properties: JsonObject) -> JsonObject:
+    return {"type": "Feature", "geometry": geometry, "properties": properties}
+
+
+def _collection(features: Iterable[JsonObject]) -> Iterator[str]:
+    yield '{"type":"FeatureCollection","features":[\n'
+    lines, separator = (to_json(feature).decode() for feature in features), ""
+    while piece := list(islice(lines, TILES_PER_PIECE)):
+        yield separator + ",\n".join(piece)
+        separator = ",\n"
+    yield "\n]}\n"

@@ -1,0 +1,57 @@
+"""One page about one slide, as a single HTML file that prints on A4 or Letter."""
+
+from base64 import b64encode
+from dataclasses import dataclass
+from io import BytesIO
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
+
+from milscope.geometry import Rect
+from milscope.results.analysis import Analysis
+from milscope.results.layers import Layer, layer_values, list_layers
+from milscope.results.picture import draw_picture
+from milscope.slides.display import render_region
+from milscope.slides.slide import Slide
+
+_GALLERY_TILES = 8
+_GALLERY_TILE_PX = 192
+
+
+@dataclass(frozen=True)
+class _GalleryTile:
+    url: str
+    value: float
+    region: Rect
+
+
+def render_report(analysis: Analysis, name: str, tissue: Image.Image | None, slide: Slide | None) -> str:
+    """The strongest tiles are shown only if `slide` is there to read them from."""
+    layer = list_layers(analysis.result)[0]
+    templates = Environment(
+        loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
+    )
+    return templates.get_template("report.html").render(
+        name=name,
+        result=analysis.result,
+        card=analysis.card,
+        layer=layer,
+        picture_url=_data_url(draw_picture(analysis, layer, tissue), "png"),
+        gallery=_strongest_tiles(analysis, layer, slide) if slide else [],
+    )
+
+
+def _strongest_tiles(analysis: Analysis, layer: Layer, slide: Slide) -> list[_GalleryTile]:
+    _, values = layer_values(analysis, layer)
+    tiles, gallery = analysis.tiles, []
+    for index in np.argsort(-values, kind="stable")[:_GALLERY_TILES]:
+        x, y = tiles.corners_px[index].tolist()
+        region, file = Rect(x, y, tiles.width_px, tiles.height_px), BytesIO()
+        render_region(slide, region, (_GALLERY_TILE_PX, _GALLERY_TILE_PX)).save(file, "JPEG", quality=90)
+        gallery.append(_GalleryTile(_data_url(file.getvalue(), "jpeg"), values[index], region))
+    return gallery
+
+
+def _data_url(content: bytes, image_type: str) -> str:
+    return f"data:image/{image_type};base64,{b64encode(content).decode()}"

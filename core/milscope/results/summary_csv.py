@@ -1,0 +1,74 @@
+"""summary.csv: one row a slide."""
+
+import csv
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from milscope.schemas.base import Notice
+from milscope.schemas.result import Result
+from milscope.storage.atomic import atomic_file
+
+
+@dataclass(frozen=True)
+class SummaryRow:
+    slide: str  # with its extension, which keeps a spreadsheet from reading 00123 as a number
+    result: Result | None = None
+    error: Notice | None = None
+    job_id: str | None = None
+    path: Path | None = None  # tells apart slides of one name in different folders
+
+    @property
+    def status(self) -> str:
+        return "succeeded" if self.result else "failed" if self.error else "submitted"
+
+
+def spreadsheet_text(text: str) -> str:
+    """The text, behind an apostrophe if a spreadsheet would run it as a formula."""
+    is_formula = text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if is_formula else text
+
+
+def write_summary(rows: Sequence[SummaryRow], path: Path) -> None:
+    results = [row.result for row in rows if row.result]
+    classes = dict.fromkeys(name for result in results for name in result.probabilities)
+    measured = dict.fromkeys(name for result in results for name in result.areas or ())
+    columns = ["slide", "status", "prediction", *(f"prob_{name}" for name in classes)]
+    columns += [f"{measure}_{name}" for name in measured for measure in ("area_mm2", "largest_focus_mm2")]
+    columns += ["tile_count", "warnings", "error", "message", "model", "mpp", "seconds"]
+    columns += ["job_id"] if any(row.job_id for row in rows) else []
+    columns += ["path"] if any(row.path for row in rows) else []
+    with (
+        atomic_file(path) as partial,
+        partial.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
+    ):
+        # Quoted, so that a semicolon in a name starts no new cell where that is the separator.
+        writer = csv.DictWriter(file, columns, quoting=csv.QUOTE_NONNUMERIC, extrasaction="ignore")
+        writer.writeheader()
+        for cells in map(_cells, rows):
+            writer.writerow(
+                {key: spreadsheet_text(v) if isinstance(v, str) else v for key, v in cells.items()}
+            )
+
+
+def _cells(row: SummaryRow) -> dict[str, object]:
+    cells: dict[str, object] = {"slide": row.slide, "status": row.status, "job_id": row.job_id}
+    if row.path:
+        cells["path"] = str(row.path)
+    if row.error:
+        cells |= {"error": row.error.code, "message": row.error.message}
+    if not (result := row.result):
+        return cells
+    cells |= {f"prob_{name}": round(chance, 6) for name, chance in result.probabilities.items()}
+    for name, area in (result.areas or {}).items():
+        cells[f"area_mm2_{name}"] = round(area.area_mm2, 4)
+        cells[f"largest_focus_mm2_{name}"] = round(area.largest_focus_mm2, 4)
+    return cells | {
+        "prediction": result.prediction,
+        "tile_count": result.tile_count,
+        "warnings": " ".join(warning.code for warning in result.warnings),
+        "message": " ".join(warning.message for warning in result.warnings),
+        "model": result.provenance.model,
+        "mpp": result.provenance.mpp,
+        "seconds": round(result.seconds["total"], 2),
+    }

@@ -1,0 +1,38 @@
+"""What the user says that features were, or are to be, computed with."""
+
+from dataclasses import dataclass
+
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.pooling import Pooling
+from milscope.slides.pixel_size import users_pixel_size
+
+# The ACMIL paper's tiles: 256 px at 20x, resized for the encoder.
+DEFAULT_TILE_UM = 128.0
+DEFAULT_TILE_PX = 224
+
+
+@dataclass(frozen=True)
+class FeatureOptions:
+    encoder: str | None = None
+    pooling: Pooling | None = None
+    tile_um: float | None = None
+    tile_px: int | None = None
+    step_um: float | None = None  # from one tile to the next, where they overlap or leave gaps
+    mpp: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.mpp is not None:
+            users_pixel_size(self.mpp)
+        for option, value in {"--tile-um": self.tile_um, "--step-um": self.step_um}.items():
+            if value is not None and not 0.01 <= value <= 10_000:
+                raise MilscopeError(
+                    ErrorCode.INVALID_INPUT, f"Give {option} in micrometres, from 0.01 to 10000."
+                )
+
+    def check_left_to_model(self) -> None:
+        """A model fixes how its slides are embedded, so an option that says otherwise is a mistake."""
+        if self != FeatureOptions(mpp=self.mpp):
+            raise MilscopeError(
+                ErrorCode.INVALID_INPUT,
+                "The model says how to embed its slides. Leave out --encoder, --pooling and the tile sizes.",
+            )

@@ -1,0 +1,60 @@
+"""Slides that stay where they are on the server's disk. milscope only ever reads them."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.base import Schema
+from milscope.settings import Settings
+
+_SOURCE_FILE = "source.json"
+
+
+class AnalysedFile(Schema):
+    """What a registered slide was when it was analysed. It lies in the result's folder."""
+
+    sha256: str
+    writes: list[tuple[int, int]]
+
+    def save(self, result_folder: Path) -> None:
+        (result_folder / _SOURCE_FILE).write_text(self.model_dump_json(), encoding="utf-8")
+
+
+def registered_path(settings: Settings, path: str) -> Path:
+    """Where `path` really leads. Asked at every use, since links and the list of folders can change."""
+    real = Path(os.path.realpath(path)) if "\0" not in path and Path(path).is_absolute() else None
+    if real is None or not any(real.is_relative_to(folder.resolve()) for folder in settings.slide_folders):
+        raise MilscopeError(
+            ErrorCode.FORBIDDEN,
+            "Slides are registered by absolute path, and only from the folders that the operator lists in "
+            "MILSCOPE_SLIDE_FOLDERS. Upload this one, or have its folder listed.",
+        )
+    if not os.access(real, os.R_OK) or not (real.is_file() or real.is_dir()):
+        raise MilscopeError(
+            ErrorCode.NOT_FOUND,
+            "The server can read no slide at the registered path. Check that it is there.",
+        )
+    return real
+
+
+def state_on_disk(files: Iterable[Path]) -> str:
+    """Changes whenever one of the files is written or replaced."""
+    states = [(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in map(Path.stat, files)]
+    return hashlib.sha256(repr(states).encode()).hexdigest()
+
+
+def last_writes(files: Iterable[Path]) -> list[tuple[int, int]]:
+    """Each file's size and time. Unlike `state_on_disk`, they outlast new permissions and a move."""
+    return [(state.st_size, state.st_mtime_ns) for state in map(Path.stat, files)]
+
+
+def is_as_analysed(result_folder: Path, files: Iterable[Path]) -> bool:
+    """Any of the slide's analyses can show that files written since then still hold the same content."""
+    sources = {
+        path.parent: AnalysedFile.model_validate_json(path.read_bytes())
+        for path in result_folder.parent.glob(f"*/{_SOURCE_FILE}")
+    }
+    own = sources.get(result_folder)
+    return own is not None and AnalysedFile(sha256=own.sha256, writes=last_writes(files)) in sources.values()

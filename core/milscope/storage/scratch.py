@@ -1,0 +1,51 @@
+"""Locks that die with their process, and working folders that no crash leaves behind."""
+
+import fcntl
+import shutil
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from milscope.storage.atomic import PARTIAL_PREFIX, naming_a_full_disk
+from milscope.storage.data_folder import DataFolder
+
+_SECONDS_TO_TAKE_LOCK = 5
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
+    """Exclude other threads and processes. Without `wait`, raises BlockingIOError if one holds the lock."""
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield
+
+
+@contextmanager
+def scratch_folder(folder: DataFolder) -> Iterator[Path]:
+    """Yield an empty folder to fill, and perhaps to publish."""
+    holder = folder.scratch / f"{PARTIAL_PREFIX}{uuid.uuid4().hex}"
+    try:
+        with naming_a_full_disk():
+            (holder / "work").mkdir(parents=True)
+            with locked(holder / "lock"):
+                yield holder / "work"
+    finally:
+        shutil.rmtree(holder, ignore_errors=True)
+
+
+def remove_abandoned_scratch(folder: DataFolder) -> None:
+    for holder in folder.scratch.glob(f"{PARTIAL_PREFIX}*"):
+        with suppress(BlockingIOError, FileNotFoundError):
+            if time.time() - holder.stat().st_mtime > _SECONDS_TO_TAKE_LOCK:
+                with locked(holder / "lock", wait=False):
+                    shutil.rmtree(holder)
+
+
+def remove_stale_partial_files(folder: DataFolder, idle_seconds: float) -> None:
+    """A process that is killed inside `atomic_file` leaves one beside the features that it was storing."""
+    for partial in folder.features("").glob(f"*/{PARTIAL_PREFIX}*"):
+        with suppress(FileNotFoundError):
+            if time.time() - partial.stat().st_mtime > idle_seconds:
+                partial.unlink()

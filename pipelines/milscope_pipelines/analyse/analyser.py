@@ -1,0 +1,95 @@
+"""From a slide and a model's name to a finished analysis."""
+
+import time
+from importlib.metadata import version
+
+import numpy as np
+from numpy.typing import NDArray
+
+from milscope.progress import ReportProgress, ignore_progress
+from milscope.results.analysis import Analysis
+from milscope.results.foci import class_area
+from milscope.schemas.result import Branch, Precision, Provenance, Result
+from milscope.settings import Settings
+from milscope.storage.data_folder import DataFolder
+from milscope.storage.model_store import ModelStore
+from milscope_models.slide_model import SlideModel
+from milscope_pipelines.analyse.requests import LOADING_STAGE, AnalysisRequest
+from milscope_pipelines.features.bag import Bag
+from milscope_pipelines.features.embedding.embedder import Embedder
+from milscope_pipelines.features.fast.screening import embed_fast
+
+
+class Analyser:
+    def __init__(self, settings: Settings) -> None:
+        self._models = ModelStore(DataFolder(settings.data_dir))
+        self.embedder = Embedder(settings)
+
+    def analyse(self, request: AnalysisRequest, report: ReportProgress = ignore_progress) -> Analysis:
+        report(LOADING_STAGE, 0, 1)
+        model = SlideModel.load(self._models.path(request.model))
+        spec = model.card.features
+        exact = self.embedder.engine(spec)
+        screening = self.embedder.engine(spec, screening=True) if request.precision == "fast" else None
+        with self.embedder.tiled(
+            request.path, spec, request.mpp, request.outline, request.content_sha256, report
+        ) as tiled:
+            if screening:
+                bag = embed_fast(tiled, model, exact, screening)
+            else:
+                bag = tiled.embed_exactly(tiled.store(exact), exact)
+        report("classifying", 0, 1)
+        return classify(model, bag, request.precision)
+
+
+def classify(model: SlideModel, bag: Bag, precision: Precision = "exact") -> Analysis:
+    started = time.perf_counter()
+    card, pixel_size = model.card, bag.slide.pixel_size
+    assert pixel_size is not None, "tiles have a physical size"
+    predicted = model.predict(np.asarray(bag.features))
+
+    def by_class(probabilities: NDArray[np.floating]) -> dict[str, float]:
+        return dict(zip(card.classes, probabilities.tolist(), strict=True))
+
+    areas = None
+    if predicted.tile_scores == "probability" and predicted.tile_labels is not None:
+        areas = {
+            name: class_area(bag.tiles[predicted.tile_labels == index], pixel_size)
+            for index, name in enumerate(card.classes)
+        }
+    seconds = {**bag.seconds, "classifying": time.perf_counter() - started}
+    result = Result(
+        prediction=None if predicted.no_call else card.classes[int(predicted.probabilities.argmax())],
+        no_call=predicted.no_call,
+        probabilities=by_class(predicted.probabilities),
+        heads={head: by_class(values) for head, values in predicted.head_probabilities.items()},
+        branches=[
+            Branch(number=number, probabilities=by_class(values), map=f"maps/attention_{number}.png")
+            for number, values in enumerate(predicted.branch_probabilities, start=1)
+        ],
+        negative_class=card.negative_class,
+        tile_count=len(bag.tiles),
+        tile_scores=predicted.tile_scores,
+        areas=areas,
+        unreadable_tiles=bag.unreadable.corners_px.tolist(),
+        warnings=[*filter(None, [predicted.no_call]), *predicted.warnings, *bag.warnings],
+        slide=bag.slide,
+        seconds={
+            stage: round(value, 4) for stage, value in {"total": sum(seconds.values()), **seconds}.items()
+        },
+        provenance=Provenance(
+            slide_sha256=bag.slide_sha256,
+            model=card.name,
+            weights_sha256=card.weights_sha256,
+            features=card.features,
+            mpp=pixel_size.x_um,
+            mpp_source=pixel_size.source,
+            device=bag.device,
+            precision=precision,
+            computation=bag.computation,
+            version=version("milscope"),
+        ),
+    )
+    return Analysis(
+        result, card, bag.tiles, predicted.attention, predicted.tile_probabilities, predicted.tile_labels
+    )

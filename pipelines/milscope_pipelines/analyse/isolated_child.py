@@ -1,0 +1,135 @@
+"""The child of an IsolatedAnalyser. It answers each request with progress, and then one outcome."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import traceback
+from dataclasses import dataclass
+from functools import cache
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.progress import ReportProgress
+from milscope.results.analysis import Analysis
+from milscope.schemas.slide import SlideInfo
+from milscope.settings import Settings
+from milscope.storage.atomic import naming_a_full_disk
+from milscope.storage.data_folder import DataFolder
+from milscope.storage.model_store import ModelStore
+from milscope_pipelines.analyse.requests import LOADING_STAGE, AnalysisRequest, EmbeddingRequest
+from milscope_pipelines.features.bag import Bag
+
+if TYPE_CHECKING:
+    from milscope_pipelines.analyse.analyser import Analyser
+
+STOP = "stop"
+
+
+@dataclass(frozen=True)
+class HeaderCheck:
+    path: Path
+    mpp: float | None
+    tile_um: float
+    tile_px: int
+
+
+# A check; or what to do, and a folder for an analysis's files.
+Question = HeaderCheck | tuple[AnalysisRequest | EmbeddingRequest, Path | None]
+Answer = Analysis | Bag | SlideInfo
+
+
+class _StoppedError(Exception):
+    pass
+
+
+def serve(settings: Settings, pipe: "Connection[Any, Any]") -> None:
+    # Ctrl-C reaches the whole process group, and the parent decides what happens to the job.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+    @cache
+    def analyser() -> "Analyser":
+        from milscope_pipelines.analyse.analyser import Analyser  # torch belongs in this process only
+
+        return Analyser(settings)
+
+    def report(stage: str, done: int, total: int) -> None:
+        if pipe.poll():
+            raise _StoppedError
+        pipe.send((stage, done, total))
+
+    def answer(question: Question) -> Answer | MilscopeError | None:
+        try:
+            with naming_a_full_disk():
+                if isinstance(question, HeaderCheck):
+                    return _check_header(question, report)
+                request, out = question
+                if isinstance(request, AnalysisRequest):
+                    _refuse_early(settings, request, report)
+                return _work(analyser(), request, out, report)
+        except _StoppedError:
+            return None
+        except MilscopeError as error:
+            return error
+        except MemoryError:
+            return MilscopeError(
+                ErrorCode.OUT_OF_MEMORY, "The machine ran out of memory. Run fewer workers on it."
+            )
+        except Exception as error:
+            message = f"The analysis failed with {type(error).__name__}. The log has the details."
+            failure = MilscopeError(ErrorCode.INTERNAL_ERROR, message)
+            failure.add_note(traceback.format_exc())  # the parent keeps the log
+            return failure
+
+    try:
+        while True:
+            if (message := pipe.recv()) != STOP:
+                pipe.send(answer(message))
+    except (EOFError, ConnectionError):
+        return
+
+
+def _check_header(check: HeaderCheck, report: ReportProgress) -> SlideInfo:
+    from milscope.slides.opening import open_slide
+    from milscope.slides.tiling import plan_lattice
+
+    report("opening", 0, 1)
+    with open_slide(check.path, check.mpp) as slide:
+        if slide.info.pixel_size:
+            plan_lattice(slide, check.tile_um, check.tile_px)
+        return slide.info
+
+
+def _refuse_early(settings: Settings, request: AnalysisRequest, report: ReportProgress) -> None:
+    """A header shows most faults, and torch and an encoder take seconds and a gigabyte to load."""
+    spec = ModelStore(DataFolder(settings.data_dir)).card(request.model).features
+    _check_header(HeaderCheck(request.path, request.mpp, spec.tile_um, spec.tile_px), report)
+    report(LOADING_STAGE, 0, 1)
+
+
+def _work(
+    analyser: "Analyser",
+    request: AnalysisRequest | EmbeddingRequest,
+    out: Path | None,
+    report: ReportProgress,
+) -> Analysis | Bag:
+    if isinstance(request, EmbeddingRequest):
+        return analyser.embedder.embed(
+            request.path, request.spec, mpp=request.mpp, content_sha256=request.content_sha256, report=report
+        )
+    analysis = analyser.analyse(request, report)
+    if out:
+        from milscope.results.output_folder import write_outputs
+
+        write_outputs(analysis, request.path, out)
+    return analysis
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

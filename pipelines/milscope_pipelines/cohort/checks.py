@@ -1,0 +1,106 @@
+"""Finds what would stop a slide from being embedded, before any is."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import TypeVar
+
+from milscope.cohorts.cohort_files import Reporter
+from milscope.cohorts.feature_sources import FeatureSource
+from milscope.cohorts.labels import Entry
+from milscope.cohorts.problems import some_of
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.feature_options import FeatureOptions
+from milscope.schemas.features import FeatureSpec
+from milscope.schemas.model_card import ModelCard
+from milscope.settings import Settings
+from milscope.slides.content import content_sha256
+from milscope_pipelines.analyse.isolation import IsolatedAnalyser
+from milscope_pipelines.features.files.reading import FeatureFile
+
+Outcome = TypeVar("Outcome")
+
+
+class Checker:
+    """Adds what it finds to `problems`. Slides with the same fault share one line."""
+
+    def __init__(self, declared: FeatureOptions, problems: list[str], reporter: Reporter) -> None:
+        self._declared, self._problems, self._reporter = declared, problems, reporter
+
+    def for_model(self, entries: Sequence[Entry], card: ModelCard) -> None:
+        if are_feature_files(entries):
+            self.feature_files(entries, card)
+        else:
+            self._declared.check_left_to_model()
+            self.slides(entries, card.features.tile_um, card.features.tile_px)
+
+    def slides(self, entries: Sequence[Entry], tile_um: float, tile_px: int) -> None:
+        def check(entry: Entry) -> None:
+            if isinstance(entry.source, FeatureSource):
+                raise MilscopeError(
+                    ErrorCode.INVALID_INPUT, "A table names slides or feature files, not both."
+                )
+            if decoder.check_header(entry.source, entry.mpp, tile_um, tile_px).pixel_size is None:
+                advice = "The file gives no pixel size. Add a column `mpp` to the table, or give --mpp."
+                raise MilscopeError(ErrorCode.MPP_UNKNOWN, advice)
+
+        with closing(IsolatedAnalyser(Settings())) as decoder:
+            for _ in self._each(entries, "opening slides", check):
+                pass
+
+    def feature_files(self, entries: Sequence[Entry], card: ModelCard | None) -> FeatureSpec | None:
+        """What the files were computed with. With no model yet, all must be like the first."""
+        first: list[FeatureFile] = []
+
+        def check(entry: Entry) -> FeatureSpec:
+            file = feature_file(entry, self._declared)
+            if card:
+                file.check_fits(card)
+            elif first:
+                file.check_like(first[0])
+            else:
+                first.append(file)
+            return file.spec
+
+        specs = [spec for _, spec in self._each(entries, "opening feature files", check)]
+        return specs[0] if specs else None
+
+    def digests(self, entries: Sequence[Entry], needs_positions: bool) -> dict[Entry, str]:
+        def digest(entry: Entry) -> str:
+            if isinstance(entry.source, FeatureSource):
+                return feature_file(entry, self._declared).bag(needs_positions=needs_positions).content_sha256
+            return content_sha256(entry.source)
+
+        return dict(self._each(entries, "comparing contents", digest))
+
+    def _each(
+        self, entries: Sequence[Entry], stage: str, work: Callable[[Entry], Outcome]
+    ) -> Iterator[tuple[Entry, Outcome]]:
+        failures = defaultdict(list)
+        for done, entry in enumerate(entries):
+            self._reporter.report(stage, done, len(entries))
+            try:
+                _check_exists(entry)
+                yield entry, work(entry)
+            except MilscopeError as error:
+                failures[str(error)].append(entry)
+        self._problems += [f"{some_of(failed, 50)}: {error}" for error, failed in failures.items()]
+
+
+def are_feature_files(entries: Sequence[Entry]) -> bool:
+    return all(isinstance(entry.source, FeatureSource) for entry in entries)
+
+
+def feature_file(entry: Entry, declared: FeatureOptions) -> FeatureFile:
+    assert isinstance(entry.source, FeatureSource)
+    return FeatureFile(entry.source, replace(declared, mpp=entry.mpp))
+
+
+def _check_exists(entry: Entry) -> None:
+    if not (entry.source.path if isinstance(entry.source, FeatureSource) else entry.source).exists():
+        raise MilscopeError(
+            ErrorCode.NOT_FOUND,
+            "No such file. Correct the name, which is relative to the table, or say where to look with "
+            "--slides or --features.",
+        )

@@ -1,0 +1,108 @@
+"""From a slide's path to its features."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from milscope.annotations.outline import Outline
+from milscope.progress import ReportProgress, Stopwatch, ignore_progress
+from milscope.schemas.features import FeatureSpec
+from milscope.settings import Settings
+from milscope.slides import content
+from milscope.slides.opening import open_slide
+from milscope.slides.tiling import plan_tiles
+from milscope.storage.data_folder import DataFolder
+from milscope_models.devices import choose_device
+from milscope_models.encoders.loading import load_encoder, verified_files
+from milscope_pipelines.analyse.requests import LOADING_STAGE
+from milscope_pipelines.features.bag import Bag
+from milscope_pipelines.features.embedding.tiled_slide import TiledSlide
+from milscope_pipelines.features.engines.cores import CoreShare
+from milscope_pipelines.features.engines.cpu import CpuEngine
+from milscope_pipelines.features.engines.cuda import CudaEngine
+from milscope_pipelines.features.engines.engine import Engine
+
+
+class Embedder:
+    """Keeps the last encoder loaded, and no other: a large one fills a GPU."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._folder = DataFolder(settings.data_dir)
+        self._device = choose_device(settings.device)
+        self._cores = CoreShare(self._folder.root, settings.threads)
+        self._loaded_spec: FeatureSpec | None = None
+        self._engines: dict[bool, Engine] = {}
+
+    def embed(
+        self,
+        path: Path,
+        spec: FeatureSpec,
+        *,
+        mpp: float | None = None,
+        outline: Outline | None = None,
+        content_sha256: str | None = None,
+        report: ReportProgress = ignore_progress,
+    ) -> Bag:
+        """The exact features of every tissue tile. Stored ones are not computed again."""
+        report(LOADING_STAGE, 0, 1)
+        engine = self.engine(spec)
+        with self.tiled(path, spec, mpp, outline, content_sha256, report) as tiled:
+            return tiled.embed_exactly(tiled.store(engine), engine)
+
+    def engine(self, spec: FeatureSpec, screening: bool = False) -> Engine:
+        spec = _with_weights_hash(spec)
+        if spec != self._loaded_spec:
+            self._loaded_spec, self._engines = spec, {}
+        is_int8 = screening and self._device.type == "cpu"
+        if is_int8 not in self._engines:
+            self._engines[is_int8] = self._load(spec, is_int8)
+        return self._engines[is_int8]
+
+    @contextmanager
+    def tiled(
+        self,
+        path: Path,
+        spec: FeatureSpec,
+        mpp: float | None,
+        outline: Outline | None,
+        content_sha256: str | None,
+        report: ReportProgress,
+    ) -> Iterator[TiledSlide]:
+        stopwatch = Stopwatch()
+        report("opening", 0, 1)
+        with open_slide(path, mpp) as slide:
+            stopwatch.lap("opening")
+            plan = plan_tiles(slide, spec.tile_um, spec.tile_px, outline, report)
+            stopwatch.lap("tissue")
+            content_sha256 = content_sha256 or content.content_sha256(path)
+            stopwatch.lap("opening")
+            features_folder = self._folder.features(content_sha256)
+            features_folder.mkdir(parents=True, exist_ok=True)
+            yield TiledSlide(
+                slide=slide,
+                plan=plan,
+                spec=_with_weights_hash(spec),
+                content_sha256=content_sha256,
+                features_folder=features_folder,
+                device=self._device,
+                cores=self._cores,
+                stopwatch=stopwatch,
+                report=report,
+            )
+
+    def _load(self, spec: FeatureSpec, is_int8: bool) -> Engine:
+        if self._device.type == "cuda":
+            return CudaEngine(load_encoder(spec.encoder, spec.tile_px), self._device)
+        return CpuEngine(
+            spec, "int8" if is_int8 else "fp32", self._folder.compiled_encoders, self._cores.allowed
+        )
+
+
+def _with_weights_hash(spec: FeatureSpec) -> FeatureSpec:
+    """A model trained on feature files does not know its encoder's weights; stored features must."""
+    if spec.encoder.weights_sha256:
+        return spec
+    encoder = spec.encoder.model_copy(
+        update={"weights_sha256": verified_files(spec.encoder).weights_sha256()}
+    )
+    return spec.model_copy(update={"encoder": encoder})

@@ -1,0 +1,98 @@
+"""Converts an encoder to an OpenVINO graph once, and keeps the graph on disk."""
+
+import ctypes
+import gc
+import hashlib
+import io
+import logging
+import warnings
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Literal
+
+import openvino
+import torch
+from filelock import FileLock
+
+from milscope.schemas.features import FeatureSpec
+from milscope.storage.atomic import atomic_folder
+from milscope_models.encoders.loading import load_encoder, verified_files
+from milscope_pipelines.features.engines.calibration_tiles import draw_calibration_tiles
+from milscope_pipelines.features.engines.resnets import rearrange_resnet
+
+CpuArithmetic = Literal["fp32", "int8"]
+
+_RECIPE_VERSION = 4  # raise it with any change here that changes a graph
+_CALIBRATION_TILES = 32
+_POOLING_OPERATIONS = ("Interpolate", "ReduceMean", "Power", "Subtract", "Sqrt")
+
+
+def compiled_graph(spec: FeatureSpec, arithmetic: CpuArithmetic, batch_size: int, cache: Path) -> Path:
+    weights_sha256 = verified_files(spec.encoder).weights_sha256()
+    recipe = (_RECIPE_VERSION, openvino.get_version(), weights_sha256, spec.encoder, spec.tile_px, batch_size)
+    folder = cache / f"{arithmetic}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:32]}"
+    cache.mkdir(exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            with atomic_folder(folder) as partial:
+                openvino.save_model(
+                    _convert(spec, arithmetic, batch_size), partial / "encoder.xml", compress_to_fp16=False
+                )
+            _release_memory()
+    return folder / "encoder.xml"
+
+
+def _convert(spec: FeatureSpec, arithmetic: CpuArithmetic, batch_size: int) -> openvino.Model:
+    encoder = load_encoder(spec.encoder, spec.tile_px)
+    example = torch.zeros(batch_size, spec.tile_px, spec.tile_px, 3, dtype=torch.uint8)
+    if arithmetic == "fp32":  # Winograd's transforms would magnify int8's rounding
+        rearrange_resnet(encoder, example)
+    with warnings.catch_warnings(action="ignore"):  # tracing warns of every shape check in timm
+        # OpenVINO would trace it too, in twice the memory.
+        traced = torch.jit.trace(encoder, example, check_trace=False)
+        _release_memory()
+        graph = openvino.convert_model(traced, example_input=example, input=list(example.shape))
+        if arithmetic == "fp32":
+            return graph
+        is_transformer = hasattr(encoder.backbone, "patch_embed")
+        return _quantise(graph, spec, batch_size, is_transformer)
+
+
+def _quantise(
+    graph: openvino.Model, spec: FeatureSpec, batch_size: int, is_transformer: bool
+) -> openvino.Model:
+    """Ranges come from drawn tiles, so that a result never depends on which slide came first."""
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF makes it look for CUDA
+    import nncf
+
+    nncf.set_log_level(logging.ERROR)
+    tiles = draw_calibration_tiles(_CALIBRATION_TILES, spec.tile_px)
+    batches = tiles.reshape(-1, batch_size, *tiles.shape[1:])
+    with redirect_stdout(io.StringIO()):  # NNCF's progress bars would land among the results
+        return nncf.quantize(
+            graph,
+            nncf.Dataset(list(batches)),
+            subset_size=len(batches),
+            preset=nncf.QuantizationPreset.MIXED,
+            ignored_scope=nncf.IgnoredScope(names=_kept_in_fp32(graph, spec)),
+            model_type=nncf.ModelType.TRANSFORMER if is_transformer else None,
+            # On ResNet-18 this correction made the errors half as large again. Each slide has its own.
+            advanced_parameters=nncf.AdvancedQuantizationParameters(disable_bias_correction=True),
+        )
+
+
+def _kept_in_fp32(graph: openvino.Model, spec: FeatureSpec) -> list[str]:
+    """Texture shows the first convolution's rounding, and its variance is a small difference of two means."""
+    if spec.encoder.pooling != "enlarged_texture":
+        return []
+    nodes = graph.get_ordered_ops()
+    first_convolution = [node for node in nodes if node.get_type_name() == "Convolution"][:1]
+    pooling = [node for node in nodes if node.get_type_name() in _POOLING_OPERATIONS]
+    return [node.get_friendly_name() for node in first_convolution + pooling]
+
+
+def _release_memory() -> None:
+    """Tracing leaves copies of the weights in reference cycles, and glibc keeps what is freed."""
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

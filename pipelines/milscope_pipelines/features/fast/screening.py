@@ -1,0 +1,71 @@
+"""`--precision fast`: screen every tile cheaply, then embed exactly those that the answer rests on."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from milscope.schemas.result import Computation
+from milscope.storage.atomic import naming_a_full_disk
+from milscope_models.slide_model import SlideModel
+from milscope_pipelines.features.bag import Bag
+from milscope_pipelines.features.embedding.tiled_slide import TiledSlide
+from milscope_pipelines.features.engines.engine import Engine
+from milscope_pipelines.features.fast.refinement import Features, Refinement, Rows
+
+# On a smaller slide, checking the screening costs as much as it saves.
+MIN_SCREENED_TILES = 128
+
+
+class _UnreadableTileError(Exception):
+    pass
+
+
+def embed_fast(tiled: TiledSlide, model: SlideModel, exact: Engine, screening: Engine) -> Bag:
+    exact_store = tiled.store(exact)
+    if len(tiled.plan.tiles) < MIN_SCREENED_TILES:
+        return tiled.embed_exactly(exact_store, exact, "The slide has too few tiles to gain from screening.")
+    if exact_store.done.all():
+        return tiled.embed_exactly(exact_store, exact, "The exact features were already stored.")
+    store = tiled.store(screening, screening=True)
+    tiled.fill(store, screening, "screening", screening=True)
+    screened = store.rows()
+
+    def embed_exactly(chosen: Rows) -> Features:
+        rows = screened.rows[chosen]
+        features = np.full((len(rows), screened.feature_count), np.nan, np.float32)
+        for done, values in tiled.encode(rows, exact, "refining"):
+            features[np.searchsorted(rows, done)] = values
+            exact_store.write(done, values)  # in case every tile has to be made exact after all
+        if np.isnan(features).any():
+            raise _UnreadableTileError
+        return features
+
+    # The refined set suits this model alone, so it is not kept.
+    features, scratch = (_temporary_rows(screened.shape, tiled.features_folder) for _ in range(2))
+    features[:] = screened
+    refinement = Refinement(model, features, scratch, embed_exactly)
+    try:
+        is_within_tolerance = refinement.run()
+    except _UnreadableTileError:
+        is_within_tolerance = False
+    tiled.stopwatch.lap("refining")
+    if not is_within_tolerance:
+        return tiled.embed_exactly(
+            exact_store, exact, "Screening could not hold its tolerance on this slide."
+        )
+    computation = Computation(
+        arithmetic=f"{screening.arithmetic}+{exact.arithmetic}",
+        exact_tiles=int(refinement.is_exact.sum()),
+        reused_tiles=0,
+    )
+    return tiled.bag(store.done, features, computation)
+
+
+def _temporary_rows(shape: tuple[int, int], folder: Path) -> Features:
+    """An array that the system may page out. It is written first: a sparse map crashes on a full disk."""
+    with naming_a_full_disk(), tempfile.TemporaryFile(dir=folder) as file:
+        row = bytes(shape[1] * np.float32().itemsize)
+        file.writelines(row for _ in range(shape[0]))
+        file.flush()
+        return np.memmap(file, np.float32, "r+", shape=shape)

@@ -1,0 +1,100 @@
+"""Taking a slide into the catalog, with its first job."""
+
+import os
+import shutil
+from pathlib import Path
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from milscope.catalog.removals import RemovalKind, content_locked, removal
+from milscope.catalog.tables import JobRecord, SlideRecord, new_id
+from milscope.schemas.api import Accepted, JobOptions, Registration
+from milscope.slides.archive import is_zip, unpack_slide
+from milscope.slides.content import content_sha256, slide_files
+from milscope.storage.atomic import publish
+from milscope.storage.registered_slides import registered_path
+from milscope.storage.scratch import scratch_folder
+from milscope_service.ingest.slide_names import display_name, folded, stored_name
+from milscope_service.queries.jobs import check_options, new_job
+from milscope_service.service import Service
+
+
+def add_upload(
+    service: Service, slide_id: str, name: str, file: Path, checked: JobOptions, sha256: str | None = None
+) -> Accepted:
+    """`file` is left as it is, so that a resumable upload outlives a failure here."""
+    with scratch_folder(service.folder) as staged:
+        if is_zip(file):
+            entry, sha256 = unpack_slide(file, staged), None
+        else:
+            entry = staged / stored_name(name)
+            _link_or_copy(file, entry)
+        sha256 = sha256 or content_sha256(entry)
+        slide = new_slide(slide_id, name, [file], registered=False, sha256=sha256)
+        return add_staged(service, slide, new_job(slide.id, checked), staged, entry)
+
+
+def add_staged(service: Service, slide: SlideRecord, job: JobRecord, staged: Path, entry: Path) -> Accepted:
+    """Record a slide whose files fill the scratch folder `staged`; `entry` is the one to open."""
+    sha256 = str(slide.sha256)
+    undo = removal(RemovalKind.PIXELS, sha256)
+    with content_locked(service.folder):
+        with service.catalog.transaction() as session:
+            session.add(undo)  # carried out if this process dies before the slide is recorded
+        slide.path = str(_store_once(service, sha256, staged, entry).relative_to(service.folder.root))
+        with service.catalog.transaction() as session:
+            session.delete(undo)
+            accepted = _add_with_job(session, slide, job)
+    service.waking.run_soon()
+    return accepted
+
+
+def add_registered(service: Service, registration: Registration) -> Accepted:
+    """Its content is read by the worker, at each analysis, because the file may change."""
+    path = registered_path(service.settings, registration.path)
+    checked = check_options(service, registration)
+    slide = new_slide(new_id(), path.name, slide_files(path), registered=True, path=registration.path)
+    with service.catalog.transaction() as session:
+        accepted = _add_with_job(session, slide, new_job(slide.id, checked))
+    service.waking.run_soon()
+    return accepted
+
+
+def _store_once(service: Service, sha256: str, staged: Path, entry: Path) -> Path:
+    same_content = sa.select(SlideRecord.path).filter_by(sha256=sha256, registered=False).distinct()
+    with service.catalog.statements() as session:
+        stored = [service.folder.root / path for path in session.scalars(same_content)]
+    twins = [path for path in stored if path.exists()]
+    for twin in twins:
+        if twin.suffix == entry.suffix:
+            return twin
+    if twins and twins[0].is_file() and list(staged.iterdir()) == [entry]:
+        # Some formats are known by their suffix, so the same bytes get a second name.
+        entry.unlink()
+        _link_or_copy(twins[0], entry)
+    home = service.folder.pixels(sha256) / new_id()
+    home.parent.mkdir(exist_ok=True)
+    publish(staged, home)
+    return home / entry.relative_to(staged)
+
+
+def _link_or_copy(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # some network file systems have no hard links
+        shutil.copyfile(source, target)
+
+
+def new_slide(slide_id: str, name: str, files: list[Path], **fields: object) -> SlideRecord:
+    size_bytes = sum(file.stat().st_size for file in files)
+    name = display_name(name)
+    return SlideRecord(id=slide_id, name=name, folded_name=folded(name), size_bytes=size_bytes, **fields)
+
+
+def _add_with_job(session: Session, slide: SlideRecord, job: JobRecord) -> Accepted:
+    slide.newest_job_id = job.id
+    session.add(slide)
+    session.flush()
+    session.add(job)
+    return Accepted(slide_id=slide.id, job_id=job.id)

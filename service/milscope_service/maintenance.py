@@ -1,0 +1,58 @@
+"""What the gateway does besides answering."""
+
+import logging
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import sqlalchemy as sa
+
+from milscope.background import Repeating
+from milscope.catalog.leases import Leases
+from milscope.catalog.removals import carry_out_removals
+from milscope.storage.scratch import remove_abandoned_scratch, remove_stale_partial_files
+from milscope_service.ingest.resumable import remove_expired_uploads
+from milscope_service.service import Service
+
+
+@contextmanager
+def running_maintenance(service: Service) -> Iterator[None]:
+    two_leases = 2 * service.settings.lease_seconds
+    tasks = (
+        service.waking,
+        Repeating(_LapsedLeases(service).take_back, every_seconds=0.5),
+        Repeating(lambda: carry_out_removals(service.catalog, service.cache), every_seconds=1),
+        Repeating(lambda: remove_abandoned_scratch(service.folder), every_seconds=2),
+        Repeating(lambda: remove_stale_partial_files(service.folder, two_leases), every_seconds=two_leases),
+        Repeating(lambda: remove_expired_uploads(service.folder), every_seconds=3600),
+        Repeating(service.broker.remove_delivered, every_seconds=60),
+    )
+    with ExitStack() as stack:
+        for task in tasks:
+            stack.enter_context(task)
+        yield
+
+
+class _LapsedLeases:
+    """No lease can be renewed while the catalog is away, so workers get a while to do so once it is back."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._leases = Leases(service.catalog, service.settings.lease_seconds)
+        self._answering_since = self._last_answer = time.monotonic()
+
+    def take_back(self) -> None:
+        grace_seconds = self._service.settings.lease_seconds / 2
+        with self._service.catalog.statements() as session:
+            session.execute(sa.select(1))
+        now = time.monotonic()
+        if now - self._last_answer > grace_seconds:
+            self._answering_since = now
+        self._last_answer = now
+        if now - self._answering_since < grace_seconds:
+            return
+        for lease in self._leases.take_back_lapsed():
+            logging.getLogger("milscope.jobs").warning("lease lapsed", extra={"job_id": lease.job_id})
+            unclaimed = self._service.folder.result(lease.slide_id, lease.job_id, lease.attempt)
+            shutil.rmtree(unclaimed, ignore_errors=True)

@@ -1,0 +1,135 @@
+"""Making, reading and cancelling jobs."""
+
+import json
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import sqlalchemy as sa
+from starlette.concurrency import run_in_threadpool
+
+from milscope.annotations.outline import Outline
+from milscope.catalog.tables import JobRecord, new_id
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.api import Accepted, Job, JobOptions, JobRow, Status
+from milscope.schemas.result import Result
+from milscope_service.queries.records import find_job, find_slide, job_rows
+from milscope_service.service import Service
+
+
+@dataclass(frozen=True)
+class FinishedJob:
+    id: str
+    slide_id: str
+    slide_name: str
+    folder: Path  # for Analysis.load; it never changes
+
+
+def check_options(service: Service, options: JobOptions) -> JobOptions:
+    """Refuse what can be refused without opening the slide, and name the model."""
+    model = options.model or service.settings.default_model
+    service.models.card(model)
+    if options.outline is not None:
+        Outline.from_geojson(_as_text(options.outline))
+    return options.model_copy(update={"model": model})
+
+
+def new_job(slide_id: str, checked: JobOptions) -> JobRecord:
+    outline = None if checked.outline is None else _as_text(checked.outline)
+    fields = checked.model_dump(include={"model", "mpp", "precision", "priority"})
+    return JobRecord(id=new_id(), slide_id=slide_id, outline=outline, **fields)
+
+
+def analyse_again(service: Service, slide_id: str, options: JobOptions) -> Accepted:
+    """The model, pixel size and outline of the slide's newest job hold unless they are given."""
+    with service.catalog.statements() as session:
+        earlier = _options_of(find_job(session, find_slide(session, slide_id).newest_job_id))
+    kept = {"model", "mpp", "outline"} - options.model_fields_set
+    return _add_job(service, slide_id, options.model_copy(update=earlier.model_dump(include=kept)))
+
+
+def retry_job(service: Service, job_id: str) -> Accepted:
+    with service.catalog.statements() as session:
+        job = find_job(session, job_id)
+        options = _options_of(job)
+    if not Status(job.status).has_ended:
+        raise MilscopeError(ErrorCode.CONFLICT, f"This job is still {job.status}. Cancel it first, or wait.")
+    return _add_job(service, job.slide_id, options)
+
+
+def cancel_job(service: Service, job_id: str) -> Job:
+    """The job ends at once. Its worker notices when it next renews the lease."""
+    cancel = (
+        sa.update(JobRecord)
+        .where(JobRecord.id == job_id, JobRecord.status.in_([Status.QUEUED, Status.RUNNING]))
+        .values(status=Status.CANCELLED, ended_at=time.time())
+    )
+    with service.catalog.statements() as session:
+        session.execute(cancel)
+    row = _job_row(service, job_id)
+    if row.status != Status.CANCELLED:
+        raise MilscopeError(
+            ErrorCode.CONFLICT, f"This job has already {row.status}: there is nothing to cancel."
+        )
+    return Job(**dict(row), result=None)
+
+
+async def read_job(service: Service, job_id: str) -> Job:
+    row = await run_in_threadpool(_job_row, service, job_id)
+    return Job(
+        **dict(row), result=await _read_result(service, row) if row.status == Status.SUCCEEDED else None
+    )
+
+
+def finished_job(service: Service, job_id: str) -> FinishedJob:
+    with service.catalog.statements() as session:
+        job = find_job(session, job_id)
+        slide = find_slide(session, job.slide_id)
+    if job.status != Status.SUCCEEDED:
+        raise MilscopeError(ErrorCode.CONFLICT, f"This job has no result: its status is {job.status}.")
+    return FinishedJob(job.id, slide.id, slide.name, service.folder.result(slide.id, job.id, job.attempts))
+
+
+def _as_text(outline: object) -> str:
+    return json.dumps(outline, separators=(",", ":"))  # no longer than what was sent
+
+
+def _options_of(job: JobRecord) -> JobOptions:
+    fields = {name: getattr(job, name) for name in ("model", "mpp", "precision", "priority")}
+    return JobOptions(**fields, outline=json.loads(job.outline or "null"))
+
+
+def _add_job(service: Service, slide_id: str, options: JobOptions) -> Accepted:
+    job = new_job(slide_id, check_options(service, options))
+    with service.catalog.transaction() as session:
+        find_slide(session, slide_id, lock=True).newest_job_id = job.id
+        session.add(job)
+    service.lookups.forget()
+    service.waking.run_soon()
+    return Accepted(slide_id=slide_id, job_id=job.id)
+
+
+def _job_row(service: Service, job_id: str) -> JobRow:
+    with service.catalog.statements() as session:
+        job = find_job(session, job_id)
+    return job_rows(service.catalog, [job])[0]
+
+
+async def _read_result(service: Service, job: JobRow) -> Result:
+    text = await service.cache.get(job.slide_id, job.id)
+    if text is None:
+        path = service.folder.result(job.slide_id, job.id, job.attempts) / "result.json"
+        try:
+            text = await run_in_threadpool(path.read_bytes)
+        except FileNotFoundError as error:
+            raise MilscopeError(
+                ErrorCode.NOT_FOUND, "This job's result is not in the data folder. Analyse the slide again."
+            ) from error
+        await service.cache.put(job.slide_id, job.id, text)
+    result = Result.model_validate_json(text)
+    maps = f"{service.settings.path_prefix}/jobs/{job.id}/maps"
+    branches = [
+        branch.model_copy(update={"map": f"{maps}/attention_{branch.number}.png"})
+        for branch in result.branches
+    ]
+    return result.model_copy(update={"branches": branches})

@@ -1,0 +1,47 @@
+"""Maps and exports of a result. These run in a decoder process."""
+
+import gzip
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from milscope.results.analysis import Analysis
+from milscope.results.layers import find_layer
+from milscope.results.overlay import encode_png, render_overlay
+from milscope.results.picture import draw_picture, read_tissue
+from milscope.results.report import render_report
+from milscope.storage.atomic import naming_a_full_disk
+from milscope_service.rendering import pyramid
+from milscope_service.rendering.decoder_process import SlideFile, held_analysis, held_slide
+
+TextExport = Callable[[Analysis], Iterable[str]]
+
+
+def descriptor(folder: Path, layer_name: str) -> bytes:
+    result = held_analysis(folder).result
+    find_layer(result, layer_name)
+    return pyramid.describe(result.slide.bounds, "png")
+
+
+def tile(folder: Path, layer_name: str, address: pyramid.TileAddress) -> bytes:
+    analysis = held_analysis(folder)
+    layer = find_layer(analysis.result, layer_name)
+    overlay = render_overlay(analysis, layer, *pyramid.locate(analysis.result.slide.bounds, address))
+    return encode_png(overlay)
+
+
+def picture(folder: Path, layer_name: str, file: SlideFile) -> bytes:
+    analysis = held_analysis(folder)
+    layer = find_layer(analysis.result, layer_name)
+    return draw_picture(analysis, layer, read_tissue(held_slide(file), analysis.result))
+
+
+def report(folder: Path, slide_name: str, file: SlideFile) -> bytes:
+    analysis, slide = held_analysis(folder), held_slide(file)
+    return render_report(analysis, slide_name, read_tissue(slide, analysis.result), slide).encode()
+
+
+def write_export(folder: Path, export: TextExport, path: Path, gzipped: bool) -> None:
+    analysis = held_analysis(folder)
+    with naming_a_full_disk(), gzip.open(path, "wb", compresslevel=2) if gzipped else path.open("wb") as file:
+        for piece in export(analysis):
+            file.write(piece.encode())

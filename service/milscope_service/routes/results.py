@@ -1,0 +1,120 @@
+"""A finished job's maps and exports."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Path, Request, Response
+
+from milscope.results.layers import Layer, list_layers
+from milscope.results.qupath import regions_geojson, tiles_geojson
+from milscope.results.tile_tables import tiles_csv, tiles_json
+from milscope.schemas.model_card import ModelCard
+from milscope.schemas.result import Result
+from milscope_service.dependencies import FinishedJobDep, ServiceDep
+from milscope_service.queries.slides import check_maps_fit_slide, stored_slide
+from milscope_service.rendering import result_views
+from milscope_service.rendering.decoder_process import SlideFile
+from milscope_service.rendering.pyramid import TileAddress
+from milscope_service.rendering.views import ViewsDep, documented
+from milscope_service.routes.slide_images import Index, file_of
+
+router = APIRouter(prefix="/jobs/{job_id}", tags=["results"])
+
+_GEOJSON = "application/geo+json"
+_REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
+
+
+def _maps_fit_slide(service: ServiceDep, job: FinishedJobDep) -> None:
+    check_maps_fit_slide(service, job)
+
+
+_OVER_TISSUE = [Depends(_maps_fit_slide)]
+
+
+def _slide_of_job(service: ServiceDep, job: FinishedJobDep) -> SlideFile:
+    return file_of(stored_slide(service, job.slide_id))
+
+
+JobSlideDep = Annotated[SlideFile, Depends(_slide_of_job)]
+# The routes match it as a path, because a class's name may hold a slash.
+LayerName = Annotated[str, Path(description="A name from the job's layers.", examples=["attention"])]
+
+
+@router.get("/layers", dependencies=_OVER_TISSUE)
+def job_layers(job: FinishedJobDep) -> list[Layer]:
+    """The maps of this result with their colour scales, the one to show first coming first."""
+    return list_layers(Result.model_validate_json((job.folder / "result.json").read_bytes()))
+
+
+@router.get("/model")
+def job_model(job: FinishedJobDep) -> ModelCard:
+    """The model's card as it stood when the job ran."""
+    return ModelCard.model_validate_json((job.folder / "model.json").read_bytes())
+
+
+@router.get("/tiles.csv", **documented("text/csv"))
+async def job_tiles_csv(request: Request, views: ViewsDep, job: FinishedJobDep) -> Response:
+    """One row a tile: x, y, size, attention, attention_1..M, prob_<class>..., label."""
+    return await views.download(request, job, "tiles.csv", "text/csv", tiles_csv)
+
+
+@router.get("/tiles.json", **documented("application/json"))
+async def job_tiles_json(request: Request, views: ViewsDep, job: FinishedJobDep) -> Response:
+    """The tiles' positions and each layer's values, as columns."""
+    return await views.download(request, job, "tiles.json", "application/json", tiles_json)
+
+
+@router.get("/tiles.geojson", **documented(_GEOJSON))
+async def job_tiles_geojson(request: Request, views: ViewsDep, job: FinishedJobDep) -> Response:
+    """Every tile with its class and measurements, for QuPath."""
+    return await views.download(request, job, "tiles.geojson", _GEOJSON, tiles_geojson)
+
+
+@router.get("/regions.geojson", **documented(_GEOJSON))
+async def job_regions_geojson(request: Request, views: ViewsDep, job: FinishedJobDep) -> Response:
+    """Neighbouring tiles of one class merged into annotations, for QuPath."""
+    return await views.download(request, job, "regions.geojson", _GEOJSON, regions_geojson)
+
+
+@router.get("/report.html", dependencies=_OVER_TISSUE, **documented("text/html"))
+async def job_report(request: Request, views: ViewsDep, job: FinishedJobDep, slide: JobSlideDep) -> Response:
+    """One printable page."""
+    response = await views.cached(
+        request, job.slide_id, "text/html", result_views.report, job.folder, job.slide_name, slide
+    )
+    response.headers["Content-Security-Policy"] = _REPORT_POLICY
+    return response
+
+
+@router.get("/maps/{layer:path}_files/{level}/{column}_{row}.png", **documented("image/png"))
+async def map_tile(
+    request: Request,
+    views: ViewsDep,
+    job: FinishedJobDep,
+    layer: LayerName,
+    level: Index,
+    column: Index,
+    row: Index,
+) -> Response:
+    """One transparent tile of a layer's Deep Zoom pyramid."""
+    address = TileAddress(level, column, row)
+    return await views.cached(
+        request, job.slide_id, "image/png", result_views.tile, job.folder, layer, address
+    )
+
+
+@router.get("/maps/{layer:path}.dzi", dependencies=_OVER_TISSUE, **documented("application/xml"))
+async def map_pyramid(request: Request, views: ViewsDep, job: FinishedJobDep, layer: LayerName) -> Response:
+    """A layer as a Deep Zoom pyramid that lies exactly over the slide's."""
+    return await views.cached(
+        request, job.slide_id, "application/xml", result_views.descriptor, job.folder, layer
+    )
+
+
+@router.get("/maps/{layer:path}.png", dependencies=_OVER_TISSUE, **documented("image/png"))
+async def map_picture(
+    request: Request, views: ViewsDep, job: FinishedJobDep, layer: LayerName, slide: JobSlideDep
+) -> Response:
+    """A layer over the tissue, with its legend and a scale bar."""
+    return await views.cached(
+        request, job.slide_id, "image/png", result_views.picture, job.folder, layer, slide
+    )

@@ -1,0 +1,117 @@
+"""Takes waiting jobs one by one, and sees that each ends once."""
+
+import logging
+import shutil
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from milscope.catalog.database import PASSING_FAULTS, Catalog
+from milscope.catalog.leases import Lease, Leases
+from milscope.catalog.removals import RemovalKind, removal
+from milscope.catalog.tables import SlideRecord
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.results.analysis import Analysis
+from milscope.results.job_summary import summarise
+from milscope.schemas.base import Notice
+from milscope.settings import Settings
+from milscope.storage.atomic import publish
+from milscope.storage.registered_slides import AnalysedFile
+from milscope.storage.scratch import scratch_folder
+from milscope_pipelines.analyse.isolation import IsolatedAnalyser
+from milscope_worker.handlers.analyse_slide import Attempt, Interrupted
+
+_RETRY_SECONDS = 0.5
+Answer = TypeVar("Answer")
+
+
+class JobRunner:
+    def __init__(
+        self,
+        settings: Settings,
+        catalog: Catalog,
+        analyser: IsolatedAnalyser,
+        name: str,
+        stopping: threading.Event,
+    ) -> None:
+        self._settings = settings
+        self._catalog = catalog
+        self._analyser = analyser
+        self._name = name
+        self._stopping = stopping
+        self._leases = Leases(catalog, settings.lease_seconds)
+        self._log = logging.getLogger("milscope.jobs")
+
+    def run_waiting_jobs(self) -> None:
+        try:
+            while not self._stopping.is_set() and (lease := self._leases.claim(self._name)):
+                self._run(lease)
+        except MilscopeError as error:  # the catalog is away; the gateway wakes a worker once it is back
+            self._log.warning(str(error))
+
+    def _run(self, lease: Lease) -> None:
+        fields = {"job_id": lease.job_id, "slide_id": lease.slide_id, "attempt": lease.attempt}
+        self._log.info("job started", extra=fields)
+        started = time.monotonic()
+        attempt = Attempt(self._settings, self._catalog, self._leases, lease, self._stopping)
+        try:
+            analysis = attempt.analyse(self._analyser)
+            outcome = self._succeed(lease, analysis, attempt.source)
+        except Interrupted:
+            outcome = self._hand_back(lease)
+        except MilscopeError as error:
+            outcome = self._fail(lease, error)
+        except Exception:
+            self._log.exception("unexpected error", extra=fields)
+            outcome = self._fail(
+                lease, MilscopeError(ErrorCode.INTERNAL_ERROR, "The worker failed. Its log says why.")
+            )
+        self._patiently(lambda: self._tidy_if_deleted(lease, attempt.sha256))
+        seconds = round(time.monotonic() - started, 3)
+        self._log.info(
+            "job left", extra={**fields, "outcome": outcome or "no longer ours", "seconds": seconds}
+        )
+
+    def _succeed(self, lease: Lease, analysis: Analysis, source: AnalysedFile | None) -> str | None:
+        folder = self._catalog.folder.result(lease.slide_id, lease.job_id, lease.attempt)
+        with scratch_folder(self._catalog.folder) as staged:
+            analysis.save(staged)
+            if source:
+                source.save(staged)
+            folder.parent.mkdir(exist_ok=True)
+            publish(staged, folder)
+        if self._patiently(lambda: self._leases.succeed(lease, summarise(analysis.result))):
+            return "succeeded"
+        shutil.rmtree(folder, ignore_errors=True)
+        return None
+
+    def _hand_back(self, lease: Lease) -> str | None:
+        return "handed back" if self._patiently(lambda: self._leases.hand_back(lease)) else None
+
+    def _fail(self, lease: Lease, error: MilscopeError) -> str | None:
+        if self._stopping.is_set():  # which may be the cause
+            return self._hand_back(lease)
+        if error.code == ErrorCode.WORKER_CRASHED:
+            was_ours = self._patiently(lambda: self._leases.count_crash(lease, error.message))
+        else:
+            notice = Notice(code=error.code, message=error.message)
+            was_ours = self._patiently(lambda: self._leases.fail(lease, notice))
+        return error.code if was_ours else None
+
+    def _tidy_if_deleted(self, lease: Lease, sha256: str | None) -> None:
+        """This attempt may have written after the slide's files were erased."""
+        with self._catalog.transaction() as session:
+            if session.get(SlideRecord, lease.slide_id) is None:
+                session.add(removal(RemovalKind.RESULTS, lease.slide_id))
+                if sha256:
+                    session.add(removal(RemovalKind.FEATURES, sha256))
+
+    def _patiently(self, ask_catalog: Callable[[], Answer]) -> Answer:
+        """Finished work is not thrown away because the catalog is restarting."""
+        while True:
+            try:
+                return ask_catalog()
+            except MilscopeError as error:
+                if error.code not in PASSING_FAULTS or self._stopping.wait(_RETRY_SECONDS):
+                    raise
