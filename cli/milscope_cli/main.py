@@ -7,6 +7,7 @@ import click
 
 from milscope.errors import MilscopeError
 from milscope_cli import commands
+from milscope_cli.messages import with_flags
 
 
 class _Commands(click.Group):
@@ -27,7 +28,7 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly
         except (MilscopeError, OSError) as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(with_flags(str(error))) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})

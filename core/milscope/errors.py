@@ -28,7 +28,11 @@ class ErrorCode(StrEnum):
 
 
 class MilscopeError(Exception):
-    """A failure that a user can act on. The message names the cause and says what to do."""
+    """A failure that a user can act on. The message names the cause and says what to do.
+
+    It names an option as Python and the API do, in backticks: `tile_um`. The command line
+    shows that as a flag.
+    """
 
     def __init__(self, code: ErrorCode, message: str) -> None:
         super().__init__(code, message)  # both, so that the error survives pickling between processes

@@ -67,7 +67,7 @@ def _from_checkpoint(source: Path, request: ImportRequest) -> SlideModel:
         raise MilscopeError(
             ErrorCode.INVALID_INPUT,
             f"{source.name} is not a whole file from `milscope models export`. If it is an ACMIL checkpoint, "
-            "give all of --name, --encoder, --tile-um and --classes.",
+            "give all of `name`, `encoder`, `tile_um` and `classes`.",
         )
     encoder = resolve_encoder(request.encoder).model_copy(update=AUTHORS_PREPARATION)
     try:
@@ -87,7 +87,7 @@ def _from_checkpoint(source: Path, request: ImportRequest) -> SlideModel:
         )
     except ValidationError as error:
         problem = error.errors()[0]
-        option = f"--{str(problem['loc'][0]).replace('_', '-')}" if problem["loc"] else "--classes"
+        option = f"`{problem['loc'][0]}`" if problem["loc"] else "`classes`"
         cause = problem["msg"].removeprefix("Value error, ")
         raise MilscopeError(ErrorCode.INVALID_INPUT, f"Check {option}: {cause}.") from error
     model = import_checkpoint(source, card)

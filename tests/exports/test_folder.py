@@ -97,7 +97,7 @@ def test_export_refuses_another_slide_of_the_same_size(slide, tmp_path):
 def test_export_asks_for_the_slide_of_a_feature_file_to_be_attached(slide, tmp_path):
     write_outputs(analysis_of_slide(branches=0), None, tmp_path)
 
-    assert "--slides" in export(tmp_path, "--slide", slide).output
+    assert "attach the slide" in export(tmp_path, "--slide", slide).output
 
 
 def test_export_refuses_a_folder_with_no_result(tmp_path):

@@ -62,7 +62,7 @@ def test_an_acmil_file_holds_many_slides(path):
 
 
 def test_what_a_file_does_not_record_must_be_declared(path):
-    with pytest.raises(MilscopeError, match="Declare --encoder and --tile-um"):
+    with pytest.raises(MilscopeError, match="Declare `encoder` and `tile_um`"):
         opened(write_clam(path, FEATURES, CORNERS))
 
 

@@ -26,7 +26,7 @@ def test_a_store_sees_a_model_added_by_another(store, model, tmp_path):
 
 def test_a_model_is_replaced_only_on_request(store, model):
     add(store, model)
-    with pytest.raises(MilscopeError, match="--replace"):
+    with pytest.raises(MilscopeError, match="`replace`"):
         add(store, model, "second")
     add(store, model, "second", replace=True)
     assert store.card("m").description == "second"

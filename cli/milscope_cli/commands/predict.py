@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from milscope_cli.messages import with_flags
 from milscope_cli.options import EXISTING, feature_options
 
 if TYPE_CHECKING:
@@ -85,7 +86,7 @@ def predict(
                         models.path(card.name), source, declared, slide, out / name
                     ).result
             except MilscopeError as error:
-                click.echo(f"{source.name}: {error}", err=True)
+                click.echo(f"{source.name}: {with_flags(str(error))}", err=True)
                 notice = Notice(code=error.code, message=error.message)
                 rows.append(SummaryRow(file.name, error=notice, path=file))
                 set_earlier_result_aside(out / name)

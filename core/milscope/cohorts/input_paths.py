@@ -27,7 +27,7 @@ def attached_slide(source: FeatureSource, places: Sequence[Path], is_only_source
     slide = SlideFinder([place if place.is_dir() else place.parent for place in places]).find(source.name)
     if isinstance(slide, FeatureSource) or not slide.exists():
         raise MilscopeError(
-            ErrorCode.NOT_FOUND, f"No slide in --slides is named {source.name}. Name it as its feature file."
+            ErrorCode.NOT_FOUND, f"No slide in `slides` is named {source.name}. Name it as its feature file."
         )
     return slide
 

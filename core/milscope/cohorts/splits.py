@@ -61,7 +61,7 @@ def shortages(final: Division, folds: Sequence[Division], classes: Sequence[str]
                 f"none for {' or '.join(sorted(lacking))}. Add some, correct the label, or remove its rows."
             )
     if not all(division.test for division in folds):
-        yield f"There are fewer patients than the {len(folds)} folds. Lower --folds."
+        yield f"There are fewer patients than the {len(folds)} folds. Lower `folds`."
 
 
 def _held_out(entries: Sequence[Entry], seed: int) -> list[Entry]:

@@ -23,7 +23,7 @@ class FeatureOptions:
     def __post_init__(self) -> None:
         if self.mpp is not None:
             users_pixel_size(self.mpp)
-        for option, value in {"--tile-um": self.tile_um, "--step-um": self.step_um}.items():
+        for option, value in {"`tile_um`": self.tile_um, "`step_um`": self.step_um}.items():
             if value is not None and not 0.01 <= value <= 10_000:
                 raise MilscopeError(
                     ErrorCode.INVALID_INPUT, f"Give {option} in micrometres, from 0.01 to 10000."
@@ -34,5 +34,5 @@ class FeatureOptions:
         if self != FeatureOptions(mpp=self.mpp):
             raise MilscopeError(
                 ErrorCode.INVALID_INPUT,
-                "The model says how to embed its slides. Leave out --encoder, --pooling and the tile sizes.",
+                "The model says how to embed its slides. Leave out `encoder`, `pooling` and the tile sizes.",
             )

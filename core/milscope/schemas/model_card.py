@@ -6,6 +6,7 @@ from pydantic import Field, StringConstraints, model_validator
 
 from milscope.schemas.base import Schema
 from milscope.schemas.features import FeatureSpec
+from milscope.schemas.task import TaskName
 
 MODEL_FORMAT_VERSION = 1
 MODEL_NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
@@ -78,7 +79,10 @@ class ModelCard(Schema):
     name: ModelName
     description: str = ""
     limitations: list[str] = []
-    classes: list[str] = Field(min_length=2)
+    task: TaskName = "classes"
+    target: str | None = None  # the heading of the column that it learned to predict
+    per: Literal["slide", "patient"] = "slide"  # what one training sample was
+    classes: list[str] = []  # none for a number or survival
     negative_class: str | None = None
     features: FeatureSpec
     heads: Heads | None = None  # None only before the model is fitted
@@ -90,6 +94,8 @@ class ModelCard(Schema):
 
     @model_validator(mode="after")
     def _classes_are_coherent(self) -> Self:
+        if len(self.classes) == 1 or bool(self.classes) != (self.task == "classes"):
+            raise ValueError("classes need at least two names, and other tasks none")
         if len({name.casefold() for name in self.classes if name.strip()}) < len(self.classes):
             raise ValueError("each class needs a name of its own")
         if self.negative_class not in (None, *self.classes):

@@ -5,6 +5,7 @@ from typing import Literal
 from milscope.schemas.base import Notice, Schema
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.slide import SlideInfo
+from milscope.schemas.task import IfAny, Outcome
 
 RESULT_FORMAT_VERSION = 1
 Precision = Literal["exact", "fast"]
@@ -12,9 +13,8 @@ Precision = Literal["exact", "fast"]
 TileScores = Literal["probability", "evidence"]
 
 
-class Branch(Schema):
+class Branch(Outcome):
     number: int  # from 1, as in the column attention_1
-    probabilities: dict[str, float]
     map: str  # its attention map as a PNG: a URL, or a path relative to result.json
 
 
@@ -45,12 +45,13 @@ class Provenance(Schema):
     version: str
 
 
-class Result(Schema):
+class Result(Outcome):
     format_version: int = RESULT_FORMAT_VERSION
-    prediction: str | None  # None is "no call"
+    # A class, a number as text, or "high risk" or "low risk". None is "no call".
+    prediction: str | None
+    target: IfAny[str] = None  # what `value` or `risk` is of
     no_call: Notice | None  # the reason, which is also the first warning
-    probabilities: dict[str, float]
-    heads: dict[str, dict[str, float]]  # the probabilities of "acmil" and of "targetedmil" alone
+    heads: dict[str, dict[str, float]]  # the figures of each head alone
     branches: list[Branch]
     negative_class: str | None
     tile_count: int

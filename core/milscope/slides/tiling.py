@@ -76,7 +76,7 @@ def _pixel_size(slide: Slide) -> PixelSize:
         raise MilscopeError(
             ErrorCode.MPP_UNKNOWN,
             "The file states no plausible pixel size, and milscope never guesses one. Give the micrometres "
-            "per pixel (--mpp, or mpp in a request): about 0.25 for a 40x scan and 0.5 for 20x.",
+            "per pixel as `mpp`: about 0.25 for a 40x scan and 0.5 for 20x.",
         )
     return slide.info.pixel_size
 

@@ -51,10 +51,10 @@ class ModelStore:
                 "underscores, starting with a letter or a digit.",
             )
         if (SHIPPED_MODELS / name).exists():
-            raise MilscopeError(ErrorCode.CONFLICT, f"{name!r} ships with milscope. Choose another --name.")
+            raise MilscopeError(ErrorCode.CONFLICT, f"{name!r} ships with milscope. Choose another `name`.")
         if not replace and (self._root / name).exists():
             raise MilscopeError(
-                ErrorCode.CONFLICT, f"A model named {name!r} exists. Choose another name, or add --replace."
+                ErrorCode.CONFLICT, f"A model named {name!r} exists. Choose another name, or set `replace`."
             )
 
     @contextmanager
@@ -82,7 +82,7 @@ class ModelStore:
         folder = self.path(name)
         path = destination / f"{name}{ARCHIVE_SUFFIX}" if destination.is_dir() else destination
         if path.exists() and not replace:
-            raise MilscopeError(ErrorCode.CONFLICT, f"{path} exists. Name another file, or add --replace.")
+            raise MilscopeError(ErrorCode.CONFLICT, f"{path} exists. Name another file, or set `replace`.")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             write_archive(folder, path)

@@ -42,7 +42,7 @@ class Checker:
                     ErrorCode.INVALID_INPUT, "A table names slides or feature files, not both."
                 )
             if decoder.check_header(entry.source, entry.mpp, tile_um, tile_px).pixel_size is None:
-                advice = "The file gives no pixel size. Add a column `mpp` to the table, or give --mpp."
+                advice = "The file gives no pixel size. Add a column headed mpp to the table, or give `mpp`."
                 raise MilscopeError(ErrorCode.MPP_UNKNOWN, advice)
 
         with closing(IsolatedAnalyser(Settings())) as decoder:
@@ -102,5 +102,5 @@ def _check_exists(entry: Entry) -> None:
         raise MilscopeError(
             ErrorCode.NOT_FOUND,
             "No such file. Correct the name, which is relative to the table, or say where to look with "
-            "--slides or --features.",
+            "`slides` or `features`.",
         )

@@ -67,7 +67,7 @@ def plan_training(request: TrainingRequest, reporter: Reporter) -> Plan:
     if not any(entry.patient for entry in entries):
         reporter.note("The table has no `patient` column, so each slide counts as a patient of its own.")
     if negative is None:
-        reporter.say("With no --negative-class the model gets ACMIL alone, and no tile probabilities.")
+        reporter.say("With no `negative_class` the model gets ACMIL alone, and no tile probabilities.")
     card = ModelCard(
         name=request.name,
         description=request.description,
@@ -92,6 +92,6 @@ def _classes(
         problems.append(f"Training needs two classes or more, and has only: {', '.join(names)}.")
     if wanted and wanted not in classes:
         problems.append(
-            f"--negative-class {request.negative_class} is none of the classes: {', '.join(names)}."
+            f"`negative_class` {request.negative_class} is none of the classes: {', '.join(names)}."
         )
     return list(classes.values()), classes.get(wanted)

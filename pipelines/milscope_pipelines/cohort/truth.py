@@ -61,13 +61,13 @@ def read_truth(
     """A slide of the negative class needs no mention. Any other without one gets no tile scores."""
     if negative is None:
         problems.append(
-            "--truth scores lesions against normal tissue, so it needs a model with a negative class."
+            "`truth` scores lesions against normal tissue, so it needs a model with a negative class."
         )
         return {}
     by_name: dict[str, Entry] = {}
     for entry in entries:
         if (other := by_name.setdefault(name_key(entry.name), entry)) != entry:
-            problems.append(f"--truth cannot tell {entry} from {other}. Rename one.")
+            problems.append(f"`truth` cannot tell {entry} from {other}. Rename one.")
     lesion_classes = {name.casefold() for name in classes if name != negative}
     read = _outlines if path.is_dir() or path.suffix.lower() in OUTLINE_SUFFIXES else _tile_labels
     try:

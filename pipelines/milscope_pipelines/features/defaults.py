@@ -10,7 +10,7 @@ from milscope_models.encoders.loading import resolve_encoder, training_pooling
 def spec_for_slides(declared: FeatureOptions) -> FeatureSpec:
     if declared.step_um:
         raise MilscopeError(
-            ErrorCode.INVALID_INPUT, "milscope's own tiles never overlap. Leave out --step-um."
+            ErrorCode.INVALID_INPUT, "milscope's own tiles never overlap. Leave out `step_um`."
         )
     name = declared.encoder or DEFAULT_ENCODER
     return FeatureSpec(

@@ -32,7 +32,7 @@ def make_folder(folder: Path) -> None:
     except OSError as error:
         raise MilscopeError(
             ErrorCode.INVALID_INPUT,
-            f"The report cannot go in {folder} ({error.strerror}). Choose another --out.",
+            f"The report cannot go in {folder} ({error.strerror}). Choose another `out`.",
         ) from error
 
 

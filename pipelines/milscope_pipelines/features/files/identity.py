@@ -40,18 +40,18 @@ def identify(recorded: Recorded, declared: FeatureOptions) -> FeatureSpec:
     name, pooling = _recorded_encoder(recorded)
     own = recorded.origin.features if recorded.origin else None
     if name and declared.encoder and _key(name) not in map(_key, declared.encoder.split("=")):
-        raise _contradiction("--encoder", name)
+        raise _contradiction("`encoder`", name)
     if pooling and declared.pooling not in (None, pooling):
-        raise _contradiction("--pooling", pooling)
+        raise _contradiction("`pooling`", pooling)
     if recorded.tile_um and declared.tile_um and not _same_size(recorded.tile_um, declared.tile_um):
-        raise _contradiction("--tile-um", f"{recorded.tile_um:g}")
+        raise _contradiction("`tile_um`", f"{recorded.tile_um:g}")
     if own and declared.tile_px not in (None, own.tile_px):
-        raise _contradiction("--tile-px", own.tile_px)
+        raise _contradiction("`tile_px`", own.tile_px)
     if own:
         return own
     name, tile_um = declared.encoder or name, recorded.tile_um or declared.tile_um
     if not name or not tile_um:
-        wanted = ([] if name else ["--encoder"]) + ([] if tile_um else ["--tile-um"])
+        wanted = ([] if name else ["`encoder`"]) + ([] if tile_um else ["`tile_um`"])
         raise MilscopeError(
             ErrorCode.INVALID_INPUT,
             f"This {recorded.tool} file does not record all that its features were computed with. "

@@ -39,7 +39,7 @@ def place(
     if not known and not footprint_px and needs_positions:
         raise MilscopeError(
             ErrorCode.MPP_UNKNOWN,
-            f"This {recorded.tool} file does not give its slide's pixel size. Declare it with --mpp.",
+            f"This {recorded.tool} file does not give its slide's pixel size. Declare it with `mpp`.",
         )
     implied_um = tile_um / footprint_px if footprint_px else 1.0
     pixel = known or PixelSize(x_um=implied_um, y_um=implied_um, source="file")
@@ -53,7 +53,7 @@ def place(
     guessed = Notice(
         code="mpp_implied",
         message=f"The pixel size, {implied_um:.3g} µm, follows from the tile size, so areas are approximate. "
-        "Attach the slide, or give --mpp.",
+        "Attach the slide, or give `mpp`.",
     )
     return Placement(described, tiles, [] if known else [guessed])
 
@@ -79,7 +79,7 @@ def _footprint_px(
         raise MilscopeError(
             ErrorCode.FEATURES_MISMATCH,
             f"At {pixel.x_um:g} µm per pixel its tiles lie {step.length * pixel.x_um:.0f} µm apart, not "
-            f"{step_um:g}. Check --tile-um and the pixel size; if tiles overlap, declare --step-um.",
+            f"{step_um:g}. Check `tile_um` and the pixel size; if tiles overlap, declare `step_um`.",
         )
     return step.length * tile_um / step_um
 
