@@ -68,7 +68,11 @@ def pyramid(levels: Iterable[Level]) -> list[Level]:
 
 
 class Slide(ABC):
-    """Reads are thread-safe."""
+    """Reads are thread-safe.
+
+    `decoding_revision` rises when a release changes the pixels that it reads from this file, so that features
+    made from the earlier pixels are not reused. It is 0 for a file that is read as milscope 0.1.0 read it.
+    """
 
     def __init__(
         self,
@@ -78,12 +82,14 @@ class Slide(ABC):
         background: Colour = WHITE,
         icc_profile: bytes | None = None,
         warnings: Iterable[Notice] = (),
+        decoding_revision: int = 0,
     ) -> None:
         self.info = info
         self.levels = levels  # finest first
         self.background = background
         self.icc_profile = icc_profile
         self.warnings = list(warnings)
+        self.decoding_revision = decoding_revision
         self.recent_chunks = ChunkCache(RECENT_CHUNK_BYTES)
 
     @abstractmethod
