@@ -13,7 +13,7 @@ from kombu.exceptions import KombuError
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.settings import Settings
 from milscope.storage.data_folder import DataFolder
-from milscope.storage.scratch import locked
+from milscope.storage.locks import locked
 
 TASK_NAME = "milscope.run_waiting_jobs"
 _QUEUE = "milscope"

@@ -16,7 +16,7 @@ from sqlalchemy.orm import Session
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.settings import Settings
 from milscope.storage.data_folder import DataFolder
-from milscope.storage.scratch import locked
+from milscope.storage.locks import locked
 
 PASSING_FAULTS = (ErrorCode.UNAVAILABLE, ErrorCode.DISK_FULL)  # the same call may succeed later
 _WAIT_SECONDS = 10

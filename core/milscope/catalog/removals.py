@@ -17,7 +17,7 @@ from milscope.catalog.cache import Cache
 from milscope.catalog.database import Catalog
 from milscope.catalog.tables import RemovalRecord, SlideRecord
 from milscope.storage.data_folder import DataFolder
-from milscope.storage.scratch import locked
+from milscope.storage.locks import locked
 
 
 class RemovalKind(StrEnum):

@@ -4,15 +4,14 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-
-from filelock import FileLock
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.model_card import MODEL_NAME_PATTERN, ModelCard
 from milscope.storage.atomic import atomic_folder
 from milscope.storage.data_folder import DataFolder
+from milscope.storage.locks import locked
 from milscope.storage.model_files import ARCHIVE_SUFFIX, CARD_FILE, parse_card, write_archive
 
 SHIPPED_MODELS = Path(__file__).parent.parent / "shipped"
@@ -102,9 +101,9 @@ class ModelStore:
     def _versions(self, name: str) -> Path:
         return self._root / ".versions" / name
 
-    def _lock(self) -> FileLock:
+    def _lock(self) -> AbstractContextManager[None]:
         self._root.mkdir(exist_ok=True)
-        return FileLock(self._root / ".lock")
+        return locked(self._root / ".lock")
 
 
 def _is_name(name: str) -> bool:

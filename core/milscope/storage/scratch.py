@@ -1,6 +1,5 @@
-"""Locks that die with their process, and working folders that no crash leaves behind."""
+"""Working folders that no crash leaves behind."""
 
-import fcntl
 import shutil
 import time
 import uuid
@@ -10,16 +9,9 @@ from pathlib import Path
 
 from milscope.storage.atomic import PARTIAL_PREFIX, naming_a_full_disk
 from milscope.storage.data_folder import DataFolder
+from milscope.storage.locks import locked
 
 _SECONDS_TO_TAKE_LOCK = 5
-
-
-@contextmanager
-def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
-    """Exclude other threads and processes. Without `wait`, raises BlockingIOError if one holds the lock."""
-    with path.open("a") as file:
-        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        yield
 
 
 @contextmanager

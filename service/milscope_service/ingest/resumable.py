@@ -22,7 +22,8 @@ from milscope.schemas.api import JobOptions, Upload
 from milscope.schemas.base import Schema
 from milscope.storage.atomic import publish
 from milscope.storage.data_folder import DataFolder
-from milscope.storage.scratch import locked, scratch_folder
+from milscope.storage.locks import locked
+from milscope.storage.scratch import scratch_folder
 from milscope_service.ingest.new_slides import add_upload
 from milscope_service.service import Service
 
