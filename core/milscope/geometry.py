@@ -30,6 +30,15 @@ class Tiles:
     width_px: int
     height_px: int
 
+    @classmethod
+    def without_positions(cls, count: int) -> Self:
+        """The tiles of a bag that came with no coordinates. They have no footprint, and cannot be drawn."""
+        return cls(np.zeros((count, 2), np.int64), 0, 0)
+
+    @property
+    def has_positions(self) -> bool:
+        return self.width_px > 0
+
     def __len__(self) -> int:
         return len(self.corners_px)
 
