@@ -2,8 +2,8 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
-import torch
 from torch import Tensor
 
 from milscope.errors import ErrorCode, MilscopeError
@@ -11,6 +11,7 @@ from milscope.schemas.model_card import AcmilSpec, Heads, ModelCard
 from milscope_models.heads.acmil import HEADS
 from milscope_models.network import SlideNetwork
 from milscope_models.slide_model import SlideModel
+from milscope_models.torch_files import load_without_code
 
 _RENAMED = {
     r"dimreduction\.fc1": "reduce.0",
@@ -29,10 +30,9 @@ _RENAMED = {
     r"bag_attention\.out_proj": "attention.slide_readout.output",
     r"bag_attention\.layer_norm": "attention.slide_readout.norm",
 }
-
-
-class _AuthorsConfig:
-    """Stands in for the class of the `config` entry, which is never read."""
+# What DataParallel, torch.compile and a training framework's own module put before a weight's name.
+_WRAPPERS = re.compile(r"^((module|model|net|network)\.)+")
+_WEIGHTS_KEYS = ("model", "state_dict", "model_state_dict", "model_state", "net", "network", "weights")
 
 
 def import_checkpoint(path: Path, card: ModelCard) -> SlideModel:
@@ -70,10 +70,9 @@ def import_checkpoint(path: Path, card: ModelCard) -> SlideModel:
 
 
 def _read_weights(path: Path) -> dict[str, Tensor]:
-    with torch.serialization.safe_globals([(_AuthorsConfig, "utils.utils.Struct")]):
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     weights = {}
-    for name, tensor in checkpoint.get("model", checkpoint).items():
+    for saved_name, tensor in _state_dict(load_without_code(path)).items():
+        name = _WRAPPERS.sub("", saved_name.replace("_orig_mod.", ""))
         if not tensor.isfinite().all():
             raise MilscopeError(
                 ErrorCode.INVALID_MODEL, f"{path.name} has weights that are not finite numbers."
@@ -83,4 +82,16 @@ def _read_weights(path: Path) -> dict[str, Tensor]:
         for theirs, ours in _RENAMED.items():
             name = re.sub(f"^{theirs}", ours, name)
         weights[name] = tensor[0] if name == "attention.seeds" else tensor
+    return weights
+
+
+def _state_dict(checkpoint: dict[str, Any]) -> dict[str, Tensor]:
+    """The weights: under a usual key, or under the only key that holds a network, or at the top level."""
+    networks = {
+        key: value
+        for key, value in checkpoint.items()
+        if isinstance(value, dict) and any("Slide_classifier" in str(name) for name in value)
+    }
+    usual = [networks[key] for key in _WEIGHTS_KEYS if key in networks]
+    (weights,) = usual[:1] or networks.values() or [checkpoint]
     return weights

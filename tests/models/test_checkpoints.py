@@ -1,4 +1,6 @@
 import os
+from argparse import Namespace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -59,6 +61,41 @@ def test_results_warn_that_the_tissue_was_not_checked(shared_data, expected):
 def test_the_wrong_number_of_classes_is_refused(shared_data):
     with pytest.raises(MilscopeError, match="has 3 classes, but 2 were named"):
         imported(shared_data, "gated", ["a", "b"])
+
+
+def prefixed(prefix, weights):
+    return {prefix + name: tensor for name, tensor in weights.items()}
+
+
+SAVED_AS = {
+    "DataParallel": lambda weights: {"model": prefixed("module.", weights)},
+    "torch.compile": lambda weights: prefixed("_orig_mod.", weights),
+    "both": lambda weights: {"model_state_dict": prefixed("module._orig_mod.", weights)},
+    "Lightning": lambda weights: {"state_dict": prefixed("model.", weights), "epoch": 3},
+    "a key of its own": lambda weights: {"model": "acmil", "best": weights},
+    "settings": lambda weights: {"model": weights, "args": Namespace(out=Path("runs")), "auc": np.float64(1)},
+}
+
+
+@pytest.mark.parametrize("is_zip", [True, False])
+@pytest.mark.parametrize("way", SAVED_AS)
+def test_the_usual_ways_of_saving_give_the_same_network(tmp_path, way, is_zip):
+    weights = {"dimreduction.fc1.weight": torch.randn(8, 4)}
+    for layer, shape in {
+        "attention.attention_V.0": (128, 8),
+        "attention.attention_U.0": (128, 8),
+        "attention.attention_weights": (1, 128),
+        "classifier.0.fc": (3, 8),
+        "Slide_classifier.fc": (3, 8),
+    }.items():
+        weights |= {f"{layer}.weight": torch.randn(shape), f"{layer}.bias": torch.randn(shape[0])}
+    torch.save({"model": weights}, tmp_path / "plain.pth")
+    torch.save(SAVED_AS[way](weights), tmp_path / "other.pth", _use_new_zipfile_serialization=is_zip)
+    plain, other = (
+        import_checkpoint(tmp_path / name, blank_card(CLASSES)).network.state_dict()
+        for name in ("plain.pth", "other.pth")
+    )
+    torch.testing.assert_close(other, plain)
 
 
 def test_pickled_code_is_refused_and_not_run(tmp_path):
