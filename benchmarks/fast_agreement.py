@@ -46,7 +46,7 @@ def main() -> None:
         )
         print(f"{precision}: {tiles:.0f} tiles in {seconds:.0f} s, {tiles / seconds:.0f} a second")
     pairs = list(zip(runs["exact"], runs["fast"], strict=True))
-    same = [exact.tile_labels == fast.tile_labels for exact, fast in pairs]
+    same = [exact.values("label") == fast.values("label") for exact, fast in pairs]
     changed_calls = sum(exact.result.prediction != fast.result.prediction for exact, fast in pairs)
     given_up = sum(bool(fast.result.provenance.computation.note) for fast in runs["fast"])
     print(f"largest gap in a slide probability: {max(probability_gap(*pair) for pair in pairs):.4f}")

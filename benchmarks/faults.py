@@ -108,12 +108,7 @@ def _check(lab, accepted, expected, findings):
 
 
 def _numbers(analysis):
-    arrays = (
-        analysis.tiles.corners_px,
-        analysis.attention,
-        analysis.tile_probabilities,
-        analysis.tile_labels,
-    )
+    arrays = (analysis.tiles.corners_px, *(tile_map.values for tile_map in analysis.maps))
     return analysis.result.prediction, [array.tobytes() for array in arrays]
 
 

@@ -79,7 +79,7 @@ def print_table(model: str, runs: dict[str, list[Run]]) -> None:
 def print_agreement(exact: Analysis, fast: Analysis) -> None:
     print(
         f"fast against exact: probabilities within {probability_gap(exact, fast):.4f}, "
-        f"{np.mean(exact.tile_labels == fast.tile_labels):.1%} of labels the same; "
+        f"{np.mean(exact.values('label') == fast.values('label')):.1%} of labels the same; "
         f"{fast.result.provenance.computation}"
     )
 

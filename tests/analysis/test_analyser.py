@@ -18,8 +18,8 @@ def test_a_result_has_probabilities_maps_labels_and_areas(analyser, slide):
     analysis = analyser.analyse(AnalysisRequest(slide, "tiny"))
     result = analysis.result
     assert sum(result.probabilities.values()) == pytest.approx(1)
-    assert analysis.attention.shape == (3, result.tile_count)
-    assert analysis.tile_labels.shape == (result.tile_count,)
+    assert analysis.values("attention_3").shape == (result.tile_count,)
+    assert analysis.values("label").shape == (result.tile_count,)
     assert sum(area.area_mm2 for area in result.areas.values()) == pytest.approx(result.tile_count * 0.064**2)
     assert (result.provenance.mpp, result.provenance.mpp_source) == (1, "file")
 
@@ -49,7 +49,7 @@ def test_an_interrupted_analysis_resumes_to_the_same_result(analyser, settings, 
         analyser.analyse(AnalysisRequest(slide, "tiny"), stop_half_way)
     resumed = analyser.analyse(AnalysisRequest(slide, "tiny"))
     assert resumed.result.tile_count / 2 < reused_tiles(resumed) < resumed.result.tile_count
-    np.testing.assert_array_equal(resumed.attention, undisturbed.attention)
+    np.testing.assert_array_equal(resumed.values("attention"), undisturbed.values("attention"))
 
 
 def test_damaged_tiles_are_left_out_and_the_rest_keep_their_scores(analyser, slide, tmp_path):
@@ -60,7 +60,7 @@ def test_damaged_tiles_are_left_out_and_the_rest_keep_their_scores(analyser, sli
     kept = [tuple(corner) not in partial.result.unreadable_tiles for corner in whole.tiles.corners_px]
     assert 0 < kept.count(False) <= 25
     np.testing.assert_array_equal(partial.tiles.corners_px, whole.tiles.corners_px[kept])
-    np.testing.assert_allclose(partial.tile_probabilities, whole.tile_probabilities[kept], atol=1e-6)
+    np.testing.assert_allclose(partial.values("prob_tumour"), whole.values("prob_tumour")[kept], atol=1e-6)
 
 
 def test_an_unknown_model_is_refused(analyser, slide):
@@ -75,7 +75,7 @@ def test_fast_stays_within_its_tolerance_and_leaves_no_rough_features_for_exact(
     assert (computation.arithmetic, reused_tiles(exact)) == ("int8+fp32", 0)
     assert computation.exact_tiles < fast.result.tile_count / 2
     assert fast.result.probabilities == pytest.approx(exact.result.probabilities, abs=0.02)
-    assert np.mean(fast.tile_labels == exact.tile_labels) >= 0.98
+    assert np.mean(fast.values("label") == exact.values("label")) >= 0.98
 
 
 def test_fast_takes_exact_features_that_are_already_stored(analyser, slide):

@@ -18,11 +18,11 @@ def saved(analyser, slide, tmp_path):
 def test_a_saved_analysis_loads_unchanged(saved, tmp_path):
     loaded = Analysis.load(tmp_path)
     assert (loaded.result, loaded.card) == (saved.result, saved.card)
-    np.testing.assert_array_equal(loaded.tile_probabilities, saved.tile_probabilities)
+    np.testing.assert_equal([vars(each) for each in loaded.maps], [vars(each) for each in saved.maps])
 
 
 def test_a_result_from_a_newer_release_is_refused(saved, tmp_path):
-    (tmp_path / "result.json").write_text(json.dumps({"format_version": 2}))
+    (tmp_path / "result.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(MilscopeError, match="newer_format"):
         Analysis.load(tmp_path)
 

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from milscope.geometry import Rect, Tiles
 from milscope.results.analysis import Analysis
+from milscope.results.tile_map import attention_maps, class_maps
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import Result
 from milscope.schemas.slide import PixelSize, SlideInfo
@@ -51,6 +52,7 @@ def make_analysis(
     classes=("normal", "tumour"),
     scores="probability",
     branches=2,
+    maps=None,
     **changes,
 ):
     """`chances` are the last class's tile scores; attention follows them. `changes` go to the result."""
@@ -59,6 +61,9 @@ def make_analysis(
     others = len(classes) - 1
     probabilities = np.column_stack([(1 - chances) / others] * others + [chances])
     attention = np.exp(np.arange(1, branches + 1, dtype=np.float32)[:, None] * chances)
+    if maps is None:
+        maps = attention_maps(attention / attention.sum(axis=1, keepdims=True)) if branches else []
+        maps += class_maps(probabilities, scores, list(classes)) if scores else []
     overall = dict.fromkeys(classes, 0.1 / others) | {classes[-1]: 0.9}
     area = {"area_mm2": 0.25, "largest_focus_mm2": 0.125}
     result = {
@@ -72,6 +77,7 @@ def make_analysis(
         ],
         "negative_class": classes[0],
         "tile_count": len(tiles),
+        "maps": [tile_map.info for tile_map in maps],
         "tile_scores": scores,
         "areas": dict.fromkeys(classes, area) if scores == "probability" else None,
         "unreadable_tiles": [],
@@ -95,7 +101,5 @@ def make_analysis(
         result=Result.model_validate(result | changes),
         card=ModelCard(name="made-up", classes=list(classes), features=FEATURES),
         tiles=tiles,
-        attention=attention / attention.sum(axis=1, keepdims=True),
-        tile_probabilities=probabilities if scores else None,
-        tile_labels=probabilities.argmax(axis=1) if scores else None,
+        maps=maps,
     )

@@ -1,9 +1,10 @@
 """A finished analysis, and the folder that stores it."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 from zipfile import BadZipFile
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Tiles
+from milscope.results.tile_map import TileMap, format_1_maps
 from milscope.schemas.model_card import ModelCard, without_digests
 from milscope.schemas.result import RESULT_FORMAT_VERSION, Result
 from milscope.slides.content import content_sha256
@@ -21,22 +23,24 @@ class Analysis:
     result: Result
     card: ModelCard  # as it stood then: the model may since have been replaced
     tiles: Tiles
-    attention: NDArray[np.float32]  # (branches, tiles); each row sums to 1; no rows without ACMIL
-    tile_probabilities: NDArray[np.float32] | None  # (tiles, classes)
-    tile_labels: NDArray[np.int64] | None  # (tiles,): indices into card.classes
+    maps: list[TileMap]  # in the order of `result.maps`
+
+    def values(self, map_name: str) -> NDArray[Any]:
+        """One map's value on each tile."""
+        return {tile_map.name: tile_map.values for tile_map in self.maps}[map_name]
 
     def save(self, folder: Path) -> None:
-        """Write into an existing folder; the caller makes it appear atomically."""
-        (folder / "result.json").write_text(self.result.model_dump_json(indent=2), encoding="utf-8")
+        """Write into an existing folder, in today's format; the caller makes it appear atomically."""
+        described = {"format_version": RESULT_FORMAT_VERSION, "maps": [each.info for each in self.maps]}
+        result = self.result.model_copy(update=described)
+        (folder / "result.json").write_text(result.model_dump_json(indent=2), encoding="utf-8")
         (folder / "model.json").write_text(without_digests(self.card).model_dump_json(), encoding="utf-8")
-        scores = {"tile_probabilities": self.tile_probabilities, "tile_labels": self.tile_labels}
         np.savez(
             folder / "tiles.npz",
             allow_pickle=False,
             corners_px=self.tiles.corners_px,
             footprint_px=(self.tiles.width_px, self.tiles.height_px),
-            attention=self.attention,
-            **{name: values for name, values in scores.items() if values is not None},
+            **{f"map_{index}": tile_map.values for index, tile_map in enumerate(self.maps)},
         )
 
     def check_slide(self, slide_path: Path) -> None:
@@ -57,20 +61,19 @@ class Analysis:
     @classmethod
     def load(cls, folder: Path) -> Self:
         try:
-            result = json.loads((folder / "result.json").read_bytes())
-            if result["format_version"] > RESULT_FORMAT_VERSION:
+            fields = json.loads((folder / "result.json").read_bytes())
+            if fields["format_version"] > RESULT_FORMAT_VERSION:
                 raise MilscopeError(
                     ErrorCode.NEWER_FORMAT,
                     f"A newer milscope wrote the result in {folder}. Upgrade to open it.",
                 )
+            result = Result.model_validate(fields)
             with np.load(folder / "tiles.npz") as arrays:
                 return cls(
-                    result=Result.model_validate(result),
+                    result=result,
                     card=ModelCard.model_validate_json((folder / "model.json").read_bytes()),
                     tiles=Tiles(arrays["corners_px"], *arrays["footprint_px"].tolist()),
-                    attention=arrays["attention"],
-                    tile_probabilities=arrays.get("tile_probabilities"),
-                    tile_labels=arrays.get("tile_labels"),
+                    maps=_stored_maps(result, arrays),
                 )
         except (FileNotFoundError, EOFError, BadZipFile, KeyError, TypeError, ValueError) as error:
             raise MilscopeError(
@@ -78,3 +81,9 @@ class Analysis:
                 f"{folder} is not a whole result, with result.json, model.json and tiles.npz as "
                 "`milscope predict` writes them. Analyse the slide again.",
             ) from error
+
+
+def _stored_maps(result: Result, arrays: Mapping[str, NDArray[Any]]) -> list[TileMap]:
+    if result.maps is None:
+        return format_1_maps(result, arrays)
+    return [TileMap(values=arrays[f"map_{index}"], **dict(info)) for index, info in enumerate(result.maps)]

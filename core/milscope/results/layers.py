@@ -1,7 +1,7 @@
 """The maps that an analysis offers, and each one's value on each tile."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,20 +9,60 @@ from numpy.typing import NDArray
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Tiles
 from milscope.results.analysis import Analysis
-from milscope.results.scales import ATTENTION_STOPS, SCORE_STOPS, TILE_STOPS, Scale, Stop, class_stops
+from milscope.results.scales import (
+    ATTENTION_STOPS,
+    EFFECT_STOPS,
+    SCORE_STOPS,
+    TILE_STOPS,
+    Scale,
+    Stop,
+    class_stops,
+)
+from milscope.results.tile_map import describe_maps
 from milscope.schemas.base import Schema
-from milscope.schemas.result import Result, TileScores
+from milscope.schemas.result import MapInfo, MapScale, Result
 
-_SCORE_DESCRIPTIONS = {
-    "probability": "The chance that each tile is {}, from that tile alone. Comparable between slides.",
-    "evidence": "How much each tile speaks for {} in the slide classifier. Not a tile probability.",
+
+class _Style(NamedTuple):
+    scale: Scale
+    stops: tuple[Stop, ...]  # none where the classes give them
+    unit: str
+    description: str
+
+
+_STYLES: dict[MapScale, _Style] = {
+    "probability": _Style(
+        "linear",
+        SCORE_STOPS,
+        "probability",
+        "The chance that each tile is {class_name}, from that tile alone. Comparable between slides.",
+    ),
+    "evidence": _Style(
+        "linear",
+        SCORE_STOPS,
+        "evidence",
+        "How much each tile speaks for {class_name} in the slide classifier. Not a tile probability.",
+    ),
+    "effect": _Style(
+        "linear",
+        EFFECT_STOPS,
+        "standard deviations",
+        "How far each tile pulls the predicted {figure} down or up, in the cohort's standard deviations.",
+    ),
+    "label": _Style("categories", (), "", "The class of each tile, by its {scores}."),
+    "attention": _Style(
+        "log",
+        ATTENTION_STOPS,
+        "× even attention",
+        "Where the model looked, within this slide only. Attention is not evidence of disease.",
+    ),
 }
 
 
 class Layer(Schema):
     name: str
     title: str
-    kind: Literal["probability", "evidence", "label", "attention", "tiles"]
+    kind: Literal[MapScale, "tiles"]
     class_name: str | None = None
     branch: int | None = None
     unit: str = ""
@@ -32,17 +72,14 @@ class Layer(Schema):
 
 
 def list_layers(result: Result) -> list[Layer]:
-    """The layer to show first comes first: that of the likeliest class but the negative one."""
-    layers = []
-    if scores := result.tile_scores:
-        chances = result.probabilities
-        ranked = sorted(chances, key=lambda name: (name == result.negative_class, -chances[name]))
-        layers += [_score_layer(name, scores) for name in ranked]
-        layers.append(_label_layer(result, scores))
-    if result.branches:
-        layers.append(_attention_layer(None))
-        layers += [_attention_layer(branch.number) for branch in result.branches]
-    return [*layers, _tiles_layer(result)]
+    """The layer to show first comes first: by scale, and then the likeliest class but the negative one."""
+
+    def rank(info: MapInfo) -> tuple[int, bool, float]:
+        chance = result.probabilities.get(info.class_name or "", 0)
+        return get_args(MapScale).index(info.scale), info.class_name == result.negative_class, -chance
+
+    maps = sorted(describe_maps(result), key=rank)
+    return [*(_map_layer(info, result) for info in maps), _tiles_layer(result)]
 
 
 def find_layer(result: Result, name: str) -> Layer:
@@ -57,55 +94,32 @@ def find_layer(result: Result, name: str) -> Layer:
 def layer_values(analysis: Analysis, layer: Layer) -> tuple[Tiles, NDArray[np.float64]]:
     """The layer's tiles, placed from the origin of the slide's bounds, and their values in its unit."""
     tiles, result = analysis.tiles, analysis.result
-    if layer.class_name is not None and analysis.tile_probabilities is not None:
-        values = analysis.tile_probabilities[:, analysis.card.classes.index(layer.class_name)].astype(float)
-    elif layer.kind == "label" and analysis.tile_labels is not None:
-        values = analysis.tile_labels.astype(float)
-    elif layer.kind == "attention":
-        branches = analysis.attention[layer.branch - 1 : layer.branch] if layer.branch else analysis.attention
-        values = branches.mean(axis=0, dtype=float) * len(tiles)
-    else:
+    if layer.kind == "tiles":
         unreadable = np.array(result.unreadable_tiles, dtype=np.int64).reshape(-1, 2)
         values = np.repeat([0.0, 1.0], [len(tiles), len(unreadable)])
         tiles = replace(tiles, corners_px=np.concatenate([tiles.corners_px, unreadable]))
+    else:
+        values = analysis.values(layer.name).astype(float) * (len(tiles) if layer.kind == "attention" else 1)
     bounds = result.slide.bounds
     return replace(tiles, corners_px=tiles.corners_px - (bounds.x, bounds.y)), values
 
 
-def _score_layer(class_name: str, scores: TileScores) -> Layer:
+def _map_layer(info: MapInfo, result: Result) -> Layer:
+    style = _STYLES[info.scale]
     return Layer(
-        name=f"prob_{class_name}",
-        title=f"Tile {scores}: {class_name}",
-        kind=scores,
-        class_name=class_name,
-        unit=scores,
-        description=_SCORE_DESCRIPTIONS[scores].format(class_name),
-        scale="linear",
-        stops=SCORE_STOPS,
-    )
-
-
-def _label_layer(result: Result, scores: TileScores) -> Layer:
-    return Layer(
-        name="label",
-        title="Tile labels",
-        kind="label",
-        description=f"The class of each tile, by its {scores}.",
-        scale="categories",
-        stops=class_stops(list(result.probabilities), result.negative_class),
-    )
-
-
-def _attention_layer(branch: int | None) -> Layer:
-    return Layer(
-        name=f"attention_{branch}" if branch else "attention",
-        title=f"Attention: branch {branch}" if branch else "Mean attention",
-        kind="attention",
-        branch=branch,
-        unit="× even attention",
-        description="Where the model looked, within this slide only. Attention is not evidence of disease.",
-        scale="log",
-        stops=ATTENTION_STOPS,
+        name=info.name,
+        title=info.title,
+        kind=info.scale,
+        class_name=info.class_name,
+        branch=info.branch,
+        unit=style.unit,
+        description=style.description.format(
+            class_name=info.class_name,
+            figure="value" if result.risk is None else "risk",
+            scores=result.tile_scores or "score",
+        ),
+        scale=style.scale,
+        stops=style.stops or class_stops(list(result.probabilities), result.negative_class),
     )
 
 

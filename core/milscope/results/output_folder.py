@@ -34,8 +34,9 @@ def write_outputs(analysis: Analysis, slide_path: Path | None, folder: Path) -> 
         if tissue:
             tissue.save(folder / _THUMBNAIL, quality=90)
         (folder / "heatmap.png").write_bytes(draw_picture(analysis, list_layers(result)[0], tissue))
-        for branch in result.branches:
-            _write_map(analysis, f"attention_{branch.number}", tissue, folder)
+        for tile_map in analysis.maps:
+            if tile_map.branch:
+                _write_map(analysis, tile_map.name, tissue, folder)
 
 
 def write_exports(folder: Path, slide_path: Path | None = None) -> None:

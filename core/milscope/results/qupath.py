@@ -5,11 +5,13 @@ from itertools import islice
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 from pydantic_core import from_json, to_json
 
 from milscope.results.analysis import Analysis
 from milscope.results.foci import find_foci, outline_of
 from milscope.results.layers import find_layer, layer_values, list_layers
+from milscope.results.tile_map import first_on_scale
 from milscope.results.tile_tables import TILES_PER_PIECE, pieces
 
 JsonObject = dict[str, object]
@@ -27,24 +29,24 @@ def regions_geojson(analysis: Analysis) -> Iterator[str]:
 
 def _tile_features(analysis: Analysis) -> Iterator[JsonObject]:
     columns = {
-        f"{layer.title} ({layer.unit})" if layer.kind == "attention" else layer.title: (
+        f"{layer.title} ({layer.unit})" if layer.unit != layer.kind else layer.title: (
             layer_values(analysis, layer)[1].round(4)
         )
         for layer in list_layers(analysis.result)
         if layer.scale != "categories"
     }
     tiles, _ = layer_values(analysis, find_layer(analysis.result, "tiles"))
-    tiles, classifications = tiles[: len(analysis.tiles)], _classifications(analysis)
+    tiles, (labels, classifications) = tiles[: len(analysis.tiles)], _labels(analysis)
     for piece in pieces(len(tiles)):
-        rows = zip(*(values[piece].tolist() for values in columns.values()), strict=True)
-        for index, ((x, y), row) in enumerate(zip(tiles.corners_px[piece].tolist(), rows, strict=True)):
+        rows = zip(*(values[piece].tolist() for values in (tiles.corners_px, *columns.values())), strict=True)
+        for index, ((x, y), *row) in enumerate(rows, start=piece.start):
             right, bottom = x + tiles.width_px, y + tiles.height_px
             properties: JsonObject = {
                 "objectType": "tile",
                 "measurements": dict(zip(columns, row, strict=True)),
             }
-            if analysis.tile_labels is not None:
-                properties["classification"] = classifications[analysis.tile_labels[piece.start + index]]
+            if classifications:
+                properties["classification"] = classifications[labels[index]]
             ring = [[x, y], [right, y], [right, bottom], [x, bottom], [x, y]]
             yield _feature({"type": "Polygon", "coordinates": [ring]}, properties)
 
@@ -52,19 +54,22 @@ def _tile_features(analysis: Analysis) -> Iterator[JsonObject]:
 def _region_features(analysis: Analysis) -> Iterator[JsonObject]:
     result = analysis.result
     pixel_size = result.slide.pixel_size if result.tile_scores == "probability" else None
-    for index, classification in enumerate(_classifications(analysis)):
-        tiles, scores = layer_values(analysis, find_layer(result, f"prob_{classification['name']}"))
-        labelled = np.flatnonzero(analysis.tile_labels == index)
-        tiles, scores = tiles[labelled], scores[labelled]
+    all_tiles, _ = layer_values(analysis, find_layer(result, "tiles"))
+    labels, classifications = _labels(analysis)
+    for index, classification in enumerate(classifications):
+        of_class = [each for each in analysis.maps if each.class_name == classification["name"]]
+        scores = first_on_scale(of_class, "probability", "evidence")
+        labelled = np.flatnonzero(labels == index)
+        tiles = all_tiles[labelled]
         for focus in find_foci(tiles):
             outline = shapely.orient_polygons(
                 shapely.simplify(outline_of(tiles[focus]), 0, preserve_topology=False)
             )
-            measurements = {
-                "Tiles": len(focus),
-                f"Mean {result.tile_scores}": round(scores[focus].mean(), 4),
-                f"Peak {result.tile_scores}": round(scores[focus].max(), 4),
-            }
+            measurements: dict[str, float] = {"Tiles": len(focus)}
+            if scores:
+                values = scores.values[labelled[focus]].astype(float)
+                measurements[f"Mean {scores.scale}"] = round(values.mean(), 4)
+                measurements[f"Peak {scores.scale}"] = round(values.max(), 4)
             if pixel_size:
                 measurements["Area mm²"] = round(
                     shapely.area(outline) * pixel_size.x_um * pixel_size.y_um / 1e6, 6
@@ -75,10 +80,12 @@ def _region_features(analysis: Analysis) -> Iterator[JsonObject]:
             )
 
 
-def _classifications(analysis: Analysis) -> list[JsonObject]:
-    if analysis.tile_labels is None:
-        return []
-    return [{"name": stop.label, "color": stop.rgb} for stop in find_layer(analysis.result, "label").stops]
+def _labels(analysis: Analysis) -> tuple[NDArray[np.int64], list[JsonObject]]:
+    """Each tile's class as an index, and the classes as QuPath names them. Empty without a map of labels."""
+    if not (labels := first_on_scale(analysis.maps, "label")):
+        return np.empty(0, np.int64), []
+    stops = find_layer(analysis.result, labels.name).stops
+    return labels.values, [{"name": stop.label, "color": stop.rgb} for stop in stops]
 
 
 def _feature(geometry: JsonObject, properties: JsonObject) -> JsonObject:

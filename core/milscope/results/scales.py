@@ -42,6 +42,14 @@ ATTENTION_STOPS = (
     Stop(value=16, color="#10cdf0", alpha=0.95, label="16×"),
     Stop(value=64, color="#7dfff0", alpha=1, label="64×"),
 )
+# Blue pulls the figure down and amber pulls it up. A tile that does neither is clear.
+EFFECT_STOPS = (
+    Stop(value=-3, color="#083d9c", alpha=1, label="-3 (lower)"),
+    Stop(value=-1.5, color="#2a8fe0", alpha=0.75, label="-1.5"),
+    Stop(value=0, color="#b9c2c9", alpha=0, label="0"),
+    Stop(value=1.5, color="#f2a007", alpha=0.75, label="+1.5"),
+    Stop(value=3, color="#ffe11f", alpha=1, label="+3 (higher)"),
+)
 TILE_STOPS = (
     Stop(value=0, color="#009e73", alpha=0.5, label="analysed"),
     Stop(value=1, color="#111111", alpha=1, label="unreadable"),

@@ -1,20 +1,13 @@
 """A tile map: one value for each tile. Heads make them, and the viewer and the exports draw any of them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-# What the values mean, which decides a map's colours and legend.
-MapScale = Literal[
-    "probability",  # of a class, from 0 to 1, from that tile alone
-    "evidence",  # from 0 to 1: how much the tile speaks for a class in a slide classifier
-    "label",  # an index into the model's classes
-    "attention",  # weights that sum to 1 over the slide
-    "effect",  # how far the tile pulls a number or a risk up or down, in the cohort's standard deviations
-]
+from milscope.schemas.result import MapInfo, MapScale, Result
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +18,12 @@ class TileMap:
     title: str
     class_name: str | None = None
     branch: int | None = None  # from 1
+
+    @property
+    def info(self) -> MapInfo:
+        return MapInfo(
+            name=self.name, scale=self.scale, title=self.title, class_name=self.class_name, branch=self.branch
+        )
 
 
 def attention_maps(attention: NDArray[np.float32]) -> list[TileMap]:
@@ -43,6 +42,33 @@ def class_maps(scores: NDArray[np.float32], scale: MapScale, classes: list[str])
         for name, values in zip(classes, scores.T, strict=True)
     ]
     return [*by_class, TileMap("label", "label", scores.argmax(axis=1), "Tile labels")]
+
+
+def format_1_maps(result: Result, arrays: Mapping[str, NDArray[Any]]) -> list[TileMap]:
+    """The maps of a format 1 result, which stored three fixed arrays."""
+    maps = attention_maps(arrays["attention"]) if result.branches else []
+    if result.tile_scores:
+        *scores, labels = class_maps(
+            arrays["tile_probabilities"], result.tile_scores, list(result.probabilities)
+        )
+        maps += [*scores, replace(labels, values=arrays["tile_labels"])]
+    return maps
+
+
+def describe_maps(result: Result) -> list[MapInfo]:
+    """The maps that a result has, without reading their values."""
+    if result.maps is not None:
+        return result.maps
+    no_tiles = {
+        "attention": np.empty((len(result.branches), 0)),
+        "tile_probabilities": np.empty((0, len(result.probabilities))),
+        "tile_labels": np.empty(0),
+    }
+    return [tile_map.info for tile_map in format_1_maps(result, no_tiles)]
+
+
+def first_on_scale(maps: Iterable[TileMap], *scales: MapScale) -> TileMap | None:
+    return next((tile_map for tile_map in maps if tile_map.scale in scales), None)
 
 
 def find_map(maps: Iterable[TileMap], name: str) -> TileMap | None:

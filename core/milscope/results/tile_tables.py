@@ -12,6 +12,7 @@ from pydantic_core import to_json
 from milscope.results.analysis import Analysis
 from milscope.results.layers import find_layer, layer_values, list_layers
 from milscope.results.summary_csv import spreadsheet_text
+from milscope.results.tile_map import TileMap
 
 TILES_PER_PIECE = 2000
 
@@ -21,24 +22,20 @@ def pieces(tile_count: int) -> Iterator[slice]:
 
 
 def tiles_csv(analysis: Analysis) -> Iterator[str]:
-    """Level-0 positions and raw attention weights. What the model does not give is left empty."""
-    classes, branch_count = analysis.card.classes, len(analysis.attention)
-    header = ["x", "y", "size", "attention"]
-    header += [f"attention_{number}" for number in range(1, branch_count + 1)]
-    header += [f"prob_{name}" for name in classes]
-    yield _csv_lines([[*header, "label"]])
+    """Level-0 positions and each map's raw values. What is not known, or not computed, is left empty."""
+    maps, classes = {tile_map.name: tile_map for tile_map in analysis.maps}, analysis.card.classes
+    # These columns are there with any model, and in this order. Other maps follow them.
+    usual = ["attention", *(name for name, tile_map in maps.items() if tile_map.scale == "attention")]
+    usual += [*(f"prob_{name}" for name in classes), "label"] if classes else []
+    names = list(dict.fromkeys([*usual, *maps]))
+    yield _csv_lines([["x", "y", "size", *names]])
 
     labels = [spreadsheet_text(name) for name in classes]
     for piece in pieces(len(analysis.tiles)):
         x, y = analysis.tiles.corners_px[piece].T.tolist()
-        attention, empty = analysis.attention[:, piece], [""] * len(x)
-        columns = [x, y, [analysis.tiles.width_px] * len(x)]
-        columns += map(_digits, (attention.mean(axis=0), *attention)) if branch_count else [empty]
-        if analysis.tile_probabilities is None or analysis.tile_labels is None:
-            columns += [empty] * (len(classes) + 1)
-        else:
-            columns += map(_digits, analysis.tile_probabilities[piece].T)
-            columns.append([labels[index] for index in analysis.tile_labels[piece].tolist()])
+        empty = [""] * len(x)
+        columns = [x, y, [analysis.tiles.width_px] * len(x)] if analysis.result.has_positions else [empty] * 3
+        columns += [_cells(maps[name], piece, labels) if name in maps else empty for name in names]
         yield _csv_lines(list(zip(*columns, strict=True)))
 
 
@@ -58,8 +55,9 @@ def tiles_json(analysis: Analysis) -> Iterator[str]:
     yield "}}"
 
 
-def _digits(values: NDArray[np.float32]) -> list[str]:
-    return [f"{value:.7g}" for value in values.tolist()]
+def _cells(tile_map: TileMap, piece: slice, labels: list[str]) -> list[str]:
+    values = tile_map.values[piece].tolist()
+    return [labels[index] for index in values] if tile_map.scale == "label" else [f"{v:.7g}" for v in values]
 
 
 def _csv_lines(rows: list[list[str]] | list[tuple[object, ...]]) -> str:

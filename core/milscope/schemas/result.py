@@ -2,15 +2,35 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from milscope.schemas.base import Notice, Schema
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.slide import SlideInfo
 from milscope.schemas.task import IfAny, Outcome
 
-RESULT_FORMAT_VERSION = 1
+RESULT_FORMAT_VERSION = 2
 Precision = Literal["exact", "fast"]
 # TargetedMIL gives each tile a probability. A gated ACMIL alone gives only each tile's evidence.
 TileScores = Literal["probability", "evidence"]
+# What a tile map's values mean, which decides its colours and legend.
+MapScale = Literal[
+    "probability",  # of a class, from 0 to 1, from that tile alone
+    "evidence",  # from 0 to 1: how much the tile speaks for a class in a slide classifier
+    "effect",  # how far the tile pulls a number or a risk up or down, in the cohort's standard deviations
+    "label",  # an index into the model's classes
+    "attention",  # weights that sum to 1 over the slide
+]
+
+
+class MapInfo(Schema):
+    """A tile map without its values."""
+
+    name: str
+    scale: MapScale
+    title: str
+    class_name: IfAny[str] = None
+    branch: IfAny[int] = None
 
 
 class Branch(Outcome):
@@ -21,6 +41,19 @@ class Branch(Outcome):
 class ClassArea(Schema):
     area_mm2: float
     largest_focus_mm2: float
+
+
+class HeldOut(Schema):
+    """The result comes from a study, and from a model that was not trained on this slide."""
+
+    fold: str | None  # the fold that held the slide out; None for a test set
+    label: str  # the slide's true class, number or follow-up, in words
+
+
+class OutlineCoverage(Schema):
+    """An outline limited the analysis."""
+
+    tissue_share: float  # of the slide's tissue tiles, those that the outline kept
 
 
 class Computation(Schema):
@@ -37,8 +70,8 @@ class Provenance(Schema):
     model: str
     weights_sha256: str
     features: FeatureSpec
-    mpp: float
-    mpp_source: Literal["file", "user"]
+    mpp: float | None  # None for features without positions
+    mpp_source: Literal["file", "user"] | None
     device: str
     precision: Precision
     computation: Computation
@@ -55,9 +88,14 @@ class Result(Outcome):
     branches: list[Branch]
     negative_class: str | None
     tile_count: int
+    # False for features that came without coordinates: there is then no picture, area or GeoJSON.
+    has_positions: bool = Field(default=True, exclude_if=bool)
+    maps: IfAny[list[MapInfo]] = None  # None in format 1, whose maps follow from the other fields
     tile_scores: TileScores | None
     areas: dict[str, ClassArea] | None  # only where tile_scores is "probability"
     unreadable_tiles: list[tuple[int, int]]  # corners of the tiles left out for damage
+    outline: IfAny[OutlineCoverage] = None
+    held_out: IfAny[HeldOut] = None
     warnings: list[Notice]
     slide: SlideInfo
     seconds: dict[str, float]

@@ -2,6 +2,7 @@
 
 import time
 from importlib.metadata import version
+from typing import cast, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 from milscope.progress import ReportProgress, ignore_progress
 from milscope.results.analysis import Analysis
 from milscope.results.foci import class_area
-from milscope.schemas.result import Branch, Precision, Provenance, Result
+from milscope.results.tile_map import attention_maps, class_maps, first_on_scale
+from milscope.schemas.result import Branch, Precision, Provenance, Result, TileScores
 from milscope.settings import Settings
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.model_store import ModelStore
@@ -51,10 +53,16 @@ def classify(model: SlideModel, bag: Bag, precision: Precision = "exact") -> Ana
     def by_class(probabilities: NDArray[np.floating]) -> dict[str, float]:
         return dict(zip(card.classes, probabilities.tolist(), strict=True))
 
+    maps = attention_maps(predicted.attention) if len(predicted.attention) else []
+    if predicted.tile_scores and predicted.tile_probabilities is not None:
+        maps += class_maps(predicted.tile_probabilities, predicted.tile_scores, card.classes)
+
+    scores, labels = first_on_scale(maps, *get_args(TileScores)), first_on_scale(maps, "label")
+    tile_scores = cast(TileScores, scores.scale) if scores else None
     areas = None
-    if predicted.tile_scores == "probability" and predicted.tile_labels is not None:
+    if tile_scores == "probability" and labels:
         areas = {
-            name: class_area(bag.tiles[predicted.tile_labels == index], pixel_size)
+            name: class_area(bag.tiles[labels.values == index], pixel_size)
             for index, name in enumerate(card.classes)
         }
     seconds = {**bag.seconds, "classifying": time.perf_counter() - started}
@@ -69,7 +77,8 @@ def classify(model: SlideModel, bag: Bag, precision: Precision = "exact") -> Ana
         ],
         negative_class=card.negative_class,
         tile_count=len(bag.tiles),
-        tile_scores=predicted.tile_scores,
+        maps=[tile_map.info for tile_map in maps],
+        tile_scores=tile_scores,
         areas=areas,
         unreadable_tiles=bag.unreadable.corners_px.tolist(),
         warnings=[*filter(None, [predicted.no_call]), *predicted.warnings, *bag.warnings],
@@ -90,6 +99,4 @@ def classify(model: SlideModel, bag: Bag, precision: Precision = "exact") -> Ana
             version=version("milscope"),
         ),
     )
-    return Analysis(
-        result, card, bag.tiles, predicted.attention, predicted.tile_probabilities, predicted.tile_labels
-    )
+    return Analysis(result, card, bag.tiles, maps)
