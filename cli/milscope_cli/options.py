@@ -3,15 +3,17 @@
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
 from milscope.schemas.pooling import Pooling
+from milscope_cli.messages import with_flags
 
 if TYPE_CHECKING:
-    from milscope.cohorts.cohort_files import Reporter
+    from milscope.progress import Reporter
 
 Command = Callable[..., None]
 EXISTING = click.Path(exists=True, path_type=Path)
@@ -78,9 +80,9 @@ def report_options(command: Command) -> Command:
 
 
 @contextmanager
-def terminal_reporter(title: str) -> Iterator["Reporter"]:
-    from milscope.cohorts.cohort_files import Reporter
-    from milscope_cli.progress import progress_bar
+def terminal_reporter() -> Iterator["Reporter"]:
+    """Yield the library's usual reporter, but one whose messages show options as flags."""
+    from milscope.progress import reporting
 
-    with progress_bar(title) as report:
-        yield Reporter(report, say=functools.partial(click.echo, err=True))
+    with reporting(True) as reporter:
+        yield replace(reporter, say=lambda text: reporter.say(with_flags(text)))

@@ -8,13 +8,19 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from milscope.results.summary_csv import SummaryRow
+from milscope.schemas.base import Notice
 from milscope.schemas.result import Result
+from milscope_cli.messages import with_flags
 
 
 def describe_result(result: Result) -> str:
     chances = ", ".join(f"{name} {chance:.2f}" for name, chance in result.probabilities.items())
     headline = f"{result.prediction or 'no call'} ({chances}); {result.tile_count} tiles"
-    return "\n".join([headline, *(f"  {warning.code}: {warning.message}" for warning in result.warnings)])
+    return "\n".join([headline, *warning_lines(result.warnings)])
+
+
+def warning_lines(warnings: Sequence[Notice]) -> list[str]:
+    return [f"  {warning.code}: {with_flags(warning.message)}" for warning in warnings]
 
 
 def print_summary(rows: Sequence[SummaryRow]) -> None:
@@ -32,7 +38,7 @@ def print_summary(rows: Sequence[SummaryRow]) -> None:
 
 def _cells(row: SummaryRow) -> tuple[str, str, str]:
     if row.error:
-        return row.error.code, "", row.error.message
+        return row.error.code, "", with_flags(row.error.message)
     if not row.result:
         return row.status, "", f"job {row.job_id}"
     chances = ", ".join(f"{name} {chance:.2f}" for name, chance in row.result.probabilities.items())

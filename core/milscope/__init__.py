@@ -1,17 +1,32 @@
 """Classify whole-slide pathology images. For research, not for diagnosis."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
+
+__all__ = ["Client", "MilscopeError", "embed", "evaluate", "predict", "train"]
 
 if TYPE_CHECKING:
     from milscope.client.api import Client
+    from milscope.errors import MilscopeError
+    from milscope_pipelines.embed import embed
+    from milscope_pipelines.evaluate import evaluate  # type: ignore[attr-defined, unused-ignore]
+    from milscope_pipelines.predict import predict
+    from milscope_pipelines.train import train  # type: ignore[attr-defined, unused-ignore]
+else:
+    # Each is imported on first use, because every command and process imports this package.
+    _HOMES = {
+        "Client": "milscope.client.api",
+        "MilscopeError": "milscope.errors",
+        "embed": "milscope_pipelines.embed",
+        "evaluate": "milscope_pipelines.evaluate",
+        "predict": "milscope_pipelines.predict",
+        "train": "milscope_pipelines.train",
+    }
 
-__all__ = ["Client"]
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
 
-
-def __getattr__(name: str) -> "type[Client]":
-    # On first use, because every command and process imports this package.
-    if name == "Client":
-        from milscope.client.api import Client
-
-        return Client
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __dir__():
+        return [*globals(), *__all__]

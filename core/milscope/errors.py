@@ -1,6 +1,11 @@
 """The one error that milscope raises on purpose, and its codes."""
 
+from collections.abc import Sequence
 from enum import StrEnum
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from milscope.schemas.base import Notice
 
 
 class ErrorCode(StrEnum):
@@ -28,16 +33,23 @@ class ErrorCode(StrEnum):
 
 
 class MilscopeError(Exception):
-    """A failure that a user can act on. The message names the cause and says what to do.
+    """A problem that stops the work, and that a user can act on: a `Notice`, raised.
 
-    It names an option as Python and the API do, in backticks: `tile_um`. The command line
-    shows that as a flag.
+    Where a table is refused, `problems` lists all that is wrong with it, each with its row.
     """
 
-    def __init__(self, code: ErrorCode, message: str) -> None:
+    def __init__(self, code: ErrorCode, message: str, problems: "Sequence[Notice]" = ()) -> None:
         super().__init__(code, message)  # both, so that the error survives pickling between processes
         self.code = code
         self.message = message
+        self.problems = list(problems)
+
+    @property
+    def notice(self) -> "Notice":
+        """This error in the form that is stored and served."""
+        from milscope.schemas.base import Notice  # here, since the command's help needs no pydantic
+
+        return Notice(code=self.code, message=self.message)
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"

@@ -1,7 +1,11 @@
 """How long work reports its progress, and times its stages."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+
+from milscope.progress_display import choose_display
 
 # Called with (stage, done, total). It may raise, which stops the work.
 ReportProgress = Callable[[str, int, int], None]
@@ -9,6 +13,33 @@ ReportProgress = Callable[[str, int, int], None]
 
 def ignore_progress(stage: str, done: int, total: int) -> None:
     """The reporter for callers that show no progress."""
+
+
+@dataclass
+class Reporter:
+    """Tells the user how work on many slides goes, and keeps the notes for its report."""
+
+    report: ReportProgress = ignore_progress  # the whole work: slides done, or epochs
+    say: Callable[[str], None] = lambda text: None
+    report_slide: ReportProgress = ignore_progress  # within the slide at hand, at least once a second
+    clear_bars: Callable[[], None] = lambda: None  # before printing anything but through `say`
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)
+        self.say(text)
+
+
+@contextmanager
+def reporting(progress: bool | Reporter) -> Iterator[Reporter]:
+    """Yield the reporter that a `progress` option asks for: the usual display, none, or the caller's own."""
+    if isinstance(progress, Reporter):
+        yield replace(progress, notes=[])  # one run's notes must not reach the next one's report
+    elif progress:
+        with closing(choose_display()) as display:
+            yield Reporter(display.report, display.say, display.report_slide, display.close)
+    else:
+        yield Reporter()
 
 
 class Stopwatch:

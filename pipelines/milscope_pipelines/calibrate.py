@@ -2,10 +2,11 @@
 
 from contextlib import closing
 
-from milscope.cohorts.cohort_files import CohortFiles, Reporter
+from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.labels import read_labels, spelled_as
 from milscope.cohorts.leaks import copies, describe_training_data, learned_from
 from milscope.cohorts.problems import refuse_if_any
+from milscope.progress import Reporter
 from milscope.schemas.model_card import ModelCard, TrainingData
 from milscope.settings import Settings
 from milscope_models.training.bags import LabelledBag

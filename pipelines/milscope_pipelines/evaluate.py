@@ -3,11 +3,12 @@
 from contextlib import closing
 from pathlib import Path
 
-from milscope.cohorts.cohort_files import CohortFiles, Reporter
+from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.labels import read_labels, spelled_as
 from milscope.cohorts.leaks import copies, leaks, without_the_training_set
 from milscope.cohorts.problems import refuse_if_any
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.progress import Reporter
 from milscope.schemas.model_card import TrainingData
 from milscope.settings import Settings
 from milscope.storage.data_folder import DataFolder

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
-from milscope.cohorts.cohort_files import Reporter
 from milscope.cohorts.labels import Entry
 from milscope.cohorts.leaks import describe_training_data
 from milscope.cohorts.problems import refuse_if_any
 from milscope.cohorts.splits import Division, cross_validation, divide, shortages
+from milscope.progress import Reporter
 from milscope.settings import Settings
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.model_store import ModelStore

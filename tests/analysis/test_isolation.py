@@ -1,4 +1,3 @@
-import multiprocessing
 import os
 import signal
 from contextlib import closing
@@ -12,8 +11,9 @@ from milscope_pipelines.analyse.requests import AnalysisRequest
 
 
 def child_pid():
-    (child,) = (child for child in multiprocessing.active_children() if child.name == "milscope-analyser")
-    return child.pid
+    """The newest, since another test may have left a warm one."""
+    children = [child for child in psutil.Process().children() if "isolated_child" in str(child.cmdline())]
+    return max(children, key=psutil.Process.create_time).pid
 
 
 def signal_while_embedding(number):

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 import shapely
 
-from milscope.cohorts.cohort_files import Reporter
 from milscope.cohorts.labels import Entry
 from milscope.geometry import Rect, Tiles
-from milscope.progress import ignore_progress
+from milscope.progress import Reporter, ignore_progress
 from milscope_pipelines.cohort.truth import lesions_on, read_truth
 from milscope_pipelines.report.localisation import localisation, match_lesions
 

@@ -26,6 +26,6 @@ def evaluate(files: "CohortFiles", model: str | None, truth: Path | None, out: P
     settings = Settings()
     model = model or settings.default_model
     out = out or Path("reports") / f"{model}-on-{files.table.stem}"
-    with terminal_reporter(model) as reporter:
+    with terminal_reporter() as reporter:
         report = evaluate_model(settings, files, model, truth, out, reporter)
     click.echo(f"{summary(report)}\nReport: {out / 'report.html'}")

@@ -119,7 +119,7 @@ def calibrate(model_name: str, files: "CohortFiles", name: str | None, replace: 
     store, name = _store(), name or model_name
     model = SlideModel.load(store.path(model_name))
     store.check_name(name, replace=replace)
-    with terminal_reporter(name) as reporter:
+    with terminal_reporter() as reporter:
         bags, slides = reference_bags(Settings(), files, model.card, reporter)
     model = fit_to_reference_slides(model, bags, slides).with_card(name=name)
     with store.adding(name, replace=replace) as folder:

@@ -92,7 +92,7 @@ def train(
         replace=replace,
     )
     out = out or Path("reports") / f"{name}-training"
-    with terminal_reporter(name) as reporter:
+    with terminal_reporter() as reporter:
         report = train_model(settings, request, out, reporter)
     click.echo(f"{summary(report)}\nReport: {out / 'report.html'}")
     click.echo(f"Use it: milscope predict SLIDE --model {name} --out results")

@@ -4,7 +4,6 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 from urllib.parse import parse_qs, quote, urldefrag
@@ -15,7 +14,7 @@ from milscope.client.connection import Connection
 from milscope.client.upload import finish_upload, packaged, start_upload
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress, ignore_progress
-from milscope.results.summary_csv import spreadsheet_text
+from milscope.results.tile_frame import read_tiles_csv
 from milscope.schemas.api import Accepted, Job, JobOptions, Models, Page, SlideRow, Status
 from milscope.schemas.result import Precision
 from milscope.storage.atomic import atomic_file
@@ -113,14 +112,7 @@ class Client:
 
     def tiles(self, job_id: str) -> "pd.DataFrame":
         """The job's tiles.csv, with `label` as a categorical column of the model's classes."""
-        import pandas as pd
-
-        content = BytesIO(self.connection.get(f"jobs/{_segment(job_id)}/tiles.csv").content)
-        # A class may be called "1" or "None".
-        frame = pd.read_csv(content, dtype={"label": str}, keep_default_na=False, na_values=[""])
-        classes = [column.removeprefix("prob_") for column in frame.columns if column.startswith("prob_")]
-        labels = frame["label"].map({spreadsheet_text(name): name for name in classes})
-        return frame.assign(label=pd.Categorical(labels, classes))
+        return read_tiles_csv(self.connection.get(f"jobs/{_segment(job_id)}/tiles.csv").content)
 
     def download(self, job_id: str, name: str, path: str | Path) -> None:
         """Save an export, such as "regions.geojson", "report.html" or "maps/attention_1.png"."""

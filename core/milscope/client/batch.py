@@ -112,4 +112,4 @@ class Batch:
 def _notice(error: MilscopeError) -> Notice:
     if error.code in _STOPS_EVERY_SLIDE:
         raise error
-    return Notice(code=error.code, message=error.message)
+    return error.notice

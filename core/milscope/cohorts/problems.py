@@ -1,17 +1,76 @@
-"""Faults in what the user gave are collected, so that one run names them all."""
+"""Faults in a table are collected, each with its row, so that one run names them all."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Protocol
 
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.base import Notice, Subject
+
+_MOST_ROWS_IN_A_LINE = 50
 
 
-def refuse_if_any(problems: Sequence[str], table: Path) -> None:
-    if problems:
-        listed = "".join(f"\n  - {problem}" for problem in dict.fromkeys(problems))
-        raise MilscopeError(ErrorCode.INVALID_INPUT, f"{table.name} cannot be used as it is:{listed}")
+class NamedRow(Protocol):
+    @property
+    def row(self) -> int: ...
+
+    @property
+    def name(self) -> str: ...
+
+
+class Problems(list[Notice]):
+    def add(
+        self,
+        message: str,
+        *about: NamedRow | int,
+        code: ErrorCode = ErrorCode.INVALID_INPUT,
+        column: str | None = None,
+    ) -> None:
+        """Add the problem once for each row that it is about, or once for the whole table."""
+        self.extend(table_problems(message, *about, code=code, column=column))
+
+    def refuse_if_any(self, table: Path) -> None:
+        refuse_if_any(self, table)
+
+
+def table_problems(
+    message: str, *about: NamedRow | int, code: ErrorCode = ErrorCode.INVALID_INPUT, column: str | None = None
+) -> list[Notice]:
+    subjects: list[Subject | None] = [
+        Subject(row=one, column=column)
+        if isinstance(one, int)
+        else Subject(row=one.row, column=column, slide=one.name)
+        for one in about
+    ]
+    subjects = subjects or [Subject(column=column) if column else None]
+    return [Notice(code=code, message=message, subject=subject) for subject in subjects]
+
+
+def refuse_if_any(problems: Sequence[Notice | str], table: Path) -> None:
+    """Raise one error that holds every problem. In its text, rows with the same problem share a line."""
+    notices = [table_problems(one)[0] if isinstance(one, str) else one for one in dict.fromkeys(problems)]
+    if not notices:
+        return
+    places: dict[str, list[str]] = defaultdict(list)
+    for notice in notices:
+        text = (
+            notice.message if notice.code == ErrorCode.INVALID_INPUT else f"{notice.code}: {notice.message}"
+        )
+        places[text] += filter(None, [_place(notice.subject)])
+    lines = [
+        f"{some_of(rows, _MOST_ROWS_IN_A_LINE)}: {text}" if rows else text for text, rows in places.items()
+    ]
+    listed = "".join(f"\n  - {line}" for line in lines)
+    raise MilscopeError(ErrorCode.INVALID_INPUT, f"{table.name} cannot be used as it is:{listed}", notices)
 
 
 def some_of(names: Sequence[object], shown: int = 5) -> str:
     rest = f" and {len(names) - shown} more" if len(names) > shown else ""
     return ", ".join(map(str, names[:shown])) + rest
+
+
+def _place(subject: Subject | None) -> str | None:
+    if subject is None or subject.row is None:
+        return None
+    return f"{subject.slide} (row {subject.row})" if subject.slide else f"row {subject.row}"

@@ -1,6 +1,7 @@
 """From a slide and a model's name to a finished analysis."""
 
 import time
+from functools import lru_cache
 from importlib.metadata import version
 from typing import cast, get_args
 
@@ -13,23 +14,27 @@ from milscope.results.foci import class_area
 from milscope.results.tile_map import attention_maps, class_maps, first_on_scale
 from milscope.schemas.result import Branch, Precision, Provenance, Result, TileScores
 from milscope.settings import Settings
-from milscope.storage.data_folder import DataFolder
-from milscope.storage.model_store import ModelStore
 from milscope_models.slide_model import SlideModel
-from milscope_pipelines.analyse.requests import LOADING_STAGE, AnalysisRequest
+from milscope_pipelines.analyse.requests import LOADING_STAGE, AnalysisRequest, ModelFiles
 from milscope_pipelines.features.bag import Bag
 from milscope_pipelines.features.embedding.embedder import Embedder
 from milscope_pipelines.features.fast.screening import embed_fast
 
 
+@lru_cache(maxsize=1)
+def load_model(files: ModelFiles) -> SlideModel:
+    """Keeps the last model, so that a batch loads it once."""
+    return SlideModel.from_files(files.card_json, files.weights)
+
+
 class Analyser:
     def __init__(self, settings: Settings) -> None:
-        self._models = ModelStore(DataFolder(settings.data_dir))
+        self._settings = settings
         self.embedder = Embedder(settings)
 
     def analyse(self, request: AnalysisRequest, report: ReportProgress = ignore_progress) -> Analysis:
         report(LOADING_STAGE, 0, 1)
-        model = SlideModel.load(self._models.path(request.model))
+        model = load_model(request.model_files(self._settings))
         spec = model.card.features
         exact = self.embedder.engine(spec)
         screening = self.embedder.engine(spec, screening=True) if request.precision == "fast" else None

@@ -10,19 +10,24 @@ from milscope.results.output_folder import write_outputs
 from milscope.schemas.feature_options import FeatureOptions
 from milscope.slides.content import content_sha256
 from milscope.slides.opening import open_slide
-from milscope_models.slide_model import SlideModel
-from milscope_pipelines.analyse.analyser import classify
+from milscope_pipelines.analyse.analyser import classify, load_model
+from milscope_pipelines.analyse.requests import ModelFiles
 from milscope_pipelines.features.bag import Bag
 from milscope_pipelines.features.files.reading import FeatureFile
 
 
 def analyse_features(
-    model_folder: Path, source: FeatureSource, declared: FeatureOptions, slide_path: Path | None, out: Path
+    model_files: ModelFiles,
+    source: FeatureSource,
+    declared: FeatureOptions,
+    slide_path: Path | None,
+    out: Path | None,
 ) -> Analysis:
-    model, file = SlideModel.load(model_folder), FeatureFile(source, declared)
+    model, file = load_model(model_files), FeatureFile(source, declared)
     file.check_fits(model.card)
     analysis = classify(model, _attached_bag(file, slide_path, declared.mpp) if slide_path else file.bag())
-    write_outputs(analysis, slide_path, out)
+    if out:
+        write_outputs(analysis, slide_path, out)
     return analysis
 
 

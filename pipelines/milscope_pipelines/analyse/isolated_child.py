@@ -1,11 +1,10 @@
 """The child of an IsolatedAnalyser. It answers each request with progress, and then one outcome."""
 
-import multiprocessing
 import os
-import signal
+import sys
 import threading
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -17,8 +16,6 @@ from milscope.results.analysis import Analysis
 from milscope.schemas.slide import SlideInfo
 from milscope.settings import Settings
 from milscope.storage.atomic import naming_a_full_disk
-from milscope.storage.data_folder import DataFolder
-from milscope.storage.model_store import ModelStore
 from milscope_pipelines.analyse.requests import LOADING_STAGE, AnalysisRequest, EmbeddingRequest
 from milscope_pipelines.features.bag import Bag
 
@@ -45,11 +42,11 @@ class _StoppedError(Exception):
     pass
 
 
-def serve(settings: Settings, pipe: "Connection[Any, Any]") -> None:
-    # Ctrl-C reaches the whole process group, and the parent decides what happens to the job.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+def serve(pipe_descriptor: int) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    os.set_inheritable(pipe_descriptor, False)  # the parent learns of a crash when this end closes
+    pipe: Connection[Any, Any] = Connection(pipe_descriptor)
+    settings: Settings = pipe.recv()
 
     @cache
     def analyser() -> "Analyser":
@@ -69,6 +66,7 @@ def serve(settings: Settings, pipe: "Connection[Any, Any]") -> None:
                     return _check_header(question, report)
                 request, out = question
                 if isinstance(request, AnalysisRequest):
+                    request = replace(request, model=request.model_files(settings))
                     _refuse_early(settings, request, report)
                 return _work(analyser(), request, out, report)
         except _StoppedError:
@@ -106,7 +104,7 @@ def _check_header(check: HeaderCheck, report: ReportProgress) -> SlideInfo:
 
 def _refuse_early(settings: Settings, request: AnalysisRequest, report: ReportProgress) -> None:
     """A header shows most faults, and torch and an encoder take seconds and a gigabyte to load."""
-    spec = ModelStore(DataFolder(settings.data_dir)).card(request.model).features
+    spec = request.model_files(settings).card.features
     _check_header(HeaderCheck(request.path, request.mpp, spec.tile_um, spec.tile_px), report)
     report(LOADING_STAGE, 0, 1)
 
@@ -130,6 +128,6 @@ def _work(
 
 
 def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+    """The parent holds the other end of standard input, which closes however it ends."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)

@@ -1,14 +1,15 @@
 """Runs analyses in a child process, so that a decoder that crashes or hangs fails one slide only."""
 
-import atexit
 import logging
 import multiprocessing
+import os
 import signal
+import subprocess
+import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
@@ -18,19 +19,28 @@ from milscope.results.analysis import Analysis
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.slide import SlideInfo
 from milscope.settings import Settings
-from milscope_pipelines.analyse.isolated_child import STOP, Answer, HeaderCheck, Question, serve
+from milscope_pipelines.analyse.isolated_child import STOP, Answer, HeaderCheck, Question
 from milscope_pipelines.analyse.requests import LOADING_STAGE, AnalysisRequest, EmbeddingRequest
 from milscope_pipelines.features.bag import Bag
 
 _HEARTBEAT_SECONDS = 1
 _STOP_GRACE_SECONDS = 3
+# Ctrl-C reaches the whole process group, and the parent decides what happens to the job.
+_CHILD_PROGRAM = """
+import signal, sys
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+sys.path[:] = sys.argv[2:]
+from milscope_pipelines.analyse.isolated_child import serve
+serve(int(sys.argv[1]))
+"""
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class _Child:
-    process: BaseProcess
+    process: "subprocess.Popen[bytes]"
     pipe: "Connection[Any, Any]"
 
 
@@ -75,17 +85,17 @@ class IsolatedAnalyser:
     def close(self) -> None:
         if self._child:
             self._child.process.kill()
-            self._child.process.join()
+            self._child.process.communicate()
             self._child.pipe.close()
             self._child = None
-            atexit.unregister(self.close)
 
     def _ask(self, question: Question, report: ReportProgress) -> Answer:
-        if self._child is None or not self._child.process.is_alive():
+        if self._child is None or self._child.process.poll() is not None:
             self.close()
             self._child = self._start()
-        self._child.pipe.send(question)
         try:
+            with suppress(ConnectionError):  # a child that has died is reported as such
+                self._child.pipe.send(question)
             outcome = self._follow(self._child, report)
         except BaseException:
             self._interrupt()
@@ -98,12 +108,14 @@ class IsolatedAnalyser:
         return outcome
 
     def _start(self) -> _Child:
-        context = multiprocessing.get_context("spawn")
-        ours, theirs = context.Pipe()
-        process = context.Process(target=serve, args=(self._settings, theirs), name="milscope-analyser")
-        process.start()
-        theirs.close()
-        atexit.register(self.close)  # or multiprocessing would wait for the child for ever
+        """Start a new interpreter. Those of multiprocessing would run the caller's script again."""
+        ours, theirs = multiprocessing.Pipe()
+        with theirs:
+            command = [sys.executable, "-P", "-c", _CHILD_PROGRAM, str(theirs.fileno())]
+            process = subprocess.Popen(
+                [*command, *map(os.fspath, sys.path)], stdin=subprocess.PIPE, pass_fds=[theirs.fileno()]
+            )
+        ours.send(self._settings)
         return _Child(process, ours)
 
     def _follow(self, child: _Child, report: ReportProgress) -> Answer | MilscopeError:
@@ -113,10 +125,8 @@ class IsolatedAnalyser:
                 try:
                     message = child.pipe.recv()
                 except (EOFError, OSError):
-                    child.process.join()
-                    return self._crashed(
-                        f"crashed ({_cause_of_death(child.process)}) at the stage {progress[0]!r}"
-                    )
+                    cause = _cause_of_death(child.process.wait())
+                    return self._crashed(f"crashed ({cause}) at the stage {progress[0]!r}")
                 if isinstance(message, Answer | MilscopeError):
                     return message
                 progress, silent_seconds = message, 0
@@ -148,6 +158,5 @@ class IsolatedAnalyser:
         self.close()
 
 
-def _cause_of_death(process: BaseProcess) -> str:
-    code = process.exitcode or 0
+def _cause_of_death(code: int) -> str:
     return signal.Signals(-code).name if code < 0 else f"exit status {code}"

@@ -1,24 +1,56 @@
 """What an analysis is asked to do. The process that asks imports no torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from milscope.annotations.outline import Outline
+from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.features import FeatureSpec
+from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import Precision
+from milscope.settings import Settings
+from milscope.storage.data_folder import DataFolder
+from milscope.storage.model_files import CARD_FILE, WEIGHTS_FILE, parse_card
+from milscope.storage.model_store import ModelStore
 
 # No slide is touched in this stage, and a first download may rightly take long.
 LOADING_STAGE = "loading the model"
 
 
 @dataclass(frozen=True)
+class ModelFiles:
+    """A model as it stood when it was read. Replacing or removing the stored one does not change it."""
+
+    card_json: bytes = field(repr=False)
+    weights: bytes = field(repr=False)
+
+    @classmethod
+    def read(cls, settings: Settings, name: str) -> Self:
+        folder = ModelStore(DataFolder(settings.data_dir)).path(name)
+        try:
+            return cls((folder / CARD_FILE).read_bytes(), (folder / WEIGHTS_FILE).read_bytes())
+        except OSError as error:
+            raise MilscopeError(
+                ErrorCode.INVALID_MODEL, f"The model {name!r} cannot be read ({error}). Import it again."
+            ) from error
+
+    @property
+    def card(self) -> ModelCard:
+        return parse_card(self.card_json)
+
+
+@dataclass(frozen=True)
 class AnalysisRequest:
     path: Path
-    model: str
+    model: str | ModelFiles  # a name stands for the model that has it when the analysis starts
     mpp: float | None = None
     precision: Precision = "exact"
     outline: Outline | None = None
     content_sha256: str | None = None  # computed if not given
+
+    def model_files(self, settings: Settings) -> ModelFiles:
+        return ModelFiles.read(settings, self.model) if isinstance(self.model, str) else self.model
 
 
 @dataclass(frozen=True)

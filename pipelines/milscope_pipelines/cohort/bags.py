@@ -1,18 +1,20 @@
 """Embeds a cohort's slides one by one. A slide that fails is set aside by name, and the rest go on."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 
-from milscope.cohorts.cohort_files import Reporter
 from milscope.cohorts.feature_sources import FeatureSource
 from milscope.cohorts.labels import Entry
 from milscope.cohorts.leaks import Digests
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.progress import Reporter, ReportProgress
 from milscope.schemas.base import Notice
 from milscope.schemas.feature_options import FeatureOptions
 from milscope.schemas.features import FeatureSpec
 from milscope.settings import Settings
 from milscope_models.training.bags import LabelledBag
-from milscope_pipelines.analyse.isolation import IsolatedAnalyser
+from milscope_pipelines.analyse.warm_child import borrowed_analyser
+from milscope_pipelines.batch import each_slide
 from milscope_pipelines.cohort.checks import feature_file
 from milscope_pipelines.features.bag import Bag
 
@@ -40,18 +42,19 @@ class CohortBags:
         reporter: Reporter,
     ) -> None:
         self.left_out: dict[Entry, Notice] = {}
-        self._embedder = IsolatedAnalyser(settings)
+        self._borrowed = ExitStack()
+        self._embedder = self._borrowed.enter_context(borrowed_analyser(settings))
         self._spec, self._declared, self._digests, self._reporter = spec, declared, digests, reporter
 
     def each(self, entries: Sequence[Entry], stage: str) -> Iterator[tuple[Entry, Bag]]:
-        for done, entry in enumerate(entries):
-            try:
-                yield entry, self._bag(entry, f"{stage} {entry.name}", done, len(entries))
-            except MilscopeError as error:
-                if error.code not in FAULTS_OF_ONE_SLIDE:
-                    raise
-                self.left_out[entry] = Notice(code=error.code, message=error.message)
-                self._reporter.say(f"Left out {entry}: {error}")
+        for entry, bag in each_slide(entries, stage, self._bag, self._reporter):
+            if not isinstance(bag, MilscopeError):
+                yield entry, bag
+            elif bag.code in FAULTS_OF_ONE_SLIDE:
+                self.left_out[entry] = bag.notice
+                self._reporter.say(f"Left out {entry}: {bag}")
+            else:
+                raise bag
 
     def labelled(self, entries: Sequence[Entry], classes: Sequence[str]) -> dict[Entry, LabelledBag]:
         """Their features stay on disk."""
@@ -66,10 +69,9 @@ class CohortBags:
         return labelled
 
     def close(self) -> None:
-        self._embedder.close()
+        self._borrowed.close()
 
-    def _bag(self, entry: Entry, stage: str, done: int, total: int) -> Bag:
-        self._reporter.report(stage, done, total)
+    def _bag(self, entry: Entry, report: ReportProgress) -> Bag:
         if isinstance(entry.source, FeatureSource):
             return feature_file(entry, self._declared).bag(needs_positions=False)
         return self._embedder.embed(
@@ -77,7 +79,5 @@ class CohortBags:
             self._spec,
             mpp=entry.mpp,
             content_sha256=self._digests[entry],
-            report=lambda step, part, whole: self._reporter.report(
-                f"{stage} ({step} {part}/{whole})", done, total
-            ),
+            report=report,
         )

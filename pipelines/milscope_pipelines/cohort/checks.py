@@ -1,31 +1,30 @@
 """Finds what would stop a slide from being embedded, before any is."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from milscope.cohorts.cohort_files import Reporter
 from milscope.cohorts.feature_sources import FeatureSource
 from milscope.cohorts.labels import Entry
-from milscope.cohorts.problems import some_of
+from milscope.cohorts.problems import table_problems
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.progress import Reporter, ReportProgress
 from milscope.schemas.feature_options import FeatureOptions
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.model_card import ModelCard
 from milscope.settings import Settings
 from milscope.slides.content import content_sha256
-from milscope_pipelines.analyse.isolation import IsolatedAnalyser
+from milscope_pipelines.analyse.warm_child import borrowed_analyser
+from milscope_pipelines.batch import each_slide
 from milscope_pipelines.features.files.reading import FeatureFile
 
 Outcome = TypeVar("Outcome")
 
 
 class Checker:
-    """Adds what it finds to `problems`. Slides with the same fault share one line."""
+    """Adds what it finds to `problems`."""
 
-    def __init__(self, declared: FeatureOptions, problems: list[str], reporter: Reporter) -> None:
+    def __init__(self, declared: FeatureOptions, problems: list[Any], reporter: Reporter) -> None:
         self._declared, self._problems, self._reporter = declared, problems, reporter
 
     def for_model(self, entries: Sequence[Entry], card: ModelCard) -> None:
@@ -45,7 +44,7 @@ class Checker:
                 advice = "The file gives no pixel size. Add a column headed mpp to the table, or give `mpp`."
                 raise MilscopeError(ErrorCode.MPP_UNKNOWN, advice)
 
-        with closing(IsolatedAnalyser(Settings())) as decoder:
+        with borrowed_analyser(Settings()) as decoder:
             for _ in self._each(entries, "opening slides", check):
                 pass
 
@@ -77,15 +76,15 @@ class Checker:
     def _each(
         self, entries: Sequence[Entry], stage: str, work: Callable[[Entry], Outcome]
     ) -> Iterator[tuple[Entry, Outcome]]:
-        failures = defaultdict(list)
-        for done, entry in enumerate(entries):
-            self._reporter.report(stage, done, len(entries))
-            try:
-                _check_exists(entry)
-                yield entry, work(entry)
-            except MilscopeError as error:
-                failures[str(error)].append(entry)
-        self._problems += [f"{some_of(failed, 50)}: {error}" for error, failed in failures.items()]
+        def check(entry: Entry, report: ReportProgress) -> Outcome:
+            _check_exists(entry)
+            return work(entry)
+
+        for entry, outcome in each_slide(entries, stage, check, self._reporter):
+            if isinstance(outcome, MilscopeError):
+                self._problems += table_problems(outcome.message, entry, code=outcome.code)
+            else:
+                yield entry, outcome
 
 
 def are_feature_files(entries: Sequence[Entry]) -> bool:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from milscope.cohorts.cohort_files import CohortFiles, Reporter
+from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.labels import Entry, read_labels, spelled_as
 from milscope.cohorts.leaks import Digests, copies
 from milscope.cohorts.problems import refuse_if_any
 from milscope.cohorts.splits import cross_validation, divide, set_test_aside, shortages
+from milscope.progress import Reporter
 from milscope.schemas.feature_options import DEFAULT_TILE_PX, DEFAULT_TILE_UM
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.training import TrainingOptions

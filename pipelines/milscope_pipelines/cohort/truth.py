@@ -11,12 +11,12 @@ from shapely.affinity import translate
 from shapely.geometry.base import BaseGeometry
 
 from milscope.annotations.lesions import OUTLINE_SUFFIXES, Drawing, read_outlines
-from milscope.cohorts.cohort_files import Reporter
 from milscope.cohorts.labels import Entry
 from milscope.cohorts.problems import some_of
 from milscope.cohorts.slide_lookup import name_key
 from milscope.cohorts.tables import SLIDE_HEADINGS, read_table
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.progress import Reporter
 from milscope_pipelines.features.bag import Bag
 from milscope_pipelines.features.files.tile_spacing import commonest_step
 

@@ -1,0 +1,94 @@
+"""`milscope.embed`: computes the tile features of slides on this machine."""
+
+from collections.abc import Generator, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple, Unpack, overload
+
+from milscope.errors import MilscopeError
+from milscope.progress import Reporter, ReportProgress, reporting
+from milscope.results.file_names import result_names
+from milscope.schemas.feature_options import FeatureOptions
+from milscope.schemas.features import FeatureSpec
+from milscope.settings import Settings
+from milscope.slides.content import slides_named
+from milscope.storage.data_folder import DataFolder
+from milscope.storage.model_store import ModelStore
+from milscope_pipelines.analyse.warm_child import borrowed_analyser
+from milscope_pipelines.arguments import FeatureKeywords, PathLike, as_path, as_paths, feature_options
+from milscope_pipelines.batch import each_slide
+from milscope_pipelines.features.files.writing import write_trident
+from milscope_pipelines.outcomes import EmbedOutcome, SlideEmbedding, only_outcome
+
+
+class _Keywords(FeatureKeywords, total=False):
+    model: str | None
+    out: PathLike | None
+    progress: bool | Reporter
+
+
+class _Input(NamedTuple):
+    name: str
+    path: Path
+    stem: str  # of its feature file
+
+
+@overload
+def embed(slides: PathLike, **keywords: Unpack[_Keywords]) -> SlideEmbedding: ...  # type: ignore[overload-overlap]
+@overload
+def embed(slides: Iterable[PathLike], **keywords: Unpack[_Keywords]) -> list[EmbedOutcome]: ...
+def embed(
+    slides: PathLike | Iterable[PathLike],
+    *,
+    model: str | None = None,
+    out: PathLike | None = None,
+    progress: bool | Reporter = True,
+    **declared: Unpack[FeatureKeywords],
+) -> SlideEmbedding | list[EmbedOutcome]:
+    """Compute the features of every tissue tile, with no server.
+
+    One slide gives its embedding, or raises MilscopeError. A list or a folder gives one outcome for
+    each, and a slide that fails does not stop the others.
+
+    Give a `model` to embed as it does, or `encoder`, `pooling`, `tile_um` and `tile_px`, whose defaults
+    are those of `train`. `mpp` replaces the files' pixel size. With `out`, feature files are written
+    there in TRIDENT's layout.
+    """
+    options, folder = feature_options(declared), None if out is None else as_path(out)
+    with reporting(progress) as reporter:
+        outcomes = list(embed_each(as_paths(slides), model, options, folder, reporter))
+    if only := only_outcome(slides, outcomes):
+        assert only.embedding
+        return only.embedding
+    return outcomes
+
+
+def embed_each(
+    slides: Sequence[Path], model: str | None, declared: FeatureOptions, out: Path | None, reporter: Reporter
+) -> Generator[EmbedOutcome]:
+    """Yield each slide's outcome as it is reached."""
+    settings = Settings()
+    spec = _choose_spec(settings, model, declared)
+    paths = slides_named(slides)
+    inputs = [_Input(path.name, path, stem) for path, stem in zip(paths, result_names(paths), strict=True)]
+
+    def embed_one(one: _Input, report: ReportProgress) -> SlideEmbedding:
+        bag = analyser.embed(one.path, spec, mpp=declared.mpp, report=report)
+        return SlideEmbedding(bag, out and write_trident(out, one.stem, bag, spec))
+
+    if out:
+        out.mkdir(parents=True, exist_ok=True)  # now, so that a wrong folder costs no slide's work
+    with borrowed_analyser(settings) as analyser:
+        for one, outcome in each_slide(inputs, "embedding slides", embed_one, reporter):
+            if isinstance(outcome, MilscopeError):
+                yield EmbedOutcome(one.name, one.path, error=outcome)
+            else:
+                yield EmbedOutcome(one.name, one.path, embedding=outcome)
+
+
+def _choose_spec(settings: Settings, model: str | None, declared: FeatureOptions) -> FeatureSpec:
+    if model:
+        declared.check_left_to_model()
+        return ModelStore(DataFolder(settings.data_dir)).card(model).features
+    from milscope_pipelines.features.defaults import spec_for_slides  # here, since it loads torch
+
+    return spec_for_slides(declared)

@@ -1,0 +1,151 @@
+"""`milscope.predict`: analyses slides and feature files on this machine."""
+
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Unpack, overload
+
+from pydantic import FilePath
+
+from milscope.annotations.outline import Outline
+from milscope.cohorts.input_paths import attached_slide, expand
+from milscope.cohorts.slide_lookup import SlideInput
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.progress import Reporter, ReportProgress, reporting
+from milscope.results.analysis import Analysis
+from milscope.results.file_names import result_names
+from milscope.results.previous_output import set_earlier_result_aside
+from milscope.results.summary_csv import SummaryRow, write_summary
+from milscope.schemas.feature_options import FeatureOptions
+from milscope.schemas.result import Precision
+from milscope.settings import Settings
+from milscope_pipelines.analyse.requests import AnalysisRequest, ModelFiles
+from milscope_pipelines.analyse.warm_child import borrowed_analyser
+from milscope_pipelines.arguments import (
+    FeatureKeywords,
+    PathLike,
+    as_path,
+    as_paths,
+    checked,
+    feature_options,
+)
+from milscope_pipelines.batch import each_slide
+from milscope_pipelines.outcomes import PredictOutcome, SlideAnalysis, only_outcome
+
+
+@dataclass(frozen=True)
+class PredictOptions:
+    model: str | None = None
+    out: Path | None = None
+    precision: Precision = "exact"
+    outline: FilePath | None = None
+    slides: tuple[Path, ...] = ()
+    declared: FeatureOptions = field(default_factory=FeatureOptions)
+
+
+class _Keywords(FeatureKeywords, total=False):
+    model: str | None
+    out: PathLike | None
+    precision: Precision
+    outline: PathLike | None
+    slides: PathLike | Iterable[PathLike]
+    progress: bool | Reporter
+
+
+@overload
+def predict(paths: PathLike, **keywords: Unpack[_Keywords]) -> SlideAnalysis: ...  # type: ignore[overload-overlap]
+@overload
+def predict(paths: Iterable[PathLike], **keywords: Unpack[_Keywords]) -> list[PredictOutcome]: ...
+def predict(
+    paths: PathLike | Iterable[PathLike],
+    *,
+    model: str | None = None,
+    out: PathLike | None = None,
+    precision: Precision = "exact",
+    outline: PathLike | None = None,
+    slides: PathLike | Iterable[PathLike] = (),
+    progress: bool | Reporter = True,
+    **declared: Unpack[FeatureKeywords],
+) -> SlideAnalysis | list[PredictOutcome]:
+    """Analyse slides or feature files, with no server.
+
+    One slide gives its analysis, or raises MilscopeError. A list, a folder or a file of many slides
+    gives one outcome for each, and a slide that fails does not stop the others.
+
+    With `out`, the results are also written there, with a summary.csv. `outline` is a GeoJSON file of
+    regions to include or exclude, and `slides` says where the slides of feature files are. `mpp`
+    replaces the files' pixel size. `encoder`, `pooling`, `tile_um`, `tile_px` and `step_um` declare
+    what a feature file does not record.
+    """
+    options = checked(
+        PredictOptions,
+        model=model,
+        out=None if out is None else as_path(out),
+        precision=precision,
+        outline=None if outline is None else as_path(outline),
+        slides=as_paths(slides),
+        declared=feature_options(declared),
+    )
+    with reporting(progress) as reporter:
+        outcomes = list(predict_each(as_paths(paths), options, reporter))
+    if only := only_outcome(paths, outcomes):
+        assert only.analysis
+        return only.analysis
+    return outcomes
+
+
+def predict_each(
+    paths: Sequence[Path], options: PredictOptions, reporter: Reporter
+) -> Generator[PredictOutcome]:
+    """Yield each slide's outcome as it is reached. However this ends, summary.csv lists those so far."""
+    settings, out, declared = Settings(), options.out, options.declared
+    model = ModelFiles.read(settings, options.model or settings.default_model)
+    regions = Outline.from_geojson(options.outline.read_bytes()) if options.outline else None
+    sources = expand(paths)
+    if all(isinstance(source, Path) for source in sources):
+        declared.check_left_to_model()
+    elif regions:
+        raise MilscopeError(
+            ErrorCode.INVALID_INPUT, "`outline` needs slides: a feature file's tiles are chosen already."
+        )
+    files = [source if isinstance(source, Path) else source.as_path() for source in sources]
+    inputs = [
+        _Input(source, source.name, file, out and out / name)
+        for source, file, name in zip(sources, files, result_names(files), strict=True)
+    ]
+
+    def analyse(one: _Input, report: ReportProgress) -> Analysis:
+        if isinstance(one.source, Path):
+            request = AnalysisRequest(one.source, model, declared.mpp, options.precision, regions)
+            return analyser.analyse(request, report, one.folder)
+        # Imported here, since for slides only the child process pays for torch.
+        from milscope_pipelines.analyse.feature_file import analyse_features
+
+        slide = attached_slide(one.source, options.slides, is_only_source=len(sources) == 1)
+        return analyse_features(model, one.source, declared, slide, one.folder)
+
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+    rows = []
+    try:
+        with borrowed_analyser(settings) as analyser:
+            for one, outcome in each_slide(inputs, "analysing slides", analyse, reporter):
+                if isinstance(outcome, MilscopeError):
+                    rows.append(SummaryRow(one.file.name, error=outcome.notice, path=one.file))
+                    if one.folder:
+                        set_earlier_result_aside(one.folder)
+                    yield PredictOutcome(one.name, one.file, error=outcome)
+                else:
+                    rows.append(SummaryRow(one.file.name, outcome.result, path=one.file))
+                    yield PredictOutcome(one.name, one.file, analysis=SlideAnalysis(outcome))
+    finally:
+        if out:
+            write_summary(rows, out / "summary.csv")
+
+
+@dataclass(frozen=True)
+class _Input:
+    source: SlideInput
+    name: str
+    file: Path
+    folder: Path | None  # for its results
