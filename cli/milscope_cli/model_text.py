@@ -23,7 +23,7 @@ def print_models(store: ModelStore, default_name: str) -> None:
             f"{name} *" if name == default_name else name,
             ", ".join(card.classes),
             ", ".join(_heads(card)),
-            f"{card.features.tile_um:g} µm",
+            f"{card.features.tile_um:g} µm" if card.features.tile_um else "not known",
             card.features.encoder.name,
         )
     console = Console(markup=False, highlight=False, emoji=False)
@@ -37,7 +37,7 @@ def describe(card: ModelCard) -> str:
     classes = [f"{name} (negative)" if name == card.negative_class else name for name in card.classes]
     facts = {
         "Classes": ", ".join(classes),
-        "Tiles": f"{features.tile_um:g} µm, read at {features.tile_px} px",
+        "Tiles": features.describe_tiles(),
         "Encoder": f"{features.encoder.name}, {features.encoder.pooling} pooling",
         **_heads(card),
         "Data": training.description if training else "not known",

@@ -38,6 +38,13 @@ def write_stamp(path, features, corners_um, *, extractor="uni", tile_um=128.0, s
     return path
 
 
+def write_stamp_1(path, features, corners_in_tiles):
+    with h5py.File(path, "w") as file:
+        file["feats"], file["coords"] = features.astype(np.float16), (corners_in_tiles * 224).astype(int)
+        file.attrs["extractor"] = "STAMP-extract-001_01-10-2023_mahmood-uni-56ef09b4"
+    return path
+
+
 def write_acmil(path, slides):
     with h5py.File(path, "w") as file:
         for name, (features, corners_px) in slides.items():

@@ -4,24 +4,34 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from milscope.cohorts.feature_sources import FeatureSource, sources_in
+from milscope.cohorts.feature_sources import sources_in
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Rect
 from milscope.schemas.feature_options import FeatureOptions
 from milscope.schemas.slide import PixelSize, SlideInfo
 from milscope_pipelines.features.files.reading import FeatureFile
 from milscope_pipelines.features.files.tile_spacing import commonest_step
-from tests.feature_files.layouts import lattice, write_acmil, write_clam, write_stamp, write_trident
+from tests.feature_files.layouts import (
+    lattice,
+    write_acmil,
+    write_clam,
+    write_stamp,
+    write_stamp_1,
+    write_trident,
+)
 
 CORNERS = lattice(origin=(512, 768))
 # Exact in float16, which STAMP and ACMIL store.
 FEATURES = np.random.default_rng(0).integers(-99, 99, (len(CORNERS), 8)).astype(np.float32) / 8
 UNI = {"encoder": "uni", "tile_um": 128}
+HASHED = "mahmood-uni-0a1b2c3d"
 WRITERS = {
     "CLAM": (lambda path: write_clam(path, FEATURES, CORNERS), UNI),
     "TRIDENT": (lambda path: write_trident(path, FEATURES, CORNERS), {}),
     "STAMP": (lambda path: write_stamp(path, FEATURES, CORNERS / 2), {"mpp": 0.5}),
     "STAMP 2.0": (lambda path: write_stamp(path, FEATURES, CORNERS / 2, size_name="tile_size"), {"mpp": 0.5}),
+    "STAMP 2.1": (lambda path: write_stamp(path, FEATURES, CORNERS / 2, extractor=HASHED), {"mpp": 0.5}),
+    "STAMP 1": (lambda path: write_stamp_1(path, FEATURES, CORNERS / 256), {"mpp": 0.5, "tile_um": 128}),
     "ACMIL": (lambda path: write_acmil(path, {"one": (FEATURES, CORNERS)}), UNI),
 }
 
@@ -70,6 +80,34 @@ def test_what_a_file_does_not_record_must_be_declared(path):
 def test_a_declaration_cannot_overrule_the_file(path, declared):
     with pytest.raises(MilscopeError, match="Leave out"):
         opened(write_trident(path, FEATURES, CORNERS), **declared)
+
+
+def test_a_recorded_encoder_counts_beside_clams_coordinates(path):
+    with h5py.File(write_clam(path, FEATURES, CORNERS), "r+") as file:
+        file["features"].attrs["encoder"] = "gigapath"
+    assert opened(path, tile_um=128).spec.encoder.name == "prov-gigapath/prov-gigapath"
+    with pytest.raises(MilscopeError, match="features_mismatch: The file records gigapath"):
+        opened(path, **UNI)
+
+
+@pytest.mark.parametrize(
+    ("written", "typed", "name", "pooling"),
+    [
+        ("mahmood-uni", "uni_v1", "MahmoodLab/UNI", "final"),
+        ("uni2-0a1b2c3d", "UNI_v2", "MahmoodLab/UNI2-h", "final"),
+        ("h_optimus_0-0a1b2c3d", "hoptimus0", "bioptimus/H-optimus-0", "final"),
+        ("virchow2-0a1b2c3d", "virchow2-cls", "paige-ai/Virchow2", "final"),
+        ("virchow_full", "virchow-full", "paige-ai/Virchow", "class_and_mean"),
+        ("mahmood-conch1_5-0a1b2c3d", "conch_v15", "conch_v15", "final"),
+        ("STAMP-extract-001_01-10-2023_xiyuewang-ctranspath-7c998680", "ctranspath", "ctranspath", "final"),
+    ],
+)
+def test_other_tools_names_mean_the_same_encoder_recorded_or_typed(tmp_path, written, typed, name, pooling):
+    stamp = write_stamp(tmp_path / "stamp.h5", FEATURES, CORNERS, extractor=written)
+    clam = opened(write_clam(tmp_path / "clam.h5", FEATURES, CORNERS), encoder=typed, tile_um=128)
+    assert (clam.spec.encoder.name, clam.spec.encoder.pooling) == (name, pooling)
+    for encoder in (None, typed, written):
+        assert opened(stamp, encoder=encoder).spec == clam.spec
 
 
 def test_stamp_positions_need_the_pixel_size(path):
@@ -145,15 +183,6 @@ def test_acmil_features_are_known_to_be_normalised_as_for_imagenet(path):
 def test_a_malformed_file_is_refused_with_the_reason(path, features, corners, reason):
     with pytest.raises(MilscopeError, match=reason):
         opened(write_clam(path, features, corners), **UNI).bag()
-
-
-@pytest.mark.parametrize(
-    ("name", "reason"), [("slide.pt", "h5_files"), ("slide.h5", "cannot be read as HDF5")]
-)
-def test_a_file_of_another_format_is_refused(tmp_path, name, reason):
-    (tmp_path / name).write_bytes(b"PK")
-    with pytest.raises(MilscopeError, match=reason):
-        FeatureFile(FeatureSource(tmp_path / name), FeatureOptions(**UNI))
 
 
 def test_a_file_past_the_limit_is_refused_unread(path):

@@ -1,6 +1,6 @@
 """Encoders with a short name, as their makers say to build and feed them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from milscope.schemas.pooling import Pooling
@@ -84,9 +84,36 @@ KNOWN_ENCODERS = {
 }
 
 
+# Other tools' names, without hyphens and underscores, and what milscope calls the same encoder.
+_OTHER_NAMES: dict[str, tuple[str, Pooling | None]] = {
+    "univ1": ("uni", None),
+    "mahmooduni": ("uni", None),
+    "uni2": ("uni2-h", None),
+    "univ2": ("uni2-h", None),
+    "mahmooduni2": ("uni2-h", None),
+    "provgigapath": ("gigapath", None),
+    "virchowfull": ("virchow", "class_and_mean"),
+    "virchowv2": ("virchow2", None),
+    "virchow2cls": ("virchow2", "final"),
+    "conch": ("conch_v1", None),
+    "mahmoodconch": ("conch_v1", None),
+    "conch15": ("conch_v15", None),
+    "conchv15": ("conch_v15", None),
+    "mahmoodconch15": ("conch_v15", None),
+    "xiyuewangctranspath": ("ctranspath", None),
+    **{name.replace("-", ""): (name, None) for name in KNOWN_ENCODERS},
+}
+
+
+def usual_name(name: str) -> tuple[str, Pooling | None]:
+    """What milscope calls an encoder that another tool named, and the pooling if that name implies one."""
+    return _OTHER_NAMES.get(name.strip().lower().replace("-", "").replace("_", ""), (name, None))
+
+
 def find_known(name: str) -> KnownEncoder | None:
-    """The encoder with this short name or hub repository, in any letter case."""
+    """The encoder with this short name, other tool's name or hub repository, in any letter case."""
+    name, pooling = usual_name(name)
     for short_name, encoder in KNOWN_ENCODERS.items():
         if name.lower() in (short_name, encoder.repository.lower()):
-            return encoder
+            return replace(encoder, pooling=pooling or encoder.pooling)
     return None

@@ -13,7 +13,7 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.features import EncoderSpec
 from milscope.schemas.pooling import Pooling
 from milscope_models.encoders.files import CONFIG_NAME, EncoderFiles, find_files
-from milscope_models.encoders.known import KnownEncoder, find_known
+from milscope_models.encoders.known import KNOWN_ENCODERS, KnownEncoder, find_known, usual_name
 from milscope_models.encoders.pooling import TileEncoder
 
 
@@ -26,7 +26,7 @@ def resolve_encoder(name: str, pooling: Pooling | None = None) -> EncoderSpec:
 
 def describe_encoder(name: str, pooling: Pooling | None = None) -> EncoderSpec:
     """The encoder that another tool used, without its weights. A name unknown here is kept as it is."""
-    known = find_known(name) or find_known(f"timm/{name}") or KnownEncoder(name, licence="unknown")
+    known = find_known(name) or find_known(f"timm/{name}") or KnownEncoder(usual_name(name)[0], "unknown")
     return _spec(known.repository, known, pooling, weights_sha256=None)
 
 
@@ -99,7 +99,8 @@ def _spec(
 def _source_of(name: str) -> tuple[str, KnownEncoder | None]:
     name = name.removeprefix("hf-hub:").removeprefix("hf_hub:")
     short_name, _, folder = name.partition("=")
-    if known := find_known(short_name):
+    is_own_folder = short_name.lower() not in KNOWN_ENCODERS and not folder and Path(name).is_dir()
+    if not is_own_folder and (known := find_known(short_name)):
         return (str(Path(folder).expanduser().resolve()) if folder else known.repository), known
     if name.startswith((".", "/", "~")) or Path(name).is_dir():
         return str(Path(name).expanduser().resolve()), None

@@ -34,6 +34,11 @@ def analyse_features(
 def _attached_bag(file: FeatureFile, slide_path: Path, mpp: float | None) -> Bag:
     with open_slide(slide_path, mpp) as slide:
         bag = file.bag(slide.info)
+    if not bag.tiles.has_positions:
+        raise MilscopeError(
+            ErrorCode.INVALID_INPUT,
+            "Its tiles' positions are not known, so nothing can be drawn on the slide. Leave out `slides`.",
+        )
     slide_sha256 = content_sha256(slide_path)
     if bag.slide_sha256 not in (None, slide_sha256):
         raise MilscopeError(

@@ -105,7 +105,7 @@ def _check_header(check: HeaderCheck, report: ReportProgress) -> SlideInfo:
 def _refuse_early(settings: Settings, request: AnalysisRequest, report: ReportProgress) -> None:
     """A header shows most faults, and torch and an encoder take seconds and a gigabyte to load."""
     spec = request.model_files(settings).card.features
-    _check_header(HeaderCheck(request.path, request.mpp, spec.tile_um, spec.tile_px), report)
+    _check_header(HeaderCheck(request.path, request.mpp, spec.slide_tile_um(), spec.tile_px), report)
     report(LOADING_STAGE, 0, 1)
 
 

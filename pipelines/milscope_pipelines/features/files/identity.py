@@ -7,76 +7,70 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.feature_options import DEFAULT_TILE_PX, FeatureOptions
 from milscope.schemas.features import EncoderSpec, FeatureSpec
 from milscope.schemas.pooling import Pooling
-from milscope_models.encoders.known import find_known
+from milscope_models.encoders.known import find_known, usual_name
 from milscope_models.encoders.loading import describe_encoder, resolve_encoder
-from milscope_pipelines.features.files.layouts import Recorded, Tool
+from milscope_pipelines.features.files.layouts import STAMP_HASH, Recorded
 
 # 256 px at 20x is 128 µm by convention, and 124 µm on CAMELYON16's scanner. 224 px (112 µm) is another size.
 TILE_SIZE_TOLERANCE = 0.05
-
-# Where another tool's name is not milscope's short name, or stands for another pooling.
-ALIASES: dict[Tool, dict[str, tuple[str, Pooling]]] = {
-    "TRIDENT": {
-        "uni_v1": ("uni", "final"),
-        "uni_v2": ("uni2-h", "final"),
-        "hoptimus0": ("h-optimus-0", "final"),
-        "hoptimus1": ("h-optimus-1", "final"),
-        "virchow2-cls": ("virchow2", "final"),
-        "resnet50": ("resnet50_trunc", "final"),  # cut after its third stage, as CLAM's is
-    },
-    "STAMP": {
-        "uni2": ("uni2-h", "final"),
-        "virchow": ("virchow", "final"),
-        "virchow2": ("virchow2", "final"),
-        "virchow-full": ("virchow", "class_and_mean"),
-        "conch": ("conch_v1", "final"),
-        "conch1_5": ("conch_v15", "final"),
-    },
-}
+VIRCHOW_TOKEN_WIDTH = 1280
 
 
 def identify(recorded: Recorded, declared: FeatureOptions) -> FeatureSpec:
-    """The user's word fills in what the file does not record, and may not contradict what it does."""
+    """Combine what the file records with what the user declares, which may not contradict it."""
     name, pooling = _recorded_encoder(recorded)
     own = recorded.origin.features if recorded.origin else None
-    if name and declared.encoder and _key(name) not in map(_key, declared.encoder.split("=")):
+    typed = None if declared.encoder == recorded.encoder_as_written else declared.encoder
+    typed_pooling = declared.pooling or usual_name(typed or "")[1]
+    if name and typed and _key(name) not in map(_key, typed.split("=")):
         raise _contradiction("`encoder`", name)
-    if pooling and declared.pooling not in (None, pooling):
-        raise _contradiction("`pooling`", pooling)
+    if pooling and typed_pooling not in (None, pooling):
+        raise _contradiction("`pooling`" if declared.pooling else "`encoder`", f"{pooling} pooling")
     if recorded.tile_um and declared.tile_um and not _same_size(recorded.tile_um, declared.tile_um):
         raise _contradiction("`tile_um`", f"{recorded.tile_um:g}")
     if own and declared.tile_px not in (None, own.tile_px):
         raise _contradiction("`tile_px`", own.tile_px)
     if own:
         return own
-    name, tile_um = declared.encoder or name, recorded.tile_um or declared.tile_um
-    if not name or not tile_um:
-        wanted = ([] if name else ["`encoder`"]) + ([] if tile_um else ["`tile_um`"])
+    name, tile_um = typed or name, recorded.tile_um or declared.tile_um
+    lacks_size = not tile_um and recorded.corners is not None and recorded.tool != "features"
+    if not name or lacks_size:
+        wanted = ([] if name else ["`encoder`"]) + (["`tile_um`"] if lacks_size else [])
         raise MilscopeError(
             ErrorCode.INVALID_INPUT,
-            f"This {recorded.tool} file does not record all that its features were computed with. "
-            f"Declare {' and '.join(wanted)}.",
+            f"This file does not record all that its features were computed with. "
+            f"Declare {' and '.join(wanted)}."
+            + ("" if name else " Any label names an encoder that milscope does not know."),
         )
-    encoder = _encoder(name, pooling or declared.pooling, recorded.tool)
-    return FeatureSpec(encoder=encoder, tile_um=tile_um, tile_px=declared.tile_px or DEFAULT_TILE_PX)
+    encoder = _encoder(name, pooling or typed_pooling, recorded, may_download=tile_um is not None)
+    tile_px = declared.tile_px or (DEFAULT_TILE_PX if tile_um else 0)
+    return FeatureSpec(encoder=encoder, tile_um=tile_um, tile_px=tile_px)
 
 
-def check_alike(recorded: Recorded, declared: FeatureOptions, needed: FeatureSpec, needed_width: int) -> None:
-    found = identify(recorded, declared)
+def check_alike(
+    recorded: Recorded, found: FeatureSpec, declared: FeatureOptions, needed: FeatureSpec, needed_width: int
+) -> None:
     ours, theirs = needed.encoder, found.encoder
+    # A stored model may name its encoder as STAMP did, hash and all.
+    our_name = STAMP_HASH.sub("", ours.name) if recorded.tool == "STAMP" else ours.name
     differences = []
     if ours.weights_sha256 and theirs.weights_sha256:
         if ours.weights_sha256 != theirs.weights_sha256:
             differences.append(f"their encoder is {_with_digest(theirs)}, not {_with_digest(ours)}")
-    elif _key(ours.name) != _key(theirs.name):
+    elif _key(our_name) != _key(theirs.name):
         differences.append(f"their encoder is {theirs.name}, not {ours.name}")
-    if not differences and (ours.mean, ours.std) != (theirs.mean, theirs.std):
+    if (
+        not differences
+        and _is_described(ours)
+        and _is_described(theirs)
+        and (ours.mean, ours.std) != (theirs.mean, theirs.std)
+    ):
         differences.append(f"their tiles were normalised with the mean {theirs.mean}, not {ours.mean}")
     if ours.pooling != theirs.pooling:
         differences.append(f"their pooling is {theirs.pooling}, not {ours.pooling}")
-    if not _same_size(found.tile_um, needed.tile_um):
+    if found.tile_um and needed.tile_um and not _same_size(found.tile_um, needed.tile_um):
         differences.append(f"their tiles are {found.tile_um:g} µm wide, not {needed.tile_um:g}")
-    if (recorded.origin or declared.tile_px) and found.tile_px != needed.tile_px:
+    if (recorded.origin or declared.tile_px) and needed.tile_px not in (0, found.tile_px):
         differences.append(f"their encoder's input is {found.tile_px} px, not {needed.tile_px}")
     if recorded.shape[1] != needed_width:
         differences.append(f"they have {recorded.shape[1]} values a tile, not {needed_width}")
@@ -91,25 +85,39 @@ def check_alike(recorded: Recorded, declared: FeatureOptions, needed: FeatureSpe
 def _recorded_encoder(recorded: Recorded) -> tuple[str | None, Pooling | None]:
     if recorded.origin:
         return recorded.origin.features.encoder.name, recorded.origin.features.encoder.pooling
-    return ALIASES.get(recorded.tool, {}).get(recorded.encoder or "", (recorded.encoder, None))
+    if recorded.encoder is None:
+        return None, None
+    name, pooling = usual_name(recorded.encoder)
+    known = find_known(name)
+    is_final = known is not None and known.pooling == "final"
+    return name, recorded.pooling or pooling or ("final" if is_final else None)
 
 
-def _encoder(name: str, pooling: Pooling | None, tool: Tool) -> EncoderSpec:
+def _encoder(name: str, pooling: Pooling | None, recorded: Recorded, may_download: bool) -> EncoderSpec:
     """A well-known encoder is described without its weights, which may be gated or gigabytes."""
-    if find_known(name) is None and ("/" in name or "=" in name):
+    known = find_known(name)
+    if known and known.pooling == "class_and_mean" and recorded.shape[1] == VIRCHOW_TOKEN_WIDTH:
+        pooling = pooling or "final"  # the class token alone
+    is_on_disk = name.startswith(("/", "./", "../", "~")) or "=" in name
+    if known is None and ("/" in name or "=" in name) and (may_download or is_on_disk):
         return resolve_encoder(name, pooling)
     encoder = describe_encoder(name, pooling)
-    if tool != "ACMIL":
+    if recorded.tool != "ACMIL":
         return encoder
     # ACMIL's code prepares every encoder's input as for ImageNet.
     imagenet = describe_encoder("resnet18").model_dump(include={"mean", "std", "resize_filter"})
     return encoder.model_copy(update=imagenet)
 
 
+def _is_described(encoder: EncoderSpec) -> bool:
+    """Whether its normalisation is known. That of a mere label is only a default."""
+    return bool(encoder.weights_sha256) or ("/" in encoder.name and find_known(encoder.name) is not None)
+
+
 def _key(name: str) -> str:
     """The same for a short name, its hub repository and a folder that the hub's client made of it."""
     known = find_known(name)
-    return Path(known.repository if known else name).name.casefold()
+    return Path(known.repository if known else usual_name(name)[0]).name.casefold()
 
 
 def _with_digest(encoder: EncoderSpec) -> str:

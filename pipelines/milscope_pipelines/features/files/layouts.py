@@ -1,5 +1,7 @@
 """What each tool's feature file records. docs/features.md lists the layouts."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
@@ -13,15 +15,28 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Rect
 from milscope.schemas.base import Schema
 from milscope.schemas.features import FeatureSpec
+from milscope.schemas.pooling import Pooling
 from milscope.schemas.slide import SlideInfo
+from milscope_pipelines.features.files.arrays import Matrix, matrix_in
+from milscope_pipelines.features.files.tile_spacing import commonest_step
 
 FEATURE_FILE_VERSION = 1
 MAX_TILES = 2_000_000
 MAX_VALUES = 2**31  # 8 GiB as float32
 # By convention 10x is 1 µm per pixel, 20x is 0.5 and 40x is 0.25.
 MPP_AT_1X = 10.0
+STAMP_1_TILE_PX = 224
 
-Tool = Literal["CLAM", "TRIDENT", "STAMP", "ACMIL", "milscope"]
+Tool = Literal["CLAM", "TRIDENT", "STAMP", "ACMIL", "milscope", "features"]  # the last is any other tool
+_FEATURES_NAMES: dict[str, Tool] = {"features": "CLAM", "feats": "STAMP", "feat": "ACMIL"}
+_OTHER_FEATURES_NAMES = ("feature", "embeddings", "embedding")
+_COORDS_NAMES = ("coords", "coordinates")
+# STAMP 1 puts its version before the encoder's name. Up to 2.1, STAMP puts a hash after it.
+_STAMP_1_PREFIX = re.compile(r"^STAMP-extract-[\d._-]+_")
+STAMP_HASH = re.compile(r"-[0-9a-f]{8}$")
+# STAMP and TRIDENT each give one of these names to something that differs from its usual meaning.
+_STAMP_POOLINGS: dict[str, Pooling] = {"virchow": "final", "virchow2": "final"}
+_TRIDENT_ENCODERS = {"resnet50": "resnet50_trunc"}  # cut after its third stage, as CLAM's is
 
 
 class Origin(Schema):
@@ -39,57 +54,83 @@ class Recorded:
     tool: Tool
     dataset: str
     shape: tuple[int, int]
-    corners: NDArray[np.float64]  # in micrometres for STAMP, else in level-0 pixels
-    encoder: str | None = None  # as that tool names it
+    corners: NDArray[np.float64] | None
+    corners_unit: Literal["level-0 px", "um", "tiles"] = "level-0 px"
+    encoder: str | None = None
+    encoder_as_written: str | None = None
+    pooling: Pooling | None = None
     tile_um: float | None = None
     footprint_px: float | None = None
     bounds: Rect | None = None
     origin: Origin | None = None
 
 
-def read_recorded(source: FeatureSource) -> Recorded:
-    with source.open() as group:
-        recorded = _read_arrays(source, group)
-        try:
-            if "milscope" in group.attrs:
-                return _milscope(recorded, group)
-            if recorded.tool == "STAMP":
-                return _stamp(source, recorded, group)
-            if "patch_size_level0" in group["coords"].attrs:
-                return _trident(recorded, group)
-        except ValidationError as error:
-            reason = f"One of its attributes is wrong: {error.errors()[0]['msg']}. Extract it again."
-            raise invalid_file(source.path, reason) from error
+def read_recorded(source: FeatureSource, members: Mapping[str, Any]) -> Recorded:
+    recorded = _read_arrays(source, members)
+    if not isinstance(members, h5py.Group):
+        return replace(recorded, tool="features")
+    try:
+        if "milscope" in members.attrs:
+            return _milscope(recorded, members)
+        recorded = _with_encoder(recorded, members)
+        if recorded.tool == "STAMP":
+            return _stamp(recorded, members)
+        if "coords" in members and "patch_size_level0" in members["coords"].attrs:
+            return _trident(recorded, members)
+    except ValidationError as error:
+        reason = f"One of its attributes is wrong: {error.errors()[0]['msg']}. Extract it again."
+        raise invalid_file(source.path, reason) from error
     return recorded
 
 
-def _read_arrays(source: FeatureSource, group: h5py.Group) -> Recorded:
-    datasets = {name: member for name, member in group.items() if isinstance(member, h5py.Dataset)}
-    tools: dict[str, Tool] = {"features": "CLAM", "feats": "STAMP", "feat": "ACMIL"}
-    name = next((name for name in tools if name in datasets), None)
-    if name is None or "coords" not in datasets:
-        held = ", ".join(list(group)[:10]) or "nothing"
-        raise invalid_file(source.path, f"It needs `coords` beside `features` or `feats`, and holds {held}.")
-    features, coords = datasets[name], datasets["coords"]
-    is_numeric = features.dtype.kind == "f" and coords.dtype.kind in "iuf"
-    if not is_numeric or features.ndim != 2 or coords.shape != (len(features), 2):
+def _read_arrays(source: FeatureSource, members: Mapping[str, Any]) -> Recorded:
+    usual = [name for name in (*_FEATURES_NAMES, *_OTHER_FEATURES_NAMES) if name in members]
+    names = usual[:1] or [name for name in members if name not in _COORDS_NAMES]
+    features = matrix_in(members, names[0]) if len(names) == 1 else None
+    if features is None:
+        held = ", ".join(map(str, list(members)[:10])) or "nothing"
+        raise invalid_file(source.path, f"It needs one array named features or feats, and holds {held}.")
+    coords = next(filter(None, (matrix_in(members, name) for name in _COORDS_NAMES)), None)
+    if not features.is_float or len(features.shape) != 2:
         raise invalid_file(
             source.path,
-            f"It needs a row of features and an x and y for each tile, and has {features.dtype} features "
-            f"{features.shape} and coordinates {coords.shape}. Use the tiles' features, not the slide's.",
+            f"It needs a row of floating-point features for each tile, and has {features.type_name} of shape "
+            f"{features.shape}. Use the tiles' features, not the slide's.",
         )
-    if features.size == 0:
+    tile_count, width = features.shape
+    if tile_count * width == 0:
         raise MilscopeError(ErrorCode.NO_TISSUE, f"{source.name} has no tiles. Check its tissue detection.")
-    if len(features) > MAX_TILES or features.size > MAX_VALUES:
+    if tile_count > MAX_TILES or tile_count * width > MAX_VALUES:
         raise MilscopeError(
             ErrorCode.TOO_LARGE,
             f"{source.name} has features of shape {features.shape}; the limits are {MAX_TILES:,} tiles and "
             f"{MAX_VALUES:,} values. Extract it with larger tiles or less overlap.",
         )
-    corners = coords[:].astype(np.float64)
+    corners = _read_corners(source, coords, tile_count) if coords else None
+    return Recorded(_FEATURES_NAMES.get(names[0], "features"), names[0], (tile_count, width), corners)
+
+
+def _read_corners(source: FeatureSource, coords: Matrix, tile_count: int) -> NDArray[np.float64]:
+    if not coords.is_numeric or coords.shape != (tile_count, 2):
+        raise invalid_file(
+            source.path,
+            f"It needs an x and y for each tile, and has {tile_count} tiles but coordinates of shape "
+            f"{coords.shape}. Use the tiles' features, not the slide's.",
+        )
+    corners = coords.as_float64()
     if not (np.abs(corners) < 2**31).all():
         raise invalid_file(source.path, "Some coordinates lie on no slide. Extract it again.")
-    return Recorded(tools[name], name, features.shape, corners)
+    return corners
+
+
+def _with_encoder(recorded: Recorded, group: h5py.Group) -> Recorded:
+    """Add the encoder's name, which one tool may have written beside another tool's coordinates."""
+    if written := _text(group[recorded.dataset], "encoder") or _text(group, "encoder"):
+        return replace(recorded, encoder=_TRIDENT_ENCODERS.get(written, written), encoder_as_written=written)
+    if written := _text(group, "extractor"):
+        name = STAMP_HASH.sub("", _STAMP_1_PREFIX.sub("", written))
+        return replace(recorded, encoder=name, encoder_as_written=written, pooling=_STAMP_POOLINGS.get(name))
+    return recorded
 
 
 def _milscope(recorded: Recorded, group: h5py.Group) -> Recorded:
@@ -99,12 +140,17 @@ def _milscope(recorded: Recorded, group: h5py.Group) -> Recorded:
     return replace(recorded, tool="milscope", tile_um=origin.features.tile_um, origin=origin)
 
 
-def _stamp(source: FeatureSource, recorded: Recorded, group: h5py.Group) -> Recorded:
-    # STAMP 2.0 called the size `tile_size`.
-    tile_um = _size(group, "tile_size_um") or _size(group, "tile_size")
-    if _text(group, "unit") != "um" or tile_um is None:
-        raise invalid_file(source.path, "It gives no size in micrometres. Extract it with STAMP 2 or later.")
-    return replace(recorded, encoder=_text(group, "extractor"), tile_um=tile_um)
+def _stamp(recorded: Recorded, group: h5py.Group) -> Recorded:
+    if _text(group, "unit") == "um" or "tile_size_um" in group.attrs:
+        tile_um = _size(group, "tile_size_um") or _size(group, "tile_size")  # the latter in STAMP 2.0
+        return replace(recorded, corners_unit="um", tile_um=tile_um)
+    if recorded.corners is None:
+        return recorded
+    # STAMP 1 counts the pixels of a slide that it has scaled to 224 px a tile, whatever the tile's size.
+    step = commonest_step(recorded.corners)
+    if _STAMP_1_PREFIX.match(recorded.encoder_as_written or "") or (step and step.length == STAMP_1_TILE_PX):
+        return replace(recorded, corners=recorded.corners / STAMP_1_TILE_PX, corners_unit="tiles")
+    return replace(recorded, tool="features")
 
 
 def _trident(recorded: Recorded, group: h5py.Group) -> Recorded:
@@ -114,7 +160,6 @@ def _trident(recorded: Recorded, group: h5py.Group) -> Recorded:
     return replace(
         recorded,
         tool="TRIDENT",
-        encoder=_text(group[recorded.dataset], "encoder"),
         tile_um=tile_px * MPP_AT_1X / magnification if tile_px and magnification else None,
         footprint_px=_size(coords, "patch_size_level0"),
         bounds=Rect(0, 0, round(width), round(height)) if width and height else None,

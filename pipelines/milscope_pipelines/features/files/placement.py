@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Rect, Tiles
@@ -25,17 +26,20 @@ class Placement(NamedTuple):
 
 def place(
     recorded: Recorded,
-    tile_um: float,
+    tile_um: float | None,
     declared: FeatureOptions,
     attached: SlideInfo | None,
     needs_positions: bool,
 ) -> Placement:
     """Without `needs_positions`, an unknown pixel size is no error, and the positions may mean nothing."""
+    if recorded.corners is None or tile_um is None:
+        remedy = "" if recorded.corners is None else " Declare `tile_um` to have its coordinates used."
+        return without_positions(recorded.shape[0], remedy)
     slide = recorded.origin.slide if recorded.origin else attached
     known = slide.pixel_size if slide else None
     if declared.mpp and not recorded.origin:
         known = PixelSize(x_um=declared.mpp, y_um=declared.mpp, source="user")
-    footprint_px = _footprint_px(recorded, tile_um, declared.step_um or tile_um, known)
+    footprint_px = _footprint_px(recorded, recorded.corners, tile_um, declared.step_um or tile_um, known)
     if not known and not footprint_px and needs_positions:
         raise MilscopeError(
             ErrorCode.MPP_UNKNOWN,
@@ -43,7 +47,9 @@ def place(
         )
     implied_um = tile_um / footprint_px if footprint_px else 1.0
     pixel = known or PixelSize(x_um=implied_um, y_um=implied_um, source="file")
-    corners = recorded.corners / ((pixel.x_um, pixel.y_um) if recorded.tool == "STAMP" else 1)
+    corners = recorded.corners * (tile_um if recorded.corners_unit == "tiles" else 1)
+    if recorded.corners_unit != "level-0 px":
+        corners = corners / (pixel.x_um, pixel.y_um)
     width_px, height_px = (max(1, round(footprint_px or tile_um / um)) for um in (pixel.x_um, pixel.y_um))
     tiles = Tiles(corners.round().astype(np.int64), width_px, height_px)
     if attached:
@@ -58,11 +64,19 @@ def place(
     return Placement(described, tiles, [] if known else [guessed])
 
 
+def without_positions(tile_count: int, remedy: str = "") -> Placement:
+    slide = SlideInfo(format="features", bounds=Rect(0, 0, 0, 0), pixel_size=None)
+    message = f"The tiles' positions are not known, so there are no maps and no areas.{remedy}"
+    return Placement(
+        slide, Tiles.without_positions(tile_count), [Notice(code="no_positions", message=message)]
+    )
+
+
 def _footprint_px(
-    recorded: Recorded, tile_um: float, step_um: float, pixel: PixelSize | None
+    recorded: Recorded, corners: NDArray[np.float64], tile_um: float, step_um: float, pixel: PixelSize | None
 ) -> float | None:
     """The tile's side in level-0 pixels, where the file shows it. A known pixel size puts it to the test."""
-    if recorded.tool in ("STAMP", "milscope"):
+    if recorded.origin or recorded.corners_unit != "level-0 px":
         return None
     if recorded.footprint_px:
         if pixel and not _about(recorded.footprint_px * pixel.x_um, tile_um):
@@ -72,7 +86,7 @@ def _footprint_px(
                 f"{recorded.footprint_px * pixel.x_um:.0f} µm wide, not {tile_um:g}. Check the pixel size.",
             )
         return recorded.footprint_px
-    step = commonest_step(recorded.corners)
+    step = commonest_step(corners)
     if step is None or (pixel and not step.is_certain):
         return None
     if pixel and not _about(step.length * pixel.x_um, step_um):

@@ -2,80 +2,144 @@
 
 import hashlib
 import time
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from milscope.cohorts.feature_sources import FeatureSource, invalid_file
+from milscope.schemas.base import Notice
 from milscope.schemas.feature_options import FeatureOptions
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import Computation
 from milscope.schemas.slide import SlideInfo
 from milscope_pipelines.features.bag import Bag
+from milscope_pipelines.features.files.arrays import Matrix, open_members
 from milscope_pipelines.features.files.identity import check_alike, identify
-from milscope_pipelines.features.files.layouts import read_recorded
+from milscope_pipelines.features.files.layouts import Recorded, read_recorded
 from milscope_pipelines.features.files.placement import place
 
-_ROWS_AT_A_TIME = 4096
+_VALUES_AT_A_TIME = 2**20
+# A bag this small (128 KiB) stays in memory, since opening its file costs more than reading it.
+_MOST_VALUES_KEPT = 2**15
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RowsInFile:
     """Features that stay in their file, which is open only while they are read."""
 
     source: FeatureSource
     dataset: str
     shape: tuple[int, int]
+    kept: NDArray[np.float32] | None
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[np.float32]:
-        with self.source.open() as group:
-            return np.asarray(group[self.dataset][:], dtype=np.float32)
+        return next(self._spans([slice(None)]))
+
+    def __getitem__(self, rows: slice | NDArray[np.intp]) -> NDArray[np.float32]:
+        """Some rows, in any order. Only the blocks that hold them are read, one at a time."""
+        wanted = np.arange(len(self))[rows]
+        step = self._rows_at_a_time
+        starts = (np.unique(wanted // step) * step).tolist()
+        found = np.empty((len(wanted), self.shape[1]), np.float32)
+        for start, block in zip(starts, self._spans(slice(at, at + step) for at in starts), strict=True):
+            inside = (start <= wanted) & (wanted < start + step)
+            found[inside] = block[wanted[inside] - start]
+        return found
+
+    def checked_sha256(self) -> str:
+        """Hash the values alone, so that a renamed or converted file is still recognised."""
+        digest, step = hashlib.sha256(), self._rows_at_a_time
+        for block in self._spans(slice(start, start + step) for start in range(0, len(self), step)):
+            if not np.isfinite(block).all():
+                raise invalid_file(self.source.path, "Some features are not numbers. Extract it again.")
+            digest.update(block.data)
+        return digest.hexdigest()
+
+    @property
+    def _rows_at_a_time(self) -> int:
+        return max(1, _VALUES_AT_A_TIME // self.shape[1])
+
+    def _spans(self, spans: Iterable[slice]) -> Iterator[NDArray[np.float32]]:
+        """Each span is given out only if the file was still unchanged after it had been read."""
+        if self.kept is not None:
+            self.source.check_unchanged()
+            yield from (self.kept[span].copy() for span in spans)
+            return
+        with open_members(self.source) as members:
+            matrix = Matrix(members[self.dataset])
+            for span in spans:
+                rows = matrix.rows(span)
+                self.source.check_unchanged()
+                yield rows
+
+
+@dataclass
+class _Findings:
+    recorded: Recorded
+    kept: NDArray[np.float32] | None
+    sha256: str | None = None  # of a large file, only once it is needed
+
+
+# A cohort's files are checked, compared and used in separate steps, and are opened and hashed only once.
+_findings: WeakKeyDictionary[FeatureSource, _Findings] = WeakKeyDictionary()
+
+
+def _inspect(source: FeatureSource) -> _Findings:
+    source.check_unchanged()
+    if (found := _findings.get(source)) is None:
+        with open_members(source) as members:
+            recorded = read_recorded(source, members)
+            is_small = recorded.shape[0] * recorded.shape[1] <= _MOST_VALUES_KEPT
+            found = _Findings(recorded, Matrix(members[recorded.dataset]).rows() if is_small else None)
+        _findings[source] = found
+    return found
 
 
 class FeatureFile:
     def __init__(self, source: FeatureSource, declared: FeatureOptions) -> None:
         self._source, self._declared = source, declared
-        self._recorded = read_recorded(source)
+        self._findings = _inspect(source)
+        self._recorded = self._findings.recorded
+        self._doubts: list[Notice] = []
         self.spec = identify(self._recorded, declared)
         self.width = self._recorded.shape[1]
 
     def check_like(self, other: "FeatureFile") -> None:
-        check_alike(self._recorded, self._declared, other.spec, other.width)
+        check_alike(self._recorded, self.spec, self._declared, other.spec, other.width)
 
     def check_fits(self, card: ModelCard) -> None:
+        """Refuse features of another kind. What cannot be checked becomes a warning of the bag."""
         assert card.heads is not None, "a stored model has been fitted"
-        check_alike(self._recorded, self._declared, card.features, card.heads.feature_width)
+        check_alike(self._recorded, self.spec, self._declared, card.features, card.heads.feature_width)
+        if card.features.tile_um and not self.spec.tile_um:
+            message = (
+                f"The model needs tiles of {card.features.tile_um:g} µm, and this file does not give its "
+                "tile size. Declare it with `tile_um` to have it checked."
+            )
+            self._doubts = [Notice(code="tile_size_unchecked", message=message)]
 
     def bag(self, attached: SlideInfo | None = None, *, needs_positions: bool = True) -> Bag:
         started = time.perf_counter()
-        recorded = self._recorded
+        recorded, findings = self._recorded, self._findings
         slide, tiles, warnings = place(recorded, self.spec.tile_um, self._declared, attached, needs_positions)
-        digest = self._checked_digest()
+        features = RowsInFile(self._source, recorded.dataset, recorded.shape, findings.kept)
+        findings.sha256 = findings.sha256 or features.checked_sha256()
         slide_sha256 = recorded.origin.slide_sha256 if recorded.origin else None
         return Bag(
             slide=slide,
             tiles=tiles,
-            features=RowsInFile(self._source, recorded.dataset, recorded.shape),
-            content_sha256=slide_sha256 or digest,
+            features=features,
+            content_sha256=slide_sha256 or findings.sha256,
             slide_sha256=slide_sha256,
             unreadable=tiles[:0],
-            warnings=warnings,
+            warnings=[*self._doubts, *warnings],
             seconds={"opening": time.perf_counter() - started},
             computation=Computation(arithmetic="imported", exact_tiles=len(tiles), reused_tiles=len(tiles)),
             device="cpu",
         )
-
-    def _checked_digest(self) -> str:
-        """Of the values alone, so that a renamed file or a group of another file is still recognised."""
-        digest = hashlib.sha256()
-        with self._source.open() as group:
-            for start in range(0, self._recorded.shape[0], _ROWS_AT_A_TIME):
-                rows = group[self._recorded.dataset][start : start + _ROWS_AT_A_TIME].astype("<f4")
-                if not np.isfinite(rows).all():
-                    raise invalid_file(self._source.path, "Some features are not numbers. Extract it again.")
-                digest.update(rows)
-        return digest.hexdigest()

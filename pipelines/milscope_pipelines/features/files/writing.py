@@ -37,14 +37,15 @@ def _new_file(path: Path) -> Iterator[h5py.File]:
 def _write_coords(file: h5py.File, name: str, bag: Bag, spec: FeatureSpec) -> None:
     bounds, pixel_size = bag.slide.bounds, bag.slide.pixel_size
     assert pixel_size is not None, "a slide with no pixel size has no tiles"
+    tile_um = spec.slide_tile_um()
     file.create_dataset("coords", data=bag.tiles.corners_px).attrs.update(
         name=name,
         overlap=0,
         patch_size=spec.tile_px,
         patch_size_level0=bag.tiles.width_px,
         # Not rounded to an objective's power: TRIDENT derives the footprint from the ratio of these two.
-        target_magnification=MPP_AT_1X * spec.tile_px / spec.tile_um,
-        level0_magnification=MPP_AT_1X * bag.tiles.width_px / spec.tile_um,
+        target_magnification=MPP_AT_1X * spec.tile_px / tile_um,
+        level0_magnification=MPP_AT_1X * bag.tiles.width_px / tile_um,
         level0_width=bounds.x + bounds.width,
         level0_height=bounds.y + bounds.height,
         mpp=pixel_size.x_um,
