@@ -17,6 +17,7 @@ from milscope.catalog.cache import Cache
 from milscope.catalog.database import Catalog
 from milscope.catalog.tables import RemovalRecord, SlideRecord
 from milscope.storage.data_folder import DataFolder
+from milscope.storage.feature_holds import held_features
 from milscope.storage.locks import locked
 
 
@@ -24,7 +25,7 @@ class RemovalKind(StrEnum):
     RESULTS = "results"  # by slide id, with what a crash left of its upload
     CACHE = "cache"  # by slide id
     PIXELS = "pixels"  # by content, unless a slide still needs them
-    FEATURES = "features"  # by content, unless a slide still needs them
+    FEATURES = "features"  # likewise, and only once no process holds them
 
 
 def removal(kind: RemovalKind, key: str, after_seconds: float = 0) -> RemovalRecord:
@@ -51,19 +52,30 @@ def carry_out_removals(catalog: Catalog, cache: Cache) -> None:
                 _erase(catalog.folder.results(record.key))
                 _erase(catalog.folder.uploads / record.key)
             case RemovalKind.PIXELS:
-                _erase_unless_needed(
-                    catalog, catalog.folder.pixels(record.key), sha256=record.key, registered=False
-                )
+                with content_locked(catalog.folder):
+                    if not _is_needed(catalog, sha256=record.key, registered=False):
+                        _erase(catalog.folder.pixels(record.key))
             case RemovalKind.FEATURES:
-                _erase_unless_needed(catalog, catalog.folder.features(record.key), sha256=record.key)
+                if not _erase_features(catalog, record.key):
+                    continue
         with catalog.statements() as session:
             session.execute(sa.delete(RemovalRecord).filter_by(id=record.id))
 
 
-def _erase_unless_needed(catalog: Catalog, path: Path, **slide: object) -> None:
-    with content_locked(catalog.folder), catalog.statements() as session:
-        if session.scalar(sa.select(SlideRecord.id).filter_by(**slide).limit(1)) is None:
-            _erase(path)
+def _erase_features(catalog: Catalog, sha256: str) -> bool:
+    """Return False if a process holds them, so that the removal must be tried again later."""
+    with content_locked(catalog.folder):
+        if _is_needed(catalog, sha256=sha256):
+            return True
+        with held_features(catalog.folder) as held:
+            if sha256 not in held:
+                _erase(catalog.folder.features(sha256))
+            return sha256 not in held
+
+
+def _is_needed(catalog: Catalog, **slide: object) -> bool:
+    with catalog.statements() as session:
+        return session.scalar(sa.select(SlideRecord.id).filter_by(**slide).limit(1)) is not None
 
 
 def _erase(path: Path) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from milscope.annotations.outline import Outline
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.geometry import Lattice, Tiles
+from milscope.geometry import Lattice, Rect, Tiles
 from milscope.progress import ReportProgress, ignore_progress
 from milscope.schemas.base import Notice
 from milscope.schemas.slide import PixelSize
@@ -16,6 +16,8 @@ from milscope.slides.slide import Slide
 from milscope.slides.tissue.detection import find_tissue
 from milscope.slides.tissue.overview import read_overview
 
+# Stored plans are keyed by this. Raise it with any change to which tiles are chosen, or to their warnings.
+TISSUE_VERSION = 1
 # How much coarser than the model's own pixels a slide's may be. Scanners' "20x" varies by a tenth.
 MAX_COARSENESS = 2.2
 WARNED_COARSENESS = 1.25
@@ -48,7 +50,7 @@ def plan_tiles(
             "No tissue was found: only glass, ink or dirt. Check that the section was scanned.",
         )
     if outline:
-        tiles = _within(outline, tiles, lattice)
+        tiles = within_outline(outline, tiles, lattice.bounds)
     if (overview.damaged & ~tissue.tiles).any():
         message = "Parts of the file away from the tissue cannot be read. They were taken to be glass."
         warnings.append(Notice(code="unreadable_background", message=message))
@@ -119,8 +121,9 @@ def _check_lattice(slide: Slide, lattice: Lattice, tile_um: float, tile_px: int)
         )
 
 
-def _within(outline: Outline, tiles: Tiles, lattice: Lattice) -> Tiles:
-    origin = np.array([lattice.bounds.x, lattice.bounds.y])
+def within_outline(outline: Outline, tiles: Tiles, bounds: Rect) -> Tiles:
+    """The tiles whose centres the outline covers."""
+    origin = np.array([bounds.x, bounds.y])
     centres = tiles.corners_px - origin + (tiles.width_px / 2, tiles.height_px / 2)
     tiles = tiles[outline.covers(centres[:, 0], centres[:, 1])]
     if not len(tiles):

@@ -41,7 +41,9 @@ def registered_path(settings: Settings, path: str) -> Path:
 
 def state_on_disk(files: Iterable[Path]) -> str:
     """Changes whenever one of the files is written or replaced."""
-    states = [(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in map(Path.stat, files)]
+    states = [
+        (each.st_ino, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in map(Path.stat, files)
+    ]
     return hashlib.sha256(repr(states).encode()).hexdigest()
 
 

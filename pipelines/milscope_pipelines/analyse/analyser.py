@@ -45,8 +45,8 @@ class Analyser:
                 bag = embed_fast(tiled, model, exact, screening)
             else:
                 bag = tiled.embed_exactly(tiled.store(exact), exact)
-        report("classifying", 0, 1)
-        return classify(model, bag, request.precision)
+            report("classifying", 0, 1)
+            return classify(model, bag, request.precision)
 
 
 def classify(model: SlideModel, bag: Bag, precision: Precision = "exact") -> Analysis:
@@ -88,6 +88,7 @@ def classify(model: SlideModel, bag: Bag, precision: Precision = "exact") -> Ana
         unreadable_tiles=bag.unreadable.corners_px.tolist(),
         warnings=[*filter(None, [predicted.no_call]), *predicted.warnings, *bag.warnings],
         slide=bag.slide,
+        outline=bag.outline,
         seconds={
             stage: round(value, 4) for stage, value in {"total": sum(seconds.values()), **seconds}.items()
         },

@@ -12,6 +12,8 @@ from milscope.schemas.base import Notice
 from milscope.schemas.feature_options import FeatureOptions
 from milscope.schemas.features import FeatureSpec
 from milscope.settings import Settings
+from milscope.storage.data_folder import DataFolder
+from milscope.storage.feature_holds import holding_features
 from milscope_models.training.bags import LabelledBag
 from milscope_pipelines.analyse.warm_child import borrowed_analyser
 from milscope_pipelines.batch import each_slide
@@ -43,6 +45,8 @@ class CohortBags:
     ) -> None:
         self.left_out: dict[Entry, Notice] = {}
         self._borrowed = ExitStack()
+        # A slide may be deleted on the service while its features are in use here.
+        self._borrowed.enter_context(holding_features(DataFolder(settings.data_dir), digests.values()))
         self._embedder = self._borrowed.enter_context(borrowed_analyser(settings))
         self._spec, self._declared, self._digests, self._reporter = spec, declared, digests, reporter
 

@@ -13,7 +13,7 @@ from milscope.schemas.feature_options import FeatureOptions
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.model_card import ModelCard
 from milscope.settings import Settings
-from milscope.slides.content import content_sha256
+from milscope.slides.digest import SlideDigest
 from milscope_pipelines.analyse.warm_child import borrowed_analyser
 from milscope_pipelines.batch import each_slide
 from milscope_pipelines.features.files.reading import FeatureFile
@@ -69,7 +69,7 @@ class Checker:
         def digest(entry: Entry) -> str:
             if isinstance(entry.source, FeatureSource):
                 return feature_file(entry, self._declared).bag(needs_positions=needs_positions).content_sha256
-            return content_sha256(entry.source)
+            return SlideDigest.read(entry.source)
 
         return dict(self._each(entries, "comparing contents", digest))
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from milscope.geometry import Tiles
 from milscope.schemas.base import Notice
-from milscope.schemas.result import Computation
+from milscope.schemas.result import Computation, OutlineCoverage
 from milscope.schemas.slide import SlideInfo
 
 
@@ -34,3 +34,4 @@ class Bag:
     seconds: dict[str, float]  # by stage
     computation: Computation
     device: str
+    outline: OutlineCoverage | None = None

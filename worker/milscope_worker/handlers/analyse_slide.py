@@ -1,6 +1,5 @@
 """One worker's try at one job."""
 
-import shutil
 import threading
 import time
 from concurrent.futures import Future, wait
@@ -22,8 +21,8 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.results.analysis import Analysis
 from milscope.schemas.result import Precision
 from milscope.settings import Settings
-from milscope.slides.content import content_sha256, slide_files
-from milscope.storage.registered_slides import AnalysedFile, last_writes, registered_path, state_on_disk
+from milscope.slides.digest import SlideDigest
+from milscope.storage.registered_slides import AnalysedFile, last_writes, registered_path
 from milscope_pipelines.analyse.isolation import IsolatedAnalyser
 from milscope_pipelines.analyse.requests import AnalysisRequest
 
@@ -61,21 +60,11 @@ class Attempt:
         if not slide.registered:
             return analyser.analyse(request, self._report)
         path = registered_path(self._settings, slide.path)
-        files = slide_files(path)
-        state = state_on_disk(files)
-        sha256 = self._read_content(path)
-        self._record_content(sha256)
-        self.source = AnalysedFile(sha256=sha256, writes=last_writes(files))
-        try:
-            analysis = analyser.analyse(replace(request, path=path, content_sha256=sha256), self._report)
-        finally:
-            if has_changed := state != state_on_disk(files):  # then the features may be of either content
-                shutil.rmtree(self._catalog.folder.features(sha256), ignore_errors=True)
-        if has_changed:
-            raise MilscopeError(
-                ErrorCode.CONFLICT, "The slide's file changed while it was analysed. Retry once it is whole."
-            )
-        return analysis
+        digest = self._read_content(path)
+        self._record_content(str(digest))
+        with digest.unchanged():
+            self.source = AnalysedFile(sha256=digest, writes=last_writes(digest.files))
+            return analyser.analyse(replace(request, path=path, content_sha256=digest), self._report)
 
     def _report(self, stage: str, done: int, total: int) -> None:
         if self._stopping.is_set():
@@ -97,13 +86,13 @@ class Attempt:
             raise Interrupted from error
         return job, slide
 
-    def _read_content(self, path: Path) -> str:
+    def _read_content(self, path: Path) -> SlideDigest:
         """In a thread, since gigabytes on a network disk take longer than a lease."""
-        digest: Future[str] = Future()
+        digest: Future[SlideDigest] = Future()
 
         def read() -> None:
             try:
-                digest.set_result(content_sha256(path))
+                digest.set_result(SlideDigest.read(path))
             except Exception as error:
                 digest.set_exception(error)
 

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from milscope.annotations.outline import Outline
 from milscope.progress import ReportProgress, Stopwatch, ignore_progress
 from milscope.schemas.features import FeatureSpec
+from milscope.schemas.result import OutlineCoverage
 from milscope.settings import Settings
-from milscope.slides import content
+from milscope.slides.digest import SlideDigest
 from milscope.slides.opening import open_slide
-from milscope.slides.tiling import plan_tiles
+from milscope.slides.tiling import within_outline
 from milscope.storage.data_folder import DataFolder
+from milscope.storage.feature_holds import holding_features
 from milscope_models.devices import choose_device
 from milscope_models.encoders.loading import load_encoder, verified_files
 from milscope_pipelines.analyse.requests import LOADING_STAGE
@@ -21,6 +24,8 @@ from milscope_pipelines.features.engines.cores import CoreShare
 from milscope_pipelines.features.engines.cpu import CpuEngine
 from milscope_pipelines.features.engines.cuda import CudaEngine
 from milscope_pipelines.features.engines.engine import Engine
+from milscope_pipelines.features.store.folder import SlideFolder
+from milscope_pipelines.features.store.tile_plans import tissue_plan
 
 
 class Embedder:
@@ -68,27 +73,48 @@ class Embedder:
         content_sha256: str | None,
         report: ReportProgress,
     ) -> Iterator[TiledSlide]:
+        """Open a slide and choose its tiles. Nothing is stored for it in any other way.
+
+        Raises `conflict` if it has not the digest `content_sha256`, or changes before the block ends.
+        """
         stopwatch = Stopwatch()
         report("opening", 0, 1)
-        with open_slide(path, mpp) as slide:
+        digest = self._digest(path, content_sha256)
+        with (
+            holding_features(self._folder, [digest]),
+            digest.unchanged(),
+            open_slide(path, mpp) as slide,
+        ):
+            digest.check_unchanged(path)  # the path may have come to lead elsewhere
             stopwatch.lap("opening")
-            plan = plan_tiles(slide, spec.tile_um, spec.tile_px, outline, report)
+            folder = SlideFolder(
+                self._folder.features(digest), slide.decoding_revision, digest.check_unchanged
+            )
+            tissue = plan = tissue_plan(folder, slide, spec, report)
+            coverage = None
+            if outline:
+                plan = replace(tissue, tiles=within_outline(outline, tissue.tiles, slide.info.bounds))
+                coverage = OutlineCoverage(tissue_share=len(plan.tiles) / len(tissue.tiles))
             stopwatch.lap("tissue")
-            content_sha256 = content_sha256 or content.content_sha256(path)
-            stopwatch.lap("opening")
-            features_folder = self._folder.features(content_sha256)
-            features_folder.mkdir(parents=True, exist_ok=True)
             yield TiledSlide(
                 slide=slide,
                 plan=plan,
+                tissue=tissue.tiles,
+                outline=coverage,
                 spec=_with_weights_hash(spec),
-                content_sha256=content_sha256,
-                features_folder=features_folder,
+                content_sha256=str(digest),
+                folder=folder,
                 device=self._device,
                 cores=self._cores,
                 stopwatch=stopwatch,
                 report=report,
             )
+
+    def _digest(self, path: Path, expected: str | None) -> SlideDigest:
+        """An upload lies in a folder named for its digest, and is not read again."""
+        if expected and path.is_relative_to(self._folder.pixels(expected)):
+            return SlideDigest.trusted(expected, path)
+        return SlideDigest.confirmed(path, expected)
 
     def _load(self, spec: FeatureSpec, is_int8: bool) -> Engine:
         if self._device.type == "cuda":

@@ -1,10 +1,8 @@
 """An open slide whose tiles have been chosen, and the ways to embed them."""
 
 import time
-from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,7 +11,7 @@ from numpy.typing import NDArray
 from milscope.geometry import Tiles
 from milscope.progress import ReportProgress, Stopwatch
 from milscope.schemas.features import FeatureSpec
-from milscope.schemas.result import Computation
+from milscope.schemas.result import Computation, OutlineCoverage
 from milscope.slides.damage import check_damage
 from milscope.slides.slide import Slide
 from milscope.slides.tiling import TilePlan
@@ -22,7 +20,9 @@ from milscope_pipelines.features.embedding.batches import ReadBatch, cpu_batches
 from milscope_pipelines.features.embedding.streaming import encode_tiles
 from milscope_pipelines.features.engines.cores import CoreShare
 from milscope_pipelines.features.engines.engine import Engine
-from milscope_pipelines.features.store import FeatureStore
+from milscope_pipelines.features.store.folder import SlideFolder
+from milscope_pipelines.features.store.shards import FeatureStore, Rows
+from milscope_pipelines.features.store.version_1 import take_over
 
 _CHECKPOINT_SECONDS = 2
 
@@ -30,10 +30,12 @@ _CHECKPOINT_SECONDS = 2
 @dataclass(frozen=True)
 class TiledSlide:
     slide: Slide
-    plan: TilePlan
+    plan: TilePlan  # within the outline, if there is one
+    tissue: Tiles  # all of it
+    outline: OutlineCoverage | None
     spec: FeatureSpec
     content_sha256: str
-    features_folder: Path
+    folder: SlideFolder
     device: torch.device
     cores: CoreShare
     stopwatch: Stopwatch
@@ -41,39 +43,40 @@ class TiledSlide:
 
     def store(self, engine: Engine, screening: bool = False) -> FeatureStore:
         arithmetic = f"{engine.arithmetic} screening" if screening else engine.arithmetic
-        return FeatureStore(self.features_folder, self.spec, self.plan.tiles, arithmetic)
-
-    def encode(
-        self, rows: NDArray[np.intp], engine: Engine, stage: str, screening: bool = False
-    ) -> Generator[tuple[NDArray[np.intp], NDArray[np.float32]]]:
-        """Yield (rows, features) for these tiles, less the unreadable ones, in any order."""
-        total = len(self.plan.tiles)
-        done = total - len(rows)
-        self.report(stage, done, total)
-        read_batch = self._reader(self.plan.tiles[rows], screening)
-        with closing(encode_tiles(len(rows), read_batch, engine, self.cores)) as batches:
-            for tried, readable, features in batches:
-                if readable:
-                    yield rows[readable], features
-                done += tried
-                self.report(stage, done, total)
+        take_over(self.folder, self.spec, self.tissue, arithmetic)
+        if self.outline:
+            take_over(self.folder, self.spec, self.plan.tiles, arithmetic)
+        return FeatureStore(self.folder, self.spec, self.plan.tiles, arithmetic)
 
     def fill(self, store: FeatureStore, engine: Engine, stage: str, screening: bool = False) -> None:
-        """Embed what the store lacks. However this ends, a later call goes on from there."""
-        missing = np.flatnonzero(~store.done)
-        if len(missing):
-            saved_at = time.monotonic()
-            try:
-                with closing(self.encode(missing, engine, stage, screening)) as batches:
-                    for rows, features in batches:
-                        store.write(rows, features)
-                        if time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
-                            store.checkpoint()
-                            saved_at = time.monotonic()
-            finally:
-                store.checkpoint()
+        """Embed every tile that the store lacks. Raises if too many cannot be read."""
+        self.add_missing(store, np.arange(len(store.done)), engine, stage, screening)
         check_damage(int(np.sum(~store.done)), len(store.done))
         self.stopwatch.lap(stage)
+
+    def add_missing(
+        self, store: FeatureStore, rows: Rows, engine: Engine, stage: str, screening: bool = False
+    ) -> None:
+        """Embed those of these tiles that the store lacks. However this ends, what was done is kept."""
+        missing = rows[~store.done[rows]]
+        if not len(missing):
+            return
+        total = len(self.plan.tiles)
+        done, saved_at = total - len(missing), time.monotonic()
+        self.report(stage, done, total)
+        read_batch = self._reader(self.plan.tiles[missing], screening)
+        try:
+            with closing(encode_tiles(len(missing), read_batch, engine, self.cores)) as batches:
+                for tried, readable, features in batches:
+                    if readable:
+                        store.write(missing[readable], features)
+                    if time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
+                        store.checkpoint()
+                        saved_at = time.monotonic()
+                    done += tried
+                    self.report(stage, done, total)
+        finally:
+            store.checkpoint()
 
     def embed_exactly(self, store: FeatureStore, engine: Engine, note: str | None = None) -> Bag:
         self.fill(store, engine, "embedding")
@@ -81,7 +84,7 @@ class TiledSlide:
         computation = Computation(
             arithmetic=engine.arithmetic,
             exact_tiles=len(features),
-            reused_tiles=store.reused_count,
+            reused_tiles=int(store.was_stored.sum()),
             note=note,
         )
         return self.bag(store.done, features, computation)
@@ -100,6 +103,7 @@ class TiledSlide:
             seconds=self.stopwatch.seconds,
             computation=computation,
             device=str(self.device),
+            outline=self.outline,
         )
 
     def _reader(self, tiles: Tiles, screening: bool) -> ReadBatch:

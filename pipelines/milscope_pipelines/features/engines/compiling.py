@@ -12,10 +12,10 @@ from typing import Literal
 
 import openvino
 import torch
-from filelock import FileLock
 
 from milscope.schemas.features import FeatureSpec
 from milscope.storage.atomic import atomic_folder
+from milscope.storage.locks import locked
 from milscope_models.encoders.loading import load_encoder, verified_files
 from milscope_pipelines.features.engines.calibration_tiles import draw_calibration_tiles
 from milscope_pipelines.features.engines.resnets import rearrange_resnet
@@ -32,7 +32,7 @@ def compiled_graph(spec: FeatureSpec, arithmetic: CpuArithmetic, batch_size: int
     recipe = (_RECIPE_VERSION, openvino.get_version(), weights_sha256, spec.encoder, spec.tile_px, batch_size)
     folder = cache / f"{arithmetic}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:32]}"
     cache.mkdir(exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
+    with locked(folder.with_suffix(".lock")):
         if not folder.exists():
             with atomic_folder(folder) as partial:
                 openvino.save_model(

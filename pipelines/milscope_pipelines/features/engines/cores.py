@@ -4,12 +4,13 @@ import hashlib
 import itertools
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import joblib
 import psutil
-from filelock import BaseFileLock, FileLock, Timeout
+
+from milscope.storage.locks import locked
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
@@ -32,11 +33,12 @@ class CoreShare:
     @contextmanager
     def working(self) -> Iterator[None]:
         self._folder.mkdir(parents=True, exist_ok=True)
-        lock = next(filter(None, (_try_lock(self._folder / f"{slot}.lock") for slot in itertools.count())))
-        try:
+        with ExitStack() as stack:
+            for slot in itertools.count():
+                with suppress(BlockingIOError):
+                    stack.enter_context(locked(self._folder / f"{slot}.lock", wait=False))
+                    break
             yield
-        finally:
-            lock.release()
 
     def threads(self) -> int:
         if self._is_fixed:
@@ -45,16 +47,7 @@ class CoreShare:
         return min(self.allowed, max(1, self._machine_cores // max(1, busy)))
 
 
-def _try_lock(path: Path) -> BaseFileLock | None:
-    lock = FileLock(path)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        return None
-    return lock
-
-
 def _is_held(path: Path) -> bool:
-    if lock := _try_lock(path):
-        lock.release()
-    return lock is None
+    with suppress(BlockingIOError), locked(path, wait=False, shared=True):
+        return False
+    return True

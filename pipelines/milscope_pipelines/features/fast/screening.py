@@ -29,21 +29,18 @@ def embed_fast(tiled: TiledSlide, model: SlideModel, exact: Engine, screening: E
         return tiled.embed_exactly(exact_store, exact, "The exact features were already stored.")
     store = tiled.store(screening, screening=True)
     tiled.fill(store, screening, "screening", screening=True)
-    screened = store.rows()
+    screened, screened_tiles = store.rows(), np.flatnonzero(store.done)
 
     def embed_exactly(chosen: Rows) -> Features:
-        rows = screened.rows[chosen]
-        features = np.full((len(rows), screened.feature_count), np.nan, np.float32)
-        for done, values in tiled.encode(rows, exact, "refining"):
-            features[np.searchsorted(rows, done)] = values
-            exact_store.write(done, values)  # in case every tile has to be made exact after all
-        if np.isnan(features).any():
+        rows = screened_tiles[chosen]
+        tiled.add_missing(exact_store, rows, exact, "refining")
+        if not exact_store.done[rows].all():
             raise _UnreadableTileError
-        return features
+        return np.asarray(exact_store.rows(rows))
 
     # The refined set suits this model alone, so it is not kept.
-    features, scratch = (_temporary_rows(screened.shape, tiled.features_folder) for _ in range(2))
-    features[:] = screened
+    features, scratch = (_temporary_rows(screened.shape, tiled.folder.path) for _ in range(2))
+    screened.read_into(features)
     refinement = Refinement(model, features, scratch, embed_exactly)
     try:
         is_within_tolerance = refinement.run()
@@ -57,7 +54,7 @@ def embed_fast(tiled: TiledSlide, model: SlideModel, exact: Engine, screening: E
     computation = Computation(
         arithmetic=f"{screening.arithmetic}+{exact.arithmetic}",
         exact_tiles=int(refinement.is_exact.sum()),
-        reused_tiles=0,
+        reused_tiles=int(exact_store.was_stored[screened_tiles[refinement.is_exact]].sum()),
     )
     return tiled.bag(store.done, features, computation)
 
