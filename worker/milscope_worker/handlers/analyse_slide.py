@@ -17,7 +17,7 @@ from milscope.catalog.leases import Lease, Leases
 from milscope.catalog.readiness import require_room
 from milscope.catalog.removals import RemovalKind, removal
 from milscope.catalog.tables import JobRecord, SlideRecord
-from milscope.errors import ErrorCode, MilscopeError
+from milscope.errors import MilscopeError
 from milscope.results.analysis import Analysis
 from milscope.schemas.result import Precision
 from milscope.settings import Settings
