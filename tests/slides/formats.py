@@ -4,6 +4,7 @@ import struct
 
 import numpy as np
 import simplejpeg
+import tifffile
 from PIL import Image, ImageCms
 from pydicom import Dataset
 from pydicom.dataset import FileMetaDataset
@@ -13,16 +14,26 @@ from pydicom.uid import JPEGBaseline8Bit, VLWholeSlideMicroscopyImageStorage, ge
 FRAME_PX = 200
 
 
-def _frames(pixels):
-    """JPEG tiles by (column, row), in reading order."""
+def _jpeg(pixels):
+    return simplejpeg.encode_jpeg(pixels, 92, colorsubsampling="422")
+
+
+def _padded(pixels, multiple_px=FRAME_PX):
     height, width = pixels.shape[:2]
-    padded = np.pad(pixels, ((0, -height % FRAME_PX), (0, -width % FRAME_PX), (0, 0)), mode="edge")
+    return np.pad(pixels, ((0, -height % multiple_px), (0, -width % multiple_px), (0, 0)), mode="edge")
+
+
+def _reduced(pixels, scale):
+    return np.asarray(Image.fromarray(pixels).reduce(scale))
+
+
+def _frames(pixels, encode=_jpeg):
+    """Encoded tiles by (column, row), in reading order."""
+    padded = _padded(pixels)
     return {
-        (x // FRAME_PX, y // FRAME_PX): simplejpeg.encode_jpeg(
-            np.ascontiguousarray(padded[y : y + FRAME_PX, x : x + FRAME_PX]), 92, colorsubsampling="422"
-        )
-        for y in range(0, height, FRAME_PX)
-        for x in range(0, width, FRAME_PX)
+        (x // FRAME_PX, y // FRAME_PX): encode(padded[y : y + FRAME_PX, x : x + FRAME_PX].copy())
+        for y in range(0, len(padded), FRAME_PX)
+        for x in range(0, padded.shape[1], FRAME_PX)
     }
 
 
@@ -32,15 +43,29 @@ def _dataset(**values):
     return dataset
 
 
-def write_dicom_series(folder, pixels, mpp, *, label=None, prefix="", suffix=".dcm"):
-    """A file for each of two levels, and one for the `label` if given. Returns the folder."""
+def write_dicom_series(
+    folder,
+    pixels,
+    mpp,
+    *,
+    label=None,
+    prefix="",
+    suffix=".dcm",
+    scales=(4,),
+    count_padding=False,
+    encode=_jpeg,
+    syntax=JPEGBaseline8Bit,
+    **tags,
+):
+    """A file for the full level, for each of `scales`, and for the `label` if given. Returns the folder."""
     folder.mkdir(parents=True, exist_ok=True)
     series = generate_uid()
     images = [("ORIGINAL", "VOLUME", "NONE", pixels, mpp)]
-    images += [("DERIVED", "VOLUME", "RESAMPLED", np.asarray(Image.fromarray(pixels).reduce(4)), 4 * mpp)]
+    images += [("DERIVED", "VOLUME", "RESAMPLED", _reduced(pixels, scale), scale * mpp) for scale in scales]
     images += [] if label is None else [("ORIGINAL", "LABEL", "NONE", label, 50)]
     for number, (origin, flavour, derivation, image, image_mpp) in enumerate(images):
-        frames = list(_frames(image).values())
+        image = _padded(image) if count_padding else image
+        frames = list(_frames(image, encode).values())
         spacing = _dataset(PixelSpacing=[image_mpp / 1000] * 2)
         profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
         dataset = _dataset(
@@ -66,10 +91,65 @@ def write_dicom_series(folder, pixels, mpp, *, label=None, prefix="", suffix=".d
             SharedFunctionalGroupsSequence=[_dataset(PixelMeasuresSequence=[spacing])],
             PixelData=encapsulate(frames),
         )
+        dataset.update(tags)
         dataset.file_meta = FileMetaDataset()
-        dataset.file_meta.TransferSyntaxUID = JPEGBaseline8Bit
+        dataset.file_meta.TransferSyntaxUID = syntax
         dataset.save_as(folder / f"{prefix}{number}{suffix}", enforce_file_format=True)
     return folder
+
+
+def write_padded_tiff(path, pixels, tags_of_level, scales=(1, 2, 4, 8)):
+    """A pyramid whose sizes count the padding to whole tiles. `tags_of_level` takes a number and a scale."""
+    with tifffile.TiffWriter(path, append=True) as tiff:
+        for number, scale in enumerate(scales):
+            level = _padded(_reduced(pixels, scale), 256)
+            tags = {"subfiletype": int(number > 0), **tags_of_level(number, scale)}
+            tiff.write(level, tile=(256, 256), compression="jpeg", metadata=None, **tags)
+    return path
+
+
+def write_ventana(path, pixels, joint=None):
+    """At 1 µm per pixel. With the direction of a `joint` between two tiles, it is a BIF file."""
+    scan = '<iScan Magnification="10" ScanRes="1"/>'
+    stitching = (
+        '<SlideStitchInfo><ImageInfo AOIScanned="1" Width="256" Height="256" NumRows="4" NumCols="5" '
+        f'Pos-X="0" Pos-Y="0"><TileJointInfo Direction="{joint}" Tile1="2" Tile2="1"/></ImageInfo>'
+        '</SlideStitchInfo><AoiOrigin><AOI0 OriginX="0" OriginY="0"/></AoiOrigin>'
+    )
+    with tifffile.TiffWriter(path) as tiff:
+        tiff.write(pixels[:16, :16], description="Label Image", metadata=None, extratags=_xml_packet(scan))
+    bif = {"extratags": _xml_packet(f"<EncodeInfo>{stitching}</EncodeInfo>")} if joint else {}
+    return write_padded_tiff(
+        path, pixels, lambda number, scale: {"description": f"level={number} mag={10 / scale}", **bif}
+    )
+
+
+def _xml_packet(xml):
+    return [(700, "B", len(xml), xml.encode(), True)]
+
+
+def write_philips(path, pixels, scans=1):
+    """At 1 µm per pixel."""
+
+    def attribute(name, content):
+        return f'<Attribute Name="{name}">{content}</Attribute>'
+
+    def spacing(scale):
+        return attribute("DICOM_PIXEL_SPACING", f'"{scale / 1000}" "{scale / 1000}"')
+
+    levels = "".join(
+        f'<DataObject ObjectType="PixelDataRepresentation">{spacing(scale)}</DataObject>'
+        for scale in (1, 2, 4, 8)
+    )
+    scan = attribute("PIM_DP_IMAGE_TYPE", "WSI") + spacing(1)
+    scan += attribute("PIIM_PIXEL_DATA_REPRESENTATION_SEQUENCE", f"<Array>{levels}</Array>")
+    images = f'<DataObject ObjectType="DPScannedImage">{scan}</DataObject>' * scans
+    xml = attribute("PIM_DP_SCANNED_IMAGES", f"<Array>{images}</Array>")
+    first = {
+        "software": "Philips DP v1.0",
+        "description": f'<DataObject ObjectType="DPUfsImport">{xml}</DataObject>',
+    }
+    return write_padded_tiff(path, pixels, lambda number, scale: {} if number else first)
 
 
 def write_mirax(path, pixels, mpp, *, origin_frames=(0, 0), leave_out=()):

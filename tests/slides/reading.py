@@ -63,6 +63,11 @@ def assert_holds_the_section(path, mpp=None):
         assert abs(resized - _section()[y : y + TILE, x : x + TILE]).mean() < 6
 
 
+def decoding_revision(path):
+    with open_slide(path) as slide:
+        return slide.decoding_revision
+
+
 @contextmanager
 def refused(code, words=None):
     with pytest.raises(MilscopeError, match=words) as raised:

@@ -9,6 +9,7 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.slides.confinement import inside
 from milscope.slides.formats import dicom
 from milscope.slides.formats.indexed import hamamatsu_files, is_hamamatsu_index, mirax_files
+from milscope.slides.formats.refusals import UNREAD_FORMATS, vsi_data_folder
 
 PICTURE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg"})
 TIFF_SUFFIXES = frozenset(
@@ -28,17 +29,26 @@ def find_slides(folder: Path) -> list[Path]:
 
     A folder that holds one DICOM series and no other slide stands for it, since its name says more than
     its files' names do. Links to folders are not followed, and the pictures of results are passed over.
+    A slide in a format that milscope does not read is listed, to be refused, unless its export is there too.
     """
     slides: list[Path] = []
+    unread: list[Path] = []
     for parent, subfolders, names in os.walk(folder):
         here = Path(parent)
-        subfolders[:] = [name for name in subfolders if not name.startswith((".", "__MACOSX"))]
+        files = [here / name for name in names if not name.startswith(".")]
+        unread += [file for file in files if file.suffix.lower() in UNREAD_FORMATS]
+        vsi_data = {vsi_data_folder(file).name for file in files if file.suffix.lower() == ".vsi"}
+        subfolders[:] = [
+            name for name in subfolders if not name.startswith((".", "__MACOSX")) and name not in vsi_data
+        ]
         if "result.json" in names:
             subfolders[:] = [name for name in subfolders if name != "maps"]
             names = [name for name in names if name not in RESULT_PICTURES]
         if MIRAX_INDEX not in names:
             slides += _slides_among(here, [here / name for name in sorted(names) if not name.startswith(".")])
-    return sorted(slides)
+    scans = [slide for slide in slides if slide.suffix.lower() not in PICTURE_SUFFIXES]
+    exported = {scan.stem.removesuffix(".ome") for scan in scans}
+    return sorted(slides + [file for file in unread if not {file.stem, file.name} & exported])
 
 
 def slides_named(paths: Iterable[Path]) -> list[Path]:
@@ -98,6 +108,7 @@ def _slides_among(folder: Path, files: list[Path]) -> list[Path]:
 def _only_slide(folder: Path) -> Path:
     slides = find_slides(folder)
     slides = [slide for slide in slides if slide.suffix.lower() not in PICTURE_SUFFIXES] or slides
+    slides = [slide for slide in slides if slide.suffix.lower() not in UNREAD_FORMATS] or slides
     if len(slides) != 1:
         found = f"{len(slides)} slides ({slides[0].name}, {slides[1].name}...)" if slides else "no slide"
         raise MilscopeError(

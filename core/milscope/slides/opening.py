@@ -1,5 +1,6 @@
 """Open a slide by its content, whatever its name."""
 
+import re
 from pathlib import Path
 
 from openslide import OpenSlide, OpenSlideError
@@ -7,14 +8,17 @@ from openslide import OpenSlide, OpenSlideError
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.slides.archive import is_zip
 from milscope.slides.content import entry_file, slide_files
-from milscope.slides.damage import corrupt_slide
+from milscope.slides.formats.dicom_slide import DicomSlide
 from milscope.slides.formats.picture import PICTURE_FORMATS, PictureSlide
+from milscope.slides.formats.refusals import SIGNATURE_BYTES, openslide_refusal, refuse_unread_format
 from milscope.slides.formats.scanner import ScannerSlide
-from milscope.slides.formats.tiff import TIFF_SIGNATURES, OtherEncodingError, TiffSlide
+from milscope.slides.formats.tiff import TIFF_SIGNATURES, OtherEncodingError, TiffSlide, check_tiff_is_whole
 from milscope.slides.pixel_size import users_pixel_size
 from milscope.slides.slide import Slide
 
 TUNED_VENDORS = (None, "aperio", "generic-tiff")
+# Their files are ordinary TIFFs, so damage to their structure can be found without OpenSlide.
+TIFF_VENDORS = ("argos", "huron", "leica", "philips", "trestle", "ventana")
 
 
 def open_slide(path: Path, mpp: float | None = None) -> Slide:
@@ -30,21 +34,27 @@ def open_slide(path: Path, mpp: float | None = None) -> Slide:
 
 def _open_file(path: Path) -> Slide:
     with path.open("rb") as file:
-        start = file.read(8)
+        start = file.read(SIGNATURE_BYTES)
     vendor = OpenSlide.detect_format(path)
     level_sizes_px = None
     if start.startswith(TIFF_SIGNATURES) and vendor in TUNED_VENDORS:
         try:
             return TiffSlide(path)
         except OtherEncodingError as error:
-            if vendor is None:
+            if vendor is None or not error.openslide_may_read:
                 raise MilscopeError(error.code, error.message) from None
             level_sizes_px = error.level_sizes_px
     if vendor:
         try:
-            return ScannerSlide(path, level_sizes_px)
+            return DicomSlide(path) if vendor == "dicom" else ScannerSlide(path, level_sizes_px)
         except OpenSlideError as error:
-            raise _refusal(vendor, str(error).replace(f"{path.parent}/", "")) from error
+            if vendor in TIFF_VENDORS:
+                check_tiff_is_whole(path)
+            # Words in a path must not pass for the reason.
+            reason = re.sub(r"^Reading /.*?: ", "", str(error)).replace(str(path), "the file")
+            reason = reason.replace(f"{path.parent}/", "")
+            raise openslide_refusal(vendor, reason, is_whole=vendor in TIFF_VENDORS) from error
+    refuse_unread_format(path, start)
     if is_zip(path):
         raise MilscopeError(
             ErrorCode.UNSUPPORTED_SLIDE, "This is a zip file. Unpack it, and give the slide or its folder."
@@ -61,13 +71,3 @@ def _open_file(path: Path) -> Slide:
         f"This file is {'no slide that milscope can read' if start else 'empty'}. Give an SVS, NDPI, SCN, "
         "BIF, CZI, MIRAX, DICOM, TIFF, OME-TIFF, PNG or JPEG slide, or export yours to OME-TIFF.",
     )
-
-
-def _refusal(vendor: str, reason: str) -> MilscopeError:
-    if any(words in reason.lower() for words in ("unsupported", "not supported", "unrecognized")):
-        return MilscopeError(
-            ErrorCode.UNSUPPORTED_SLIDE,
-            f"OpenSlide cannot read this kind of {vendor} file ({reason}). If it is a brightfield slide and "
-            "not a fluorescence one, export it to OME-TIFF.",
-        )
-    return corrupt_slide(f"this {vendor} file does not open ({reason})")

@@ -4,9 +4,10 @@ A chunk is what a file decodes in one piece, such as a TIFF tile or strip. "Tile
 model sees.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -18,10 +19,12 @@ from milscope.slides.chunk_cache import ChunkCache
 
 Pixels = NDArray[np.uint8]  # (height, width, 3), RGB
 Colour = tuple[int, int, int]
+Scale = tuple[float, float]  # how many times coarser than full size, across and down
 WHITE: Colour = (255, 255, 255)
 RECENT_CHUNK_BYTES = 32 * 2**20
 # Files round the sizes of their levels, so a level this much too coarse still counts as fine enough.
 SCALE_TOLERANCE = 1.01
+MAX_PADDING_PX = 1024  # of a level with small chunks; otherwise, one chunk
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,47 @@ def downsample(full_px: int, level_px: int) -> float:
     """A level's downsample along one axis: a whole number if rounding its size explains the rest."""
     whole = max(1, round(full_px / level_px))
     return whole if abs(full_px / whole - level_px) < 1 else full_px / level_px
+
+
+def at_stated_scale(level: Level, full: Level, stated: Scale | None) -> Level:
+    """The level with the scale that its file states, since its size can count padding.
+
+    The scale from its size stays if the stated one is only that rounded, or if no padding explains the
+    stated one: some writers give every level the pixel size of the first.
+    """
+    if stated is None or not all(SCALE_TOLERANCE < scale < math.inf for scale in stated):
+        return level
+    across, down = map(_without_rounding, stated, (level.downsample_x, level.downsample_y))
+    axes = (
+        (across, level.width - full.width / across, max(MAX_PADDING_PX, level.chunk_width)),
+        (down, level.height - full.height / down, max(MAX_PADDING_PX, level.chunk_height)),
+    )
+    is_padded = any(abs(excess_px) >= 1 for _, excess_px, _ in axes)
+    # The full level can be padded too, which leaves this one short.
+    is_possible = all(-most_px / scale - 1 < excess_px <= most_px for scale, excess_px, most_px in axes)
+    return replace(level, downsample_x=across, downsample_y=down) if is_padded and is_possible else level
+
+
+def is_any_rescaled(by_size: list[Level], levels: list[Level]) -> bool:
+    """Whether going by sizes alone would read some level at another scale than it has in `levels`."""
+    return not set(pyramid(by_size)) <= set(levels)
+
+
+def _without_rounding(stated: float, from_size: float) -> float:
+    """Files state pixel sizes to a few digits, and most scales are whole numbers."""
+    if math.isclose(stated, from_size, rel_tol=1e-5):  # the writer worked it out from the sizes
+        return from_size
+    for whole in (2 ** round(math.log2(stated)), round(stated)):
+        if math.isclose(stated, whole, rel_tol=0.01):
+            return float(whole)
+    return from_size if math.isclose(stated, from_size, rel_tol=0.03) else stated
+
+
+def spread_chunks(level: Level, count: int) -> list[tuple[int, int]]:
+    """The (column, row) of up to `count` chunks, spread over a level."""
+    columns, rows = -(-level.width // level.chunk_width), -(-level.height // level.chunk_height)
+    numbers = np.unique(np.linspace(0, columns * rows - 1, count).round().astype(int))
+    return [(number % columns, number // columns) for number in numbers.tolist()]
 
 
 def pyramid(levels: Iterable[Level]) -> list[Level]:

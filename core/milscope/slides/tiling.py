@@ -21,6 +21,8 @@ TISSUE_VERSION = 1
 # How much coarser than the model's own pixels a slide's may be. Scanners' "20x" varies by a tenth.
 MAX_COARSENESS = 2.2
 WARNED_COARSENESS = 1.25
+# Finer than any slide scanner. Some converters write a tenth of a 20x or 40x scan's pixel size.
+DOUBTED_UM = 0.06
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,8 @@ def plan_tiles(
     if not len(tiles):
         if overview.damaged.any():
             raise corrupt_slide("parts of it cannot be read, and the rest holds no tissue")
-        raise MilscopeError(
-            ErrorCode.NO_TISSUE,
-            "No tissue was found: only glass, ink or dirt. Check that the section was scanned.",
+        raise _no_tissue(
+            slide, "No tissue was found: only glass, ink or dirt. Check that the section was scanned."
         )
     if outline:
         tiles = within_outline(outline, tiles, lattice.bounds)
@@ -80,7 +81,30 @@ def _pixel_size(slide: Slide) -> PixelSize:
             "The file states no plausible pixel size, and milscope never guesses one. Give the micrometres "
             "per pixel as `mpp`: about 0.25 for a 40x scan and 0.5 for 20x.",
         )
+    if slide.info.pixel_size.source == "file" and slide.info.pixel_size.x_um < DOUBTED_UM:
+        raise _doubted(slide.info.pixel_size)
     return slide.info.pixel_size
+
+
+def _doubted(pixel: PixelSize) -> MilscopeError:
+    return MilscopeError(
+        ErrorCode.MPP_UNKNOWN,
+        f"The pixel size of {pixel.x_um:.3g} µm is probably wrong: it is finer than slide scanners reach. "
+        "Give the true micrometres per pixel as `mpp`: about 0.25 for a 40x scan and 0.5 for 20x.",
+    )
+
+
+def _no_tissue(slide: Slide, finding: str) -> MilscopeError:
+    """Too fine a pixel size shrinks a section to a speck, so the error names the size that was used."""
+    pixel, bounds = _pixel_size(slide), slide.info.bounds
+    if pixel.x_um < DOUBTED_UM:
+        return _doubted(pixel)
+    width_mm, height_mm = bounds.width * pixel.x_um / 1000, bounds.height * pixel.y_um / 1000
+    return MilscopeError(
+        ErrorCode.NO_TISSUE,
+        f"{finding} A pixel size of {pixel.x_um:.3g} µm makes the image {width_mm:.3g} × {height_mm:.3g} mm; "
+        "if that is wrong, give the right one as `mpp`.",
+    )
 
 
 def _check_resolution(pixel: PixelSize, needed_um: float) -> list[Notice]:
@@ -101,10 +125,7 @@ def _check_resolution(pixel: PixelSize, needed_um: float) -> list[Notice]:
 def _check_lattice(slide: Slide, lattice: Lattice, tile_um: float, tile_px: int) -> None:
     count = lattice.rows * lattice.columns
     if not count:
-        raise MilscopeError(
-            ErrorCode.NO_TISSUE,
-            f"The image is smaller than one tile of {tile_um:g} µm. Check its pixel size.",
-        )
+        raise _no_tissue(slide, f"The image is smaller than one tile of {tile_um:g} µm.")
     if count > MAX_LATTICE_TILES:
         raise MilscopeError(
             ErrorCode.TOO_LARGE,

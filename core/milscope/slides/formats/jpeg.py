@@ -1,7 +1,10 @@
 """Decode a TIFF's JPEG chunks to the very pixels that OpenSlide gives."""
 
+import io
+
 import numpy as np
 import simplejpeg
+from PIL.JpegImagePlugin import JpegImageFile
 
 from milscope.slides.slide import Pixels
 
@@ -54,3 +57,19 @@ def _without_header(stream: bytes) -> memoryview:
     while start + 4 <= len(stream) and stream[start] == 0xFF and stream[start + 1] in APPLICATION_MARKERS:
         start += 2 + int.from_bytes(stream[start + 2 : start + 4])
     return memoryview(stream)[start:]
+
+
+def stated_colour_space(stream: bytes) -> str | None:
+    """The colour space that a JPEG stream's header implies, "RGB" or "YCbCr". None if it does not say."""
+    try:
+        image = JpegImageFile(io.BytesIO(stream))
+    except (OSError, SyntaxError, ValueError):
+        return None
+    if image.mode != "RGB":
+        return None
+    names = bytes(name for name, *_ in image.layer)
+    is_subsampled = len({(across, down) for _, across, down, _ in image.layer}) > 1
+    transform = image.info.get("adobe_transform")
+    if not is_subsampled and (transform == 0 or names == b"RGB"):
+        return "RGB"
+    return "YCbCr" if is_subsampled or transform or "jfif" in image.info else None

@@ -18,6 +18,7 @@ class OmeImage:
     channels: int
     channel_stride: int  # in pages, where each channel has its own
     pixel_size: PixelSize | None
+    significant_bits: int  # 0 if not stated
     is_associated: bool  # named as a label, macro or thumbnail
 
 
@@ -46,5 +47,6 @@ def _image(name: str, pixels: dict[str, str]) -> OmeImage:
         channel_stride=(size["Z"] if "Z" in before_channels else 1)
         * (size["T"] if "T" in before_channels else 1),
         pixel_size=stated_pixel_size(x_um, y_um or x_um),
+        significant_bits=int(number(pixels.get("SignificantBits", ""))),
         is_associated=bool(NOT_THE_SLIDE.search(name)),
     )

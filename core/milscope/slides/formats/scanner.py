@@ -12,11 +12,24 @@ from milscope.slides.damage import UnreadableChunkError, corrupt_slide
 from milscope.slides.formats.channels import on_background
 from milscope.slides.limits import check_slide_size
 from milscope.slides.pixel_size import number, pixel_size_from_resolution, stated_pixel_size
-from milscope.slides.slide import WHITE, Colour, Level, Pixels, Slide, downsample, pyramid
+from milscope.slides.slide import (
+    WHITE,
+    Colour,
+    Level,
+    Pixels,
+    Scale,
+    Slide,
+    at_stated_scale,
+    downsample,
+    is_any_rescaled,
+    pyramid,
+)
 
 # A file's own tiles make the best chunks, unless they are slivers as in NDPI.
 USUAL_CHUNK_PX = range(128, 1025)
 OTHER_CHUNK_PX = 512
+# OpenSlide takes these formats' scales from their metadata. For the others it averages the ratios of sizes.
+VENDORS_WITH_SCALES = ("philips", "ventana")
 
 
 class ScannerSlide(Slide):
@@ -30,23 +43,37 @@ class ScannerSlide(Slide):
         check_slide_size(*self._handle.dimensions)
         self._downsamples = self._handle.level_downsamples
         properties = dict(self._handle.properties)
-        levels = [
+        by_size = [
             self._level(index, properties)
             for index, size_px in enumerate(self._handle.level_dimensions)
             if level_sizes_px is None or size_px in level_sizes_px or index == 0
         ]
+        levels = pyramid(
+            at_stated_scale(level, by_size[0], self._stated_scale(level.index)) for level in by_size
+        )
         super().__init__(
             SlideInfo(
                 format=properties["openslide.vendor"],
                 bounds=_bounds(properties, *self._handle.dimensions),
                 pixel_size=_pixel_size(properties),
             ),
-            pyramid(levels),
+            levels,
             background=_background(properties),
             icc_profile=self._handle.read_region((0, 0), 0, (0, 0)).info.get("icc_profile"),
+            decoding_revision=int(is_any_rescaled(by_size, levels)),
         )
 
     def read_chunk(self, level: Level, column: int, row: int, shrink: int) -> Pixels:
+        return on_background(self._read_rgba(level, column, row), self.background)
+
+    def close(self) -> None:
+        self._handle.close()
+
+    def _stated_scale(self, index: int) -> Scale | None:
+        is_stated = self._handle.properties["openslide.vendor"] in VENDORS_WITH_SCALES
+        return (self._downsamples[index],) * 2 if is_stated else None
+
+    def _read_rgba(self, level: Level, column: int, row: int) -> Pixels:
         scale = self._downsamples[level.index]
         corner = round(column * level.chunk_width * scale), round(row * level.chunk_height * scale)
         size = level.chunk_width, level.chunk_height
@@ -61,10 +88,7 @@ class ScannerSlide(Slide):
                 handle.close()
                 raise UnreadableChunkError from error
             self._handle = handle  # the old one closes when the last thread lets go of it
-        return on_background(np.asarray(region), self.background)
-
-    def close(self) -> None:
-        self._handle.close()
+        return np.asarray(region)
 
     def _reopen(self) -> OpenSlide:
         try:

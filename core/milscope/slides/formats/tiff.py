@@ -3,10 +3,12 @@
 import logging
 import struct
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from tifffile import COMPRESSION, TiffFile, TiffPage
 
 from milscope.errors import ErrorCode, MilscopeError
@@ -14,12 +16,32 @@ from milscope.geometry import Rect
 from milscope.schemas.base import Notice
 from milscope.schemas.slide import SlideInfo
 from milscope.slides.damage import UnreadableChunkError, corrupt_slide
-from milscope.slides.formats.tiff_layout import TiffLayout, check_is_colour, tiff_layout
+from milscope.slides.formats.refusals import vsi_refusal
+from milscope.slides.formats.tiff_layout import (
+    TiffLayout,
+    check_is_colour,
+    check_pages_are_whole,
+    is_vsi,
+    stated_scale,
+    tiff_layout,
+)
 from milscope.slides.formats.tiff_page import PageReader, is_decodable
-from milscope.slides.slide import WHITE, Level, Pixels, Slide, downsample, pyramid
+from milscope.slides.slide import (
+    WHITE,
+    Level,
+    Pixels,
+    Slide,
+    at_stated_scale,
+    downsample,
+    is_any_rescaled,
+    pyramid,
+    spread_chunks,
+)
 
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 APERIO_JPEG_2000 = (COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.APERIO_JP2000_RGB)
+CHUNKS_SEEN = 16
+logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # damage is reported in our own words
 
 
 class OtherEncodingError(MilscopeError):
@@ -28,6 +50,7 @@ class OtherEncodingError(MilscopeError):
     def __init__(self, layout: TiffLayout) -> None:
         self.level_sizes_px = {(pages[0].imagewidth, pages[0].imagelength) for pages in layout.levels}
         page = layout.levels[0][0]
+        self.openslide_may_read = page.bitspersample in (1, 2, 4, 8, 16)
         compression, colours = (getattr(tag, "name", tag) for tag in (page.compression, page.photometric))
         super().__init__(
             ErrorCode.UNSUPPORTED_SLIDE,
@@ -38,11 +61,13 @@ class OtherEncodingError(MilscopeError):
 
 class TiffSlide(Slide):
     def __init__(self, path: Path) -> None:
-        logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # damage is reported in our own words
         with ExitStack() as on_failure, _malformed_as_corrupt():
             # By descriptor, or tifffile would go by the file's extension.
             self._file = on_failure.enter_context(path.open("rb"))
-            layout = tiff_layout(TiffFile(self._file, name="slide.tif"))
+            tiff = TiffFile(self._file, name="slide.tif")
+            if is_vsi(tiff, path.suffix):
+                raise vsi_refusal(path)
+            layout = tiff_layout(tiff)
             full = layout.levels[0][0]
             check_is_colour(layout.levels[0])
             if not is_decodable(full) or (layout.format == "aperio" and full.compression in APERIO_JPEG_2000):
@@ -50,12 +75,20 @@ class TiffSlide(Slide):
             readable = [pages for pages in layout.levels if _is_like(pages, full)]
             self._readers = [[PageReader(page) for page in pages] for pages in readable]
             bounds = Rect(0, 0, full.imagewidth, full.imagelength)
+            by_size = [self._level(index, pages[0], full) for index, pages in enumerate(readable)]
+            levels = pyramid(
+                at_stated_scale(level, by_size[0], stated_scale(pages[0], full))
+                for level, pages in zip(by_size, readable, strict=True)
+            )
             super().__init__(
                 SlideInfo(format=layout.format, bounds=bounds, pixel_size=layout.pixel_size),
-                pyramid(self._level(index, pages[0], full) for index, pages in enumerate(readable)),
+                levels,
                 icc_profile=full.iccprofile,
                 warnings=_warnings(layout),
             )
+            is_brightened = self._use_significant_bits(layout.significant_bits)
+            if is_brightened or is_any_rescaled(by_size, levels) or self._has_fourth_channel(full):
+                self.decoding_revision = 1
             on_failure.pop_all()
 
     def read_chunk(self, level: Level, column: int, row: int, shrink: int) -> Pixels:
@@ -77,6 +110,34 @@ class TiffSlide(Slide):
     def close(self) -> None:
         self._file.close()
 
+    def _use_significant_bits(self, bits: int) -> bool:
+        """Scale samples by the stated bits, unless they already fill their range. Returns whether it did."""
+        if not 8 <= bits < self._readers[0][0].significant_bits:
+            return False
+        # Lossy compression overshoots a little.
+        if any(np.median(samples[..., :3]) >= 1.1 * 2**bits for samples in self._some_samples()):
+            return False
+        for readers in self._readers:
+            for reader in readers:
+                reader.significant_bits = min(bits, reader.significant_bits)
+        return True
+
+    def _has_fourth_channel(self, full: TiffPage) -> bool:
+        """Whether a fourth sample that is no alpha would change the pixels if it were taken for one."""
+        if full.samplesperpixel < 4 or self._readers[0][0].has_alpha:
+            return False
+        shift = full.bitspersample - 8
+        return any(samples[..., 3].min() >> shift < 255 for samples in self._some_samples())
+
+    def _some_samples(self) -> Iterator[NDArray[Any]]:
+        """Chunks from all over the coarsest level, as stored and without their padding."""
+        level = self.levels[-1]
+        for column, row in spread_chunks(level, CHUNKS_SEEN):
+            with suppress(UnreadableChunkError):
+                samples = self._readers[level.index][0].stored_samples(column, row)
+                x, y = column * level.chunk_width, row * level.chunk_height
+                yield samples[: level.height - y, : level.width - x]
+
     def _level(self, index: int, page: TiffPage, full: TiffPage) -> Level:
         reader = self._readers[index][0]
         return Level(
@@ -89,6 +150,12 @@ class TiffSlide(Slide):
             reader.chunk_height,
             reader.max_shrink,
         )
+
+
+def check_tiff_is_whole(path: Path) -> None:
+    """Raise `corrupt_slide` if the file is cut off, or its index of pages or tiles is garbled."""
+    with path.open("rb") as file, _malformed_as_corrupt():
+        check_pages_are_whole(TiffFile(file, name="slide.tif"))
 
 
 def _is_like(pages: list[TiffPage], full: TiffPage) -> bool:

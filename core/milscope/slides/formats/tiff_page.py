@@ -2,8 +2,10 @@
 
 import math
 import os
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffPage
 
 from milscope.slides.damage import UnreadableChunkError, corrupt_slide
@@ -24,8 +26,8 @@ def is_decodable(page: TiffPage) -> bool:
     return (
         (page.photometric in plain or converted)
         and page.dtype in (np.uint8, np.uint16)
-        and page.bitspersample in (8, 16)
-        and page.samplesperpixel in ((1, 3) if page.photometric == PHOTOMETRIC.MINISBLACK else (3, 4))
+        and page.bitspersample in range(8, 17)
+        and page.samplesperpixel in ((1, 3) if page.photometric == PHOTOMETRIC.MINISBLACK else range(3, 9))
         and (page.compression == COMPRESSION.JPEG or page.compression in TIFF.DECOMPRESSORS)
     )
 
@@ -48,7 +50,13 @@ class PageReader:
         self._file_bytes = self._file.size
         self._planes = page.samplesperpixel if page.planarconfig == PLANARCONFIG.SEPARATE else 1
         self._samples = page.samplesperpixel // self._planes
-        self._is_raw_strips = not page.is_tiled and page.compression == COMPRESSION.NONE
+        self._is_raw_strips = (
+            not page.is_tiled and page.compression == COMPRESSION.NONE and page.bitspersample in (8, 16)
+        )
+        self.significant_bits = int(page.bitspersample)
+        # A fourth sample can also be padding, or a further channel.
+        fourth = page.extrasamples[0] if page.extrasamples else None
+        self.has_alpha = fourth in (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
         if page.is_tiled:
             self.chunk_width, self.chunk_height = page.tilewidth, page.tilelength
         elif self._is_raw_strips:
@@ -79,18 +87,22 @@ class PageReader:
 
     def read(self, column: int, row: int, shrink: int) -> Pixels:
         """The chunk's 8-bit samples: one if the page is a single channel, otherwise three."""
+        pixels = self.stored_samples(column, row, shrink)
+        if pixels.itemsize == 2:
+            pixels = np.minimum(pixels >> (self.significant_bits - 8), 255).astype(np.uint8)
+        if pixels.shape[2] < 4 or not self.has_alpha:
+            return pixels[..., :3]
+        premultiplied = self._page.extrasamples[0] == EXTRASAMPLE.ASSOCALPHA
+        return on_background(pixels[..., :4], WHITE, premultiplied=premultiplied)
+
+    def stored_samples(self, column: int, row: int, shrink: int = 1) -> NDArray[Any]:
+        """All of the chunk's samples, unscaled."""
         read_plane = self._read_raw if self._is_raw_strips else self._read_compressed
         try:
             planes = [read_plane(plane, column, row, shrink) for plane in range(self._planes)]
         except (ValueError, RuntimeError, IndexError) as error:
             raise UnreadableChunkError from error
-        pixels = planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
-        if pixels.itemsize == 2:
-            pixels = (pixels >> 8).astype(np.uint8)
-        if pixels.shape[2] < 4:
-            return pixels
-        premultiplied = EXTRASAMPLE.ASSOCALPHA in self._page.extrasamples
-        return on_background(pixels, WHITE, premultiplied=premultiplied)
+        return planes[0] if len(planes) == 1 else np.concatenate(planes, axis=2)
 
     def jpeg_stream(self, column: int, row: int) -> bytes | None:
         if not (self._jpeg and self._page.is_tiled and self._samples == 3):
