@@ -66,7 +66,7 @@ def test_an_impossible_pixel_size_from_the_user_is_refused(tmp_path, mpp):
 
 
 def test_no_tiles_are_planned_without_a_pixel_size(tmp_path):
-    with open_slide(write_svs(tmp_path / "a.svs", SMALL, None)) as slide, refused("mpp_unknown", "--mpp"):
+    with open_slide(write_svs(tmp_path / "a.svs", SMALL, None)) as slide, refused("mpp_unknown", "`mpp`"):
         plan_lattice(slide, 96, 96)
 
 
