@@ -14,9 +14,9 @@ from platformdirs import user_cache_path
 
 from milscope import Client
 from milscope.errors import MilscopeError
+from milscope.progress import reporting
 from milscope.schemas.api import Job
 from milscope.storage.atomic import atomic_file
-from milscope_cli.progress import progress_bar
 from milscope_cli.result_text import describe_result
 
 WHAT_TO_EXPECT = """
@@ -53,8 +53,8 @@ def sign_in_link(service: subprocess.Popen[str]) -> str:
 
 
 def analyse(link: str, slide: Path) -> Job:
-    with Client(link) as client, progress_bar(slide.name) as report:
-        return client.wait(client.submit(slide, report=report).job_id, report=report)
+    with Client(link) as client, reporting(True) as reporter:
+        return client.wait(client.submit(slide, report=reporter.report).job_id, report=reporter.report)
 
 
 def main() -> None:

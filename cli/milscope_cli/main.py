@@ -1,7 +1,9 @@
 """The `milscope` command. Commands import what they need when they run, so that --help is quick."""
 
 import importlib
+import math
 import pkgutil
+from collections.abc import Iterator
 
 import click
 
@@ -20,6 +22,9 @@ class _Commands(click.Group):
         if cmd_name not in self.list_commands(ctx):
             return None
         command: click.Command = getattr(importlib.import_module(f"{commands.__name__}.{cmd_name}"), cmd_name)
+        for parameter in parameters_of(command):
+            if isinstance(parameter.type, click.types.FloatParamType):
+                parameter.callback = parameter.callback or _check_finite
         return command
 
     def invoke(self, ctx: click.Context) -> object:
@@ -27,8 +32,27 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly
-        except (MilscopeError, OSError) as error:
+        except MilscopeError as error:
             raise click.ClickException(with_flags(str(error))) from error
+        except OSError as error:
+            raise click.ClickException(str(error)) from error
+
+
+def parameters_of(command: click.Command) -> Iterator[click.Parameter]:
+    """Yield the command's parameters, and those of every command under it."""
+    yield from command.params
+    if isinstance(command, click.Group):
+        context = click.Context(command)
+        for name in command.list_commands(context):
+            if subcommand := command.get_command(context, name):
+                yield from parameters_of(subcommand)
+
+
+def _check_finite(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
+    """click takes nan and inf for numbers, and nan passes its ranges."""
+    if value is not None and not math.isfinite(value):
+        raise click.BadParameter(f"{value} is not a finite number.")
+    return value
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})

@@ -6,6 +6,7 @@ from rich.table import Table
 from milscope.errors import MilscopeError
 from milscope.schemas.model_card import ModelCard
 from milscope.storage.model_store import ModelStore
+from milscope_cli.messages import with_flags
 
 
 def print_models(store: ModelStore, default_name: str) -> None:
@@ -17,7 +18,7 @@ def print_models(store: ModelStore, default_name: str) -> None:
         try:
             card = store.card(name)
         except MilscopeError as error:
-            table.add_row(name, error.message)
+            table.add_row(name, with_flags(error.message))
             continue
         table.add_row(
             f"{name} *" if name == default_name else name,

@@ -1,25 +1,62 @@
 """One result, or a table of them, as the terminal shows it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING
 
 import click
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from milscope.errors import ErrorCode
+from milscope.progress import Reporter
 from milscope.results.summary_csv import SummaryRow
 from milscope.schemas.base import Notice
 from milscope.schemas.result import Result
 from milscope_cli.messages import with_flags
 
+if TYPE_CHECKING:
+    from milscope_pipelines.outcomes import EmbedOutcome, PredictOutcome, SlideOutcome
+
+
+def print_outcomes(
+    outcomes: Generator["SlideOutcome"], describe: Callable[["SlideOutcome"], str], reporter: Reporter
+) -> None:
+    """Print each slide's outcome as it comes, and exit with status 1 if any slide failed."""
+    has_failures = False
+    with closing(outcomes):
+        for outcome in outcomes:
+            reporter.clear_bars()
+            if outcome.error is None:
+                click.echo(describe(outcome))
+            elif outcome.error.code == ErrorCode.ENCODER_UNAVAILABLE:
+                raise outcome.error  # it ends the batch, and is printed once
+            else:
+                click.echo(f"{outcome.name}: {with_flags(str(outcome.error))}", err=True)
+                has_failures = True
+    if has_failures:
+        raise SystemExit(1)
+
+
+def describe_prediction(outcome: "PredictOutcome") -> str:
+    assert outcome.result
+    return f"{outcome.name}: {describe_result(outcome.result)}"
+
+
+def describe_embedding(outcome: "EmbedOutcome") -> str:
+    assert outcome.embedding
+    headline = f"{outcome.embedding.file}: {len(outcome.embedding.corners_px)} tiles"
+    return "\n".join([headline, *_warning_lines(outcome.embedding.warnings)])
+
 
 def describe_result(result: Result) -> str:
     chances = ", ".join(f"{name} {chance:.2f}" for name, chance in result.probabilities.items())
     headline = f"{result.prediction or 'no call'} ({chances}); {result.tile_count} tiles"
-    return "\n".join([headline, *warning_lines(result.warnings)])
+    return "\n".join([headline, *_warning_lines(result.warnings)])
 
 
-def warning_lines(warnings: Sequence[Notice]) -> list[str]:
+def _warning_lines(warnings: Sequence[Notice]) -> list[str]:
     return [f"  {warning.code}: {with_flags(warning.message)}" for warning in warnings]
 
 

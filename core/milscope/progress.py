@@ -25,6 +25,10 @@ class Reporter:
     clear_bars: Callable[[], None] = lambda: None  # before printing anything but through `say`
     notes: list[str] = field(default_factory=list)
 
+    def for_slide(self, name: str) -> ReportProgress:
+        """Return the function that reports progress within this slide."""
+        return lambda stage, done, total: self.report_slide(f"{name}: {stage}", done, total)
+
     def note(self, text: str) -> None:
         self.notes.append(text)
         self.say(text)

@@ -25,7 +25,7 @@ class Settings(BaseSettings):
     public_url: str | None = Field(None, pattern=r"^https?://[^/?#\s]+(/[\w.~/-]*)?$")
     slide_folders: Annotated[list[Path], NoDecode] = []
     max_upload_bytes: int = Field(64 * 2**30, gt=0)
-    lease_seconds: float = Field(30, ge=3)
+    lease_seconds: float = Field(30, ge=3, allow_inf_nan=False)
 
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     threads: int | None = Field(None, ge=1)

@@ -29,14 +29,10 @@ def each_slide(
         reporter.report(stage, done, len(slides))
         try:
             with naming_a_full_disk():
-                outcome: Value | MilscopeError = work(slide, _naming(slide, reporter.report_slide))
+                outcome: Value | MilscopeError = work(slide, reporter.for_slide(slide.name))
         except MilscopeError as error:
             outcome = error
         reporter.report(stage, done + 1, len(slides))
         yield slide, outcome
         if isinstance(outcome, MilscopeError) and outcome.code == ErrorCode.ENCODER_UNAVAILABLE:
             raise outcome
-
-
-def _naming(slide: Named, report: ReportProgress) -> ReportProgress:
-    return lambda stage, done, total: report(f"{slide.name}: {stage}", done, total)

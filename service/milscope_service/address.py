@@ -16,9 +16,9 @@ def listen(host: str, port: int) -> socket.socket:
         listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
-            message = f"Port {port} is taken, perhaps by another milscope. Stop that, or give another --port."
+            message = f"Port {port} is taken, perhaps by another milscope. Stop that, or give another `port`."
         else:
-            message = f"Cannot listen on {host} port {port}: {error.strerror}. Check --host and --port."
+            message = f"Cannot listen on {host} port {port}: {error.strerror}. Check `host` and `port`."
         raise MilscopeError(ErrorCode.UNAVAILABLE, message) from error
     # Connections inherit this. asyncio sets it only on sockets of its own; without it, answers wait 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -1,6 +1,7 @@
 import os
 import signal
 from contextlib import closing
+from multiprocessing.connection import Connection
 
 import psutil
 import pytest
@@ -47,6 +48,18 @@ def test_a_cancelled_or_refused_analysis_keeps_the_warm_child(settings, slide, t
             analyser.analyse(AnalysisRequest(tmp_path / "notes.svs", "tiny"))
         assert analyser.analyse(AnalysisRequest(slide, "tiny")).result.tile_count > 500
         assert child_pid() == pid
+
+
+def test_a_second_ctrl_c_never_lets_one_slides_answer_pass_for_the_next(settings, slide, monkeypatch):
+    def ctrl_c(*_):
+        raise KeyboardInterrupt
+
+    with closing(IsolatedAnalyser(settings)) as analyser:
+        with monkeypatch.context() as patch:
+            patch.setattr(Connection, "poll", ctrl_c)  # while waiting for the answer, and again for the stop
+            with pytest.raises(KeyboardInterrupt):
+                analyser.check_header(slide, 0.25, 64, 32)
+        assert analyser.check_header(slide, 0.5, 64, 32).pixel_size.x_um == 0.5
 
 
 def test_headers_are_checked_in_the_child(settings, slide, tmp_path):

@@ -1,11 +1,11 @@
 import csv
-from contextlib import nullcontext
 
 import pytest
 from click.testing import CliRunner
 
 from milscope.client import upload
 from milscope.client.batch import Batch
+from milscope.progress import Reporter
 from milscope_cli.main import main
 from tests.drawing import draw_tissue, write_svs
 from tests.running_service import TOKEN
@@ -114,7 +114,7 @@ def test_an_interrupted_upload_goes_on_where_it_stopped(client, slide, tmp_path,
 
     def run():
         return Batch(client, tmp_path, {}).run(
-            [slide], lambda _: nullcontext(interrupt_the_third_part), wait=False
+            [slide], Reporter(report_slide=interrupt_the_third_part), wait=False
         )
 
     with pytest.raises(KeyboardInterrupt):

@@ -1,5 +1,7 @@
 import click
 
+from milscope_cli.messages import with_flags
+
 
 @click.command()
 def doctor() -> None:
@@ -11,7 +13,7 @@ def doctor() -> None:
     verdicts = []
     for finding in check_installation(Settings()):
         click.secho(f"{finding.verdict:6}", fg=colors[finding.verdict], nl=False)
-        click.echo(f"{finding.part:11}{finding.detail}")
+        click.echo(f"{finding.part:11}{with_flags(finding.detail)}")
         verdicts.append(finding.verdict)
     if "FAIL" in verdicts:
         raise SystemExit(1)

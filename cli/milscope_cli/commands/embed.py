@@ -3,7 +3,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from milscope_cli.messages import with_flags
 from milscope_cli.options import feature_options, terminal_reporter
 
 if TYPE_CHECKING:
@@ -22,24 +21,8 @@ def embed(slides: tuple[Path, ...], out: Path, model: str | None, declared: "Fea
 
     The defaults are those of `milscope train`.
     """
-    from contextlib import closing
-
-    from milscope_cli.result_text import warning_lines
+    from milscope_cli.result_text import describe_embedding, print_outcomes
     from milscope_pipelines.embed import embed_each
 
-    has_failures = False
-    with (
-        terminal_reporter() as reporter,
-        closing(embed_each(slides, model, declared, out, reporter)) as outcomes,
-    ):
-        for outcome in outcomes:
-            reporter.clear_bars()
-            if done := outcome.embedding:
-                click.echo(
-                    "\n".join([f"{done.file}: {len(done.corners_px)} tiles", *warning_lines(done.warnings)])
-                )
-            else:
-                click.echo(f"{outcome.name}: {with_flags(str(outcome.error))}", err=True)
-                has_failures = True
-    if has_failures:
-        raise SystemExit(1)
+    with terminal_reporter() as reporter:
+        print_outcomes(embed_each(slides, model, declared, out, reporter), describe_embedding, reporter)

@@ -3,7 +3,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from milscope_cli.messages import with_flags
 from milscope_cli.options import EXISTING, feature_options, terminal_reporter
 
 if TYPE_CHECKING:
@@ -40,20 +39,9 @@ def predict(
 
     --encoder, --pooling and the tile sizes declare what a feature file does not record.
     """
-    from contextlib import closing
-
-    from milscope_cli.result_text import describe_result
+    from milscope_cli.result_text import describe_prediction, print_outcomes
     from milscope_pipelines.predict import PredictOptions, predict_each
 
     options = PredictOptions(model, out, precision, outline, slides, declared)
-    has_failures = False
-    with terminal_reporter() as reporter, closing(predict_each(paths, options, reporter)) as outcomes:
-        for outcome in outcomes:
-            reporter.clear_bars()
-            if outcome.analysis:
-                click.echo(f"{outcome.name}: {describe_result(outcome.analysis.result)}")
-            else:
-                click.echo(f"{outcome.name}: {with_flags(str(outcome.error))}", err=True)
-                has_failures = True
-    if has_failures:
-        raise SystemExit(1)
+    with terminal_reporter() as reporter:
+        print_outcomes(predict_each(paths, options, reporter), describe_prediction, reporter)

@@ -3,6 +3,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from milscope_cli.options import terminal_reporter
+
 if TYPE_CHECKING:
     from milscope.schemas.result import Precision
 
@@ -40,13 +42,12 @@ def submit(
     from milscope.client.api import Client
     from milscope.client.batch import Batch
     from milscope.slides.content import slides_named
-    from milscope_cli.progress import progress_bar
     from milscope_cli.result_text import print_summary
 
     paths = slides_named(slides)
-    with Client(server, token) as client:
+    with Client(server, token) as client, terminal_reporter() as reporter:
         batch = Batch(client, out, {"model": model, "mpp": mpp, "precision": precision, "priority": priority})
-        rows = batch.run(list(dict.fromkeys(paths)), progress_bar, wait=wait)
+        rows = batch.run(list(dict.fromkeys(paths)), reporter, wait=wait)
     print_summary(rows)
     click.echo(f"The table is in {out / 'summary.csv'}.", err=True)
     if any(row.error for row in rows):

@@ -10,7 +10,9 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import Check, Readiness
 from milscope.settings import Settings
 
-NO_WORKER = "No worker is alive, so jobs wait. Start one with `milscope up` or `milscope worker`."
+NO_WORKER = (
+    "No worker is alive, so jobs wait. Start one on the server, with `milscope up` or `milscope worker`."
+)
 _RESERVE_BYTES = 250_000_000
 
 

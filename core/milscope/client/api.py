@@ -6,11 +6,11 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
-from urllib.parse import parse_qs, quote, urldefrag
+from urllib.parse import parse_qs, quote
 
 from pydantic import ValidationError
 
-from milscope.client.connection import Connection
+from milscope.client.connection import Connection, check_address, parse_answer
 from milscope.client.upload import finish_upload, packaged, start_upload
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress, ignore_progress
@@ -43,15 +43,13 @@ class Client:
     def __init__(
         self, url: str = "http://127.0.0.1:8000", token: str | None = None, *, patience_seconds: float = 300
     ) -> None:
-        address, fragment = urldefrag(url.strip())
+        address, _, fragment = url.strip().partition("#")
         token = parse_qs(fragment).get("token", [token or os.environ.get("MILSCOPE_TOKEN", "")])[0].strip()
-        if not re.fullmatch(r"https?://[^\s/?]+\S*", address, re.IGNORECASE):
-            raise MilscopeError(
-                ErrorCode.INVALID_INPUT, "Give the service's address with http:// or https://."
-            )
+        check_address(address)
         if not re.fullmatch(r"[ -~]+", token):
             raise MilscopeError(
-                ErrorCode.UNAUTHORIZED, "Set MILSCOPE_TOKEN to a token, which `milscope token` makes."
+                ErrorCode.UNAUTHORIZED,
+                "Give a `token`, or set MILSCOPE_TOKEN. `milscope token` on the server makes one.",
             )
         self.connection = Connection(address.rstrip("/"), token, patience_seconds)
 
@@ -83,7 +81,7 @@ class Client:
         return self._queue(f"slides/{_segment(slide_id)}/jobs", body)
 
     def job(self, job_id: str) -> Job:
-        return Job.model_validate_json(self.connection.get(f"jobs/{_segment(job_id)}").content)
+        return parse_answer(Job, self.connection.get(f"jobs/{_segment(job_id)}"))
 
     def wait(
         self, job_id: str, *, report: ReportProgress = ignore_progress, timeout_seconds: float | None = None
@@ -103,9 +101,7 @@ class Client:
         return job
 
     def cancel(self, job_id: str) -> Job:
-        return Job.model_validate_json(
-            self.connection.send("POST", f"jobs/{_segment(job_id)}/cancel").content
-        )
+        return parse_answer(Job, self.connection.send("POST", f"jobs/{_segment(job_id)}/cancel"))
 
     def delete(self, slide_id: str) -> None:
         self.connection.send("DELETE", f"slides/{_segment(slide_id)}")
@@ -126,16 +122,16 @@ class Client:
         offset, total = 0, 1
         while offset < total:
             query = filters | {"sort": "created", "offset": offset, "limit": _PAGE_ROWS}
-            page = Page[SlideRow].model_validate_json(self.connection.get("slides", params=query).content)
+            page = parse_answer(Page[SlideRow], self.connection.get("slides", params=query))
             yield from page.items
             offset, total = offset + _PAGE_ROWS, page.total
 
     def models(self) -> Models:
-        return Models.model_validate_json(self.connection.get("models").content)
+        return parse_answer(Models, self.connection.get("models"))
 
     def _queue(self, path: str, body: dict[str, Any]) -> Accepted:
         # Not repeated: an answer lost on the way would mean a second job.
-        return Accepted.model_validate_json(self.connection.send("POST", path, json=body).content)
+        return parse_answer(Accepted, self.connection.send("POST", path, json=body))
 
 
 def job_options(options: Options) -> JobOptions:
@@ -143,7 +139,7 @@ def job_options(options: Options) -> JobOptions:
         return JobOptions.model_validate(options)
     except ValidationError as error:
         first = error.errors()[0]
-        raise MilscopeError(ErrorCode.INVALID_INPUT, f"{first['loc'][0]}: {first['msg']}.") from error
+        raise MilscopeError(ErrorCode.INVALID_INPUT, f"`{first['loc'][0]}`: {first['msg']}.") from error
 
 
 def _segment(text: str) -> str:

@@ -1,7 +1,6 @@
 """Submitting many slides so that a second run does only what the first left undone."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from milscope.client.api import Client, Options, job_options
 from milscope.client.receipts import Receipt, ReceiptFile, digest
 from milscope.client.upload import finish_upload, packaged, start_upload
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.progress import ReportProgress
+from milscope.progress import Reporter, ReportProgress
 from milscope.results.file_names import result_names
 from milscope.results.layers import list_layers
 from milscope.results.previous_output import remove_earlier_result, set_earlier_result_aside
@@ -18,9 +17,6 @@ from milscope.schemas.api import Accepted, Status
 from milscope.schemas.base import Notice
 from milscope.schemas.result import Result
 from milscope.storage.atomic import atomic_file
-
-# Given a title, shows the progress of one step for as long as it is entered.
-ShowProgress = Callable[[str], AbstractContextManager[ReportProgress]]
 
 _STOPS_EVERY_SLIDE = (ErrorCode.UNAUTHORIZED, ErrorCode.FORBIDDEN, ErrorCode.UNAVAILABLE)
 _CANCELLED = Notice(code="cancelled", message="The job was cancelled. Submit the slide again to run it.")
@@ -42,24 +38,24 @@ class Batch:
         self._options: Options = {"mpp": None, "outline": None, **options, "model": name}
         self._question = digest(job_options(self._options).model_dump(exclude={"priority"}), weights[name])
 
-    def run(self, slides: Sequence[Path], show: ShowProgress, *, wait: bool) -> list[SummaryRow]:
+    def run(self, slides: Sequence[Path], reporter: Reporter, *, wait: bool) -> list[SummaryRow]:
         """Send every slide, then fetch every result. One slide's failure does not stop the others."""
         self._receipts.mkdir(parents=True, exist_ok=True)
-        titles = [f"{number}/{len(slides)} {slide.name}" for number, slide in enumerate(slides, start=1)]
         rows = []
-        for slide, title in zip(slides, titles, strict=True):
+        for index, slide in enumerate(slides):
+            reporter.report("sending slides", index, len(slides))
             try:
-                with show(title) as report:
-                    rows.append(SummaryRow(slide.name, job_id=self._send(slide, report).job_id, path=slide))
+                accepted = self._send(slide, reporter.for_slide(slide.name))
+                rows.append(SummaryRow(slide.name, job_id=accepted.job_id, path=slide))
             except MilscopeError as error:
                 rows.append(SummaryRow(slide.name, error=_notice(error), path=slide))
         for index, name in enumerate(result_names(slides)):
             if wait and (job_id := rows[index].job_id):
+                reporter.report("waiting for results", index, len(slides))
                 try:
-                    with show(titles[index]) as report:
-                        job = self._client.wait(job_id, report=report)
-                        if job.result:
-                            self._fetch(job_id, job.result, self._folder / name)
+                    job = self._client.wait(job_id, report=reporter.for_slide(slides[index].name))
+                    if job.result:
+                        self._fetch(job_id, job.result, self._folder / name)
                     failure = None if job.result else job.error or _CANCELLED
                     rows[index] = replace(rows[index], result=job.result, error=failure)
                 except MilscopeError as error:

@@ -5,16 +5,50 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import httpx
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import Problem
 
 Returned = TypeVar("Returned")
+Answer = TypeVar("Answer", bound=BaseModel)
 
 _PAUSE_SECONDS = 0.5
 # The last request of an upload is answered only once the whole file has been hashed.
 _TIMEOUT = httpx.Timeout(600, connect=10)
+
+
+def check_address(address: str) -> None:
+    """Raise unless a request can be sent there. The message leaves it out, since it may hold a password."""
+    try:
+        url = httpx.URL(address)
+        url.raw_host.decode().encode("idna")  # as the resolver does, which refuses an empty or a long part
+        is_usable = (
+            url.scheme in ("http", "https") and url.host and (url.port is None or 0 < url.port < 2**16)
+        )
+    except (httpx.InvalidURL, UnicodeError):
+        is_usable = False
+    if not is_usable or " " in address:
+        raise MilscopeError(
+            ErrorCode.INVALID_INPUT,
+            "Give the service's address with http:// or https://, a host name and any port from 1 to 65535, "
+            "as in http://127.0.0.1:8000.",
+        )
+
+
+def parse_answer(schema: type[Answer], response: httpx.Response) -> Answer:
+    try:
+        return schema.model_validate_json(response.content)
+    except ValidationError as error:  # another site, or a proxy's sign-in page
+        raise _not_milscope(ErrorCode.INVALID_INPUT, response) from error
+
+
+def _not_milscope(code: ErrorCode, response: httpx.Response) -> MilscopeError:
+    return MilscopeError(
+        code,
+        f"{response.url} answered {response.status_code} {response.reason_phrase}, not as milscope "
+        "does. Check the address, with its https:// and any path prefix, and the proxy's limits.",
+    )
 
 
 class Connection:
@@ -67,11 +101,8 @@ class Connection:
         try:
             problem = Problem.model_validate_json(response.content)
         except ValidationError:  # a proxy's page, or no body
-            code = _CODES_BY_STATUS.get(response.status_code, ErrorCode.INVALID_INPUT)
-            return MilscopeError(
-                code,
-                f"{response.url} answered {response.status_code} {response.reason_phrase}, not as milscope "
-                "does. Check the address, with its https:// and any path prefix, and the proxy's limits.",
+            return _not_milscope(
+                _CODES_BY_STATUS.get(response.status_code, ErrorCode.INVALID_INPUT), response
             )
         if response.status_code == httpx.codes.LOCKED:  # by the request of a connection that broke
             return MilscopeError(ErrorCode.UNAVAILABLE, problem.detail)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from milscope.client.connection import Connection
+from milscope.client.connection import Connection, parse_answer
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress
 from milscope.schemas.api import Accepted, JobOptions, Upload
@@ -63,7 +63,7 @@ def finish_upload(
     path = f"uploads/{upload_id}"
 
     def advance() -> Upload:
-        upload = Upload.model_validate_json(connection.send("GET", path).content)
+        upload = parse_answer(Upload, connection.send("GET", path))
         if upload.job_id is None:
             report("uploading MB", upload.offset // 10**6, -(-package.size_bytes // 10**6))
             _send_part(connection, path, package, upload.offset)

@@ -49,7 +49,7 @@ class Analysis:
             raise MilscopeError(
                 ErrorCode.INVALID_INPUT,
                 "This result comes from a feature file alone, so its slide is not known. "
-                "Run `milscope predict` again, and attach the slide with `slides`.",
+                "Analyse the file again, and attach the slide with `slides`.",
             )
         if self.result.provenance.slide_sha256 != content_sha256(slide_path):
             raise MilscopeError(

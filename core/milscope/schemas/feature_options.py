@@ -28,6 +28,8 @@ class FeatureOptions:
                 raise MilscopeError(
                     ErrorCode.INVALID_INPUT, f"Give {option} in micrometres, from 0.01 to 10000."
                 )
+        if self.tile_px is not None and not 16 <= self.tile_px <= 2048:
+            raise MilscopeError(ErrorCode.INVALID_INPUT, "Give `tile_px` in pixels, from 16 to 2048.")
 
     def check_left_to_model(self) -> None:
         """A model fixes how its slides are embedded, so an option that says otherwise is a mistake."""

@@ -35,7 +35,7 @@ class ModelStore:
         raise MilscopeError(
             ErrorCode.UNKNOWN_MODEL,
             f"There is no model named {name!r}. Choose one of: {', '.join(self.names())}; "
-            "or add one with `milscope train` or `milscope models import`.",
+            "or train or import one.",
         )
 
     def card(self, name: str) -> ModelCard:

@@ -83,11 +83,11 @@ class IsolatedAnalyser:
         return info
 
     def close(self) -> None:
-        if self._child:
-            self._child.process.kill()
-            self._child.process.communicate()
-            self._child.pipe.close()
-            self._child = None
+        child, self._child = self._child, None
+        if child:
+            child.process.kill()
+            child.process.communicate()
+            child.pipe.close()
 
     def _ask(self, question: Question, report: ReportProgress) -> Answer:
         if self._child is None or self._child.process.poll() is not None:
@@ -127,6 +127,9 @@ class IsolatedAnalyser:
                 except (EOFError, OSError):
                     cause = _cause_of_death(child.process.wait())
                     return self._crashed(f"crashed ({cause}) at the stage {progress[0]!r}")
+                except BaseException:
+                    self.close()  # half a message may have been read
+                    raise
                 if isinstance(message, Answer | MilscopeError):
                     return message
                 progress, silent_seconds = message, 0
@@ -148,14 +151,17 @@ class IsolatedAnalyser:
         )
 
     def _interrupt(self) -> None:
-        deadline = time.monotonic() + _STOP_GRACE_SECONDS
-        with suppress(EOFError, OSError):
-            if self._child:
-                self._child.pipe.send(STOP)
-                while self._child.pipe.poll(max(0, deadline - time.monotonic())):
-                    if not isinstance(self._child.pipe.recv(), tuple):
-                        return
-        self.close()
+        """Keep the child only if it stops in time: its late answer would pass for the next slide's."""
+        deadline, has_stopped = time.monotonic() + _STOP_GRACE_SECONDS, False
+        try:
+            with suppress(EOFError, OSError):
+                if self._child:
+                    self._child.pipe.send(STOP)
+                    while not has_stopped and self._child.pipe.poll(max(0, deadline - time.monotonic())):
+                        has_stopped = not isinstance(self._child.pipe.recv(), tuple)
+        finally:
+            if not has_stopped:  # also after a second Ctrl-C
+                self.close()
 
 
 def _cause_of_death(code: int) -> str:
