@@ -9,8 +9,8 @@ from tests.cohort.commands import milscope
 
 ROOT = Path(__file__).parents[2]
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]+")
-# Python callers and the browser have these too, so no message sends them to a shell for one.
-LIBRARY_COMMAND = re.compile(r"`milscope (predict|embed|train|evaluate)\b")
+# Python callers have these too, so no message sends them to a shell for one.
+LIBRARY_COMMAND = re.compile(r"([Rr]un|with|or) `milscope (predict|embed|train|evaluate)\b")
 OTHER_PROGRAMS_COMMAND = re.compile(r"`(?!milscope)\w+ [^`]*`")
 
 
