@@ -94,6 +94,11 @@ def find_layer(result: Result, name: str) -> Layer:
 def layer_values(analysis: Analysis, layer: Layer) -> tuple[Tiles, NDArray[np.float64]]:
     """The layer's tiles, placed from the origin of the slide's bounds, and their values in its unit."""
     tiles, result = analysis.tiles, analysis.result
+    if not result.has_positions:
+        raise MilscopeError(
+            ErrorCode.NOT_FOUND,
+            "This result's features came without coordinates, so it has no maps. tiles.csv has its numbers.",
+        )
     if layer.kind == "tiles":
         unreadable = np.array(result.unreadable_tiles, dtype=np.int64).reshape(-1, 2)
         values = np.repeat([0.0, 1.0], [len(tiles), len(unreadable)])

@@ -9,8 +9,8 @@ from PIL import Image
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.results.analysis import Analysis
 from milscope.results.file_names import file_name
-from milscope.results.layers import find_layer, list_layers
-from milscope.results.picture import draw_picture, read_tissue
+from milscope.results.layers import Layer, list_layers
+from milscope.results.picture import draw_pictures, read_tissue
 from milscope.results.previous_output import remove_earlier_result
 from milscope.results.qupath import regions_geojson, tiles_geojson
 from milscope.results.report import render_report
@@ -22,25 +22,25 @@ _THUMBNAIL = "thumbnail.jpg"  # lets `export` draw on the tissue without the sli
 
 
 def write_outputs(analysis: Analysis, slide_path: Path | None, folder: Path) -> None:
-    """Write the result, its tiles, a picture of the first layer and one of each branch."""
+    """Write the result and its tiles. With positions, add a picture of the first layer and of each branch."""
     result = analysis.result
-    with open_slide(slide_path) if slide_path else nullcontext() as slide:
+    with open_slide(slide_path) if slide_path and result.has_positions else nullcontext() as slide:
         tissue = read_tissue(slide, result) if slide else None
     with naming_a_full_disk():
-        (folder / "maps").mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         remove_earlier_result(folder)
         analysis.save(folder)
         _write_text(folder / "tiles.csv", tiles_csv(analysis))
         if tissue:
             tissue.save(folder / _THUMBNAIL, quality=90)
-        (folder / "heatmap.png").write_bytes(draw_picture(analysis, list_layers(result)[0], tissue))
-        for tile_map in analysis.maps:
-            if tile_map.branch:
-                _write_map(analysis, tile_map.name, tissue, folder)
+        if result.has_positions:
+            layers = list_layers(result)
+            branches = _in_maps_folder(layer for layer in layers if layer.branch)
+            _write_pictures(analysis, {"heatmap.png": layers[0], **branches}, tissue, folder)
 
 
 def write_exports(folder: Path, slide_path: Path | None = None) -> None:
-    """Add GeoJSON, the report and a picture of every layer to a folder that `write_outputs` filled."""
+    """Add the report to a folder that `write_outputs` filled and, with positions, GeoJSON and every layer."""
     if not (folder / "tiles.npz").is_file():
         raise MilscopeError(
             ErrorCode.INVALID_INPUT, f"{folder} is not a folder that `milscope predict` wrote."
@@ -50,12 +50,11 @@ def write_exports(folder: Path, slide_path: Path | None = None) -> None:
         analysis.check_slide(slide_path)
     with open_slide(slide_path) if slide_path else nullcontext() as slide, naming_a_full_disk():
         tissue = read_tissue(slide, analysis.result) if slide else _stored_tissue(folder)
-        _write_text(folder / "tiles.geojson", tiles_geojson(analysis))
-        _write_text(folder / "regions.geojson", regions_geojson(analysis))
         _write_text(folder / "report.html", [render_report(analysis, folder.resolve().name, tissue, slide)])
-        (folder / "maps").mkdir(exist_ok=True)
-        for layer in list_layers(analysis.result):
-            _write_map(analysis, layer.name, tissue, folder)
+        if analysis.result.has_positions:
+            _write_text(folder / "tiles.geojson", tiles_geojson(analysis))
+            _write_text(folder / "regions.geojson", regions_geojson(analysis))
+            _write_pictures(analysis, _in_maps_folder(list_layers(analysis.result)), tissue, folder)
 
 
 def _stored_tissue(folder: Path) -> Image.Image | None:
@@ -65,9 +64,17 @@ def _stored_tissue(folder: Path) -> Image.Image | None:
         return stored.copy()
 
 
-def _write_map(analysis: Analysis, layer_name: str, tissue: Image.Image | None, folder: Path) -> None:
-    picture = draw_picture(analysis, find_layer(analysis.result, layer_name), tissue)
-    (folder / "maps" / f"{file_name(layer_name)}.png").write_bytes(picture)
+def _in_maps_folder(layers: Iterable[Layer]) -> dict[str, Layer]:
+    return {f"maps/{file_name(layer.name)}.png": layer for layer in layers}
+
+
+def _write_pictures(
+    analysis: Analysis, layers_by_file: dict[str, Layer], tissue: Image.Image | None, folder: Path
+) -> None:
+    (folder / "maps").mkdir(exist_ok=True)
+    pictures = draw_pictures(analysis, list(layers_by_file.values()), tissue)
+    for name, picture in zip(layers_by_file, pictures, strict=True):
+        (folder / name).write_bytes(picture)
 
 
 def _write_text(path: Path, pieces: Iterable[str]) -> None:

@@ -1,7 +1,9 @@
 """A layer over the tissue, with its title, legend and scale bar: a figure to put in a talk."""
 
 import math
-from functools import cache
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, lru_cache
 from importlib.metadata import distribution
 
 import numpy as np
@@ -12,6 +14,7 @@ from milscope.results.analysis import Analysis
 from milscope.results.layers import Layer
 from milscope.results.overlay import encode_png, render_overlay
 from milscope.results.scales import colorize
+from milscope.results.wording import TRAINED_ON_SLIDE, describe_scope
 from milscope.schemas.result import Result
 from milscope.schemas.slide import SlideInfo
 from milscope.slides.display import render_region
@@ -22,8 +25,11 @@ _MARGIN_PX = 24
 _HEADER_PX = 84
 _LINE_PX = 26
 _LEGEND_PX = 560
-_OPACITY = 0.8
-_INK, _MUTED, _RULE, _GLASS = "#16202a", "#566371", "#c9d0d8", "#f1f2f4"
+_COMPRESSING_THREADS = 4
+_FADED = [round(0.8 * alpha) for alpha in range(256)]
+# Pale tissue lets the layer's colours stand out. Steps of four levels do not show, and shrink the file.
+_PALE = [round(70 + level * 185 / 255) | 3 for level in range(256)]
+_INK, _MUTED, _RULE, _GLASS, _CAUTION = "#16202a", "#566371", "#c9d0d8", "#f1f2f4", "#ffe9bf"
 
 
 def read_tissue(slide: Slide, result: Result) -> Image.Image:
@@ -33,23 +39,37 @@ def read_tissue(slide: Slide, result: Result) -> Image.Image:
 
 def draw_picture(analysis: Analysis, layer: Layer, tissue: Image.Image | None) -> bytes:
     """A PNG file. Without `tissue`, the layer lies on plain grey."""
-    backdrop = (
-        tissue.point(_pale) if tissue else Image.new("RGB", _map_size_px(analysis.result.slide), _GLASS)
-    )
+    return draw_pictures(analysis, [layer], tissue)[0]
+
+
+def draw_pictures(analysis: Analysis, layers: Sequence[Layer], tissue: Image.Image | None) -> list[bytes]:
+    """A PNG file for each layer. Each is compressed in a thread, while the next is drawn."""
+    size_px = _map_size_px(analysis.result.slide)
+    backdrop = tissue.point(_PALE * 3) if tissue else Image.new("RGB", size_px, _GLASS)
+    with ThreadPoolExecutor(_COMPRESSING_THREADS) as threads:
+        return list(threads.map(encode_png, (_draw(analysis, layer, backdrop) for layer in layers)))
+
+
+def _draw(analysis: Analysis, layer: Layer, backdrop: Image.Image) -> Image.Image:
     bounds = analysis.result.slide.bounds
     overlay = render_overlay(analysis, layer, Rect(0, 0, bounds.width, bounds.height), backdrop.size)
     legend = _category_legend(layer) if layer.scale == "categories" else _ramp_legend(layer)
-    left, legend_top = _MARGIN_PX + (_MAP_PX - backdrop.width) // 2, _HEADER_PX + backdrop.height + 18
+    cautions = _cautions(analysis.result)
+    left = _MARGIN_PX + (_MAP_PX - backdrop.width) // 2
+    top = _HEADER_PX + len(cautions) * (_LINE_PX + 6)
+    legend_top = top + backdrop.height + 18
     footer_top = legend_top + legend.height + 6
 
     picture = Image.new("RGB", (_MAP_PX + 2 * _MARGIN_PX, footer_top + 34), "white")
-    picture.paste(backdrop, (left, _HEADER_PX))
-    picture.paste(overlay, (left, _HEADER_PX), overlay.getchannel("A").point(lambda alpha: alpha * _OPACITY))
+    picture.paste(backdrop, (left, top))
+    picture.paste(overlay, (left, top), overlay.getchannel("A").point(_FADED))
     picture.paste(legend, (_MARGIN_PX, legend_top))
     draw = ImageDraw.Draw(picture)
-    draw.rectangle(
-        (left - 1, _HEADER_PX - 1, left + backdrop.width, _HEADER_PX + backdrop.height), None, _RULE
-    )
+    draw.rectangle((left - 1, top - 1, left + backdrop.width, top + backdrop.height), None, _RULE)
+    for index, caution in enumerate(cautions):
+        y = _HEADER_PX - 4 + index * (_LINE_PX + 6)
+        draw.rectangle((_MARGIN_PX, y, _MARGIN_PX + _MAP_PX - 1, y + _LINE_PX), _CAUTION)
+        _write(draw, (_MARGIN_PX + 8, y + 5), caution, 14, _INK, _MAP_PX - 16)
     _write(draw, (_MARGIN_PX, 20), layer.title, 22, _INK, _LEGEND_PX)
     _write(draw, (_MARGIN_PX + _MAP_PX, 25), _describe_call(analysis.result), 17, _INK, 320, anchor="ra")
     _write(draw, (_MARGIN_PX, 53), layer.description, 14, _MUTED, _MAP_PX)
@@ -58,18 +78,24 @@ def draw_picture(analysis: Analysis, layer: Layer, tissue: Image.Image | None) -
     if pixel_size := analysis.result.slide.pixel_size:
         _draw_scale_bar(draw, legend_top, bounds.width * pixel_size.x_um / backdrop.width)
 
-    return encode_png(picture)
+    return picture
 
 
 def _describe_call(result: Result) -> str:
     if result.prediction is None:
         return "No call"
-    return f"Slide: {result.prediction} ({result.probabilities[result.prediction]:.2f})"
+    if result.probabilities:
+        return f"Slide: {result.prediction} ({result.probabilities[result.prediction]:.2f})"
+    if result.risk is not None:
+        return f"{result.prediction.capitalize()} (hazard {math.exp(result.risk):.2f}×)"
+    # A long heading is shortened here, so that the number is never what is cut off.
+    return f"{_shortened(result.target or 'Slide', 17, 220)}: {result.prediction}"
 
 
-def _pale(level: float) -> int:
-    """Lets the layer's colours stand out. Steps of four levels do not show, and shrink the file."""
-    return round(70 + level * 185 / 255) | 3
+def _cautions(result: Result) -> list[str]:
+    """What a picture must say, because it is shown apart from its result."""
+    trained = [warning.message for warning in result.warnings if warning.code == TRAINED_ON_SLIDE.code]
+    return [*trained, *describe_scope(result)]
 
 
 def _map_size_px(slide: SlideInfo) -> tuple[int, int]:
@@ -128,10 +154,25 @@ def _write(
     room_px: int,
     anchor: str = "la",
 ) -> None:
-    font, text = _font(size_px), " ".join(text.split())[:200]
-    while font.getlength(text) > room_px:
+    mask, offset = _lettering(_shortened(text, size_px, room_px), size_px, anchor)
+    draw.bitmap((at[0] + offset[0], at[1] + offset[1]), mask, color)
+
+
+@lru_cache(256)
+def _shortened(text: str, size_px: int, room_px: int) -> str:
+    text = " ".join(text.split())[:200]
+    while _font(size_px).getlength(text) > room_px:
         text = text[:-2] + "…"
-    draw.text(at, text, color, font, anchor)
+    return text
+
+
+@lru_cache(256)
+def _lettering(text: str, size_px: int, anchor: str) -> tuple[Image.Image, tuple[int, int]]:
+    """The text as a mask, and its offset from the anchor. Most text is the same in every picture."""
+    left, top, right, bottom = map(int, _font(size_px).getbbox(text, anchor=anchor))
+    mask = Image.new("L", (right - left, bottom - top))
+    ImageDraw.Draw(mask).text((-left, -top), text, 255, _font(size_px), anchor)
+    return mask, (left, top)
 
 
 @cache

@@ -12,6 +12,7 @@ from milscope.geometry import Rect
 from milscope.results.analysis import Analysis
 from milscope.results.layers import Layer, layer_values, list_layers
 from milscope.results.picture import draw_picture
+from milscope.results.wording import describe_figures, describe_scope
 from milscope.slides.display import render_region
 from milscope.slides.slide import Slide
 
@@ -28,24 +29,28 @@ class _GalleryTile:
 
 def render_report(analysis: Analysis, name: str, tissue: Image.Image | None, slide: Slide | None) -> str:
     """The strongest tiles are shown only if `slide` is there to read them from."""
-    layer = list_layers(analysis.result)[0]
+    result = analysis.result
+    layer = list_layers(result)[0]
+    has_values = result.has_positions and layer.scale != "categories"
     templates = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
     )
     return templates.get_template("report.html").render(
         name=name,
-        result=analysis.result,
+        result=result,
         card=analysis.card,
         layer=layer,
-        picture_url=_data_url(draw_picture(analysis, layer, tissue), "png"),
-        gallery=_strongest_tiles(analysis, layer, slide) if slide else [],
+        figures=describe_figures(result),
+        scope=describe_scope(result),
+        picture_url=_data_url(draw_picture(analysis, layer, tissue), "png") if result.has_positions else None,
+        gallery=_strongest_tiles(analysis, layer, slide) if slide and has_values else [],
     )
 
 
 def _strongest_tiles(analysis: Analysis, layer: Layer, slide: Slide) -> list[_GalleryTile]:
     _, values = layer_values(analysis, layer)
     tiles, gallery = analysis.tiles, []
-    for index in np.argsort(-values, kind="stable")[:_GALLERY_TILES]:
+    for index in np.argsort(-np.abs(values), kind="stable")[:_GALLERY_TILES]:
         x, y = tiles.corners_px[index].tolist()
         region, file = Rect(x, y, tiles.width_px, tiles.height_px), BytesIO()
         render_region(slide, region, (_GALLERY_TILE_PX, _GALLERY_TILE_PX)).save(file, "JPEG", quality=90)

@@ -30,14 +30,19 @@ def spreadsheet_text(text: str) -> str:
 
 
 def write_summary(rows: Sequence[SummaryRow], path: Path) -> None:
+    table = [_cells(row) for row in rows]
+
+    def filled(*names: str) -> list[str]:
+        return [name for name in names if any(cells.get(name) is not None for cells in table)]
+
     results = [row.result for row in rows if row.result]
     classes = dict.fromkeys(name for result in results for name in result.probabilities)
     measured = dict.fromkeys(name for result in results for name in result.areas or ())
     columns = ["slide", "status", "prediction", *(f"prob_{name}" for name in classes)]
+    columns += filled("target", "value", "risk")
     columns += [f"{measure}_{name}" for name in measured for measure in ("area_mm2", "largest_focus_mm2")]
     columns += ["tile_count", "warnings", "error", "message", "model", "mpp", "seconds"]
-    columns += ["job_id"] if any(row.job_id for row in rows) else []
-    columns += ["path"] if any(row.path for row in rows) else []
+    columns += filled("outline_tissue_share", "held_out_fold", "true_label", "job_id", "path")
     with (
         atomic_file(path) as partial,
         partial.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
@@ -45,7 +50,7 @@ def write_summary(rows: Sequence[SummaryRow], path: Path) -> None:
         # Quoted, so that a semicolon in a name starts no new cell where that is the separator.
         writer = csv.DictWriter(file, columns, quoting=csv.QUOTE_NONNUMERIC, extrasaction="ignore")
         writer.writeheader()
-        for cells in map(_cells, rows):
+        for cells in table:
             writer.writerow(
                 {key: spreadsheet_text(v) if isinstance(v, str) else v for key, v in cells.items()}
             )
@@ -63,8 +68,17 @@ def _cells(row: SummaryRow) -> dict[str, object]:
     for name, area in (result.areas or {}).items():
         cells[f"area_mm2_{name}"] = round(area.area_mm2, 4)
         cells[f"largest_focus_mm2_{name}"] = round(area.largest_focus_mm2, 4)
+    if result.outline:
+        cells["outline_tissue_share"] = round(result.outline.tissue_share, 6)
+    if result.held_out:
+        cells |= {"held_out_fold": result.held_out.fold, "true_label": result.held_out.label}
+    if not result.probabilities:
+        cells |= {"target": result.target} | {name: float(f"{x:.7g}") for name, x in result.figures.items()}
     return cells | {
-        "prediction": result.prediction,
+        # A number is written as one: as text, a negative one would be taken for a formula.
+        "prediction": float(result.prediction)
+        if result.prediction and result.value is not None
+        else result.prediction,
         "tile_count": result.tile_count,
         "warnings": " ".join(warning.code for warning in result.warnings),
         "message": " ".join(warning.message for warning in result.warnings),

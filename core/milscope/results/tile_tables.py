@@ -26,7 +26,7 @@ def tiles_csv(analysis: Analysis) -> Iterator[str]:
     maps, classes = {tile_map.name: tile_map for tile_map in analysis.maps}, analysis.card.classes
     # These columns are there with any model, and in this order. Other maps follow them.
     usual = ["attention", *(name for name, tile_map in maps.items() if tile_map.scale == "attention")]
-    usual += [*(f"prob_{name}" for name in classes), "label"] if classes else []
+    usual += [*(f"prob_{name}" for name in classes), "label"]
     names = list(dict.fromkeys([*usual, *maps]))
     yield _csv_lines([["x", "y", "size", *names]])
 

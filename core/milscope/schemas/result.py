@@ -35,7 +35,8 @@ class MapInfo(Schema):
 
 class Branch(Outcome):
     number: int  # from 1, as in the column attention_1
-    map: str  # its attention map as a PNG: a URL, or a path relative to result.json
+    # Its attention map as a PNG: a URL, or a path relative to result.json. None without positions.
+    map: str | None
 
 
 class ClassArea(Schema):
