@@ -13,6 +13,11 @@ export function significant(value: number, digits = 3): string {
   return value.toLocaleString(LOCALE, { maximumSignificantDigits: digits });
 }
 
+/** A risk, which is the log of a hazard ratio. */
+export function hazardRatio(risk: number): string {
+  return `${Math.exp(risk).toFixed(2)}×`;
+}
+
 export function count(value: number, noun?: string): string {
   const digits = value.toLocaleString(LOCALE);
   return noun ? `${digits} ${noun}${value === 1 ? "" : "s"}` : digits;

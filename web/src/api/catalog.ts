@@ -13,8 +13,11 @@ export interface JobOptions {
 
 export interface Summary {
   prediction: string | null;
-  probability: number;
-  probability_of: string;
+  probability: number | null;
+  probability_of: string | null;
+  value?: number | null;
+  risk?: number | null;
+  target?: string | null;
   tile_count: number;
   warnings: Notice[];
 }

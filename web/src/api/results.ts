@@ -13,15 +13,22 @@ export interface PixelSize {
   x_um: number;
 }
 
-export interface Branch {
-  number: number;
+export interface Outcome {
   probabilities: Probabilities;
+  value?: number | null;
+  risk?: number | null;
 }
 
-export interface Result {
+export interface Branch extends Outcome {
+  number: number;
+}
+
+export interface Result extends Outcome {
+  target?: string | null;
+  outline?: { tissue_share: number } | null;
+  held_out?: { fold: string | null; label: string } | null;
   prediction: string | null;
   no_call: Notice | null;
-  probabilities: Probabilities;
   heads: Record<string, Probabilities>;
   branches: Branch[];
   negative_class: string | null;
@@ -37,7 +44,7 @@ export interface Result {
   seconds: { total: number };
   provenance: {
     model: string;
-    mpp: number;
+    mpp: number | null;
     mpp_source: "file" | "user";
     device: string;
     precision: string;
@@ -49,9 +56,12 @@ export interface ModelCard {
   name: string;
   description: string;
   limitations: string[];
+  task: "classes" | "number" | "survival";
+  target: string | null;
+  heads: Record<string, { title: string }>;
   classes: string[];
   negative_class: string | null;
-  features: { encoder: { name: string }; tile_um: number; tile_px: number };
+  features: { encoder: { name: string }; tile_um?: number; tile_px: number };
   training_data: { description: string; slide_counts: Record<string, number> } | null;
   metrics: Record<string, number>;
   weights_sha256: string;
@@ -60,7 +70,7 @@ export interface ModelCard {
 export interface Layer {
   name: string;
   title: string;
-  kind: "probability" | "evidence" | "label" | "attention" | "tiles";
+  kind: "probability" | "evidence" | "effect" | "label" | "attention" | "tiles";
   class_name: string | null;
   branch: number | null;
   unit: string;

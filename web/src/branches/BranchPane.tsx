@@ -1,7 +1,7 @@
 import { useMemo } from "preact/hooks";
 import { type Layer, likeliest } from "../api/results";
+import { Figures } from "../evidence/Figures";
 import { findTiles } from "../evidence/findings";
-import { ProbabilityBars } from "../evidence/ProbabilityBars";
 import { Thumbnails } from "../evidence/Thumbnails";
 import type { TilePointer } from "../evidence/useTilePointer";
 import { useScene } from "../layers/display";
@@ -24,7 +24,8 @@ export function BranchPane({ analysis, layer, camera, pointer }: Props) {
   const scene = useScene(tiles, layer, pointer.outlines);
   const findings = useMemo(() => (tiles ? findTiles(tiles, layer, TOP_TILES) : []), [tiles, layer]);
   const branch = result.branches.find(({ number }) => number === layer.branch);
-  const probabilities = branch?.probabilities ?? result.heads.acmil ?? result.probabilities;
+  const outcome = branch ?? result;
+  const hasClass = !result.no_call && Object.keys(outcome.probabilities).length > 0;
   const title = branch ? `Branch ${branch.number}` : "Together";
   const value = pointer.tile === undefined ? undefined : tiles?.values[layer.name]?.[pointer.tile];
 
@@ -32,10 +33,7 @@ export function BranchPane({ analysis, layer, camera, pointer }: Props) {
     <section class="branch" aria-label={title}>
       <div class="branch-title">
         <h2>{title}</h2>
-        <ProbabilityBars
-          values={probabilities}
-          strong={result.no_call ? null : likeliest(probabilities)[0]}
-        />
+        <Figures outcome={outcome} strong={hasClass ? likeliest(outcome.probabilities)[0] : null} />
       </div>
       <Stage slideId={slideId} label={layer.title} camera={camera} scene={scene} onPoint={pointer.point}>
         {!tiles && <p class="readout floating">The map has not loaded yet</p>}

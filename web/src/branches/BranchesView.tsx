@@ -1,5 +1,7 @@
 import { reasonOf } from "../api/results";
+import { Scope } from "../evidence/Scope";
 import { useTilePointer } from "../evidence/useTilePointer";
+import { callCaption } from "../evidence/Verdict";
 import { CallBadge } from "../jobs/CallBadge";
 import { WarningTags } from "../jobs/WarningTags";
 import { DisplayBar } from "../layers/DisplayBar";
@@ -17,16 +19,24 @@ export function BranchesView({ analysis }: { analysis: Analysis }) {
   const camera = useCamera();
   const pointer = useTilePointer(tiles, camera);
   const attention = layers.filter(({ kind }) => kind === "attention");
-  const [mean] = attention;
-  const panes = result.branches.length > 1 ? attention : attention.slice(1);
+  const mean = attention.find(({ branch }) => branch === null);
+  const branches = attention.filter(({ branch }) => branch !== null);
+  const panes = mean && branches.length > 1 ? [mean, ...branches] : branches;
   const mpp = result.slide.pixel_size.x_um;
 
   return (
     <div class="workspace">
       <div class="branch-summary">
-        <span class="caption">The model’s call</span>
-        <CallBadge prediction={result.prediction} negativeClass={result.negative_class} />
-        {result.no_call ? <p>{reasonOf(result.no_call)}</p> : <WarningTags warnings={result.warnings} />}
+        <span class="caption">{callCaption(result)}</span>
+        <CallBadge
+          prediction={result.prediction}
+          negativeClass={result.negative_class}
+          value={result.value}
+          risk={result.risk}
+        />
+        {result.no_call && <p>{reasonOf(result.no_call)}</p>}
+        <WarningTags warnings={result.warnings.filter(({ code }) => code !== result.no_call?.code)} />
+        <Scope result={result} />
         <ScaleBar camera={camera} mpp={mpp} />
         <ZoomControls camera={camera} mpp={mpp} />
       </div>

@@ -1,5 +1,5 @@
 import type { ModelCard } from "../api/results";
-import { useResource } from "../api/useResource";
+import type { Resource } from "../api/useResource";
 import { count, significant, words } from "../format";
 import { Callout } from "../ui/Callout";
 import { Dialog } from "../ui/Dialog";
@@ -7,8 +7,8 @@ import { Facts } from "../ui/Facts";
 import { Loading } from "../ui/Placeholder";
 
 /** The card of a job's model as it stood then. */
-export function ModelDialog({ jobId, onClose }: { jobId: string; onClose: () => void }) {
-  const { data: card, error } = useResource<ModelCard>(`jobs/${jobId}/model`);
+export function ModelDialog({ model, onClose }: { model: Resource<ModelCard>; onClose: () => void }) {
+  const { data: card, error } = model;
   return (
     <Dialog title={card?.name ?? "Model"} onClose={onClose}>
       {error && <Callout tone="error">{error.message}</Callout>}
@@ -20,6 +20,7 @@ export function ModelDialog({ jobId, onClose }: { jobId: string; onClose: () => 
 function Card({ card }: { card: ModelCard }) {
   const { encoder, tile_um, tile_px } = card.features;
   const slideCounts = Object.entries(card.training_data?.slide_counts ?? {});
+  const heads = Object.values(card.heads).map(({ title }) => title);
   const metrics = Object.entries(card.metrics);
   return (
     <div class="model-card">
@@ -42,8 +43,11 @@ function Card({ card }: { card: ModelCard }) {
       <h3>Details</h3>
       <Facts
         rows={[
-          ["Classes", card.classes.join(", ")],
-          ["Tiles", `${significant(tile_um, 5)} µm, read at ${tile_px} px`],
+          card.task === "classes"
+            ? ["Classes", card.classes.join(", ")]
+            : [card.task === "number" ? "Estimates" : "Survival", card.target ?? "Not recorded"],
+          ["Heads", heads.join(", ")],
+          ["Tiles", tile_um ? `${significant(tile_um, 5)} µm, read at ${tile_px} px` : "Size not known"],
           ["Encoder", encoder.name],
           ["Weights", card.weights_sha256.slice(0, 16)],
         ]}

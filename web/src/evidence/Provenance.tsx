@@ -1,28 +1,33 @@
 import type { Job } from "../api/catalog";
-import { likeliest, type Result } from "../api/results";
+import { likeliest, type ModelCard, type Result } from "../api/results";
 import { count, dateTime, percent, significant } from "../format";
 import { Facts } from "../ui/Facts";
-
-const HEAD_NAMES: Record<string, string> = { acmil: "ACMIL", targetedmil: "TargetedMIL" };
+import { singleFigure } from "./Figures";
 
 type Row = [name: string, value: string];
 
-export function Provenance({ job }: { job: Job }) {
-  const rows: Row[] = [["Model", job.model], ...(job.result ? resultRows(job.result) : [])];
-  return <Facts rows={[...rows, ["Requested", dateTime(job.created_at)]]} />;
+export function Provenance({ job, card }: { job: Job; card?: ModelCard }) {
+  const details = job.result ? [...headRows(job.result, card), ...resultRows(job.result)] : [];
+  return <Facts rows={[["Model", job.model], ...details, ["Requested", dateTime(job.created_at)]]} />;
 }
 
-function resultRows({ heads, tile_count, slide, seconds, provenance }: Result): Row[] {
-  const source = provenance.mpp_source === "file" ? "from the file" : "entered by hand";
-  const headRows = Object.entries(heads).map(([head, probabilities]): Row => {
-    const [name, value] = likeliest(probabilities);
-    return [`${HEAD_NAMES[head]} alone`, `${name} ${percent(value)}`];
+/** What each head says alone, if there are several. */
+function headRows({ heads, probabilities }: Result, card?: ModelCard): Row[] {
+  const hasClasses = Object.keys(probabilities).length > 0;
+  const rows = Object.entries(heads).map(([head, figures]): Row => {
+    const [name, chance] = likeliest(figures);
+    const said = hasClasses ? `${name} ${percent(chance)}` : singleFigure(figures);
+    return [`${card?.heads[head]?.title ?? head} alone`, said ?? ""];
   });
+  return rows.length > 1 ? rows : [];
+}
+
+function resultRows({ tile_count, slide, seconds, provenance }: Result): Row[] {
+  const source = provenance.mpp_source === "file" ? "from the file" : "entered by hand";
   return [
-    ...(headRows.length > 1 ? headRows : []),
     ["Tiles", count(tile_count)],
     ["Slide", `${count(slide.bounds.width)} × ${count(slide.bounds.height)} px`],
-    ["Pixel size", `${significant(provenance.mpp, 4)} µm, ${source}`],
+    ["Pixel size", provenance.mpp ? `${significant(provenance.mpp, 4)} µm, ${source}` : "Not known"],
     ["Computed", `${provenance.precision}, ${significant(seconds.total, 2)} s on ${provenance.device}`],
   ];
 }

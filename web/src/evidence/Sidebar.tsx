@@ -2,6 +2,7 @@ import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { setParams } from "../address";
 import { isActive, type Job, type JobRow, type Page } from "../api/catalog";
+import type { ModelCard } from "../api/results";
 import { useResource } from "../api/useResource";
 import { dateTime } from "../format";
 import { AnalyseDialog } from "../jobs/AnalyseDialog";
@@ -17,6 +18,7 @@ import "./evidence.css";
 /** The result or the job's state, then `children`, then how the result was made. */
 export function Sidebar({ job, children }: { job: Job; children?: ComponentChildren }) {
   const [dialog, setDialog] = useState<"model" | "again">();
+  const card = useResource<ModelCard>(job.result ? `jobs/${job.id}/model` : null);
   const close = () => setDialog(undefined);
   return (
     // biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so the keyboard must reach it
@@ -32,7 +34,7 @@ export function Sidebar({ job, children }: { job: Job; children?: ComponentChild
       <section>
         <h2>Analysis</h2>
         <History job={job} />
-        <Provenance job={job} />
+        <Provenance job={job} card={card.data} />
         <div class="buttons">
           {job.result && (
             <button type="button" onClick={() => setDialog("model")}>
@@ -51,7 +53,7 @@ export function Sidebar({ job, children }: { job: Job; children?: ComponentChild
           )}
         </div>
       </section>
-      {dialog === "model" && <ModelDialog jobId={job.id} onClose={close} />}
+      {dialog === "model" && <ModelDialog model={card} onClose={close} />}
       {dialog === "again" && <AnalyseDialog job={job} onClose={close} />}
     </aside>
   );

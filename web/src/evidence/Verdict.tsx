@@ -2,10 +2,12 @@ import { TriangleAlert } from "lucide-preact";
 import { type Result, reasonOf } from "../api/results";
 import { Callout } from "../ui/Callout";
 import { Prose } from "../ui/Prose";
-import { ProbabilityBars } from "./ProbabilityBars";
+import { Figures } from "./Figures";
+import { Scope } from "./Scope";
 
 export function Verdict({ result }: { result: Result }) {
-  const { prediction, no_call, probabilities, warnings } = result;
+  const { prediction, no_call, value, warnings } = result;
+  const isCallTheFigure = !no_call && typeof value === "number";
   return (
     <section>
       {no_call ? (
@@ -19,12 +21,13 @@ export function Verdict({ result }: { result: Result }) {
         </div>
       ) : (
         <h2 class="call">
-          <span class="caption">The model’s call </span>
+          <span class="caption">{callCaption(result)} </span>
           {prediction}
         </h2>
       )}
       {no_call && <p class="caption">Do not rely on the numbers and maps here.</p>}
-      <ProbabilityBars values={probabilities} strong={prediction} />
+      {!isCallTheFigure && <Figures outcome={result} strong={prediction} />}
+      <Scope result={result} />
       {warnings
         .filter(({ code }) => code !== no_call?.code)
         .map(({ message }) => (
@@ -34,4 +37,9 @@ export function Verdict({ result }: { result: Result }) {
         ))}
     </section>
   );
+}
+
+export function callCaption({ value, target }: Result): string {
+  const caption = typeof value === "number" ? "The model’s estimate" : "The model’s call";
+  return target ? `${caption} · ${target}` : caption;
 }

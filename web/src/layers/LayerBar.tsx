@@ -1,5 +1,6 @@
 import { setParams } from "../address";
 import type { Layer } from "../api/results";
+import { words } from "../format";
 import { Choice } from "../ui/Choice";
 import { useKeys } from "../ui/useKeys";
 import { ATTENTION_NOTE } from "./values";
@@ -8,13 +9,15 @@ import "./layers.css";
 const GROUPS: [title: string, kinds: Layer["kind"][]][] = [
   ["Tile probability", ["probability"]],
   ["Tile evidence", ["evidence"]],
-  ["Attention by branch", ["attention"]],
+  ["Tile effect", ["effect"]],
+  ["Attention", ["attention"]],
   ["Tiles", ["label", "tiles"]],
 ];
 
 export function LayerBar({ layers, current }: { layers: Layer[]; current: Layer }) {
+  const hasBranches = layers.some(({ branch }) => branch !== null);
   const groups = GROUPS.map(([title, kinds]) => ({
-    title,
+    title: hasBranches && kinds.includes("attention") ? `${title} by branch` : title,
     members: layers.filter(({ kind }) => kinds.includes(kind)),
   })).filter(({ members }) => members.length > 0);
 
@@ -33,7 +36,7 @@ export function LayerBar({ layers, current }: { layers: Layer[]; current: Layer 
           showLabel
           options={members.map((layer) => ({
             value: layer.name,
-            text: shortName(layer),
+            text: shortName(layer, members),
             title: layer.title,
           }))}
           value={current.name}
@@ -45,7 +48,14 @@ export function LayerBar({ layers, current }: { layers: Layer[]; current: Layer 
   );
 }
 
-function shortName({ kind, class_name, branch }: Layer): string {
-  if (kind === "attention") return String(branch ?? "Mean");
-  return class_name ?? (kind === "label" ? "Labels" : "Analysed");
+/** What tells a layer from the others of its group, or else its whole title. */
+function shortName(layer: Layer, group: Layer[]): string {
+  const { kind, class_name, branch, title } = layer;
+  const alike = group.filter(
+    (other) => other.kind === kind && other.class_name === class_name && other.branch === branch,
+  );
+  if (alike.length > 1) return title;
+  if (branch !== null) return String(branch);
+  if (kind === "attention") return group.length > 1 ? "Mean" : "Attention";
+  return class_name ?? (kind === "tiles" ? "Analysed" : kind === "label" ? "Labels" : words(kind));
 }

@@ -32,16 +32,23 @@ function Swatches({ layer }: { layer: Layer }) {
   );
 }
 
-/** The colour scale is also the threshold's slider: what is cut from the one is cut from the map. */
+/**
+ * The colour scale is also the threshold's slider: what is cut from the one is cut from the map.
+ * A signed scale is cut from its middle outwards.
+ */
 function Ramp({ layer }: { layer: Layer }) {
   const scale = new Scale(layer);
   const least = threshold(layer);
-  const position = least > 0 ? scale.position(least) : 0;
+  const zero = scale.position(0);
+  const position = least > 0 ? scale.position(least) : zero;
+  const [cutFrom, cutTo] = [Math.max(0, 2 * zero - position) * 100, position * 100];
   const gradient = scale.colours().map((stop) => `${stop.colour} ${stop.position * 100}%`);
-  const state = least > 0 ? `From ${describeValue(layer, least)}` : "No threshold";
+  const state = least > 0 ? `From ${describeValue(layer, least).replace(/^\+/, "±")}` : "No threshold";
 
   const move = (to: number) => {
-    setParams({ [thresholdKey(layer)]: to > 0 ? Number(scale.value(to).toPrecision(3)) : null });
+    setParams({
+      [thresholdKey(layer)]: to === zero ? null : Math.abs(Number(scale.value(to).toPrecision(3))),
+    });
   };
 
   return (
@@ -54,7 +61,7 @@ function Ramp({ layer }: { layer: Layer }) {
         <span
           style={{
             background: `linear-gradient(to right, ${gradient.join()})`,
-            clipPath: `inset(0 0 0 ${position * 100}%)`,
+            maskImage: `linear-gradient(to right, black ${cutFrom}%, transparent 0 ${cutTo}%, black 0)`,
           }}
         />
         <input

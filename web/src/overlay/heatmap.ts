@@ -56,7 +56,7 @@ export class Heatmap {
       const count = counts[cell];
       if (!count) continue;
       const value = (sums[cell] ?? 0) / count;
-      if (value >= this.threshold) pixels[cell] = pixelOf(value);
+      if (Math.abs(value) >= this.threshold) pixels[cell] = pixelOf(value);
     }
     const picture = new OffscreenCanvas(grid.columns, grid.rows);
     picture.getContext("2d")?.putImageData(image, 0, 0);

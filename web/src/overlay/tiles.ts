@@ -20,12 +20,13 @@ export function tileAt(tiles: TileData, point: Point): number | null {
   return nearest;
 }
 
-/** The tiles with the highest values, highest first. */
+/** The tiles whose values are furthest from zero, furthest first. */
 export function strongestTiles(values: number[], limit: number): { index: number; value: number }[] {
   const best: { index: number; value: number }[] = [];
   values.forEach((value, index) => {
-    if (value <= (best[limit - 1]?.value ?? -Infinity)) return;
-    best.splice(best.findLastIndex((other) => other.value >= value) + 1, 0, { index, value });
+    const [strength, weakest] = [Math.abs(value), best[limit - 1]];
+    if (weakest && strength <= Math.abs(weakest.value)) return;
+    best.splice(best.findLastIndex((other) => Math.abs(other.value) >= strength) + 1, 0, { index, value });
     best.length = Math.min(best.length, limit);
   });
   return best;

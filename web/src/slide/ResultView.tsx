@@ -20,6 +20,7 @@ export function ResultView({ job, analysis }: { job: Job; analysis: Analysis }) 
   const camera = useCamera();
   const pointer = useTilePointer(tiles, camera);
   const scene = useScene(tiles, layer, pointer.outlines);
+  const hasScores = layers[0].scale !== "categories";
   const mpp = result.slide.pixel_size.x_um;
 
   return (
@@ -46,7 +47,7 @@ export function ResultView({ job, analysis }: { job: Job; analysis: Analysis }) 
       </div>
       <Sidebar job={job}>
         <Areas analysis={analysis} />
-        <Gallery analysis={analysis} current={layer} pointer={pointer} />
+        {hasScores && <Gallery analysis={analysis} current={layer} pointer={pointer} />}
       </Sidebar>
     </>
   );

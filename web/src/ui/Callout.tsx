@@ -1,8 +1,10 @@
-import { CircleAlert, TriangleAlert } from "lucide-preact";
+import { CircleAlert, Info, TriangleAlert } from "lucide-preact";
 import { Prose } from "./Prose";
 
-export function Callout({ tone, children }: { tone: "warning" | "error"; children: string }) {
-  const Icon = tone === "error" ? CircleAlert : TriangleAlert;
+const ICONS = { note: Info, warning: TriangleAlert, error: CircleAlert };
+
+export function Callout({ tone, children }: { tone: keyof typeof ICONS; children: string }) {
+  const Icon = ICONS[tone];
   return (
     <div class={`callout ${tone}`} role={tone === "error" ? "alert" : "status"}>
       <Icon />

@@ -1,6 +1,7 @@
 import { CircleStop, RotateCw, Trash2 } from "lucide-preact";
 import { isActive, needsPixelSize, type SlideRow, type Summary } from "../api/catalog";
-import { count, dateTime, fileSize, percent } from "../format";
+import { singleFigure } from "../evidence/Figures";
+import { count, dateTime, fileSize, hazardRatio, percent } from "../format";
 import { cancel, retry } from "../jobs/actions";
 import { CallBadge, isFinding } from "../jobs/CallBadge";
 import { JobState } from "../jobs/JobState";
@@ -66,20 +67,26 @@ export function Row({ slide, negativeClass, onDelete }: Props) {
 }
 
 function SummaryCells({ summary, negativeClass }: { summary: Summary } & Pick<Props, "negativeClass">) {
-  const { prediction, probability, warnings } = summary;
+  const { prediction, probability, value, risk, warnings } = summary;
   return (
     <>
       <td>
         <div class="verdict">
-          <CallBadge prediction={prediction} negativeClass={negativeClass} />
+          <CallBadge prediction={prediction} negativeClass={negativeClass} value={value} risk={risk} />
           <WarningTags warnings={warnings} />
         </div>
       </td>
       <td>
         <div class={prediction === null ? "row-probability muted" : "row-probability"}>
-          <span class="muted clipped">{summary.probability_of}</span>
-          <span>{percent(probability)}</span>
-          <Meter share={probability} strong={isFinding({ prediction, negativeClass })} />
+          <span class="muted clipped">{summary.probability_of ?? summary.target}</span>
+          {typeof probability === "number" ? (
+            <>
+              <span>{percent(probability)}</span>
+              <Meter share={probability} strong={isFinding({ prediction, negativeClass })} />
+            </>
+          ) : (
+            <span>{typeof risk === "number" ? `hazard ${hazardRatio(risk)}` : singleFigure(summary)}</span>
+          )}
         </div>
       </td>
     </>
