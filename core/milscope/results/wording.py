@@ -7,7 +7,7 @@ from milscope.schemas.result import Result
 
 TRAINED_ON_SLIDE = Notice(
     code="trained_on_slide",
-    message="The model was trained on this slide, so its result and maps look better than a new slide's would.",
+    message="The model was trained on this slide, so its result and maps flatter the model.",
 )
 
 
