@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from milscope.geometry import Rect, Tiles
 from milscope.results.analysis import Analysis
-from milscope.results.tile_map import attention_maps, class_maps
+from milscope.results.tile_map import TileMap, attention_maps, class_maps
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import Result
 from milscope.schemas.slide import PixelSize, SlideInfo
@@ -103,3 +103,33 @@ def make_analysis(
         tiles=tiles,
         maps=maps,
     )
+
+
+def number_analysis(tiles, effects=(), **changes):
+    return _figure_analysis("number", tiles, effects, {"value": -1.23456}, "-1.235", "z score", **changes)
+
+
+def risk_analysis(tiles, effects=(), **changes):
+    return _figure_analysis("survival", tiles, effects, {"risk": 0.7}, "high risk", "months", **changes)
+
+
+def _figure_analysis(task, tiles, effects, figure, prediction, target, *, maps=None, **changes):
+    """With two heads, and two branches whose attention follows the effects."""
+    effects, branches = np.asarray(effects, np.float32), []
+    if maps is None:
+        attention = np.exp([effects, -effects])
+        maps = attention_maps(attention / attention.sum(axis=1, keepdims=True))
+        maps.append(TileMap("effect", "effect", effects, f"Tile effect: {target}"))
+        branches = [{"number": number, "map": f"maps/attention_{number}.png", **figure} for number in (1, 2)]
+    of_classes = make_analysis(tiles, np.zeros(len(tiles)), scores=None, maps=maps, **changes)
+    result = of_classes.result.model_dump() | {
+        "probabilities": {},
+        "negative_class": None,
+        "prediction": prediction,
+        "target": target,
+        "heads": {"first": figure, "second": figure},
+        "branches": branches,
+        **figure,
+    }
+    card = ModelCard(name="made-up", task=task, target=target, features=FEATURES)
+    return Analysis(Result.model_validate(result), card, tiles, maps)
