@@ -12,6 +12,7 @@ from rich.text import Text
 from milscope.errors import ErrorCode
 from milscope.progress import Reporter
 from milscope.results.summary_csv import SummaryRow
+from milscope.results.wording import describe_figures, describe_scope
 from milscope.schemas.base import Notice
 from milscope.schemas.result import Result
 from milscope_cli.messages import with_flags
@@ -51,9 +52,9 @@ def describe_embedding(outcome: "EmbedOutcome") -> str:
 
 
 def describe_result(result: Result) -> str:
-    chances = ", ".join(f"{name} {chance:.2f}" for name, chance in result.probabilities.items())
-    headline = f"{result.prediction or 'no call'} ({chances}); {result.tile_count} tiles"
-    return "\n".join([headline, *_warning_lines(result.warnings)])
+    headline = f"{result.prediction or 'no call'} ({describe_figures(result)}); {result.tile_count} tiles"
+    scope = [f"  {sentence}" for sentence in describe_scope(result)]
+    return "\n".join([headline, *_warning_lines(result.warnings), *scope])
 
 
 def _warning_lines(warnings: Sequence[Notice]) -> list[str]:
@@ -78,9 +79,8 @@ def _cells(row: SummaryRow) -> tuple[str, str, str]:
         return row.error.code, "", with_flags(row.error.message)
     if not row.result:
         return row.status, "", f"job {row.job_id}"
-    chances = ", ".join(f"{name} {chance:.2f}" for name, chance in row.result.probabilities.items())
     return (
         row.result.prediction or "no call",
-        chances,
+        describe_figures(row.result),
         " ".join(warning.code for warning in row.result.warnings),
     )

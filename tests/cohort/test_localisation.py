@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,6 +10,7 @@ from milscope.geometry import Rect, Tiles
 from milscope.progress import Reporter, ignore_progress
 from milscope_pipelines.cohort.truth import lesions_on, read_truth
 from milscope_pipelines.report.localisation import localisation, match_lesions
+from tests.annotations.files import asap_xml, feature, geojson
 
 ROW = Tiles(np.array([(x, 0) for x in range(0, 1000, 100)]), 100, 100)
 BAG = SimpleNamespace(tiles=ROW, slide=SimpleNamespace(bounds=Rect(1000, 2000, 9000, 9000)))
@@ -32,21 +32,6 @@ def truth_of(path, text):
         folder_or_table, [TUMOUR, NORMAL, UNMARKED], ["normal", "tumour"], "normal", problems, reporter
     )
     return {entry: lesions_on(BAG, truth) for entry, truth in truths.items()}, problems, reporter.notes
-
-
-def annotation(group, box):
-    vertices = "".join(
-        f'<Coordinate Order="{order}" X="{x}" Y="{y}"/>'
-        for order, (x, y) in enumerate(box.exterior.coords[:-1])
-    )
-    return (
-        f'<Annotation Type="Polygon" PartOfGroup="{group}"><Coordinates>{vertices}</Coordinates></Annotation>'
-    )
-
-
-def feature(name, box):
-    properties = {"objectType": "annotation", "classification": {"name": name}}
-    return {"type": "Feature", "geometry": box.__geo_interface__, "properties": properties}
 
 
 def test_scores_worked_out_by_hand():
@@ -99,19 +84,17 @@ def test_tile_labels_at_odds_with_the_table_are_named(tmp_path, row, problem):
 
 
 def test_camelyon_exclusions_are_holes_in_the_tumour(tmp_path):
-    drawn = annotation("_0", shapely.box(0, 0, 100, 100)) + annotation("_2", shapely.box(10, 10, 20, 20))
-    text = f"<ASAP_Annotations><Annotations>{drawn}</Annotations></ASAP_Annotations>"
+    text = asap_xml(("_0", "", shapely.box(0, 0, 100, 100)), ("_2", "", shapely.box(10, 10, 20, 20)))
     lesion = truth_of(tmp_path / "t.xml", text)[0][TUMOUR]
     assert (lesion.bounds, lesion.area) == ((0, 0, 100, 100), 9900)
 
 
 def test_qupath_outlines_start_at_the_bounds_and_only_tumour_counts(tmp_path):
-    features = [
-        feature("Tumor", shapely.box(10, 10, 50, 50)),
-        feature("Normal", shapely.box(0, 0, 900, 900)),
-        feature("Stroma", shapely.box(200, 200, 300, 300)),
-    ]
-    text = json.dumps({"type": "FeatureCollection", "features": features})
+    text = geojson(
+        feature(shapely.box(10, 10, 50, 50), classification={"name": "Tumor"}),
+        feature(shapely.box(0, 0, 900, 900), classification={"name": "Normal"}),
+        feature(shapely.box(200, 200, 300, 300), classification={"name": "Stroma"}),
+    )
     lesions, _, notes = truth_of(tmp_path / "t.svs.geojson", text)
     assert lesions[TUMOUR].bounds == (1010, 2010, 1050, 2050)
     assert "stroma" in notes[0]

@@ -1,22 +1,22 @@
-"""Reads drawn lesions from CAMELYON's XML and QuPath's GeoJSON."""
+"""Where a slide's annotations say that its lesions are."""
 
-import json
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Literal, get_args
 
 import shapely
-from defusedxml import ElementTree
-from shapely.geometry import shape
 from shapely.geometry.base import BaseGeometry
 
-from milscope.errors import ErrorCode, MilscopeError
+from milscope.annotations.annotation import Annotation, to_geometry, words_of
+from milscope.annotations.reading import read_annotations
+from milscope.errors import MilscopeError
 
-OUTLINE_SUFFIXES = (".xml", ".geojson", ".json")
+Role = Literal["lesion", "normal", "left out", "unlabelled", "other"]
 # CAMELYON16 draws tumour in the groups _0 and _1, and normal tissue within tumour in _2.
-LESION_GROUPS = {"", "none", "_0", "_1", "tumor", "tumour", "metastases", "lesion", "positive"}
-HOLE_GROUPS = {"_2", "exclusion", "normal", "negative", "ignore*"}
+_LESION_NAMES = ("_0", "_1", "tumor", "tumour", "metastases", "metastasis", "lesion", "positive")
+_NORMAL_NAMES = ("_2", "normal", "negative", "non tumor", "non tumour")
 
 
 @dataclass(frozen=True)
@@ -26,55 +26,49 @@ class Drawing:
     other_groups: set[str]  # neither lesions nor holes in them
 
 
-def read_outlines(path: Path, lesion_classes: Collection[str], negative_class: str) -> Drawing:
-    is_xml = path.suffix.lower() == ".xml"
+def read_lesions(path: Path, lesion_classes: Collection[str], negative_class: str) -> Drawing:
+    """The lesions in a file of annotations. The model's classes are given in lower case."""
+    annotations = read_annotations(path.read_bytes(), path.name)
+    roles: dict[str, Role] = dict.fromkeys(_LESION_NAMES, "lesion")
+    roles |= dict.fromkeys(_NORMAL_NAMES, "normal")
+    roles |= dict.fromkeys(lesion_classes, "lesion")
+    roles[negative_class] = "normal"
+    drawn: dict[Role, list[Annotation]] = defaultdict(list)
     try:
-        outlines = [
-            (group.strip().casefold(), shapely.make_valid(polygon, method="structure", keep_collapsed=False))
-            for group, polygon in (_camelyon(path) if is_xml else _qupath(path))
-        ]
-    except (
-        ValueError,
-        SyntaxError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        shapely.errors.ShapelyError,
-    ) as error:
-        raise MilscopeError(
-            ErrorCode.INVALID_INPUT,
-            f"{path.name} is neither CAMELYON XML nor QuPath GeoJSON ({error!r}). Export it again.",
-        ) from error
-    hole_groups = (HOLE_GROUPS - set(lesion_classes)) | {negative_class}
-    lesion_groups = (LESION_GROUPS | set(lesion_classes)) - hole_groups
-    holes = [polygon for group, polygon in outlines if group in hole_groups]
-    lesions = [
-        # A larger normal region lies around the lesion, not in it.
-        polygon.difference(shapely.union_all([hole for hole in holes if hole.area < polygon.area]))
-        for group, polygon in outlines
-        if group in lesion_groups
-    ]
-    others = {group for group, _ in outlines} - lesion_groups - hole_groups
-    return Drawing(shapely.union_all(lesions), is_relative_to_bounds=not is_xml, other_groups=others)
+        for annotation in annotations:
+            if not annotation.is_detection:
+                drawn[_role(annotation, roles)].append(annotation)
+        lesions = _lesion_area(drawn)
+    except MilscopeError as error:
+        raise MilscopeError(error.code, f"{path.name}: {error.message}") from error
+    others = {annotation.label.casefold() for annotation in drawn["other"]}
+    others |= {"detections" for annotation in annotations if annotation.is_detection}
+    return Drawing(lesions, all(annotation.is_relative_to_bounds for annotation in annotations), others)
 
 
-def _camelyon(path: Path) -> Iterator[tuple[str, BaseGeometry]]:
-    root: Any = ElementTree.parse(path).getroot()
-    if root.tag != "ASAP_Annotations":
-        raise ValueError(f"its root is {root.tag}, not ASAP_Annotations")
-    for annotation in root.iter("Annotation"):
-        vertices = sorted(annotation.iter("Coordinate"), key=lambda vertex: int(vertex.get("Order", 0)))
-        # ASAP writes a decimal comma under some locales.
-        points = [[float(vertex.attrib[axis].replace(",", ".")) for axis in "XY"] for vertex in vertices]
-        if len(points) >= 3 and annotation.get("Type") != "PointSet":
-            yield annotation.get("PartOfGroup", ""), shapely.Polygon(points)
+def _role(annotation: Annotation, roles: dict[str, Role]) -> Role:
+    def role_of(text: str) -> Role | None:
+        # "Tumor 2" and QuPath's "Tumor: Positive" are both tumour.
+        return roles.get(text.casefold()) or roles.get(words_of(text.partition(":")[0]))
+
+    by_class, by_name = role_of(annotation.class_name), role_of(annotation.name)
+    if by_class and by_name and by_class != by_name:
+        raise annotation.unclear("is marked both as a lesion and as normal")
+    if annotation.is_left_out(tissue_names=roles):
+        return "left out"
+    return by_class or role_of(annotation.label) or ("other" if annotation.label else "unlabelled")
 
 
-def _qupath(path: Path) -> Iterator[tuple[str, BaseGeometry]]:
-    document = json.loads(path.read_bytes())
-    for feature in document if isinstance(document, list) else document.get("features", [document]):
-        properties, geometry = feature.get("properties") or {}, shape(feature)
-        is_drawn = properties.get("objectType", "annotation") == "annotation"
-        if is_drawn and shapely.get_dimensions(geometry) == 2:
-            classification = properties.get("classification") or {}
-            yield classification.get("name") or ": ".join(classification.get("names", [])), geometry
+def _lesion_area(drawn: dict[Role, list[Annotation]]) -> BaseGeometry:
+    shapes = {role: [to_geometry(each.polygons) for each in drawn[role]] for role in get_args(Role)}
+    labelled, normal, left_out = (shapely.STRtree(shapes[role]) for role in ("lesion", "normal", "left out"))
+    for annotation, shape in zip(drawn["unlabelled"], shapes["unlabelled"], strict=True):
+        if len(labelled.query(shape, predicate="contains")):
+            raise annotation.unclear("has no class and lies around a lesion, so it may be one or not")
+    parts = []
+    for lesion in shapes["lesion"] + shapes["unlabelled"]:
+        # A larger normal region lies around the lesion, not in it. So does an exclusion that covers it whole.
+        holes = [hole for hole in normal.geometries[normal.query(lesion)] if hole.area < lesion.area]
+        holes += [hole for hole in left_out.geometries[left_out.query(lesion)] if not hole.covers(lesion)]
+        parts.append(lesion.difference(shapely.union_all(holes)))
+    return shapely.union_all(parts)

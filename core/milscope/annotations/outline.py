@@ -1,91 +1,65 @@
-"""A user's outline of what to analyse and what to leave out, from GeoJSON such as QuPath writes."""
+"""A user's outline of what to analyse and what to leave out."""
 
-import json
-import re
-from collections.abc import Iterator
-from typing import Annotated, Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 
+from milscope.annotations.annotation import Polygon, to_geometry
+from milscope.annotations.reading import read_annotations
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.geometry import Rect, Tiles
 from milscope.schemas.base import Schema
 from milscope.slides.limits import MAX_OUTLINE_BYTES
 
-Coordinate = Annotated[float, Field(ge=-1e9, le=1e9)]
-Ring = Annotated[list[tuple[Coordinate, Coordinate]], Field(min_length=3)]
-Polygon = Annotated[list[Ring], Field(min_length=1)]  # its edge, then its holes
-EXCLUDING_NAME = re.compile(r"\s*(exclu|ignor|art[ie]fact)", re.IGNORECASE)
+_CAMELYON_EXCLUSION = "_2"
 
 
 class Outline(Schema):
-    """Polygons in level-0 pixels, counted from the origin of the slide's bounds."""
+    """Polygons in level-0 pixels."""
 
     include: list[Polygon]  # none means the whole slide
     exclude: list[Polygon]
+    is_relative_to_bounds: bool = True
 
     @classmethod
-    def from_geojson(cls, text: str | bytes) -> Self:
-        """A feature is left out if `exclude` is true, or it is called Exclude, Ignore or Artefact."""
-        if len(text) > MAX_OUTLINE_BYTES:
+    def from_geojson(cls, content: str | bytes) -> Self:
+        """Read QuPath's GeoJSON or CAMELYON's XML. A region that is not marked to be left out is included."""
+        if len(content) > MAX_OUTLINE_BYTES:
             raise MilscopeError(
                 ErrorCode.TOO_LARGE,
                 f"The outline is over {MAX_OUTLINE_BYTES // 2**20} MiB. Export annotations only, not cells.",
             )
-        try:
-            polygons = list(_polygons(json.loads(text), excluded=False))
-            outline = cls(
-                include=[rings for rings, excluded in polygons if not excluded],
-                exclude=[rings for rings, excluded in polygons if excluded],
+        annotations = read_annotations(content, "The outline")
+        include, exclude = [], []
+        for annotation in annotations:
+            if annotation.label == _CAMELYON_EXCLUSION or annotation.is_left_out():
+                exclude += annotation.polygons
+            elif not annotation.is_detection:
+                include += annotation.polygons
+        if not (include or exclude):
+            held = "only detections, such as cells or tiles" if annotations else "no polygon"
+            raise MilscopeError(
+                ErrorCode.INVALID_INPUT,
+                f"The outline holds {held}. Draw the regions as annotations, and export those.",
             )
-        except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
-            raise _invalid("is not valid GeoJSON") from error
-        if not polygons:
-            raise _invalid("holds no polygon")
-        return outline
+        return cls(
+            include=include, exclude=exclude, is_relative_to_bounds=annotations[0].is_relative_to_bounds
+        )
 
-    def covers(self, x: NDArray[np.float64], y: NDArray[np.float64]) -> NDArray[np.bool_]:
-        """Which of the points are to be analysed."""
-        included = _within(self.include, x, y) if self.include else np.ones(len(x), bool)
-        return included & ~_within(self.exclude, x, y)
+    def keeps(self, tiles: Tiles, bounds: Rect) -> NDArray[np.bool_]:
+        """Which tiles are to be analysed, judged by their centres. `bounds` are the slide's."""
+        origin = (bounds.x, bounds.y) if self.is_relative_to_bounds else (0, 0)
+        centres = tiles.corners_px - origin + (tiles.width_px / 2, tiles.height_px / 2)
+        included = _within(self.include, centres) if self.include else np.ones(len(tiles), bool)
+        return included & ~_within(self.exclude, centres)
 
 
-def _within(polygons: list[Polygon], x: NDArray[np.float64], y: NDArray[np.float64]) -> NDArray[np.bool_]:
+def _within(polygons: list[Polygon], points: NDArray[np.float64]) -> NDArray[np.bool_]:
     import shapely  # slow to import, and most slides have no outline
 
-    shapes = np.array([shapely.Polygon(edge, holes) for edge, *holes in polygons], object)
-    mended = shapely.make_valid(shapes, method="structure")  # freehand outlines cross themselves
-    _, hits = shapely.STRtree(np.asarray(shapely.points(x, y))).query(mended, predicate="intersects")
-    within = np.zeros(len(x), bool)
+    shapes = np.array([to_geometry([polygon]) for polygon in polygons], object)
+    _, hits = shapely.STRtree(np.asarray(shapely.points(points))).query(shapes, predicate="intersects")
+    within = np.zeros(len(points), bool)
     within[hits] = True
     return within
-
-
-def _polygons(node: Any, *, excluded: bool) -> Iterator[tuple[Polygon, bool]]:
-    if isinstance(node, list):
-        for child in node:
-            yield from _polygons(child, excluded=excluded)
-    elif node["type"] == "FeatureCollection":
-        yield from _polygons(node["features"], excluded=excluded)
-    elif node["type"] == "GeometryCollection":
-        yield from _polygons(node["geometries"], excluded=excluded)
-    elif node["type"] == "Feature":
-        yield from _polygons(node["geometry"] or [], excluded=_is_excluding(node.get("properties") or {}))
-    elif node["type"] in ("Polygon", "MultiPolygon"):
-        for rings in [node["coordinates"]] if node["type"] == "Polygon" else node["coordinates"]:
-            yield [[(x, y) for x, y, *_ in ring] for ring in rings], excluded
-
-
-def _is_excluding(properties: dict[str, Any]) -> bool:
-    kind = properties.get("classification") or {}
-    classes = [kind] if isinstance(kind, str) else [kind.get("name"), *kind.get("names", [])]
-    is_named_so = any(EXCLUDING_NAME.match(str(name)) for name in [*classes, properties.get("name")])
-    return is_named_so or properties.get("exclude") is True
-
-
-def _invalid(fault: str) -> MilscopeError:
-    return MilscopeError(
-        ErrorCode.INVALID_INPUT,
-        f"The outline {fault}. Give GeoJSON polygons in level-0 pixels, as QuPath exports them.",
-    )

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from milscope.annotations.outline import Outline
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Lattice, Rect, Tiles
@@ -144,9 +142,7 @@ def _check_lattice(slide: Slide, lattice: Lattice, tile_um: float, tile_px: int)
 
 def within_outline(outline: Outline, tiles: Tiles, bounds: Rect) -> Tiles:
     """The tiles whose centres the outline covers."""
-    origin = np.array([bounds.x, bounds.y])
-    centres = tiles.corners_px - origin + (tiles.width_px / 2, tiles.height_px / 2)
-    tiles = tiles[outline.covers(centres[:, 0], centres[:, 1])]
+    tiles = tiles[outline.keeps(tiles, bounds)]
     if not len(tiles):
         raise MilscopeError(
             ErrorCode.NO_TISSUE,

@@ -10,7 +10,8 @@ import shapely
 from shapely.affinity import translate
 from shapely.geometry.base import BaseGeometry
 
-from milscope.annotations.lesions import OUTLINE_SUFFIXES, Drawing, read_outlines
+from milscope.annotations.lesions import Drawing, read_lesions
+from milscope.annotations.reading import ANNOTATION_SUFFIXES
 from milscope.cohorts.labels import Entry
 from milscope.cohorts.problems import some_of
 from milscope.cohorts.slide_lookup import name_key
@@ -69,7 +70,7 @@ def read_truth(
         if (other := by_name.setdefault(name_key(entry.name), entry)) != entry:
             problems.append(f"`truth` cannot tell {entry} from {other}. Rename one.")
     lesion_classes = {name.casefold() for name in classes if name != negative}
-    read = _outlines if path.is_dir() or path.suffix.lower() in OUTLINE_SUFFIXES else _tile_labels
+    read = _outlines if path.is_dir() or path.suffix.lower() in ANNOTATION_SUFFIXES else _tile_labels
     try:
         truths = read(path, by_name, lesion_classes, negative.casefold())
     except MilscopeError as error:
@@ -101,12 +102,12 @@ def lesions_on(bag: Bag, truth: Truth) -> BaseGeometry:
 def _outlines(path: Path, by_name: dict[str, Entry], lesions: set[str], negative: str) -> dict[Entry, Truth]:
     drawings: dict[Entry, Truth] = {}
     for file in sorted(path.iterdir()) if path.is_dir() else [path]:
-        if file.suffix.lower() in OUTLINE_SUFFIXES and (entry := by_name.get(name_key(file.stem))):
+        if file.suffix.lower() in ANNOTATION_SUFFIXES and (entry := by_name.get(name_key(file.stem))):
             if entry in drawings:
                 raise MilscopeError(
                     ErrorCode.INVALID_INPUT, f"{entry} has two files of outlines. Remove one."
                 )
-            drawings[entry] = read_outlines(file, lesions, negative)
+            drawings[entry] = read_lesions(file, lesions, negative)
     return drawings
 
 

@@ -1,0 +1,115 @@
+"""Reads annotations from GeoJSON, as any version of QuPath writes it, and from CAMELYON's (ASAP's) XML."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from defusedxml import ElementTree
+from pydantic import TypeAdapter, ValidationError
+
+from milscope.annotations.annotation import Annotation, Polygon
+from milscope.errors import ErrorCode, MilscopeError
+
+ANNOTATION_SUFFIXES = (".xml", ".geojson", ".json")
+# QuPath 0.2 gives an object's kind as its id, 0.3 as object_type, and later versions as objectType.
+_DETECTION = re.compile(r"(path)?(detection|cell|tile)(object)?", re.IGNORECASE)
+_TMA_CORE = re.compile(r"tma_?core(object)?", re.IGNORECASE)
+_CLASS_KEYS = ("classification", "class", "classname", "label")
+_EXCLUDES_IF = {"exclude": True, "excluded": True, "ignore": True, "include": False}
+_YES_OR_NO = TypeAdapter(bool)
+
+
+def read_annotations(content: str | bytes, source: str) -> list[Annotation]:
+    """The regions in a file, without its points and lines. `source` names the file in a message."""
+    try:
+        data = content.encode() if isinstance(content, str) else content
+        is_xml = re.match(rb"\W{0,200}?<", data)
+        return list(_from_xml(data) if is_xml else _from_geojson(json.loads(data)))
+    except (ValueError, SyntaxError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise MilscopeError(
+            ErrorCode.INVALID_INPUT,
+            f"{source} is neither CAMELYON XML nor QuPath GeoJSON ({_cause(error)}). "
+            "Export it again, as polygons in level-0 pixels.",
+        ) from error
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        return "a polygon needs three points or more, each of two numbers"
+    return f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
+
+
+def _from_xml(data: bytes) -> Iterator[Annotation]:
+    root: Any = ElementTree.fromstring(data)
+    if root.tag != "ASAP_Annotations":
+        raise ValueError(f"its root is {root.tag}, not ASAP_Annotations")
+    for element in root.iter("Annotation"):
+        vertices = sorted(element.iter("Coordinate"), key=lambda vertex: int(vertex.get("Order", 0)))
+        # ASAP writes a decimal comma under some locales.
+        ring = [tuple(float(vertex.attrib[axis].replace(",", ".")) for axis in "XY") for vertex in vertices]
+        if len(ring) >= 3 and element.get("Type") != "PointSet":
+            yield Annotation(
+                polygons=[[ring]],
+                is_relative_to_bounds=False,
+                class_name=element.get("PartOfGroup", "").strip(),
+                # CAMELYON16 numbers its annotations _0, _1, _2..., which are also the names of its groups.
+                name=re.sub(r"^_\d+$", "", element.get("Name", "").strip()),
+            )
+
+
+def _from_geojson(node: Any) -> Iterator[Annotation]:
+    if isinstance(node, list) or node["type"] == "FeatureCollection":
+        for child in node if isinstance(node, list) else node["features"]:
+            yield from _from_geojson(child)
+        return
+    feature = node if node["type"] == "Feature" else {"geometry": node}
+    properties = _plain_keys(feature.get("properties"))
+    if polygons := list(_polygons(feature["geometry"])):
+        kind = str(properties.get("objecttype") or feature.get("id"))
+        yield Annotation(
+            polygons=polygons,
+            class_name=_class_name(properties) or ("TMA core" if _TMA_CORE.fullmatch(kind) else ""),
+            name=str(properties.get("name") or "").strip(),
+            exclude=_exclude_property(_plain_keys(properties.get("metadata")) | properties),
+            is_detection=bool(_DETECTION.fullmatch(kind)) or "nucleusGeometry" in feature,
+        )
+    yield from _from_geojson(properties.get("childobjects") or [])
+
+
+def _plain_keys(properties: Any) -> dict[str, Any]:
+    """With keys in lower case and without underscores, so that object_type is objectType."""
+    items = properties.items() if isinstance(properties, dict) else ()
+    return {key.strip().casefold().replace("_", ""): value for key, value in items}
+
+
+def _polygons(geometry: Any) -> Iterator[Polygon]:
+    if not geometry:
+        return
+    if geometry["type"] == "GeometryCollection":
+        for part in geometry["geometries"]:
+            yield from _polygons(part)
+    elif geometry["type"] in ("Polygon", "MultiPolygon"):
+        for rings in [geometry["coordinates"]] if geometry["type"] == "Polygon" else geometry["coordinates"]:
+            yield [[(x, y) for x, y, *_ in ring] for ring in rings]
+
+
+def _class_name(properties: dict[str, Any]) -> str:
+    given = next(filter(None, map(properties.get, _CLASS_KEYS)), "")
+    if isinstance(given, dict):
+        given = given.get("name") or given.get("names") or ""
+    return (": ".join(map(str, given)) if isinstance(given, list) else str(given)).strip()
+
+
+def _exclude_property(properties: dict[str, Any]) -> bool | None:
+    for key, excluding_answer in _EXCLUDES_IF.items():
+        if (value := properties.get(key)) not in (None, ""):
+            try:
+                answer = _YES_OR_NO.validate_python(value.strip() if isinstance(value, str) else value)
+            except ValidationError as error:
+                raise MilscopeError(
+                    ErrorCode.INVALID_INPUT,
+                    f"An annotation's property {key} is {str(value)[:40]!r}. Make it true or false.",
+                ) from error
+            return answer == excluding_answer
+    return None
