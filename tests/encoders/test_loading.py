@@ -1,5 +1,7 @@
 import json
 import shutil
+from contextlib import suppress
+from typing import get_args
 
 import pytest
 import timm
@@ -7,33 +9,16 @@ import torch
 from huggingface_hub.errors import LocalEntryNotFoundError
 
 from milscope.errors import MilscopeError
+from milscope.schemas.pooling import Pooling
 from milscope_models.encoders import files
 from milscope_models.encoders.known import KNOWN_ENCODERS
 from milscope_models.encoders.loading import (
-    constructor_arguments,
-    describe_encoder,
     load_encoder,
     resolve_encoder,
     training_pooling,
 )
-from milscope_models.encoders.pooling import TileEncoder
+from tests.encoders.stand_ins import save_stand_in, save_timm_model, stand_in_sizes
 from tests.tiny_encoder import save_tiny_encoder
-
-GIANT = {"embed_dim": 1536, "num_heads": 24, "img_size": 224}
-HUGE = {"img_size": 224, "init_values": 1e-5, "mlp_ratio": 5.3375, "global_pool": ""}
-# What each repository's config.json adds to the catalog's arguments, and the width its makers state.
-PUBLISHED = {
-    "resnet18": ("resnet18", {}, 512),
-    "lunit-dino": ("vit_small_patch16_224", {}, 384),
-    "phikon": ("vit_base_patch16_224", {}, 768),
-    "uni": ("vit_large_patch16_224", {}, 1024),
-    "uni2-h": ("vit_giant_patch14_224", {}, 1536),
-    "virchow": ("vit_huge_patch14_224", HUGE, 2560),
-    "virchow2": ("vit_huge_patch14_224", {**HUGE, "reg_tokens": 4}, 2560),
-    "h-optimus-0": ("vit_giant_patch14_reg4_dinov2", GIANT, 1536),
-    "h-optimus-1": ("vit_giant_patch14_reg4_dinov2", GIANT, 1536),
-    "gigapath": ("vit_giant_patch14_dinov2", {**GIANT, "patch_size": 16}, 1536),
-}
 
 
 @pytest.fixture
@@ -45,14 +30,48 @@ def unreachable_hub(monkeypatch):
 
 
 @pytest.mark.parametrize("name", KNOWN_ENCODERS)
-def test_each_short_name_builds_with_random_weights_and_gives_the_published_width(name):
-    architecture, from_config, width = PUBLISHED[name]
-    spec = describe_encoder(name)
-    shallow = {"depth": 1} if architecture.startswith("vit") else {}
-    arguments = {**from_config, **constructor_arguments(spec), **shallow}
-    encoder = TileEncoder(timm.create_model(architecture, num_classes=0, **arguments), spec, 224).eval()
-    with torch.no_grad():
-        assert encoder(torch.zeros(1, 224, 224, 3, dtype=torch.uint8)).shape == (1, width)
+def test_each_short_name_gives_one_row_a_tile_with_every_pooling_that_it_takes(name, tmp_path):
+    spec = resolve_encoder(f"{name}={save_stand_in(name, tmp_path)}")
+    spec = spec.model_copy(update={"arguments": {**spec.arguments, **stand_in_sizes(name)}})
+    pixels = torch.randint(256, (3, 56, 56, 3), dtype=torch.uint8)
+    widths = {}
+    for pooling in get_args(Pooling):
+        with suppress(MilscopeError):
+            encoder = load_encoder(spec.model_copy(update={"pooling": pooling}), 56)
+            rows = encoder(pixels)
+            torch.testing.assert_close(rows[2:], encoder(pixels[2:]), atol=1e-4, rtol=0)
+            widths[pooling] = rows.shape[1:]
+    if name == "resnet18":
+        assert widths == {"final": (32,), "last_three_stages": (112,), "enlarged_texture": (176,)}
+    else:
+        assert widths == {"final": (24,), "last_three_stages": (72,), "class_and_mean": (48,)}
+
+
+def test_virchows_final_pooling_is_its_class_token(tmp_path):
+    name = f"virchow2={save_stand_in('virchow2', tmp_path)}"
+    pixels = torch.randint(256, (2, 56, 56, 3), dtype=torch.uint8)
+    final, both = (load_encoder(resolve_encoder(name, pooling), 56)(pixels) for pooling in ("final", None))
+    torch.testing.assert_close(final, both[:, :24])
+
+
+@pytest.mark.parametrize(
+    ("architecture", "arguments", "pooling", "cause"),
+    [
+        ("test_resnet", {"global_pool": ""}, "final", "not one row of features"),
+        ("test_vit", {"global_pool": "avg", "class_token": False}, "class_and_mean", "no class token"),
+    ],
+)
+def test_an_output_that_is_not_a_tiles_features_is_refused(tmp_path, architecture, arguments, pooling, cause):
+    spec = resolve_encoder(str(save_timm_model(tmp_path, architecture, arguments)), pooling)
+    with pytest.raises(MilscopeError, match=cause):
+        load_encoder(spec, 64)
+
+
+def test_weights_that_were_cut_short_are_named_as_the_cause(tiny_encoder, tmp_path):
+    shutil.copy(tiny_encoder / "config.json", tmp_path)
+    (tmp_path / "model.safetensors").write_bytes((tiny_encoder / "model.safetensors").read_bytes()[:9000])
+    with pytest.raises(MilscopeError, match="is cut short"):
+        load_encoder(resolve_encoder(str(tmp_path)), 32)
 
 
 def test_a_folder_gives_its_own_normalisation(tiny_encoder):

@@ -8,6 +8,7 @@ from pathlib import Path
 import h5py
 
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.storage.registered_slides import state_on_disk
 
 HDF5_SUFFIXES = (".h5", ".hdf5")
 TORCH_SUFFIXES = (".pt", ".pth")
@@ -23,7 +24,7 @@ class FeatureSource:
 
     path: Path
     group: str | None = None
-    version: tuple[int, ...] | None = field(init=False, repr=False)
+    version: str | None = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "version", _version(self.path))
@@ -96,9 +97,8 @@ def _may_hold_features(path: Path) -> bool:
     return path.parent.name not in _OTHER_ARRAYS_FOLDERS and not is_in_result
 
 
-def _version(path: Path) -> tuple[int, ...] | None:
+def _version(path: Path) -> str | None:
     try:
-        status = path.stat()
+        return state_on_disk([path])
     except OSError:
         return None
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns

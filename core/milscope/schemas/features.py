@@ -1,8 +1,8 @@
 """What a tile's features depend on, apart from the slide."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.base import Schema
@@ -23,6 +23,7 @@ ShapeArgument = Literal[
     "patch_size",
     "reg_tokens",
 ]
+GIGAPATH_CROP = 224 / 256
 
 
 class EncoderSpec(Schema):
@@ -33,6 +34,9 @@ class EncoderSpec(Schema):
     std: tuple[float, float, float]
     resize_filter: Literal["bilinear", "bicubic"]
     weights_sha256: str | None  # None where only another tool's feature files were seen
+    # The share of a tile's side, about its centre, that the encoder sees. None is all of it.
+    # Stored features are named by this class's JSON, and compiled encoders by its repr.
+    crop: IfAny[float] = Field(default=None, ge=0.5, lt=1, repr=False)
 
 
 class FeatureSpec(Schema):
@@ -46,6 +50,17 @@ class FeatureSpec(Schema):
         if (self.tile_um or self.tile_px) and self.tile_px < 16:
             raise ValueError("`tile_px` must be at least 16")
         return self
+
+    @property
+    def uncropped_px(self) -> int:
+        """The side to which a whole tile is resized."""
+        return round(self.tile_px / (self.encoder.crop or 1))
+
+    @property
+    def kept_by_crop(self) -> slice:
+        """The rows, and the columns, of a resized tile that go to the encoder."""
+        margin_px = (self.uncropped_px - self.tile_px) // 2
+        return slice(margin_px, margin_px + self.tile_px)
 
     def slide_tile_um(self) -> float:
         """The size of the tiles to cut from a slide. Refuses features that milscope cannot compute."""
@@ -63,3 +78,18 @@ class FeatureSpec(Schema):
 
     def describe_tiles(self) -> str:
         return f"{self.tile_um:g} µm, read at {self.tile_px} px" if self.tile_um else "size not known"
+
+
+def _with_unrecorded_crop(spec: FeatureSpec) -> FeatureSpec:
+    """Add the crop to a card from release 0.1 whose model learned from other tools' GigaPath features.
+
+    Only feature files leave the weights unknown. Of their encoders, GigaPath alone is bicubic with no
+    arguments, and this still tells it after its name has been replaced by a folder's.
+    """
+    encoder = spec.encoder
+    if encoder.weights_sha256 or encoder.arguments or encoder.resize_filter != "bicubic":
+        return spec
+    return spec.model_copy(update={"encoder": encoder.model_copy(update={"crop": GIGAPATH_CROP})})
+
+
+ModelFeatureSpec = Annotated[FeatureSpec, AfterValidator(_with_unrecorded_crop)]

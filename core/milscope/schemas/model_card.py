@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StringConstraints, model_validator
 
 from milscope.schemas.base import Schema
-from milscope.schemas.features import FeatureSpec
+from milscope.schemas.features import ModelFeatureSpec
 from milscope.schemas.task import TaskName
 
 MODEL_FORMAT_VERSION = 1
@@ -84,7 +84,7 @@ class ModelCard(Schema):
     per: Literal["slide", "patient"] = "slide"  # what one training sample was
     classes: list[str] = []  # none for a number or survival
     negative_class: str | None = None
-    features: FeatureSpec
+    features: ModelFeatureSpec
     heads: Heads | None = None  # None only before the model is fitted
     calibration: Calibration | None = None
     reference: Reference | None = None

@@ -9,6 +9,7 @@ from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import RemoteEntryNotFoundError
 
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.storage.atomic import naming_a_full_disk
 from milscope_models.encoders.known import KNOWN_ENCODERS, find_known
 
 CONFIG_NAME = "config.json"
@@ -36,9 +37,12 @@ def find_files(name: str) -> EncoderFiles:
         )
     constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
-        config = try_to_load_from_cache(name, CONFIG_NAME)
-        return (isinstance(config, str) and _files_in(Path(config).parent)) or _download(name)
-    except (OSError, ValueError) as error:
+        with naming_a_full_disk():
+            config = try_to_load_from_cache(name, CONFIG_NAME)
+            return (isinstance(config, str) and _files_in(Path(config).parent)) or _download(name)
+    except MilscopeError:
+        raise
+    except Exception as error:  # the hub passes on the errors of whichever HTTP or Xet client it uses
         raise MilscopeError(ErrorCode.ENCODER_UNAVAILABLE, _how_to_get(name)) from error
 
 
@@ -64,7 +68,7 @@ def _how_to_get(repository: str) -> str:
     elif known.is_gated:
         advice = f"It is gated, under {known.licence}: {access}."
     else:
-        advice = "Check that this machine reaches huggingface.co."
+        advice = "Check that this machine reaches huggingface.co, through its proxy if it has one."
     return (
         f"The encoder {repository} could not be downloaded. {advice} Without a connection, run "
         f"`hf download {repository}` elsewhere and copy the hub's cache to {constants.HF_HUB_CACHE}."

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from milscope.schemas.features import GIGAPATH_CROP
 from milscope.schemas.pooling import Pooling
 
 DEFAULT_ENCODER = "lunit-dino"
@@ -20,6 +21,7 @@ class KnownEncoder:
     mean: Rgb = (0.485, 0.456, 0.406)
     std: Rgb = (0.229, 0.224, 0.225)
     resize_filter: Literal["bilinear", "bicubic"] = "bilinear"
+    makers_crop: float | None = None  # other tools apply it; milscope's own features show the whole tile
 
 
 _SWIGLU = {"mlp_layer": "SwiGLUPacked", "act_layer": "silu"}
@@ -79,7 +81,11 @@ KNOWN_ENCODERS = {
     "h-optimus-0": _h_optimus("bioptimus/H-optimus-0", "Apache-2.0"),
     "h-optimus-1": _h_optimus("bioptimus/H-optimus-1", "CC-BY-NC-ND-4.0"),
     "gigapath": KnownEncoder(
-        "prov-gigapath/prov-gigapath", "Apache-2.0", is_gated=True, resize_filter="bicubic"
+        "prov-gigapath/prov-gigapath",
+        "Apache-2.0",
+        is_gated=True,
+        resize_filter="bicubic",
+        makers_crop=GIGAPATH_CROP,
     ),
 }
 

@@ -5,9 +5,11 @@ timm is imported only to build a module: it takes seconds, and a compiled encode
 
 import json
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.features import EncoderSpec
@@ -62,7 +64,14 @@ def load_encoder(spec: EncoderSpec, tile_px: int) -> TileEncoder:
         if hasattr(backbone, "set_input_size"):
             backbone.set_input_size((tile_px, tile_px))
         encoder = TileEncoder(backbone, spec, tile_px).eval().requires_grad_(False)
-        encoder(torch.zeros(1, tile_px, tile_px, 3, dtype=torch.uint8))
+        shape = tuple(encoder(torch.zeros(1, tile_px, tile_px, 3, dtype=torch.uint8)).shape)
+        if len(shape) != 2 or shape[0] != 1:
+            raise ValueError(f"one tile gives an array of shape {shape}, not one row of features")
+    except (EOFError, SafetensorError, UnpicklingError) as error:
+        raise MilscopeError(
+            ErrorCode.ENCODER_UNAVAILABLE,
+            f"{files.weights} is cut short or holds no weights. Delete it, and download or copy it again.",
+        ) from error
     except (AssertionError, AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise MilscopeError(
             ErrorCode.ENCODER_UNAVAILABLE,

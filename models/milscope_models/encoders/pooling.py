@@ -29,7 +29,8 @@ class TileEncoder(nn.Module):
         match self.pooling:
             case "final":
                 features: Tensor = self.backbone(images)
-                return features
+                # Virchow's network pools nothing, and gives every token.
+                return self._class_token(features) if features.ndim == 3 else features
             case "last_three_stages":
                 stages = self.backbone.forward_intermediates(images, indices=3, intermediates_only=True)
                 return torch.cat([stage.mean(dim=(2, 3)) for stage in stages], dim=1)
@@ -44,7 +45,12 @@ class TileEncoder(nn.Module):
             case "class_and_mean":
                 tokens = self.backbone.forward_features(images)
                 patches = tokens[:, self.backbone.num_prefix_tokens :]
-                return torch.cat([tokens[:, 0], patches.mean(dim=1)], dim=1)
+                return torch.cat([self._class_token(tokens), patches.mean(dim=1)], dim=1)
+
+    def _class_token(self, tokens: Tensor) -> Tensor:
+        if getattr(self.backbone, "cls_token", None) is None:
+            raise ValueError("it has no class token")
+        return tokens[:, 0]
 
 
 def _mean_and_deviation(stage: Tensor) -> Tensor:

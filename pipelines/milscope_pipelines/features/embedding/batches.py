@@ -18,15 +18,23 @@ ReadBatch = Callable[[range], tuple[list[int], Tensor]]
 
 
 def cpu_batches(slide: Slide, tiles: Tiles, spec: FeatureSpec, screening: bool = False) -> ReadBatch:
-    reader = TileReader(slide, tiles, spec.tile_px)
+    return resized_batches(TileReader(slide, tiles, spec.uncropped_px).read, spec, screening)
+
+
+def resized_batches(
+    read_tile: Callable[[int], Pixels | None], spec: FeatureSpec, screening: bool = False
+) -> ReadBatch:
+    """`read_tile` gives a tile's pixels at any size, or None if they are damaged."""
     resize = _resized_by_torch if screening else _resized_by_pil
+    whole_shape, kept = (spec.uncropped_px, spec.uncropped_px, 3), spec.kept_by_crop
 
     def read_batch(indices: range) -> tuple[list[int], Tensor]:
         batch = np.empty((len(indices), spec.tile_px, spec.tile_px, 3), np.uint8)
         readable: list[int] = []
         for index in indices:
-            if (pixels := reader.read(index)) is not None:
-                batch[len(readable)] = pixels if pixels.shape == batch.shape[1:] else resize(pixels, spec)
+            if (pixels := read_tile(index)) is not None:
+                whole = pixels if pixels.shape == whole_shape else resize(pixels, spec)
+                batch[len(readable)] = whole[kept, kept]
                 readable.append(index)
         return readable, torch.from_numpy(batch[: len(readable)])
 
@@ -36,11 +44,11 @@ def cpu_batches(slide: Slide, tiles: Tiles, spec: FeatureSpec, screening: bool =
 def _resized_by_pil(pixels: Pixels, spec: FeatureSpec) -> Pixels:
     """The reference: the filter is part of the model."""
     resample = Image.Resampling[spec.encoder.resize_filter.upper()]
-    return np.asarray(Image.fromarray(pixels).resize((spec.tile_px, spec.tile_px), resample))
+    return np.asarray(Image.fromarray(pixels).resize((spec.uncropped_px, spec.uncropped_px), resample))
 
 
 def _resized_by_torch(pixels: Pixels, spec: FeatureSpec) -> Pixels:
     """The same filter in a fifth of the time. A few values in a thousand round the other way."""
     image = torch.from_numpy(pixels)[None].permute(0, 3, 1, 2)
-    resized = interpolate(image, spec.tile_px, mode=spec.encoder.resize_filter, antialias=True)
+    resized = interpolate(image, spec.uncropped_px, mode=spec.encoder.resize_filter, antialias=True)
     return resized[0].permute(1, 2, 0).numpy()

@@ -29,7 +29,9 @@ class GpuBatches:
 
     def __init__(self, slide: Slide, tiles: Tiles, spec: FeatureSpec, device: torch.device) -> None:
         self._slide, self._spec, self._device = slide, spec, device
-        self._level = slide.best_level(tiles.width_px / spec.tile_px, tiles.height_px / spec.tile_px)
+        self._level = slide.best_level(
+            tiles.width_px / spec.uncropped_px, tiles.height_px / spec.uncropped_px
+        )
         downsample = np.array([self._level.downsample_x, self._level.downsample_y])
         self._corners = np.rint(tiles.corners_px / downsample).astype(int)
         self._width, self._height = (
@@ -69,5 +71,6 @@ class GpuBatches:
         for tile, tile_pieces in zip(batch, pieces, strict=True):
             for chunk, in_chunk, in_tile in tile_pieces:
                 tile[:, *in_tile] = decoded[chunk][:, *in_chunk]
-        batch = interpolate(batch, self._spec.tile_px, mode=self._spec.encoder.resize_filter, antialias=True)
-        return batch.round().clamp(0, 255).byte().permute(0, 2, 3, 1).contiguous()
+        spec, kept = self._spec, self._spec.kept_by_crop
+        batch = interpolate(batch, spec.uncropped_px, mode=spec.encoder.resize_filter, antialias=True)
+        return batch[:, :, kept, kept].round().clamp(0, 255).byte().permute(0, 2, 3, 1).contiguous()

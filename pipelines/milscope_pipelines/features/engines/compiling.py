@@ -22,7 +22,7 @@ from milscope_pipelines.features.engines.resnets import rearrange_resnet
 
 CpuArithmetic = Literal["fp32", "int8"]
 
-_RECIPE_VERSION = 4  # raise it with any change here that changes a graph
+_RECIPE_VERSION = 5  # raise it with any change here that changes a graph
 _CALIBRATION_TILES = 32
 _POOLING_OPERATIONS = ("Interpolate", "ReduceMean", "Power", "Subtract", "Sqrt")
 

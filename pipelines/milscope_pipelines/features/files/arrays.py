@@ -29,16 +29,18 @@ class Matrix:
             self._axes.remove(spare[-1])
         self.shape = tuple(sizes[axis] for axis in self._axes)
         self.type_name = str(stored.dtype).removeprefix("torch.")
-        is_tensor = isinstance(stored, torch.Tensor)
-        self.is_float = self._stored.is_floating_point() if is_tensor else self._stored.dtype.kind == "f"
-        self.is_numeric = is_tensor or self._stored.dtype.kind in "iuf"
+        self.is_float = (
+            stored.is_floating_point() if isinstance(stored, torch.Tensor) else stored.dtype.kind == "f"
+        )
+        self.is_numeric = isinstance(stored, torch.Tensor) or stored.dtype.kind in "iuf"
 
     def rows(self, span: slice = slice(None)) -> NDArray[np.float32]:
         """A copy of some rows of a two-dimensional array."""
         part = self._part(span)
         if not isinstance(part, torch.Tensor):
             if part.dtype != np.float16:
-                return np.array(part, np.float32, order="C")
+                is_read_already = isinstance(self._stored, h5py.Dataset)
+                return np.array(part, np.float32, order="C", copy=None if is_read_already else True)
             part = torch.from_numpy(np.array(part))  # torch widens half precision much faster
         widened: NDArray[np.float32] = part.to(torch.float32, copy=True).contiguous().numpy()
         return widened

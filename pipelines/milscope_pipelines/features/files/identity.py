@@ -7,13 +7,15 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.feature_options import DEFAULT_TILE_PX, FeatureOptions
 from milscope.schemas.features import EncoderSpec, FeatureSpec
 from milscope.schemas.pooling import Pooling
-from milscope_models.encoders.known import find_known, usual_name
+from milscope_models.encoders.known import KNOWN_ENCODERS, find_known, usual_name
 from milscope_models.encoders.loading import describe_encoder, resolve_encoder
 from milscope_pipelines.features.files.layouts import STAMP_HASH, Recorded
 
 # 256 px at 20x is 128 µm by convention, and 124 µm on CAMELYON16's scanner. 224 px (112 µm) is another size.
 TILE_SIZE_TOLERANCE = 0.05
 VIRCHOW_TOKEN_WIDTH = 1280
+VIRCHOW_PATCH_PX = 14
+VIRCHOW_OTHER_TOKENS = (1, 5)  # the class token, and in Virchow2 four registers
 
 
 def identify(recorded: Recorded, declared: FeatureOptions) -> FeatureSpec:
@@ -31,6 +33,7 @@ def identify(recorded: Recorded, declared: FeatureOptions) -> FeatureSpec:
     if own and declared.tile_px not in (None, own.tile_px):
         raise _contradiction("`tile_px`", own.tile_px)
     if own:
+        _check_not_token_slices(own, recorded.shape[1])
         return own
     name, tile_um = typed or name, recorded.tile_um or declared.tile_um
     lacks_size = not tile_um and recorded.corners is not None and recorded.tool != "features"
@@ -66,6 +69,10 @@ def check_alike(
         and (ours.mean, ours.std) != (theirs.mean, theirs.std)
     ):
         differences.append(f"their tiles were normalised with the mean {theirs.mean}, not {ours.mean}")
+    # A card from release 0.1 that names a folder does not show whether its features were cropped.
+    may_be_cropped = ours.crop is None and Path(ours.name).is_absolute() and not recorded.origin
+    if not differences and _is_described(ours) and ours.crop != theirs.crop and not may_be_cropped:
+        differences.append(f"their encoder saw {_seen(theirs)} of each tile, not {_seen(ours)}")
     if ours.pooling != theirs.pooling:
         differences.append(f"their pooling is {theirs.pooling}, not {ours.pooling}")
     if found.tile_um and needed.tile_um and not _same_size(found.tile_um, needed.tile_um):
@@ -95,18 +102,32 @@ def _recorded_encoder(recorded: Recorded) -> tuple[str | None, Pooling | None]:
 
 def _encoder(name: str, pooling: Pooling | None, recorded: Recorded, may_download: bool) -> EncoderSpec:
     """A well-known encoder is described without its weights, which may be gated or gigabytes."""
-    known = find_known(name)
+    known = find_known(name.partition("=")[0])
     if known and known.pooling == "class_and_mean" and recorded.shape[1] == VIRCHOW_TOKEN_WIDTH:
         pooling = pooling or "final"  # the class token alone
     is_on_disk = name.startswith(("/", "./", "../", "~")) or "=" in name
-    if known is None and ("/" in name or "=" in name) and (may_download or is_on_disk):
-        return resolve_encoder(name, pooling)
-    encoder = describe_encoder(name, pooling)
+    if is_on_disk or (may_download and known is None and "/" in name):
+        encoder = resolve_encoder(name, pooling)
+    else:
+        encoder = describe_encoder(name, pooling)
     if recorded.tool != "ACMIL":
+        return encoder.model_copy(update={"crop": known.makers_crop if known else None})
+    if encoder.weights_sha256:
         return encoder
     # ACMIL's code prepares every encoder's input as for ImageNet.
     imagenet = describe_encoder("resnet18").model_dump(include={"mean", "std", "resize_filter"})
     return encoder.model_copy(update=imagenet)
+
+
+def _check_not_token_slices(spec: FeatureSpec, width: int) -> None:
+    """Refuse what release 0.1 wrote for Virchow with final pooling: as many values as a tile has tokens."""
+    patch_tokens = (spec.tile_px // VIRCHOW_PATCH_PX) ** 2
+    is_virchow = spec.encoder.arguments == KNOWN_ENCODERS["virchow"].arguments
+    if is_virchow and spec.encoder.pooling == "final" and width - patch_tokens in VIRCHOW_OTHER_TOKENS:
+        raise MilscopeError(
+            ErrorCode.FEATURES_MISMATCH,
+            "milscope 0.1 computed these Virchow features wrongly. Embed the slide again.",
+        )
 
 
 def _is_described(encoder: EncoderSpec) -> bool:
@@ -118,6 +139,10 @@ def _key(name: str) -> str:
     """The same for a short name, its hub repository and a folder that the hub's client made of it."""
     known = find_known(name)
     return Path(known.repository if known else usual_name(name)[0]).name.casefold()
+
+
+def _seen(encoder: EncoderSpec) -> str:
+    return f"the middle {encoder.crop:.1%}" if encoder.crop else "all"
 
 
 def _with_digest(encoder: EncoderSpec) -> str:
