@@ -13,7 +13,7 @@ class ViewerBuildHook(BuildHookInterface[Any]):
         npm = shutil.which("npm")
         if npm is None:
             raise RuntimeError(
-                "Building milscope's viewer needs Node.js 20.19 or newer, with npm on the PATH."
+                "Building milscope's viewer needs Node.js 22.12 or newer (or 20.19), with npm on the PATH."
             )
         for arguments in (["ci", "--no-audit", "--no-fund"], ["run", "build"]):
             subprocess.run([npm, *arguments], cwd=Path(self.root, "web"), check=True)
