@@ -38,6 +38,7 @@ def test_samples_are_scaled_by_their_significant_bits(tmp_path, bits):
     tifffile.imwrite(tmp_path / "b.tif", with_bits(bits), extratags=largest, byteorder=">")
     planes, metadata = with_bits(bits).transpose(2, 0, 1), {"axes": "CYX", "SignificantBits": bits}
     tifffile.imwrite(tmp_path / "c.ome.tif", planes, photometric="minisblack", metadata=metadata)
+    tifffile.imwrite(tmp_path / "unstated.tif", with_bits(bits), **TILED)
     for path in tmp_path.iterdir():
         assert_shows(path, revision=bits < 16)
 
@@ -45,6 +46,14 @@ def test_samples_are_scaled_by_their_significant_bits(tmp_path, bits):
 def test_samples_that_already_fill_sixteen_bits_are_not_brightened(tmp_path):
     tifffile.imwrite(tmp_path / "a.ome.tif", with_bits(16), metadata={"SignificantBits": 12})
     assert_shows(tmp_path / "a.ome.tif", revision=0)
+
+
+def test_stated_bits_need_no_glass(tmp_path):
+    samples = TISSUE.astype(np.uint16) << 4
+    tifffile.imwrite(tmp_path / "a.ome.tif", samples, metadata={"SignificantBits": 12})
+    tifffile.imwrite(tmp_path / "b.tif", samples, extratags=[(281, "H", 1, 4095, True)])
+    for path in tmp_path.iterdir():
+        assert_shows(path, TISSUE, revision=1)
 
 
 def test_twelve_bit_jpeg_is_read(tmp_path):

@@ -41,6 +41,7 @@ from milscope.slides.slide import (
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 APERIO_JPEG_2000 = (COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.APERIO_JP2000_RGB)
 CHUNKS_SEEN = 16
+MIN_GLASS_SHARE = 0.7  # of the largest value
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # damage is reported in our own words
 
 
@@ -110,17 +111,31 @@ class TiffSlide(Slide):
     def close(self) -> None:
         self._file.close()
 
-    def _use_significant_bits(self, bits: int) -> bool:
-        """Scale samples by the stated bits, unless they already fill their range. Returns whether it did."""
-        if not 8 <= bits < self._readers[0][0].significant_bits:
+    def _use_significant_bits(self, stated_bits: int) -> bool:
+        """Scale samples that use only part of their range. Returns whether they do."""
+        stored_bits = self._readers[0][0].significant_bits
+        if stored_bits == 8:
             return False
-        # Lossy compression overshoots a little.
-        if any(np.median(samples[..., :3]) >= 1.1 * 2**bits for samples in self._some_samples()):
+        bits = stated_bits if 8 <= stated_bits < stored_bits else self._bits_of_glass(stored_bits)
+        # Some writers state a camera's bits after stretching its values. Compression overshoots a little.
+        if bits == stored_bits or any(
+            np.median(each[..., :3]) >= 1.1 * 2**bits for each in self._some_samples()
+        ):
             return False
         for readers in self._readers:
             for reader in readers:
                 reader.significant_bits = min(bits, reader.significant_bits)
         return True
+
+    def _bits_of_glass(self, stored_bits: int) -> int:
+        """The bits that bare glass fills, for a file that states none. A scanner exposes glass near white."""
+        bits, glass_level = 8, 0.0
+        for samples in self._some_samples():
+            bits = max(bits, int(samples[..., :3].max()).bit_length())
+            if bits >= stored_bits:
+                return stored_bits
+            glass_level = max(glass_level, float(np.median(samples[..., :3].min(axis=2))))
+        return bits if glass_level > MIN_GLASS_SHARE * 2**bits else stored_bits
 
     def _has_fourth_channel(self, full: TiffPage) -> bool:
         """Whether a fourth sample that is no alpha would change the pixels if it were taken for one."""
