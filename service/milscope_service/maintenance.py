@@ -54,5 +54,4 @@ class _LapsedLeases:
             return
         for lease in self._leases.take_back_lapsed():
             logging.getLogger("milscope.jobs").warning("lease lapsed", extra={"job_id": lease.job_id})
-            unclaimed = self._service.folder.result(lease.slide_id, lease.job_id, lease.attempt)
-            shutil.rmtree(unclaimed, ignore_errors=True)
+            shutil.rmtree(lease.output_folder(self._service.folder), ignore_errors=True)

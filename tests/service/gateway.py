@@ -4,6 +4,7 @@ import threading
 from contextlib import contextmanager
 
 from milscope.catalog.leases import Leases
+from milscope.catalog.worklist import success_of_analysis
 from milscope.schemas.api import Summary
 from milscope.settings import Settings
 from milscope_service.address import listen, local_url
@@ -32,6 +33,9 @@ class Gateway(Api):
 
     def slides(self, **query):
         return self.http.get("/slides", params=query).raise_for_status().json()["items"]
+
+    def succeed(self, lease, summary):
+        return self.leases.succeed(lease, success_of_analysis(lease.job_id, summary))
 
     def files(self, *parts):
         """What the data folder holds of slides."""

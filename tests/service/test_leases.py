@@ -47,15 +47,15 @@ def test_a_worker_that_wakes_after_losing_its_lease_changes_nothing(either):
     assert not either.leases.renew(stale, "embedding", 1, 2)
     assert not either.leases.hand_back(stale)
     assert not either.leases.fail(stale, Notice(code="no_tissue", message="stale"))
-    assert either.leases.succeed(current, summary_of(0.9))
-    assert not either.leases.succeed(stale, summary_of(0.1))
+    assert either.succeed(current, summary_of(0.9))
+    assert not either.succeed(stale, summary_of(0.1))
     assert listed(either)["summary"]["probability"] == 0.9
 
 
 def test_a_worker_that_missed_the_answer_still_learns_that_it_won(either):
     either.add()
     lease = either.leases.claim("worker")
-    assert [either.leases.succeed(lease, summary_of()) for _ in range(2)] == [True, True]
+    assert [either.succeed(lease, summary_of()) for _ in range(2)] == [True, True]
 
 
 def test_a_job_that_stops_three_workers_fails_with_the_reason(either):
@@ -78,13 +78,13 @@ def test_a_cancelled_job_stays_cancelled(either):
     assert [either.http.post(f"/jobs/{job_id}/cancel").json()["status"] for _ in range(2)] == [
         "cancelled"
     ] * 2
-    assert not either.leases.succeed(lease, summary_of())
+    assert not either.succeed(lease, summary_of())
     assert either.job(job_id)["status"] == "cancelled"
 
 
 def test_a_job_that_has_ended_cannot_be_cancelled(gateway):
     job_id = gateway.add()["job_id"]
-    gateway.leases.succeed(gateway.leases.claim("worker"), summary_of())
+    gateway.succeed(gateway.leases.claim("worker"), summary_of())
     assert problem_of(gateway.http.post(f"/jobs/{job_id}/cancel")) == (409, "conflict")
 
 

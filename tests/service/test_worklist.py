@@ -1,5 +1,8 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from milscope.catalog.worklist import name_columns
 from milscope.schemas.base import Notice
 from tests.service.gateway import problem_of, summary_of
 
@@ -17,7 +20,7 @@ def listing(request):
     gateway = request.getfixturevalue(request.param)
     for name, summary in RESULTS.items():
         gateway.add(name=name)
-        gateway.leases.succeed(gateway.leases.claim("worker"), summary)
+        gateway.succeed(gateway.leases.claim("worker"), summary)
     gateway.add(name=FAILED, model="other")
     gateway.leases.fail(gateway.leases.claim("worker"), Notice(code="no_tissue", message="None."))
     gateway.http.post(f"/slides/{gateway.add(name=QUEUED)['slide_id']}/jobs")
@@ -35,7 +38,10 @@ def listing(request):
         ({"sort": "probability", "limit": 3}, [NORMAL, NO_CALL, TUMOUR]),
         ({"sort": "-probability", "probability_of": "normal", "limit": 3}, [NORMAL, NO_CALL, TUMOUR]),
         ({"sort": "-probability", "probability_of": 'grade "3".b', "limit": 3}, [TUMOUR, NO_CALL, NORMAL]),
+        ({"sort": "probability", "offset": 2, "limit": 2}, [TUMOUR, QUEUED]),
+        ({"sort": "-probability", "offset": 4}, [FAILED]),
         ({"search": "e\u0301LAN"}, [TUMOUR]),
+        ({"search": "elan"}, [TUMOUR]),
         ({"search": "1 BETA"}, [NO_CALL]),
         ({"search": "%"}, [TUMOUR]),
         ({"search": "_"}, [NORMAL]),
@@ -60,7 +66,7 @@ def test_a_page_counts_all_that_match_and_holds_no_full_result(listing):
     assert "result" not in job
 
 
-def test_counts_go_by_each_slides_newest_job(listing):
+def test_counts_say_how_many_slides_each_filter_gives(listing):
     assert listing.http.get("/slides/counts").json() == {
         "total": 5,
         "statuses": {"queued": 1, "running": 0, "succeeded": 3, "failed": 1, "cancelled": 0},
@@ -68,6 +74,14 @@ def test_counts_go_by_each_slides_newest_job(listing):
         "no_call": 1,
         "warnings": {"blur": 1, "unreadable": 1, "unreadable_tiles": 1},
     }
+
+
+@given(st.lists(st.tuples(st.integers(0, 10**12), st.integers(0, 200))), st.integers(0, 4))
+def test_the_numbers_in_names_sort_by_their_values(numbers, width):
+    def sort_name(pair):
+        return name_columns(f"Case {pair[0]:0{width}}-{pair[1]}.svs")["sort_name"]
+
+    assert sorted(numbers, key=sort_name) == sorted(numbers)
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def test_in_a_folder_that_holds_other_things_only_our_parts_are_made_private(tmp
 
 @pytest.mark.parametrize("command", ["up --port 0", "worker --check", "token", "models list"])
 def test_a_folder_from_a_newer_release_is_refused_untouched(tmp_path, command):
-    (tmp_path / "milscope.json").write_text('{"format_version": 2, "novelty": true}')
+    (tmp_path / "milscope.json").write_text('{"format_version": 99, "novelty": true}')
     before = contents(tmp_path)
     result = CliRunner().invoke(main, command.split(), env={"MILSCOPE_DATA_DIR": str(tmp_path)})
     assert "newer_format" in result.stderr

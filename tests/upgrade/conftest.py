@@ -34,10 +34,15 @@ def unpack_release(tmp_path_factory, request):
             catalog = root / "data/catalog/catalog.sqlite"
             settings["database_url"] = copy_to_postgres(catalog, request.getfixturevalue("postgres").url)
             catalog.unlink()
-        answers = json.loads((root / "answers.json").read_bytes())
+        answers = json.loads((root / "answers.json").read_bytes(), object_hook=without_waiting)
         return SimpleNamespace(root=root, settings=settings, answers=answers)
 
     return unpack
+
+
+def without_waiting(answer):
+    """Why a job waits is worded anew for each request, and was never stored."""
+    return {key: value for key, value in answer.items() if key != "waiting"}
 
 
 def copy_to_postgres(sqlite_path, server_url):

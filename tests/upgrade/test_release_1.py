@@ -44,6 +44,16 @@ def test_the_slides_are_listed_as_before_to_an_old_token(release):
     assert without_new_fields(page, release.answers["slides"]) == release.answers["slides"]
 
 
+def test_the_old_slides_are_found_and_sorted_by_their_last_results(release):
+    def names(**query):
+        return [slide["name"] for slide in release.gateway.slides(**query)]
+
+    assert names(search="muller", call="atypical", model="imported", warning="any") == ["Müller 101.svs"]
+    assert names(search="case", sort="name") == ["case 2.svs", "case 10.svs"]
+    assert names(sort="-probability") == ["Müller 101.svs", "case 10.svs", "case 2.svs", "notes.svs"]
+    assert names(call="normal", status="cancelled") == ["case 2.svs"]
+
+
 def test_every_job_is_as_before_and_every_result_identical(release):
     for old in release.answers["jobs"].values():
         job = release.gateway.job(old["id"])

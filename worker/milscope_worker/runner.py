@@ -1,26 +1,24 @@
-"""Takes waiting jobs one by one, and sees that each ends once."""
+"""Takes waiting jobs one by one, gives each to the handler of its kind, and sees that each ends once."""
 
 import logging
 import shutil
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import TypeVar
 
 from milscope.catalog.database import PASSING_FAULTS, Catalog
 from milscope.catalog.leases import Lease, Leases
-from milscope.catalog.removals import RemovalKind, removal
-from milscope.catalog.tables import SlideRecord
+from milscope.catalog.tables import JobRecord
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.results.analysis import Analysis
-from milscope.results.job_summary import summarise
 from milscope.schemas.base import Notice
 from milscope.settings import Settings
 from milscope.storage.atomic import publish
-from milscope.storage.registered_slides import AnalysedFile
 from milscope.storage.scratch import scratch_folder
 from milscope_pipelines.analyse.isolation import IsolatedAnalyser
-from milscope_worker.handlers.analyse_slide import Attempt, Interrupted
+from milscope_worker.attempt import Attempt, Handler, Interrupted
+from milscope_worker.handlers import HANDLERS
 
 _RETRY_SECONDS = 0.5
 Answer = TypeVar("Answer")
@@ -51,13 +49,14 @@ class JobRunner:
             self._log.warning(str(error))
 
     def _run(self, lease: Lease) -> None:
-        fields = {"job_id": lease.job_id, "slide_id": lease.slide_id, "attempt": lease.attempt}
+        fields = asdict(lease)
         self._log.info("job started", extra=fields)
         started = time.monotonic()
-        attempt = Attempt(self._settings, self._catalog, self._leases, lease, self._stopping)
+        attempt = Attempt(self._settings, self._catalog, self._analyser, self._leases, lease, self._stopping)
+        handler = None
         try:
-            analysis = attempt.analyse(self._analyser)
-            outcome = self._succeed(lease, analysis, attempt.source)
+            handler = HANDLERS[lease.kind](attempt)
+            outcome = self._run_to_success(handler, attempt)
         except Interrupted:
             outcome = self._hand_back(lease)
         except MilscopeError as error:
@@ -67,21 +66,21 @@ class JobRunner:
             outcome = self._fail(
                 lease, MilscopeError(ErrorCode.INTERNAL_ERROR, "The worker failed. Its log says why.")
             )
-        self._patiently(lambda: self._tidy_if_deleted(lease, attempt.sha256))
+        if handler:
+            self._patiently(handler.tidy)
         seconds = round(time.monotonic() - started, 3)
         self._log.info(
             "job left", extra={**fields, "outcome": outcome or "no longer ours", "seconds": seconds}
         )
 
-    def _succeed(self, lease: Lease, analysis: Analysis, source: AnalysedFile | None) -> str | None:
-        folder = self._catalog.folder.result(lease.slide_id, lease.job_id, lease.attempt)
+    def _run_to_success(self, handler: Handler, attempt: Attempt) -> str | None:
+        lease = attempt.lease
+        folder = lease.output_folder(self._catalog.folder)
         with scratch_folder(self._catalog.folder) as staged:
-            analysis.save(staged)
-            if source:
-                source.save(staged)
+            success = handler.run(attempt.read(JobRecord, lease.job_id), staged)
             folder.parent.mkdir(exist_ok=True)
             publish(staged, folder)
-        if self._patiently(lambda: self._leases.succeed(lease, summarise(analysis.result))):
+        if self._patiently(lambda: self._leases.succeed(lease, success)):
             return "succeeded"
         shutil.rmtree(folder, ignore_errors=True)
         return None
@@ -98,14 +97,6 @@ class JobRunner:
             notice = Notice(code=error.code, message=error.message)
             was_ours = self._patiently(lambda: self._leases.fail(lease, notice))
         return error.code if was_ours else None
-
-    def _tidy_if_deleted(self, lease: Lease, sha256: str | None) -> None:
-        """This attempt may have written after the slide's files were erased."""
-        with self._catalog.transaction() as session:
-            if session.get(SlideRecord, lease.slide_id) is None:
-                session.add(removal(RemovalKind.RESULTS, lease.slide_id))
-                if sha256:
-                    session.add(removal(RemovalKind.FEATURES, sha256))
 
     def _patiently(self, ask_catalog: Callable[[], Answer]) -> Answer:
         """Finished work is not thrown away because the catalog is restarting."""

@@ -43,8 +43,13 @@ class Catalog:
 
     @contextmanager
     def transaction(self) -> Iterator[Session]:
-        """Its changes are committed together, if the block succeeds."""
+        """Its changes are committed together, if the block succeeds.
+
+        SQLite cannot lock a row, so there it excludes all other writers from its start.
+        """
         with _naming_outages(), Session(self._engine, expire_on_commit=False) as session, session.begin():
+            if self._is_sqlite:
+                session.execute(sa.text("BEGIN IMMEDIATE"))
             yield session
 
     @contextmanager
@@ -69,12 +74,13 @@ class Catalog:
                 ErrorCode.NEWER_FORMAT,
                 "The catalog was written by a newer milscope. Upgrade milscope. Nothing was changed.",
             )
-        with locked(self.folder.catalog / "migration.lock"), self.transaction() as session:
+        with locked(self.folder.catalog / "migration.lock"):
             if self._is_sqlite:
-                session.execute(sa.text("PRAGMA journal_mode=WAL"))
-                session.execute(sa.text("BEGIN IMMEDIATE"))  # the driver begins none for CREATE TABLE
-            config.attributes["connection"] = session.connection()
-            alembic.command.upgrade(config, "head")
+                with self.statements() as session:
+                    session.execute(sa.text("PRAGMA journal_mode=WAL"))
+            with self.transaction() as session:  # one, so a migration that is killed changes nothing
+                config.attributes["connection"] = session.connection()
+                alembic.command.upgrade(config, "head")
 
     def wipe_deleted_rows(self) -> None:
         """SQLite's log holds copies of them, and a slide's name may name the patient."""
@@ -84,6 +90,11 @@ class Catalog:
 
     def close(self) -> None:
         self._engine.dispose()
+
+
+def changes_a_row(session: Session, update: sa.Update) -> bool:
+    """Run the UPDATE, and say whether it found a row. SQLite before 3.35 has no RETURNING for this."""
+    return session.connection().execute(update).rowcount > 0
 
 
 def _sqlite_engine(url: sa.URL) -> sa.Engine:

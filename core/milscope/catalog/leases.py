@@ -5,41 +5,55 @@ whose job has since been cancelled, deleted or given to another can change nothi
 """
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.orm import Session
 
-from milscope.catalog.database import Catalog
+from milscope.catalog.database import Catalog, changes_a_row
 from milscope.catalog.tables import JobRecord
 from milscope.errors import ErrorCode
-from milscope.schemas.api import Status, Summary
-from milscope.schemas.base import Notice
+from milscope.schemas.api import Status
+from milscope.schemas.base import Notice, Schema
+from milscope.storage.data_folder import DataFolder
 
 MAX_CRASHES = 3
 _BACK_IN_QUEUE = {"status": Status.QUEUED, "stage": "queued", "worker": None}
+_LEASES = sa.select(JobRecord.id, JobRecord.kind, JobRecord.slide_id, JobRecord.attempts)
 
 
 @dataclass(frozen=True)
 class Lease:
     job_id: str
-    slide_id: str
+    kind: str
+    slide_id: str | None
     attempt: int
 
+    def output_folder(self, data_folder: DataFolder) -> Path:
+        return data_folder.result(self.slide_id or self.job_id, self.job_id, self.attempt)
 
-def columns_of_success(summary: Summary) -> dict[str, Any]:
-    return {
-        "status": Status.SUCCEEDED,
-        "ended_at": time.time(),
-        "stage": "done",
-        "done": summary.tile_count,
-        "total": summary.tile_count,
-        "summary": summary.model_dump(),
-        "prediction": summary.prediction,
-        "probability": summary.probability,
-        "probabilities": summary.probabilities,
-        "warning_codes": " ".join(sorted({warning.code for warning in summary.warnings})),
-    }
+
+@dataclass(frozen=True)
+class Success:
+    """What the catalog records of a job that is done."""
+
+    summary: Schema
+    item_count: int  # what its progress counted, such as tiles
+    # Further changes to the catalog. They are made only if this attempt is the one that ends the job.
+    record: Callable[[Session], None] = lambda _: None
+
+    def columns(self) -> dict[str, Any]:
+        return {
+            "status": Status.SUCCEEDED,
+            "ended_at": time.time(),
+            "stage": "done",
+            "done": self.item_count,
+            "total": self.item_count,
+            "summary": self.summary.model_dump(),
+        }
 
 
 class Leases:
@@ -50,29 +64,28 @@ class Leases:
     def claim(self, worker: str) -> Lease | None:
         """Take the most urgent waiting job."""
         most_urgent = (
-            sa.select(JobRecord.id)
-            .filter_by(status=Status.QUEUED)
+            _LEASES.filter_by(status=Status.QUEUED)
             .order_by(JobRecord.priority.desc(), JobRecord.created_at)
             .limit(1)
-            .with_for_update(skip_locked=True)
-            .correlate(None)
-        )
-        claim = (
-            sa.update(JobRecord)
-            .where(JobRecord.id == most_urgent.scalar_subquery(), JobRecord.status == Status.QUEUED)
-            .values(
-                status=Status.RUNNING,
-                stage="starting",
-                worker=worker,
-                attempts=JobRecord.attempts + 1,
-                lease_until=self._renewed_until,
-                started_at=time.time(),
-            )
-            .returning(JobRecord.id, JobRecord.slide_id, JobRecord.attempts)
         )
         with self._catalog.statements() as session:
-            row = session.execute(claim).one_or_none()
-        return Lease(*row) if row else None
+            while job := session.execute(most_urgent).one_or_none():
+                lease = Lease(job.id, job.kind, job.slide_id, job.attempts + 1)
+                claim = (
+                    sa.update(JobRecord)
+                    .filter_by(id=job.id, attempts=job.attempts, status=Status.QUEUED)
+                    .values(
+                        status=Status.RUNNING,
+                        stage="starting",
+                        worker=worker,
+                        attempts=lease.attempt,
+                        lease_until=self._renewed_until,
+                        started_at=time.time(),
+                    )
+                )
+                if changes_a_row(session, claim):  # or else another worker was quicker
+                    return lease
+        return None
 
     def renew(self, lease: Lease, stage: str, done: int, total: int) -> bool:
         """Whether the lease is still held."""
@@ -81,9 +94,15 @@ class Leases:
     def hand_back(self, lease: Lease) -> bool:
         return self._change(lease, **_BACK_IN_QUEUE)
 
-    def succeed(self, lease: Lease, summary: Summary) -> bool:
+    def succeed(self, lease: Lease, success: Success) -> bool:
         """Whether this attempt's result is the job's. Safe to repeat if the first answer was lost."""
-        self._change(lease, **columns_of_success(summary))
+        with self._catalog.transaction() as session:
+            # The job's row is locked last, as when its slide is deleted, so that the two cannot deadlock.
+            success.record(session)
+            session.flush()
+            if changes_a_row(session, _while_held(lease).values(success.columns())):
+                return True
+            session.rollback()
         mine = sa.select(JobRecord.status).filter_by(id=lease.job_id, attempts=lease.attempt)
         with self._catalog.statements() as session:
             return session.scalar(mine) == Status.SUCCEEDED
@@ -97,7 +116,7 @@ class Leases:
         """Put the job back, unless it has now ended too many workers."""
         error = Notice(
             code=ErrorCode.WORKER_CRASHED,
-            message=f"This slide stopped a worker {MAX_CRASHES} times, so it was given up. {reason}",
+            message=f"This job stopped a worker {MAX_CRASHES} times, so it was given up. {reason}",
         )
         has_tries_left = JobRecord.crashes < MAX_CRASHES - 1
         return self._change(
@@ -106,21 +125,16 @@ class Leases:
 
     def take_back_lapsed(self) -> list[Lease]:
         has_lapsed = JobRecord.lease_until < self._catalog.now
-        lapsed = sa.select(JobRecord.id, JobRecord.slide_id, JobRecord.attempts).where(
-            JobRecord.status == Status.RUNNING, has_lapsed
-        )
+        lapsed = _LEASES.where(JobRecord.status == Status.RUNNING, has_lapsed)
         with self._catalog.statements() as session:
             leases = [Lease(*row) for row in session.execute(lapsed)]
         reason = "The worker was killed or froze: see its log, check that it has enough memory, and retry."
         return [lease for lease in leases if self.count_crash(lease, reason, has_lapsed)]
 
     def _change(self, lease: Lease, *conditions: sa.ColumnElement[bool], **values: Any) -> bool:
-        change = (
-            sa.update(JobRecord)
-            .filter_by(id=lease.job_id, attempts=lease.attempt, status=Status.RUNNING)
-            .where(*conditions)
-            .values(values)
-            .returning(JobRecord.id)
-        )
         with self._catalog.statements() as session:
-            return session.execute(change).one_or_none() is not None
+            return changes_a_row(session, _while_held(lease).where(*conditions).values(values))
+
+
+def _while_held(lease: Lease) -> sa.Update:
+    return sa.update(JobRecord).filter_by(id=lease.job_id, attempts=lease.attempt, status=Status.RUNNING)

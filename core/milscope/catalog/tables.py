@@ -18,28 +18,59 @@ class Record(DeclarativeBase):
 
 class SlideRecord(Record):
     __tablename__ = "slides"
+    __table_args__ = (
+        Index("ix_slides_by_created", "created_at", "id"),
+        Index("ix_slides_by_name", "sort_name", "id"),
+    )
 
     id: Mapped[str] = mapped_column(primary_key=True)
     name: Mapped[str]
-    folded_name: Mapped[str]  # for searching and sorting: SQLite ignores case in ASCII only
     registered: Mapped[bool]
     path: Mapped[str]  # absolute if registered, else relative to the data folder
     size_bytes: Mapped[int] = mapped_column(BigInteger)
     sha256: Mapped[str | None] = mapped_column(index=True)
+    created_at: Mapped[float] = mapped_column(default=time.time)
+
+    # The rest serves the list of slides, and is kept up by catalog/worklist.py.
+    folded_name: Mapped[str]
+    sort_name: Mapped[str]
     newest_job_id: Mapped[str]
-    created_at: Mapped[float] = mapped_column(default=time.time, index=True)
+    result_job_id: Mapped[str | None]  # the newest job that succeeded; the columns below describe it
+    model: Mapped[str]  # the newest job's, until there is a result
+    call: Mapped[str | None]  # a class or a risk group, never a number
+    no_call: Mapped[bool] = mapped_column(default=False)
+    warning_codes: Mapped[str] = mapped_column(default="")  # joined by spaces
+
+
+class SlideFigureRecord(Record):
+    """A number from a slide's last result, which the list of slides can be sorted by."""
+
+    __tablename__ = "slide_figures"
+    __table_args__ = (Index("ix_slide_figures_sorted", "name", "figure", "slide_id"),)
+
+    slide_id: Mapped[str] = mapped_column(ForeignKey("slides.id", ondelete="CASCADE"), primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    figure: Mapped[float]
 
 
 class JobRecord(Record):
-    __tablename__ = "jobs"
-    __table_args__ = (Index("ix_jobs_queue", "status", "priority", "created_at"),)
+    """Work for a worker. The kind picks a handler, which gives the payload and the summary their meaning."""
 
-    id: Mapped[str] = mapped_column(primary_key=True)
-    slide_id: Mapped[str] = mapped_column(ForeignKey("slides.id", ondelete="CASCADE"), index=True)
-    model: Mapped[str]
-    mpp: Mapped[float | None]
-    precision: Mapped[str]
-    priority: Mapped[int]
+    __tablename__ = "jobs"
+    __table_args__ = (
+        Index("ix_jobs_queue", "status", "priority", "created_at"),
+        Index("ix_jobs_kind", "kind", "created_at"),
+    )
+
+    id: Mapped[str] = mapped_column(primary_key=True, default=new_id)
+    kind: Mapped[str]
+    payload: Mapped[dict[str, Any]]
+    # An input that is too long to read for every list, such as an outline's GeoJSON.
+    attachment: Mapped[str | None] = mapped_column(deferred=True)
+    # A job is deleted with the job that it is a part of, and with the slide that it is about.
+    parent_id: Mapped[str | None] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), index=True)
+    slide_id: Mapped[str | None] = mapped_column(ForeignKey("slides.id", ondelete="CASCADE"), index=True)
+    priority: Mapped[int] = mapped_column(default=0)
 
     status: Mapped[str] = mapped_column(default="queued")
     attempts: Mapped[int] = mapped_column(default=0)  # also the fencing token of the lease
@@ -49,19 +80,12 @@ class JobRecord(Record):
     stage: Mapped[str] = mapped_column(default="queued")
     done: Mapped[int] = mapped_column(default=0)
     total: Mapped[int] = mapped_column(default=0)
-    created_at: Mapped[float] = mapped_column(default=time.time, index=True)
+    created_at: Mapped[float] = mapped_column(default=time.time)
     started_at: Mapped[float | None]
     ended_at: Mapped[float | None]
 
     error: Mapped[dict[str, Any] | None]
-    summary: Mapped[dict[str, Any] | None]
-    # Parts of the summary again, for filtering and sorting.
-    prediction: Mapped[str | None]
-    probability: Mapped[float | None]
-    probabilities: Mapped[dict[str, Any] | None]
-    warning_codes: Mapped[str] = mapped_column(default="")  # joined by spaces
-
-    outline: Mapped[str | None] = mapped_column(deferred=True)  # GeoJSON
+    summary: Mapped[dict[str, Any] | None]  # what a list shows of a job that succeeded
 
 
 class WorkerRecord(Record):

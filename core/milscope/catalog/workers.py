@@ -4,7 +4,7 @@ import socket
 
 import sqlalchemy as sa
 
-from milscope.catalog.database import Catalog
+from milscope.catalog.database import Catalog, changes_a_row
 from milscope.catalog.tables import JobRecord, WorkerRecord
 from milscope.schemas.api import Status
 
@@ -13,7 +13,7 @@ def announce_worker(catalog: Catalog, name: str, alive_seconds: float) -> None:
     alive_until = catalog.now + alive_seconds
     renewal = sa.update(WorkerRecord).filter_by(name=name).values(alive_until=alive_until)
     with catalog.statements() as session:
-        if session.execute(renewal.returning(WorkerRecord.name)).one_or_none() is None:
+        if not changes_a_row(session, renewal):
             session.execute(sa.delete(WorkerRecord).where(WorkerRecord.alive_until < catalog.now))
             session.execute(
                 sa.insert(WorkerRecord).values(name=name, host=socket.gethostname(), alive_until=alive_until)

@@ -5,16 +5,13 @@ from milscope.schemas.result import Result
 
 
 def summarise(result: Result) -> Summary:
+    subject, probability = _leading_probability(result) if result.probabilities else (None, None)
+    shared = {name: value for name, value in result if name in Summary.model_fields}
+    return Summary(**shared, probability=probability, probability_of=subject)
+
+
+def _leading_probability(result: Result) -> tuple[str, float]:
     positive = {name: p for name, p in result.probabilities.items() if name != result.negative_class}
     if result.negative_class is not None and len(positive) > 1:
-        subject, probability = f"not {result.negative_class}", min(1.0, sum(positive.values()))
-    else:
-        subject, probability = max(positive.items(), key=lambda item: item[1])
-    return Summary(
-        prediction=result.prediction,
-        probabilities=result.probabilities,
-        probability=probability,
-        probability_of=subject,
-        tile_count=result.tile_count,
-        warnings=result.warnings,
-    )
+        return f"not {result.negative_class}", min(1.0, sum(positive.values()))
+    return max(positive.items(), key=lambda item: item[1])

@@ -8,13 +8,17 @@ from pydantic import ConfigDict, Field
 
 from milscope.schemas.base import Notice, Schema
 from milscope.schemas.model_card import ModelCard
-from milscope.schemas.result import Precision, Result
+from milscope.schemas.result import HeldOut, Precision, Result
+from milscope.schemas.task import IfAny
 from milscope.slides.pixel_size import COARSEST_UM, FINEST_UM
 
 Item = TypeVar("Item")
 SlideId = Annotated[str, Field(examples=["9f1c2d7e5b8a4c36a0d4e6f813b7c529"])]
 JobId = Annotated[str, Field(examples=["52be07c4d19e4f8ab3a65c0e2f7d9841"])]
-SlideOrder = Literal["created", "-created", "name", "-name", "probability", "-probability"]
+SlideOrder = Literal[
+    "created", "-created", "name", "-name", "probability", "-probability", "value", "-value", "risk", "-risk"
+]
+ANALYSE_SLIDE = "analyse_slide"  # the kind of job that gives a slide its result
 
 
 class Status(StrEnum):
@@ -69,32 +73,50 @@ class Summary(Schema):
     """As much of a result as a row of a list shows."""
 
     prediction: str | None = Field(examples=["tumour"])
-    probabilities: dict[str, float] = Field(examples=[{"normal": 0.03, "tumour": 0.97}])
-    probability: float = Field(
+    probabilities: dict[str, float] = Field(
+        description="Empty for a number or a risk.", examples=[{"normal": 0.03, "tumour": 0.97}]
+    )
+    probability: IfAny[float] = Field(
+        default=None,
         description="What lists sort by: the chance of any class but the negative one or, for a model "
         "with no negative class, of the likeliest class.",
         examples=[0.97],
     )
-    probability_of: str = Field(description="What `probability` is the chance of.", examples=["tumour"])
+    probability_of: IfAny[str] = Field(
+        default=None, description="What `probability` is the chance of.", examples=["tumour"]
+    )
+    value: IfAny[float] = Field(default=None, description="The answer of a model that predicts a number.")
+    risk: IfAny[float] = Field(default=None, description="The answer of a survival model.")
+    target: IfAny[str] = Field(default=None, description="What `value` or `risk` is of.")
+    held_out: IfAny[HeldOut] = None
     tile_count: int = Field(examples=[3600])
     warnings: list[Notice]
 
 
-class JobRow(Schema):
+class JobState(Schema):
+    """What is known of a job of any kind."""
+
     id: JobId
-    slide_id: SlideId
+    kind: str = Field(examples=[ANALYSE_SLIDE])
+    parent_id: JobId | None = Field(description="The job that this one is a part of.")
     status: Status
     progress: Progress
     error: Notice | None
     waiting: Notice | None = Field(description="Why a queued job cannot start: no worker is alive.")
-    model: str = Field(examples=["lymph-node"])
-    mpp: float | None = Field(description="The value that the user gave.")
-    precision: Precision
     priority: int
     attempts: int = Field(description="How often a worker has taken the job.")
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
+
+
+class JobRow(JobState):
+    """A slide's analysis, as a list shows it."""
+
+    slide_id: SlideId
+    model: str = Field(examples=["lymph-node"])
+    mpp: float | None = Field(description="The value that the user gave.")
+    precision: Precision
     summary: Summary | None
 
 
@@ -110,6 +132,9 @@ class SlideRow(Schema):
     sha256: str | None = Field(description="Of the content. A registered slide has none until its job runs.")
     created_at: datetime
     job: JobRow = Field(description="The newest job.")
+    result_job: JobRow | None = Field(
+        description="The newest job that succeeded. Filters, sorting and counts go by its result."
+    )
 
 
 class Page(Schema, Generic[Item]):
@@ -124,7 +149,7 @@ class SlideCounts(Schema):
 
     total: int
     statuses: dict[Status, int]
-    calls: dict[str, int]
+    calls: dict[str, int] = Field(description="By class or risk group. A number is not a call.")
     no_call: int
     warnings: dict[str, int]
 

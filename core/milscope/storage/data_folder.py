@@ -9,7 +9,7 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.base import Schema
 from milscope.storage.atomic import atomic_file
 
-FOLDER_FORMAT_VERSION = 1
+FOLDER_FORMAT_VERSION = 2
 _PRIVATE = 0o700
 
 
@@ -29,8 +29,7 @@ class DataFolder:
         self.scratch = root / "scratch"
         self._marker = root / "milscope.json"
         try:
-            self._check_version()
-            self._create()
+            self._create(self._checked_version())
         except OSError as error:
             raise MilscopeError(
                 ErrorCode.UNAVAILABLE,
@@ -46,16 +45,17 @@ class DataFolder:
         """The uploaded files of every slide with this content."""
         return self.root / "slides" / content_sha256
 
-    def results(self, slide_id: str) -> Path:
-        return self.root / "results" / slide_id
+    def results(self, owner_id: str) -> Path:
+        """The owner is a slide, or a job that is about no slide."""
+        return self.root / "results" / owner_id
 
-    def result(self, slide_id: str, job_id: str, attempt: int) -> Path:
+    def result(self, owner_id: str, job_id: str, attempt: int) -> Path:
         """Each attempt has its own, so a worker that has lost its lease overwrites nothing."""
-        return self.results(slide_id) / f"{job_id}-{attempt}"
+        return self.results(owner_id) / f"{job_id}-{attempt}"
 
-    def _check_version(self) -> None:
+    def _checked_version(self) -> int | None:
         if not self._marker.exists():
-            return
+            return None
         try:
             version = _Marker.model_validate_json(self._marker.read_bytes()).format_version
         except ValidationError as error:
@@ -68,15 +68,17 @@ class DataFolder:
                 f"The data folder {self.root} was written by a newer milscope (format {version}; this "
                 f"release reads up to {FOLDER_FORMAT_VERSION}). Upgrade milscope. Nothing was changed.",
             )
+        return version
 
-    def _create(self) -> None:
+    def _create(self, version: int | None) -> None:
         self.root.mkdir(mode=_PRIVATE, parents=True, exist_ok=True)
-        is_new = not self._marker.exists()
+        is_new = version is None
         # A folder that holds other things too keeps its mode; milscope's parts of it are still private.
         if is_new and self.root.stat().st_uid == os.getuid() and not any(self.root.iterdir()):
             self.root.chmod(_PRIVATE)
         for name in ("catalog", "compiled", "features", "models", "results", "scratch", "slides", "uploads"):
             (self.root / name).mkdir(mode=_PRIVATE, exist_ok=True)
-        if is_new:
+        # An older release would misread what this one is about to write, and refuses a higher version.
+        if is_new or (version != FOLDER_FORMAT_VERSION and os.access(self.root, os.W_OK)):
             with atomic_file(self._marker) as partial:
                 partial.write_text(_Marker(format_version=FOLDER_FORMAT_VERSION).model_dump_json())

@@ -4,7 +4,7 @@ import shutil
 import time
 from pathlib import Path
 
-from milscope.catalog.leases import columns_of_success
+from milscope.catalog.leases import Success
 from milscope.catalog.tables import JobRecord, new_id
 from milscope.results.analysis import Analysis
 from milscope.schemas.api import Accepted, JobOptions, Summary
@@ -43,6 +43,6 @@ def _succeeded_job(slide_id: str, analysis: Analysis, summary: Summary) -> JobRe
     mpp = made.mpp if made.mpp_source == "user" else None
     job = new_job(slide_id, JobOptions(model=made.model, mpp=mpp, precision=made.precision))
     job.attempts, job.created_at, job.started_at = 1, time.time(), time.time()
-    for column, value in columns_of_success(summary).items():
+    for column, value in Success(summary, summary.tile_count).columns().items():
         setattr(job, column, value)
     return job

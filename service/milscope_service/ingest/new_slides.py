@@ -9,13 +9,14 @@ from sqlalchemy.orm import Session
 
 from milscope.catalog.removals import RemovalKind, content_locked, removal
 from milscope.catalog.tables import JobRecord, SlideRecord, new_id
-from milscope.schemas.api import Accepted, JobOptions, Registration
+from milscope.catalog.worklist import list_job, list_result, name_columns
+from milscope.schemas.api import Accepted, JobOptions, Registration, Summary
 from milscope.slides.archive import is_zip, unpack_slide
 from milscope.slides.content import content_sha256, slide_files
 from milscope.storage.atomic import publish
 from milscope.storage.registered_slides import registered_path
 from milscope.storage.scratch import scratch_folder
-from milscope_service.ingest.slide_names import display_name, folded, stored_name
+from milscope_service.ingest.slide_names import display_name, stored_name
 from milscope_service.queries.jobs import check_options, new_job
 from milscope_service.service import Service
 
@@ -89,12 +90,14 @@ def _link_or_copy(source: Path, target: Path) -> None:
 def new_slide(slide_id: str, name: str, files: list[Path], **fields: object) -> SlideRecord:
     size_bytes = sum(file.stat().st_size for file in files)
     name = display_name(name)
-    return SlideRecord(id=slide_id, name=name, folded_name=folded(name), size_bytes=size_bytes, **fields)
+    return SlideRecord(id=slide_id, name=name, size_bytes=size_bytes, **name_columns(name), **fields)
 
 
 def _add_with_job(session: Session, slide: SlideRecord, job: JobRecord) -> Accepted:
-    slide.newest_job_id = job.id
+    list_job(slide, job)
     session.add(slide)
     session.flush()
     session.add(job)
+    if job.summary:  # it was computed without the service
+        list_result(session, job.id, Summary.model_validate(job.summary))
     return Accepted(slide_id=slide.id, job_id=job.id)

@@ -18,8 +18,3 @@ def display_name(sent: str) -> str:
 def stored_name(sent: str) -> str:
     suffix = re.search(r"\.[a-z0-9]{1,10}$", display_name(sent).lower())
     return f"slide{suffix[0] if suffix else ''}"
-
-
-def folded(text: str) -> str:
-    """The same for texts that differ only in case, or in how an accent is encoded."""
-    return unicodedata.normalize("NFKC", text).casefold()

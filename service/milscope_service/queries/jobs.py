@@ -10,10 +10,11 @@ from starlette.concurrency import run_in_threadpool
 
 from milscope.annotations.outline import Outline
 from milscope.catalog.tables import JobRecord, new_id
+from milscope.catalog.worklist import list_job
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.schemas.api import Accepted, Job, JobOptions, JobRow, Status
+from milscope.schemas.api import ANALYSE_SLIDE, Accepted, Job, JobOptions, JobRow, JobState, Status
 from milscope.schemas.result import Result
-from milscope_service.queries.records import find_job, find_slide, job_rows
+from milscope_service.queries.records import find_job, find_slide, job_state, waiting_notice
 from milscope_service.service import Service
 
 
@@ -35,29 +36,34 @@ def check_options(service: Service, options: JobOptions) -> JobOptions:
 
 
 def new_job(slide_id: str, checked: JobOptions) -> JobRecord:
-    outline = None if checked.outline is None else _as_text(checked.outline)
-    fields = checked.model_dump(include={"model", "mpp", "precision", "priority"})
-    return JobRecord(id=new_id(), slide_id=slide_id, outline=outline, **fields)
+    return JobRecord(
+        id=new_id(),
+        kind=ANALYSE_SLIDE,
+        slide_id=slide_id,
+        payload=checked.model_dump(include={"model", "mpp", "precision"}),
+        attachment=None if checked.outline is None else _as_text(checked.outline),
+        priority=checked.priority,
+    )
 
 
 def analyse_again(service: Service, slide_id: str, options: JobOptions) -> Accepted:
     """The model, pixel size and outline of the slide's newest job hold unless they are given."""
     with service.catalog.statements() as session:
-        earlier = _options_of(find_job(session, find_slide(session, slide_id).newest_job_id))
+        newest_job_id = find_slide(session, slide_id).newest_job_id
+        earlier = _options_of(find_job(session, newest_job_id, with_attachment=True))
     kept = {"model", "mpp", "outline"} - options.model_fields_set
     return _add_job(service, slide_id, options.model_copy(update=earlier.model_dump(include=kept)))
 
 
 def retry_job(service: Service, job_id: str) -> Accepted:
     with service.catalog.statements() as session:
-        job = find_job(session, job_id)
-        options = _options_of(job)
+        job = find_job(session, job_id, with_attachment=True)
     if not Status(job.status).has_ended:
         raise MilscopeError(ErrorCode.CONFLICT, f"This job is still {job.status}. Cancel it first, or wait.")
-    return _add_job(service, job.slide_id, options)
+    return _add_job(service, _slide_analysed_by(job), _options_of(job))
 
 
-def cancel_job(service: Service, job_id: str) -> Job:
+def cancel_job(service: Service, job_id: str) -> JobState:
     """The job ends at once. Its worker notices when it next renews the lease."""
     cancel = (
         sa.update(JobRecord)
@@ -66,16 +72,18 @@ def cancel_job(service: Service, job_id: str) -> Job:
     )
     with service.catalog.statements() as session:
         session.execute(cancel)
-    row = _job_row(service, job_id)
+    row = _job_state(service, job_id)
     if row.status != Status.CANCELLED:
         raise MilscopeError(
             ErrorCode.CONFLICT, f"This job has already {row.status}: there is nothing to cancel."
         )
-    return Job(**dict(row), result=None)
+    return Job(**dict(row), result=None) if isinstance(row, JobRow) else row
 
 
-async def read_job(service: Service, job_id: str) -> Job:
-    row = await run_in_threadpool(_job_row, service, job_id)
+async def read_job(service: Service, job_id: str) -> JobState:
+    row = await run_in_threadpool(_job_state, service, job_id)
+    if not isinstance(row, JobRow):
+        return row
     return Job(
         **dict(row), result=await _read_result(service, row) if row.status == Status.SUCCEEDED else None
     )
@@ -84,7 +92,7 @@ async def read_job(service: Service, job_id: str) -> Job:
 def finished_job(service: Service, job_id: str) -> FinishedJob:
     with service.catalog.statements() as session:
         job = find_job(session, job_id)
-        slide = find_slide(session, job.slide_id)
+        slide = find_slide(session, _slide_analysed_by(job))
     if job.status != Status.SUCCEEDED:
         raise MilscopeError(ErrorCode.CONFLICT, f"This job has no result: its status is {job.status}.")
     return FinishedJob(job.id, slide.id, slide.name, service.folder.result(slide.id, job.id, job.attempts))
@@ -95,24 +103,29 @@ def _as_text(outline: object) -> str:
 
 
 def _options_of(job: JobRecord) -> JobOptions:
-    fields = {name: getattr(job, name) for name in ("model", "mpp", "precision", "priority")}
-    return JobOptions(**fields, outline=json.loads(job.outline or "null"))
+    return JobOptions(**job.payload, priority=job.priority, outline=json.loads(job.attachment or "null"))
+
+
+def _slide_analysed_by(job: JobRecord) -> str:
+    if job.kind != ANALYSE_SLIDE:
+        raise MilscopeError(ErrorCode.CONFLICT, f"This is for a slide's analysis, not a {job.kind} job.")
+    return str(job.slide_id)
 
 
 def _add_job(service: Service, slide_id: str, options: JobOptions) -> Accepted:
     job = new_job(slide_id, check_options(service, options))
     with service.catalog.transaction() as session:
-        find_slide(session, slide_id, lock=True).newest_job_id = job.id
+        list_job(find_slide(session, slide_id, lock=True), job)
         session.add(job)
     service.lookups.forget()
     service.waking.run_soon()
     return Accepted(slide_id=slide_id, job_id=job.id)
 
 
-def _job_row(service: Service, job_id: str) -> JobRow:
+def _job_state(service: Service, job_id: str) -> JobState:
     with service.catalog.statements() as session:
         job = find_job(session, job_id)
-    return job_rows(service.catalog, [job])[0]
+    return job_state(job, waiting_notice(service.catalog, [job]))
 
 
 async def _read_result(service: Service, job: JobRow) -> Result:

@@ -28,7 +28,7 @@ class StoredSlide:
 def stored_slide(service: Service, slide_id: str) -> StoredSlide:
     with service.catalog.statements() as session:
         slide = find_slide(session, slide_id)
-        mpp = find_job(session, slide.newest_job_id).mpp
+        mpp = find_job(session, slide.newest_job_id).payload["mpp"]
     if slide.registered:
         path = registered_path(service.settings, slide.path)
         return StoredSlide(slide.id, slide.name, path, mpp, version=state_on_disk([path]))

@@ -1,20 +1,31 @@
 """Lists of slides and jobs: searched, filtered, sorted and paged by the catalog."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 from pydantic import ConfigDict, Field
+from sqlalchemy.orm import Session, aliased
 
 from milscope.catalog.database import Catalog
-from milscope.catalog.tables import JobRecord, SlideRecord
-from milscope.schemas.api import JobRow, Page, SlideCounts, SlideOrder, SlideRow, Status
+from milscope.catalog.tables import JobRecord, SlideFigureRecord, SlideRecord
+from milscope.catalog.worklist import class_figure, folded
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.api import (
+    ANALYSE_SLIDE,
+    JobRow,
+    JobState,
+    Page,
+    SlideCounts,
+    SlideOrder,
+    SlideRow,
+    Status,
+)
 from milscope.schemas.base import Schema
-from milscope_service.ingest.slide_names import folded
-from milscope_service.queries.records import find_job, find_slide, job_rows, slide_row
+from milscope_service.queries.records import NO_SUCH_SLIDE, job_state, slide_row, waiting_notice
 
-_IS_NEWEST = JobRecord.id == SlideRecord.newest_job_id
+_SORTED_COLUMNS = {"created": SlideRecord.created_at, "name": SlideRecord.sort_name}
 
 
 class _PageQuery(Schema):
@@ -26,12 +37,14 @@ class _PageQuery(Schema):
 
 
 class JobQuery(_PageQuery):
+    kind: str = Field(ANALYSE_SLIDE, description="A kind of job, or `any`.")
     slide_id: str = ""
+    parent_id: str = Field("", description="The parts of this job.")
 
 
 class SlideQuery(_PageQuery):
-    search: str = Field("", max_length=255, description="Words of the name, in any case.")
-    call: str = Field("", description="The predicted class.")
+    search: str = Field("", max_length=255, description="Words of the name. Case and accents do not matter.")
+    call: str = Field("", description="The predicted class or risk group.")
     no_call: bool = Field(False, description="Only results that make no call.")
     warning: str = Field("", description="A warning's code, or `any`.")
     model: str = ""
@@ -40,92 +53,115 @@ class SlideQuery(_PageQuery):
     probability_of: str = Field("", description="Sort by this class's probability, not the summary's.")
 
 
-def list_jobs(catalog: Catalog, query: JobQuery) -> Page[JobRow]:
-    matching = sa.select(JobRecord)
-    if query.slide_id:
-        matching = matching.filter_by(slide_id=query.slide_id)
+def list_jobs(catalog: Catalog, query: JobQuery) -> Page[JobRow | JobState]:
+    wanted = query.model_dump(include={"slide_id", "parent_id"}, exclude_defaults=True)
+    matching = sa.select(JobRecord).filter_by(**wanted)
+    if query.kind != "any":
+        matching = matching.filter_by(kind=query.kind)
     if query.status:
         matching = matching.where(JobRecord.status.in_(query.status))
     page = (
         matching.order_by(JobRecord.created_at.desc(), JobRecord.id).offset(query.offset).limit(query.limit)
     )
     with catalog.statements() as session:
-        total = session.execute(sa.select(sa.func.count()).select_from(matching.subquery())).scalar_one()
-        jobs = list(session.scalars(page))
-    return Page(items=job_rows(catalog, jobs), total=total, offset=query.offset, limit=query.limit)
-
-
-def list_slides(catalog: Catalog, query: SlideQuery) -> Page[SlideRow]:
-    matching = sa.select(SlideRecord, JobRecord).join(JobRecord, _IS_NEWEST).where(*_conditions(query))
-    page = matching.order_by(*_order(query)).offset(query.offset).limit(query.limit)
-    with catalog.statements() as session:
-        total = session.execute(sa.select(sa.func.count()).select_from(matching.subquery())).scalar_one()
-        pairs = session.execute(page).all()
-    jobs = job_rows(catalog, [job for _, job in pairs])
-    items = [slide_row(slide, job) for (slide, _), job in zip(pairs, jobs, strict=True)]
+        total, jobs = _count(session, matching), session.scalars(page).all()
+    waiting = waiting_notice(catalog, jobs)
+    items = [job_state(job, waiting) for job in jobs]
     return Page(items=items, total=total, offset=query.offset, limit=query.limit)
 
 
-def read_slide(catalog: Catalog, slide_id: str) -> SlideRow:
+def list_slides(catalog: Catalog, query: SlideQuery) -> Page[SlideRow]:
+    matching = sa.select(SlideRecord.id).where(*_conditions(query))
     with catalog.statements() as session:
-        slide = find_slide(session, slide_id)
-        job = find_job(session, slide.newest_job_id)
-    return slide_row(slide, *job_rows(catalog, [job]))
+        total = _count(session, matching)
+        slide_ids = _sorted_page(session, matching, query, total)
+    return Page(items=_slide_rows(catalog, slide_ids), total=total, offset=query.offset, limit=query.limit)
+
+
+def read_slide(catalog: Catalog, slide_id: str) -> SlideRow:
+    if rows := _slide_rows(catalog, [slide_id]):
+        return rows[0]
+    raise MilscopeError(ErrorCode.NOT_FOUND, NO_SUCH_SLIDE)
 
 
 def count_slides(catalog: Catalog) -> SlideCounts:
-    kind = (JobRecord.status, JobRecord.prediction, JobRecord.warning_codes)
+    # Most slides' newest job is their result, and its status needs no lookup.
+    newest_status = sa.select(JobRecord.status).filter_by(id=SlideRecord.newest_job_id).scalar_subquery()
+    status = sa.case(
+        (SlideRecord.newest_job_id == SlideRecord.result_job_id, "succeeded"), else_=newest_status
+    )
+    slides = sa.select(status, SlideRecord.call, SlideRecord.no_call, SlideRecord.warning_codes).subquery()
     with catalog.statements() as session:
-        groups = session.execute(
-            sa.select(*kind, sa.func.count()).join(SlideRecord, _IS_NEWEST).group_by(*kind)
-        ).all()
-    statuses = dict.fromkeys(Status, 0)
+        groups = session.execute(sa.select(*slides.c, sa.func.count()).group_by(*slides.c)).all()
+    statuses, no_call = dict.fromkeys(Status, 0), 0
     calls: Counter[str] = Counter()
     warnings: Counter[str] = Counter()
-    for status, prediction, codes, count in groups:
-        statuses[Status(status)] += count
+    for job_status, call, is_no_call, codes, count in map(tuple, groups):
+        statuses[Status(job_status)] += count
         warnings.update(dict.fromkeys(codes.split(), count))
-        if prediction is not None:
-            calls[prediction] += count
-    no_call = statuses[Status.SUCCEEDED] - calls.total()
+        no_call += count * is_no_call
+        if call is not None:
+            calls[call] += count
     return SlideCounts(
         total=sum(statuses.values()), statuses=statuses, calls=calls, no_call=no_call, warnings=warnings
     )
+
+
+def _count(session: Session, matching: sa.Select[Any]) -> int:
+    return session.execute(sa.select(sa.func.count()).select_from(matching.subquery())).scalar_one()
 
 
 def _conditions(query: SlideQuery) -> Iterator[sa.ColumnElement[bool]]:
     for word in folded(query.search).split():
         yield SlideRecord.folded_name.contains(word, autoescape=True)
     if query.status:
-        yield JobRecord.status.in_(query.status)
+        yield sa.exists().where(JobRecord.id == SlideRecord.newest_job_id, JobRecord.status.in_(query.status))
     if query.call:
-        yield JobRecord.prediction == query.call
+        yield SlideRecord.call == query.call
     if query.no_call:
-        yield (JobRecord.status == Status.SUCCEEDED) & JobRecord.prediction.is_(None)
+        yield SlideRecord.no_call.is_(True)
     if query.warning == "any":
-        yield JobRecord.warning_codes != ""
+        yield SlideRecord.warning_codes != ""
     elif query.warning:
-        yield (" " + JobRecord.warning_codes + " ").contains(f" {query.warning} ", autoescape=True)
+        yield (" " + SlideRecord.warning_codes + " ").contains(f" {query.warning} ", autoescape=True)
     if query.model:
-        yield JobRecord.model == query.model
+        yield SlideRecord.model == query.model
     if query.sha256:
         yield SlideRecord.sha256 == query.sha256
 
 
-def _order(query: SlideQuery) -> tuple[sa.SQLColumnExpression[Any], ...]:
-    keys: dict[str, sa.SQLColumnExpression[Any]] = {
-        "created": SlideRecord.created_at,
-        "name": SlideRecord.folded_name,
-        "probability": _probability_of(query.probability_of)
-        if query.probability_of
-        else JobRecord.probability,
-    }
-    key = keys[query.sort.removeprefix("-")]
-    return (key.desc() if query.sort.startswith("-") else key.asc()).nulls_last(), SlideRecord.id
+def _sorted_page(session: Session, matching: sa.Select[str], query: SlideQuery, total: int) -> list[str]:
+    """The ids of the page's slides, read in the order of an index."""
+    key, direction = query.sort.removeprefix("-"), sa.desc if query.sort.startswith("-") else sa.asc
+    if key in _SORTED_COLUMNS:
+        ordered = matching.order_by(direction(_SORTED_COLUMNS[key]), direction(SlideRecord.id))
+        return list(session.scalars(ordered.offset(query.offset).limit(query.limit)))
+    name = class_figure(query.probability_of) if key == "probability" and query.probability_of else key
+    is_its_figure = (SlideFigureRecord.slide_id == SlideRecord.id) & (SlideFigureRecord.name == name)
+    ranked = matching.join(SlideFigureRecord, is_its_figure)
+    ordered = ranked.order_by(direction(SlideFigureRecord.figure), direction(SlideFigureRecord.slide_id))
+    slide_ids = list(session.scalars(ordered.offset(query.offset).limit(query.limit)))
+    if len(slide_ids) < min(query.limit, total - query.offset):
+        # Slides that lack this figure come last in either direction, the newest first.
+        rest = matching.where(~sa.exists().where(is_its_figure))
+        rest = rest.order_by(SlideRecord.created_at.desc(), SlideRecord.id.desc())
+        offset = max(0, query.offset - _count(session, ranked))
+        slide_ids += session.scalars(rest.offset(offset).limit(query.limit - len(slide_ids)))
+    return slide_ids
 
 
-def _probability_of(class_name: str) -> sa.ColumnElement[float]:
-    """Not a JSON path, in which SQLite would read a class's name as syntax."""
-    entries = sa.func.json_each(JobRecord.probabilities).table_valued("key", "value")
-    as_number = sa.cast(sa.cast(entries.c.value, sa.Text), sa.Double)
-    return sa.select(as_number).where(entries.c.key == class_name).scalar_subquery()
+def _slide_rows(catalog: Catalog, slide_ids: Sequence[str]) -> list[SlideRow]:
+    """The rows in the order of the ids, less any slide that has just been deleted."""
+    result_job = aliased(JobRecord)
+    with_jobs = (
+        sa.select(SlideRecord, JobRecord, result_job)
+        .select_from(SlideRecord)
+        .join(JobRecord, JobRecord.id == SlideRecord.newest_job_id)
+        .outerjoin(result_job, result_job.id == SlideRecord.result_job_id)
+        .where(SlideRecord.id.in_(slide_ids))
+    )
+    with catalog.statements() as session:
+        records = session.execute(with_jobs).all()
+    waiting = waiting_notice(catalog, [newest for _, newest, _ in records])
+    rows = {slide.id: slide_row(slide, newest, result, waiting) for slide, newest, result in records}
+    return [rows[slide_id] for slide_id in slide_ids if slide_id in rows]

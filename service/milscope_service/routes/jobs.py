@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.sse import EventSourceResponse
 
 from milscope.errors import MilscopeError
-from milscope.schemas.api import Accepted, Job, JobRow, Page
+from milscope.schemas.api import Accepted, Job, JobRow, JobState, Page
 from milscope_service.access import identify
 from milscope_service.dependencies import CallerDep, ServiceDep
 from milscope_service.queries import jobs, worklist
@@ -25,23 +25,23 @@ def located(accepted: Accepted, response: Response, service: Service) -> Accepte
 
 
 @router.get("")
-def list_jobs(query: Annotated[worklist.JobQuery, Query()], service: ServiceDep) -> Page[JobRow]:
-    """Newest first, with summaries in place of results."""
+def list_jobs(query: Annotated[worklist.JobQuery, Query()], service: ServiceDep) -> Page[JobRow | JobState]:
+    """Slides' analyses, unless `kind` says otherwise. Newest first, with summaries in place of results."""
     return worklist.list_jobs(service.catalog, query)
 
 
 @router.get("/{job_id}")
-async def read_job(job_id: str, service: ServiceDep, caller: CallerDep) -> Job:
+async def read_job(job_id: str, service: ServiceDep, caller: CallerDep) -> Job | JobState:
     job = await jobs.read_job(service, job_id)
-    if job.result:
+    if isinstance(job, Job) and job.result:
         service.audit.viewed(caller, job.slide_id)
     return job
 
 
 @router.get("/{job_id}/events", response_class=EventSourceResponse)
 async def follow_job(
-    job: Annotated[Job, Depends(read_job)], request: Request, service: ServiceDep
-) -> AsyncIterable[Job]:
+    job: Annotated[JobState, Depends(read_job)], request: Request, service: ServiceDep
+) -> AsyncIterable[Job | JobState]:
     """The job now and at each change, until it ends. If the stream ends sooner, ask again."""
     yield job
     while not job.status.has_ended and not service.is_stopping():
@@ -57,9 +57,9 @@ async def follow_job(
 
 
 @router.post("/{job_id}/cancel")
-def cancel_job(job_id: str, service: ServiceDep, caller: CallerDep) -> Job:
+def cancel_job(job_id: str, service: ServiceDep, caller: CallerDep) -> Job | JobState:
     job = jobs.cancel_job(service, job_id)
-    service.audit.record(caller, "cancelled", slide_id=job.slide_id, job_id=job.id)
+    service.audit.record(caller, "cancelled", job_id=job.id, **job.model_dump(include={"slide_id"}))
     return job
 
 

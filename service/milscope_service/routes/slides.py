@@ -52,7 +52,7 @@ def register_slide(registration: Registration, response: Response, service: Serv
 
 @router.get("")
 def list_slides(query: Annotated[worklist.SlideQuery, Query()], service: ServiceDep) -> Page[SlideRow]:
-    """Filters and sorting go by each slide's newest job."""
+    """`status` goes by each slide's newest job; the other filters and the sorting by its last result."""
     return worklist.list_slides(service.catalog, query)
 
 

@@ -1,0 +1,75 @@
+"""One worker's try at one job, and what each kind of job must provide for it."""
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from sqlalchemy.exc import NoResultFound
+from sqlalchemy.orm import undefer
+
+from milscope.catalog.database import Catalog
+from milscope.catalog.leases import Lease, Leases, Success
+from milscope.catalog.readiness import require_room
+from milscope.catalog.tables import JobRecord, Record
+from milscope.errors import MilscopeError
+from milscope.settings import Settings
+from milscope_pipelines.analyse.isolation import IsolatedAnalyser
+
+RENEW_SECONDS = 0.5
+Row = TypeVar("Row", bound=Record)
+
+
+class Interrupted(Exception):  # noqa: N818
+    """The job is no longer this worker's to finish."""
+
+
+@dataclass
+class Attempt:
+    settings: Settings
+    catalog: Catalog
+    analyser: IsolatedAnalyser
+    leases: Leases
+    lease: Lease
+    stopping: threading.Event
+    _renewed: float = 0.0
+
+    def report(self, stage: str, done: int, total: int) -> None:
+        """Record the progress and renew the lease. Raises `Interrupted` when the work must stop."""
+        if self.stopping.is_set():
+            raise Interrupted
+        if time.monotonic() - self._renewed < RENEW_SECONDS:
+            return
+        require_room(self.settings, 0)
+        with suppress(MilscopeError):  # while the catalog is away, nobody else can take the job either
+            if not self.leases.renew(self.lease, stage, done, total):
+                raise Interrupted
+        self._renewed = time.monotonic()
+
+    def read(self, table: type[Row], row_id: str | None) -> Row:
+        """Read a whole row. The attempt is interrupted if the row is deleted or the catalog is away."""
+        try:
+            with self.catalog.statements() as session:
+                return session.get_one(table, row_id, options=[undefer("*")])
+        except (MilscopeError, NoResultFound) as error:
+            raise Interrupted from error
+
+
+class Handler(ABC):
+    """Does one kind of job. The runner makes a new one for each attempt."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self.attempt = attempt
+
+    @abstractmethod
+    def run(self, job: JobRecord, out: Path) -> Success:
+        """Do the work, and write its files into the empty folder `out`.
+
+        Call `attempt.report` every second or so, or the lease lapses. A `MilscopeError` fails the job.
+        """
+
+    def tidy(self) -> None:  # noqa: B027
+        """Clean up after the attempt, however it ended. This is repeated while the catalog is away."""
