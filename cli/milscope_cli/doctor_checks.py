@@ -1,7 +1,6 @@
 """The checks of `milscope doctor`. Each imports what it needs, since a failing import is a finding."""
 
 import importlib
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -34,9 +33,10 @@ def check_installation(settings: Settings) -> Iterator[Finding]:
         yield _check("encoder", lambda: _encoder(settings), "Reinstall torch and torchvision as a pair.")
 
 
-def _check(part: str, describe: Callable[[], str], mend: str) -> Finding:
+def _check(part: str, describe: Callable[[], str | Finding], mend: str) -> Finding:
     try:
-        return Finding(part, "ok", describe())
+        found = describe()
+        return Finding(part, "ok", found) if isinstance(found, str) else found
     except MilscopeError as error:
         return Finding(part, "FAIL", error.message)
     except (ImportError, OSError, RuntimeError) as error:
@@ -62,22 +62,20 @@ def _data_folder(settings: Settings) -> str:
         return str(settings.data_dir)
 
 
-def _device(settings: Settings) -> str:
+def _device(settings: Settings) -> str | Finding:
     import torch
 
-    from milscope_models.devices import choose_device
+    from milscope_models.devices import survey_gpus
 
-    device = choose_device(settings.device)
-    if device.type == "cuda":
-        return f"{device}, {torch.cuda.get_device_name(device)}."
-    if settings.device == "auto" and shutil.which("nvidia-smi"):
-        raise MilscopeError(
-            ErrorCode.UNAVAILABLE,
-            f"NVIDIA's tools are installed, but torch {torch.__version__} sees no GPU. Check the driver with "
-            "nvidia-smi and install a torch that fits it, or set MILSCOPE_DEVICE=cpu.",
-        )
-    importlib.import_module("milscope_pipelines.features.engines.cpu")
-    return f"CPU, with OpenVINO {version('openvino')}."
+    survey = survey_gpus(settings.device, first_only=False)
+    if survey.usable:
+        used = " ".join(f"{gpu}, {torch.cuda.get_device_name(gpu)}." for gpu in survey.usable)
+    elif settings.device.startswith("cuda"):
+        return Finding("device", "FAIL", survey.why_not())
+    else:
+        importlib.import_module("milscope_pipelines.features.engines.cpu")
+        used = f"CPU, with OpenVINO {version('openvino')}."
+    return Finding("device", "note", f"{used} {survey.why_not()}") if survey.faults else used
 
 
 def _service(settings: Settings) -> Iterator[Finding]:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -12,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
+from milscope.gpus import working_devices
 from milscope.settings import Settings
 
 _STOP_SECONDS = 10
@@ -93,15 +93,8 @@ class Supervisor:
 
 
 def worker_devices(settings: Settings, workers: int | None) -> list[str]:
-    """One worker for each GPU, or one for the CPU, unless a number is given."""
-    gpus = _count_gpus() if settings.device in ("auto", "cuda") else 0
-    devices = [f"cuda:{index}" for index in range(gpus)] or [settings.device]
-    return [devices[index % len(devices)] for index in range(len(devices) if workers is None else workers)]
-
-
-def _count_gpus() -> int:
-    """As torch sees them, which heeds CUDA_VISIBLE_DEVICES and knows whether it was built for CUDA."""
-    if not shutil.which("nvidia-smi"):
-        return 0
-    ask = [sys.executable, "-P", "-c", "import torch; print(torch.cuda.device_count())"]
-    return int(subprocess.run(ask, capture_output=True, text=True, check=False).stdout or 0)
+    """One worker for each GPU that works, or one for the CPU, unless a number is given."""
+    if workers == 0:
+        return []
+    devices = working_devices(settings.device)
+    return [devices[index % len(devices)] for index in range(workers or len(devices))]

@@ -38,7 +38,7 @@ class SmallGpu(torch.nn.Module):
 
     def forward(self, pixels):
         if len(pixels) > self.room_tiles:
-            raise torch.OutOfMemoryError
+            raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`")
         return pixels[:, 0, 0].float()
 
 
@@ -53,17 +53,31 @@ def test_the_compiled_encoder_gives_torchs_features_and_is_converted_once(
 
 
 def test_half_precision_keeps_a_cosine_of_0_9999(spec, expected):
-    features = CudaEngine(load_encoder(spec.encoder, 32), DEVICE).encode(PIXELS)
+    features = CudaEngine(load_encoder(spec.encoder, 32), 32, DEVICE).encode(PIXELS)
     assert torch.cosine_similarity(torch.from_numpy(features), torch.from_numpy(expected)).min() > 0.9999
 
 
 def test_running_out_of_gpu_memory_shrinks_the_batch():
-    np.testing.assert_array_equal(CudaEngine(SmallGpu(room_tiles=3), DEVICE).encode(PIXELS), PIXELS[:, 0, 0])
+    engine = CudaEngine(SmallGpu(room_tiles=11), 32, DEVICE)
+    assert engine.batch_size == 8
+    np.testing.assert_array_equal(engine.encode(PIXELS), PIXELS[:, 0, 0])
+
+
+def test_a_tile_that_overflows_half_precision_is_computed_in_fp32():
+    class Overflowing(torch.nn.Module):
+        def forward(self, pixels):
+            return pixels[:, 0, 0].float() @ (512 * torch.eye(3, device=pixels.device))
+
+    pixels = torch.cat([PIXELS // 4, PIXELS])
+    assert pixels[:, 0, 0].max() >= 128
+    np.testing.assert_array_equal(
+        CudaEngine(Overflowing(), 32, DEVICE).encode(pixels), 512.0 * pixels[:, 0, 0]
+    )
 
 
 def test_a_gpu_with_no_room_at_all_says_so():
     with pytest.raises(MilscopeError, match="out_of_memory"):
-        CudaEngine(SmallGpu(room_tiles=0), DEVICE).encode(PIXELS)
+        CudaEngine(SmallGpu(room_tiles=0), 32, DEVICE)
 
 
 def test_an_encoder_too_large_for_the_gpu_says_so():
@@ -72,12 +86,7 @@ def test_an_encoder_too_large_for_the_gpu_says_so():
             raise torch.OutOfMemoryError
 
     with pytest.raises(MilscopeError, match=r"out_of_memory: .* for the encoder"):
-        CudaEngine(TooLarge(), DEVICE)
-
-
-def test_a_missing_gpu_is_named():
-    with pytest.raises(MilscopeError, match="MILSCOPE_DEVICE is cuda:99"):
-        choose_device("cuda:99")
+        CudaEngine(TooLarge(), 32, DEVICE)
 
 
 def test_the_engines_load_no_telemetry_client():

@@ -108,13 +108,15 @@ def test_a_taken_port_is_named(tmp_path, command):
 @pytest.mark.parametrize(
     ("device", "gpus", "workers", "devices"),
     [
-        ("auto", 0, None, ["auto"]),
+        ("auto", 0, None, ["cpu"]),
         ("auto", 2, None, ["cuda:0", "cuda:1"]),
         ("auto", 2, 3, ["cuda:0", "cuda:1", "cuda:0"]),
-        ("cuda:1", 2, None, ["cuda:1"]),
-        ("cpu", 2, 2, ["cpu", "cpu"]),
+        ("cpu", 0, 2, ["cpu", "cpu"]),
+        ("auto", 2, 0, []),
     ],
 )
 def test_there_is_one_worker_for_each_gpu_or_one_for_the_cpu(monkeypatch, device, gpus, workers, devices):
-    monkeypatch.setattr(supervisor, "_count_gpus", lambda: gpus)
+    monkeypatch.setattr(
+        supervisor, "working_devices", lambda _: [f"cuda:{n}" for n in range(gpus)] or ["cpu"]
+    )
     assert supervisor.worker_devices(Settings(device=device), workers) == devices

@@ -9,6 +9,7 @@ def worker(check: bool, supervised: bool) -> None:
     from milscope.background import stop_with_supervisor
     from milscope.catalog.database import Catalog
     from milscope.catalog.workers import is_worker_alive_here
+    from milscope.gpus import working_devices
     from milscope.logs import log_as_json
     from milscope.settings import Settings
 
@@ -23,6 +24,9 @@ def worker(check: bool, supervised: bool) -> None:
     from milscope_worker.celery_worker import run_worker
 
     log_as_json()
-    if supervised:
+    settings = Settings()
+    if supervised:  # its supervisor has tried the device
         stop_with_supervisor()
-    run_worker(Settings())
+    else:
+        settings.device = working_devices(settings.device)[0]
+    run_worker(settings)

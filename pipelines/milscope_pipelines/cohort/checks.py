@@ -32,7 +32,7 @@ class Checker:
             self.feature_files(entries, card)
         else:
             self._declared.check_left_to_model()
-            self.slides(entries, card.features.tile_um, card.features.tile_px)
+            self.slides(entries, card.features.slide_tile_um(), card.features.tile_px)
 
     def slides(self, entries: Sequence[Entry], tile_um: float, tile_px: int) -> None:
         def check(entry: Entry) -> None:

@@ -21,7 +21,6 @@ from milscope_pipelines.analyse.requests import LOADING_STAGE
 from milscope_pipelines.features.bag import Bag
 from milscope_pipelines.features.embedding.tiled_slide import TiledSlide
 from milscope_pipelines.features.engines.cores import CoreShare
-from milscope_pipelines.features.engines.cpu import CpuEngine
 from milscope_pipelines.features.engines.cuda import CudaEngine
 from milscope_pipelines.features.engines.engine import Engine
 from milscope_pipelines.features.store.folder import SlideFolder
@@ -118,7 +117,9 @@ class Embedder:
 
     def _load(self, spec: FeatureSpec, is_int8: bool) -> Engine:
         if self._device.type == "cuda":
-            return CudaEngine(load_encoder(spec.encoder, spec.tile_px), self._device)
+            return CudaEngine(load_encoder(spec.encoder, spec.tile_px), spec.tile_px, self._device)
+        from milscope_pipelines.features.engines.cpu import CpuEngine  # a GPU needs no OpenVINO
+
         return CpuEngine(
             spec, "int8" if is_int8 else "fp32", self._folder.compiled_encoders, self._cores.allowed
         )

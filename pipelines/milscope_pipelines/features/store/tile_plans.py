@@ -19,15 +19,16 @@ class _StoredPlan(Schema):
 
 def tissue_plan(folder: SlideFolder, slide: Slide, spec: FeatureSpec, report: ReportProgress) -> TilePlan:
     """Return the plan of all the slide's tissue, before any outline."""
-    lattice = plan_lattice(slide, spec.tile_um, spec.tile_px)
+    tile_um = spec.slide_tile_um()
+    lattice = plan_lattice(slide, tile_um, spec.tile_px)
     key = folder.key(
-        "plan", TISSUE_VERSION, spec.tile_um, spec.tile_px, slide.info.model_dump_json(), slide.warnings
+        "plan", TISSUE_VERSION, tile_um, spec.tile_px, slide.info.model_dump_json(), slide.warnings
     )
     if path := next(folder.sound_files(key), None):
         stored = _StoredPlan.model_validate_json(path.read_bytes())
         corners_px = np.column_stack([stored.x_px, stored.y_px]).astype(np.int64)
         return TilePlan(Tiles(corners_px, lattice.width_px, lattice.height_px), stored.warnings)
-    plan = plan_tiles(slide, spec.tile_um, spec.tile_px, report=report)
+    plan = plan_tiles(slide, tile_um, spec.tile_px, report=report)
     # What could not be read was taken to be glass. If the disk was at fault, the next try may read it.
     if not any(warning.code == "unreadable_background" for warning in plan.warnings):
         x_px, y_px = plan.tiles.corners_px.T.tolist()
