@@ -5,10 +5,14 @@ import sys
 import threading
 from abc import ABC, abstractmethod
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from rich.live import Live
 
 _SECONDS_BETWEEN_LINES = 10
 _SECONDS_BETWEEN_NOTEBOOK_UPDATES = 0.25
+_SECONDS_OF_SPEED_ESTIMATE = 3600  # one slide may take many minutes
 
 
 class _Stage(NamedTuple):
@@ -91,15 +95,18 @@ class _TerminalBars(Display):
             progress.MofNCompleteColumn(),
             progress.TimeRemainingColumn(),
             console=Console(stderr=True),
-            transient=True,
-            redirect_stdout=False,  # results may be piped elsewhere
+            speed_estimate_period=_SECONDS_OF_SPEED_ESTIMATE,
         )
+        self._live: Live | None = None
 
     def close(self) -> None:
-        if self._bars.live.is_started:
-            self._bars.stop()
+        if self._live:
+            self._live.stop()
+            self._live = None  # started again, it would erase the lines that were printed meanwhile
 
     def _show(self) -> None:
+        from rich.live import Live
+
         bars = self._bars
         if [task.description for task in bars.tasks[:1]] != [self._stages[0].name]:
             for task in bars.tasks:
@@ -108,10 +115,13 @@ class _TerminalBars(Display):
             if task.description != self._stages[-1].name:  # a new stage gets a new estimate of its time
                 bars.remove_task(task.id)
         for stage in self._stages[len(bars.tasks) :]:
-            bars.add_task(stage.name)
+            bars.add_task(stage.name, completed=stage.done, total=stage.total)
         for task, stage in zip(bars.tasks, self._stages, strict=True):
             bars.update(task.id, completed=stage.done, total=stage.total)
-        bars.start()
+        if self._live is None:
+            # Standard output is left alone, since results may be piped elsewhere.
+            self._live = Live(bars, console=bars.console, transient=True, redirect_stdout=False)
+            self._live.start(refresh=True)
 
 
 class _NotebookBars(Display):
