@@ -79,9 +79,9 @@ def test_the_installed_wheel_serves_the_viewer_and_runs_the_readmes_commands(whe
         finally:
             service.terminate()
     assert commands.returncode == 0, printed
-    job, _ = json.JSONDecoder().raw_decode(printed)
+    job, _ = json.JSONDecoder().raw_decode(printed[printed.index('{"') :])
     assert job["result"]["provenance"]["model"] == "lymph-node"
-    assert str(job["result"]["probabilities"]) in printed
+    assert printed.count(str(job["result"]["probabilities"])) == 2  # by the library, and by the client
     predicted = json.loads((work / "results" / "slide" / "result.json").read_text())
     assert predicted["probabilities"] == job["result"]["probabilities"]
     assert {"tiles.csv", "heatmap.png"} < {path.name for path in (work / "results" / "slide").iterdir()}
