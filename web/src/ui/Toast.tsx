@@ -1,4 +1,5 @@
 import { signal } from "@preact/signals";
+import { Prose } from "./Prose";
 
 const SHOWN_MS = 6000;
 
@@ -18,5 +19,13 @@ export function announceError(error: Error): void {
 }
 
 export function Toast() {
-  return <div role="status">{message.value && <p class="toast">{message}</p>}</div>;
+  return (
+    <div role="status">
+      {message.value && (
+        <p class="toast">
+          <Prose text={message.value} />
+        </p>
+      )}
+    </div>
+  );
 }

@@ -1,6 +1,7 @@
 import { Play, X } from "lucide-preact";
 import { count, fileSize } from "../format";
 import { IconButton } from "../ui/IconButton";
+import { Prose } from "../ui/Prose";
 import { discard, resume, type Transfer, transfers } from "./queue";
 
 export function TransferList() {
@@ -28,7 +29,7 @@ function TransferRow({ transfer }: { transfer: Transfer }) {
       <span class="clipped">{file.name}</span>
       {state === "failed" ? (
         <span class="failure" role="alert">
-          {error}
+          <Prose text={error ?? ""} />
         </span>
       ) : (
         <progress aria-label={`Upload of ${file.name}`} max={file.size} value={sentBytes} />
