@@ -83,7 +83,7 @@ def test_a_failed_job_is_returned_and_can_be_mended_in_place(gateway, client):
 def test_refusals_keep_the_services_code(client, slide):
     with pytest.raises(MilscopeError, match="unknown_model"):
         client.submit(slide, model="other")
-    with pytest.raises(MilscopeError, match="invalid_input: mpp"):
+    with pytest.raises(MilscopeError, match="invalid_input: `mpp`"):
         client.submit(slide, mpp=-1)
     with pytest.raises(MilscopeError, match="not_found"):
         client.cancel("0" * 32)
@@ -96,7 +96,7 @@ def test_a_sign_in_link_is_address_and_token(gateway):
 
 @pytest.mark.parametrize(
     ("url", "token", "cause"),
-    [("localhost:8000", TOKEN, "with http://"), ("http://127.0.0.1:8000", None, "Set MILSCOPE_TOKEN")],
+    [("localhost:8000", TOKEN, "with http://"), ("http://127.0.0.1:8000", None, "set MILSCOPE_TOKEN")],
 )
 def test_what_is_missing_is_named_before_any_request(url, token, cause):
     with pytest.raises(MilscopeError, match=cause):
