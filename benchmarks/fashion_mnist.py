@@ -10,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from milscope_models.training.learners import acmil_learner, targetedmil_learner
+from milscope_models.training.loop import run_epochs
 from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score
 from torch import Tensor
@@ -19,8 +21,6 @@ from milscope.schemas.model_card import AcmilSpec
 from milscope.schemas.training import TrainingOptions
 from milscope_models.heads.acmil import Acmil
 from milscope_models.training.bags import LabelledBag
-from milscope_models.training.learners import acmil_learner, targetedmil_learner
-from milscope_models.training.loop import run_epochs
 
 TARGETS = ("T-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "boot")
 TRAINING_BAGS, VALIDATION_BAGS, TEST_BAGS = 2400, 200, 400

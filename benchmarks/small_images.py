@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from milscope_models.heads.targetedmil import InstanceScorer, TargetedMil
+from milscope_models.heads.targetedmil import InstanceScorer, TargetedAutoencoder
 
 HIDDEN_WIDTH, LATENT_WIDTH = 128, 32
 
@@ -20,7 +20,7 @@ def image_encoder(channels: int, side_px: int) -> nn.Module:
     )
 
 
-def image_targetedmil(channels: int, side_px: int, target_count: int = 1) -> TargetedMil:
+def image_autoencoder(channels: int, side_px: int, target_count: int = 1) -> TargetedAutoencoder:
     decoder = nn.Sequential(
         nn.Linear(LATENT_WIDTH, 32 * (side_px // 4) ** 2),
         nn.ReLU(),
@@ -31,4 +31,4 @@ def image_targetedmil(channels: int, side_px: int, target_count: int = 1) -> Tar
         nn.Sigmoid(),
     )
     scorer = InstanceScorer(image_encoder(channels, side_px), HIDDEN_WIDTH, LATENT_WIDTH, target_count)
-    return TargetedMil(scorer, decoder)
+    return TargetedAutoencoder(scorer, decoder)

@@ -9,11 +9,12 @@ import torch
 from safetensors.torch import save_file
 
 from milscope.schemas.features import FeatureSpec
-from milscope.schemas.model_card import AcmilSpec, Heads, ModelCard
+from milscope.schemas.model_card import ModelCard
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.model_store import ModelStore
 from milscope_models.checkpoints import import_checkpoint
 from milscope_models.encoders.loading import resolve_encoder
+from milscope_models.heads.acmil import Acmil, AcmilSettings
 from milscope_models.network import SlideNetwork
 from milscope_models.slide_model import SlideModel
 
@@ -38,9 +39,8 @@ def add_model(name: str, work: Path, checkpoint: Path | None = None) -> None:
         name=name,
         classes=["benign", "atypical", "malignant"],
         features=FeatureSpec(encoder=resolve_encoder(encoder), tile_um=128, tile_px=224),
-        heads=Heads(
-            feature_width=feature_width, acmil=AcmilSpec(attention="gated", branches=5, hidden_width=128)
-        ),
+        feature_width=feature_width,
+        heads={"acmil": Acmil.spec(AcmilSettings())},
     )
     model = import_checkpoint(checkpoint, card) if is_trained else SlideModel(card, SlideNetwork(card))
     with ModelStore(DataFolder(work / "data")).adding(name) as folder:

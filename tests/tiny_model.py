@@ -3,10 +3,12 @@
 import torch
 
 from milscope.schemas.features import FeatureSpec
-from milscope.schemas.model_card import AcmilSpec, Heads, ModelCard, Reference, TargetedMilSpec
+from milscope.schemas.model_card import ModelCard, Reference
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.model_store import ModelStore
 from milscope_models.encoders.loading import load_encoder, resolve_encoder
+from milscope_models.heads.acmil import Acmil, AcmilSettings
+from milscope_models.heads.targetedmil import TargetedMil, TargetedMilSettings
 from milscope_models.network import SlideNetwork
 from milscope_models.slide_model import SlideModel
 
@@ -30,17 +32,21 @@ def save_tiny_model(
     with torch.no_grad():
         tile = torch.zeros(1, tile_px, tile_px, 3, dtype=torch.uint8)
         width = load_encoder(features.encoder, tile_px)(tile).shape[1]
+    heads = {}
+    if branches:
+        heads["acmil"] = Acmil.spec(AcmilSettings(attention=attention, branches=branches, hidden_width=16))
+    if targetedmil:
+        heads["targetedmil"] = TargetedMil.spec(
+            TargetedMilSettings(hidden_width=16, latent_width=4, top_exponent=0)
+        )
     card = ModelCard(
         name=name,
         description="Random weights, for tests.",
         classes=list(classes),
         negative_class=classes[0] if targetedmil else None,
         features=features,
-        heads=Heads(
-            feature_width=width,
-            acmil=AcmilSpec(attention=attention, branches=branches, hidden_width=16) if branches else None,
-            targetedmil=TargetedMilSpec(members=1, hidden_width=16, latent_width=4) if targetedmil else None,
-        ),
+        feature_width=width,
+        heads=heads,
         reference=Reference(components=1, prototypes=1, novelty_limit=1, most_tiles=10**7),
     )
     torch.manual_seed(seed)

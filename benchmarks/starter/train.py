@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from milscope_models.training.loop import run_epochs
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -21,7 +22,6 @@ from milscope_models.slide_model import SlideModel
 from milscope_models.training.bags import LabelledBag, sample_tiles
 from milscope_models.training.calibrating import calibrate_model
 from milscope_models.training.fit import learners_of, untrained_model
-from milscope_models.training.loop import run_epochs
 from milscope_models.training.tissue_memory import remember_tissue
 
 VIEWS = 8

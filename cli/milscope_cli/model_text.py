@@ -64,9 +64,10 @@ def describe(card: ModelCard) -> str:
 
 
 def _heads(card: ModelCard) -> dict[str, str]:
-    heads = {}
-    if card.heads and (acmil := card.heads.acmil):
-        heads["ACMIL"] = f"{acmil.attention} attention, branches: {acmil.branches}"
-    if card.heads and (targetedmil := card.heads.targetedmil):
-        heads["TargetedMIL"] = f"members: {targetedmil.members}"
-    return heads
+    return {
+        spec.title: ", ".join(
+            f"{name.replace('_', ' ')} {value}" for name, value in (spec.model_extra or {}).items()
+        )
+        or "no settings"
+        for spec in card.heads.values()
+    }

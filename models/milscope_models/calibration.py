@@ -1,25 +1,27 @@
-"""From each head's logits, and the size of the bag, to a slide's probabilities."""
+"""From each head's raw outputs, and the size of the bag, to a model's answer."""
 
 import math
 
 import torch
 from torch import Tensor
 
-from milscope.schemas.model_card import Calibration, HeadName
+from milscope.schemas.model_card import Calibration
+from milscope_models.tasks.task import Task
 
 
 def calibrate(
-    logits: dict[HeadName, Tensor], tile_count: int, calibration: Calibration | None
-) -> tuple[Tensor, dict[HeadName, Tensor]]:
-    """The slide's probabilities, and those of each head alone."""
+    outputs: dict[str, Tensor], tile_count: int, calibration: Calibration | None, task: Task
+) -> tuple[Tensor, dict[str, Tensor]]:
+    """Return the model's activated outputs, and those of each head alone."""
     if calibration is None:
-        heads = {name: values.double().softmax(-1) for name, values in logits.items()}
+        heads = {name: task.activate(values.double()) for name, values in outputs.items()}
         return torch.stack(list(heads.values())).mean(0), heads
     covered_count = min(max(tile_count, calibration.fewest_tiles), calibration.most_tiles)
-    size = math.log(covered_count / calibration.typical_tiles)
+    # More tissue holds more chance look-alikes of a lesion. It says nothing of a subtype, a number or a risk.
+    size = 0 if task.negative is None else math.log(covered_count / calibration.typical_tiles)
     heads = {}
     for name, head in calibration.heads.items():
         offsets = torch.tensor(head.offsets) + size * torch.tensor(head.offsets_per_size)
         scale = math.exp(head.log_scale + size * head.log_scale_per_size)
-        heads[name] = (scale * logits[name].double() + offsets).softmax(-1)
+        heads[name] = task.activate(scale * outputs[name].double() + offsets)
     return torch.stack([calibration.heads[name].weight * heads[name] for name in heads]).sum(0), heads

@@ -7,8 +7,8 @@ from typing import Any
 from torch import Tensor
 
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.schemas.model_card import AcmilSpec, Heads, ModelCard
-from milscope_models.heads.acmil import HEADS
+from milscope.schemas.model_card import ModelCard
+from milscope_models.heads.acmil import Acmil, AcmilSettings
 from milscope_models.network import SlideNetwork
 from milscope_models.slide_model import SlideModel
 from milscope_models.torch_files import load_without_code
@@ -46,18 +46,15 @@ def import_checkpoint(path: Path, card: ModelCard) -> SlideModel:
                 f"{path.name} has {class_count} classes, but {len(card.classes)} were named. "
                 "Name them all, in the order of the labels that it was trained on.",
             )
-        spec = AcmilSpec(
+        settings = AcmilSettings(
             attention="multihead" if "attention.seeds" in weights else "gated",
             branches=sum(name.startswith("branch_classifiers.") for name in weights) // 2,
             hidden_width=hidden_width,
         )
-        if spec.attention == "multihead" and hidden_width % HEADS:
-            raise ValueError("the width does not divide among the attention heads")
-        heads = Heads(feature_width=weights["reduce.0.weight"].shape[1], acmil=spec)
-        card = card.model_copy(update={"heads": heads})
+        width = weights["reduce.0.weight"].shape[1]
+        card = card.model_copy(update={"feature_width": width, "heads": {"acmil": Acmil.spec(settings)}})
         network = SlideNetwork(card)
-        assert network.acmil
-        network.acmil.load_state_dict(weights)
+        network.ensemble("acmil")[0].load_state_dict(weights)
     except MilscopeError:
         raise
     except Exception as error:  # torch raises many kinds for a file that is not its own

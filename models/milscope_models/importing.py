@@ -96,7 +96,7 @@ def _from_checkpoint(source: Path, request: ImportRequest) -> SlideModel:
 
 
 def _check_width(model: SlideModel) -> None:
-    features, expected = model.card.features, model.network.heads.feature_width
+    features, expected = model.card.features, model.card.feature_width
     tile = torch.zeros(1, features.tile_px, features.tile_px, 3, dtype=torch.uint8)
     if (width := load_encoder(features.encoder, features.tile_px)(tile).shape[1]) != expected:
         raise MilscopeError(

@@ -1,53 +1,21 @@
-"""A model's tensors, and the pass over a bag that turns features into each head's raw scores."""
+"""A model's tensors: the standardiser, an ensemble of networks for each head, and the tissue memory."""
 
-import math
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+import re
+from collections.abc import Iterable, Mapping
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
-from milscope.schemas.model_card import HeadName, ModelCard
-from milscope_models.heads.acmil import Acmil
-from milscope_models.heads.targetedmil import InstanceScorer, with_negative_logit
+from milscope.schemas.model_card import ModelCard
+from milscope_models.heads import HEADS
+from milscope_models.heads.head import Head, HeadOutput
 from milscope_models.novelty import TissueMemory
+from milscope_models.standardiser import Standardiser
+from milscope_models.tasks import task_of
 
-
-class TileSummary(NamedTuple):
-    """What the heads keep of some tiles. Summaries join, so a bag is scored a piece at a time."""
-
-    attention_scores: Tensor  # (N, branches, attention heads), before the softmax
-    log_masses: Tensor  # (pieces, branches, attention heads): the logsumexp of each piece's scores
-    pooled: Tensor  # (pieces, branches, attention heads, hidden width)
-    tile_logits: Tensor  # (N, classes); no columns where no head gives any
-    novelty: Tensor  # (N,)
-
-    @classmethod
-    def join(cls, pieces: Sequence[Self]) -> Self:
-        return cls(*map(torch.cat, zip(*pieces, strict=True)))
-
-    @property
-    def tile_count(self) -> int:
-        return len(self.novelty)
-
-
-class Standardiser(nn.Module):
-    mean: Tensor
-    deviation: Tensor
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(width))
-        self.register_buffer("deviation", torch.ones(width))
-
-    def fit(self, features: Tensor) -> None:
-        deviation = features.std(0, correction=0)
-        self.mean.copy_(features.mean(0))
-        # A feature that hardly moves in training must not swamp the others when it does move.
-        self.deviation.copy_(deviation.clamp(min=max(0.1 * deviation.median().item(), 1e-6)))
-
-    def forward(self, features: Tensor) -> Tensor:
-        return (features - self.mean) / self.deviation
+# Format 1 had one network for each of two heads.
+_FORMAT_1_NAMES = {r"^acmil\.": "heads.acmil.0.", r"^scorers\.": "heads.targetedmil.0.scorers."}
 
 
 class SlideNetwork(nn.Module):
@@ -55,68 +23,55 @@ class SlideNetwork(nn.Module):
 
     def __init__(self, card: ModelCard) -> None:
         super().__init__()
-        if card.heads is None:
+        if not card.heads or not card.feature_width:
             raise ValueError("the card describes no heads")
-        self.heads = card.heads
-        width, class_count = card.heads.feature_width, len(card.classes)
-        self.negative = card.classes.index(card.negative_class) if card.negative_class else 0
+        if unknown := card.heads.keys() - HEADS.keys():
+            raise ValueError(f"this release has no head {unknown.pop()!r}")
+        self.task, width = task_of(card), card.feature_width
         self.standardise = Standardiser(width)
-        self.acmil = Acmil(width, class_count, card.heads.acmil) if card.heads.acmil else None
-        self.scorers = nn.ModuleList()
-        if spec := card.heads.targetedmil:
-            self.scorers.extend(
-                InstanceScorer.for_features(width, spec.hidden_width, spec.latent_width, class_count - 1)
-                for _ in range(spec.members)
+        self.heads = nn.ModuleDict()
+        for name, spec in card.heads.items():
+            settings = HEADS[name].settings_type.model_validate(spec.model_dump())
+            self.heads[name] = nn.ModuleList(
+                HEADS[name](settings, width, self.task) for _ in range(card.ensemble_size)
             )
         reference = card.reference
         self.memory = TissueMemory(width, reference.components, reference.prototypes) if reference else None
         self.eval()
 
-    def forward(self, features: Tensor) -> TileSummary:
-        count = len(features)
-        novelty = self.memory(features) if self.memory else features.new_ones(count)
-        features = self.standardise(features)
-        scores, pooled = features.new_zeros(0, 1, count), features.new_zeros(0, 1, 0)
-        tile_logits = features.new_zeros(count, 0)
-        if self.acmil and self.heads.acmil:
-            hidden = self.acmil.reduce(features)
-            scores = self.acmil.attention.score(hidden)
-            pooled = scores.softmax(-1) @ hidden
-            if self.heads.acmil.attention == "gated":
-                # The gated slide logits are exactly the attention-weighted mean of these.
-                tile_logits = self.acmil.slide_classifier(hidden)
-        if self.scorers:
-            target_logits = torch.stack([scorer(features) for scorer in self.scorers]).mean(0)
-            tile_logits = with_negative_logit(target_logits, self.negative)
-        return TileSummary(
-            scores.permute(2, 0, 1), scores.logsumexp(-1)[None], pooled[None], tile_logits, novelty
-        )
+    def ensemble(self, head: str) -> list[Head]:
+        return list(cast(Iterable[Head], self.heads[head]))
 
-    def slide_logits(self, summary: TileSummary) -> dict[HeadName, Tensor]:
-        """Each head's uncalibrated logits (classes,)."""
-        logits: dict[HeadName, Tensor] = {}
-        if self.acmil:
-            logits["acmil"] = self.acmil.classify(_pool(summary))[0]
-        if self.heads.targetedmil:
-            logits["targetedmil"] = top_tile_mean(summary.tile_logits, self.heads.targetedmil.top_exponent)
-        return logits
+    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        for old, new in _FORMAT_1_NAMES.items():
+            weights = {re.sub(old, new, name): tensor for name, tensor in weights.items()}
+        self.load_state_dict({name: tensor.float() for name, tensor in weights.items()}, assign=True)
 
-    def branch_logits(self, summary: TileSummary) -> Tensor:
-        """(branches, classes)"""
-        if self.acmil is None:
-            return summary.tile_logits[:0]
-        slide, branches = self.acmil.classify(_pool(summary))
-        return branches if len(branches) > 1 else slide[None]  # a lone branch's own classifier is untrained
+    def forward(self, pieces: Iterable[Tensor]) -> tuple[dict[str, HeadOutput], Tensor]:
+        """Return each head's output for one bag, and each tile's novelty. The features come in pieces."""
+        networks = [network for head in self.heads for network in self.ensemble(head)]
+        scored: dict[Head, list[Tensor]] = {network: [] for network in networks}
+        novelties = []
+        for features in pieces:
+            novelties.append(self.memory(features) if self.memory else features.new_ones(len(features)))
+            tiles = self.standardise(features)[None]
+            for network in networks:
+                scored[network].append(network.score_tiles(tiles))
+        outputs = {
+            head: mean_output([pool_whole(network, scored.pop(network)) for network in self.ensemble(head)])
+            for head in self.heads
+        }
+        return outputs, torch.cat(novelties)
 
 
-def top_tile_mean(tile_logits: Tensor, exponent: float) -> Tensor:
-    """The mean of each column's highest N ** exponent values, the last of them counting in part."""
-    count = len(tile_logits) ** exponent
-    top = tile_logits.topk(math.ceil(count), dim=0).values
-    weights = (count - torch.arange(len(top), device=top.device)).clamp(max=1).to(top.dtype)
-    mean: Tensor = weights @ top / count
-    return mean
+def pool_whole(network: Head, scored_pieces: list[Tensor]) -> HeadOutput:
+    """Pool one bag whose tiles all count alike."""
+    scored = torch.cat(scored_pieces, dim=1)
+    return network.pool(scored, scored.new_zeros(scored.shape[:2]))
 
 
-def _pool(summary: TileSummary) -> Tensor:
-    return (summary.log_masses.softmax(0)[..., None] * summary.pooled).sum(0)
+def mean_output(outputs: list[HeadOutput]) -> HeadOutput:
+    first, *others = (
+        None if parts[0] is None else torch.stack(parts).mean(0) for parts in zip(*outputs, strict=True)
+    )
+    return HeadOutput(cast(Tensor, first), *others)

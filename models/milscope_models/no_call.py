@@ -17,7 +17,7 @@ def no_call_reason(card: ModelCard, tile_novelty: Tensor) -> Notice | None:
             "on. It may be another tissue or stain, or out of focus. Look at the slide, then scan it again "
             "or choose a model for this tissue.",
         )
-    if len(tile_novelty) > card.reference.most_tiles:
+    if card.negative_class and len(tile_novelty) > card.reference.most_tiles:
         return Notice(
             code="too_many_tiles",
             message=f"No call: this slide has {len(tile_novelty):,} tiles, and {card.name} can judge up to "
@@ -36,7 +36,8 @@ def warnings_for(card: ModelCard, tile_count: int) -> list[Notice]:
         )
         warnings.append(Notice(code="tissue_not_checked", message=message))
     covered = card.calibration
-    if covered and not covered.fewest_tiles / 2 <= tile_count <= covered.most_tiles * 2:
+    is_large = covered and card.negative_class and tile_count > covered.most_tiles * 2
+    if covered and (is_large or tile_count < covered.fewest_tiles / 2):
         message = (
             f"This slide has {tile_count:,} tiles, and {card.name} was calibrated on slides of "
             f"{covered.fewest_tiles:,} to {covered.most_tiles:,}. Trust its probabilities less."

@@ -93,7 +93,7 @@ def _fit(
         [labelled[entry] for entry in sorted(part, key=plan.digests.__getitem__)]
         for part in (division.train, division.validation)
     )
-    return fit_model(plan.card, train, validation, request.options, reporter.report)
+    return fit_model(plan.card, [*train, *validation], request.options, reporter.report)
 
 
 def _basis(plan: Plan, request: TrainingRequest) -> str:

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from milscope_pipelines.features.fast.refinement import Refinement
+from tests.models.drawn_bags import values_of
 from tests.tiny_model import save_tiny_model
 
 
@@ -29,8 +30,8 @@ def refine(model, noise, seed):
 def test_biased_and_noisy_features_are_brought_within_the_tolerance(model, noise, seed):
     holds, refined, exact = refine(model, noise, seed)
     assert holds
-    assert refined.probabilities == pytest.approx(exact.probabilities, abs=0.02)
-    assert np.mean(refined.tile_labels == exact.tile_labels) >= 0.98
+    assert refined.outcome.figures == pytest.approx(exact.outcome.figures, abs=0.02)
+    assert np.mean(values_of(refined, "label") == values_of(exact, "label")) >= 0.98
 
 
 def test_features_that_have_drifted_far_are_given_up(model):

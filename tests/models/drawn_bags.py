@@ -2,20 +2,13 @@
 
 import numpy as np
 
+from milscope.results.tile_map import find_map
 from milscope.schemas.training import TrainingOptions
 from milscope_models.training.bags import LabelledBag
 
 WIDTH, LESION_TILES = 12, 4
-QUICK = TrainingOptions(
-    device="cpu",
-    branches=2,
-    top_k=2,
-    acmil_epochs=4,
-    acmil_learning_rate=2e-3,
-    members=2,
-    targetedmil_epochs=10,
-    targetedmil_learning_rate=3e-3,
-)
+TWO_CLASSES = {"normal": (), "tumour": (0,)}
+QUICK = TrainingOptions(device="cpu", branches=2, epochs=8, targetedmil_epochs=16)
 
 
 def draw_bag(rng, lesions=(), tiles=40):
@@ -26,10 +19,14 @@ def draw_bag(rng, lesions=(), tiles=40):
     return features
 
 
-def draw_cohort(lesions_by_label, per_class, seed):
+def draw_cohort(lesions_by_class, per_class, seed, tiles=40):
     rng = np.random.default_rng(seed)
     return [
-        LabelledBag(draw_bag(rng, lesions), label)
-        for label, lesions in enumerate(lesions_by_label)
+        LabelledBag(draw_bag(rng, lesions, tiles), name)
+        for name, lesions in lesions_by_class.items()
         for _ in range(per_class)
     ]
+
+
+def values_of(prediction, name):
+    return find_map(prediction.maps, name).values

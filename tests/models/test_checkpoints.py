@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from milscope.errors import MilscopeError
+from milscope.results.tile_map import find_map
 from milscope_models.checkpoints import import_checkpoint
 from tests.models.cards import blank_card
 
@@ -23,34 +24,38 @@ def imported(shared_data, variant, classes=CLASSES):
     return import_checkpoint(shared_data / "acmil" / CHECKPOINTS[variant], blank_card(classes))
 
 
+@torch.no_grad()
+def output_of(model, features):
+    return model.network([torch.from_numpy(features)])[0]["acmil"]
+
+
 @pytest.mark.parametrize("variant", CHECKPOINTS)
 def test_logits_and_attention_are_the_authors(shared_data, expected, variant):
     model = imported(shared_data, variant)
-    summary = model.summarise(expected["features"])
-    with torch.no_grad():
-        found = {
-            "slide_logits": model.network.slide_logits(summary)["acmil"],
-            "branch_logits": model.network.branch_logits(summary),
-            "attention": model.predict(expected["features"]).attention,
-        }
-    assert model.card.heads.acmil.attention == variant
+    output = output_of(model, expected["features"])
+    found = {
+        "slide_logits": output.outputs,
+        "branch_logits": output.branch_outputs,
+        "attention": output.attention,
+    }
+    assert model.card.heads["acmil"].attention == variant
     for name, values in found.items():
-        np.testing.assert_allclose(values, expected[f"{variant}_{name}"], atol=1e-5, rtol=0)
+        np.testing.assert_allclose(values[0], expected[f"{variant}_{name}"], atol=1e-5, rtol=0)
 
 
 def test_gated_tile_evidence_adds_up_to_the_slide_logits(shared_data, expected):
     model = imported(shared_data, "gated")
     prediction = model.predict(expected["features"])
-    evidence = model.summarise(expected["features"]).tile_logits.numpy()
-    assert prediction.tile_scores == "evidence"
+    evidence = output_of(model, expected["features"]).tile_outputs[0].numpy()
+    assert find_map(prediction.maps, "prob_benign").scale == "evidence"
     np.testing.assert_allclose(
-        prediction.attention.mean(0) @ evidence, expected["gated_slide_logits"], atol=1e-4
+        find_map(prediction.maps, "attention").values @ evidence, expected["gated_slide_logits"], atol=1e-4
     )
 
 
 def test_a_multihead_model_labels_no_tiles(shared_data, expected):
     prediction = imported(shared_data, "multihead").predict(expected["features"])
-    assert (prediction.tile_scores, prediction.tile_labels, prediction.tile_probabilities) == (None,) * 3
+    assert {tile_map.scale for tile_map in prediction.maps} == {"attention"}
 
 
 def test_results_warn_that_the_tissue_was_not_checked(shared_data, expected):

@@ -1,41 +1,153 @@
+from math import exp, log, sqrt
+
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch import nn, tensor
+from torch.nn import functional
 
-from benchmarks.small_images import image_targetedmil
-from milscope.schemas.model_card import AcmilSpec
-from milscope_models.heads.acmil import Acmil, mask_top_instances
-from milscope_models.network import top_tile_mean
+from benchmarks.small_images import image_autoencoder
+from milscope.errors import MilscopeError
+from milscope.schemas.training import TrainingOptions
+from milscope_models.heads import HEADS, choose_heads, transmil
+from milscope_models.heads.acmil import Acmil, AcmilSettings, diversity_loss, mask_top_tiles
+from milscope_models.heads.targetedmil import (
+    Gaussian,
+    InstanceScorer,
+    TargetedAutoencoder,
+    divergence_loss,
+    reconstruction_loss,
+    top_tile_shares,
+)
+from milscope_models.tasks import task_of
+from milscope_models.training.tile_pool import Batch
+from tests.models.cards import blank_card
+
+TASK = task_of(blank_card(negative_class="normal"))
+
+
+def new_head(name):
+    torch.manual_seed(0)
+    return HEADS[name](HEADS[name].settings_for(TrainingOptions()), 6, TASK).eval()
+
+
+def whole(bag, label=0):
+    return Batch(bag[None], torch.zeros(1, len(bag)), tensor([label]))
+
+
+@pytest.mark.parametrize("name", HEADS)
+def test_padding_and_other_bags_change_no_bags_output(name):
+    head, tiles = new_head(name), torch.randn(2, 9, 6)
+    log_weights = torch.zeros(2, 9).index_put((tensor(0), torch.arange(5, 9)), tensor(-torch.inf))
+    together, alone = head(tiles, log_weights), head(tiles[:1, :5], torch.zeros(1, 5))
+    torch.testing.assert_close(together.outputs[0], alone.outputs[0])
+    if alone.attention is not None:
+        torch.testing.assert_close(together.attention[0], functional.pad(alone.attention[0], (0, 4)))
+
+
+@pytest.mark.parametrize("name", sorted(HEADS.keys() - {"transmil"}))
+def test_a_tile_of_weight_three_counts_as_three_tiles(name):
+    head, tiles = new_head(name), torch.randn(1, 5, 6)
+    weighted = head(tiles, tensor([[3.0, 1, 1, 1, 1]]).log())
+    repeated = head(tiles[:, [0, 0, 0, 1, 2, 3, 4]], torch.zeros(1, 7))
+    torch.testing.assert_close(weighted.outputs, repeated.outputs)
+
+
+def test_heads_are_named_in_any_case_and_by_their_titles():
+    options = TrainingOptions(heads=("CLAM-SB", "TransMIL", "max pooling", "clam"))
+    assert choose_heads(options, blank_card()) == ["clam", "transmil", "max"]
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"), [("amil", "from: acmil, targetedmil"), ("targetedmil", "negative")]
+)
+def test_a_head_that_cannot_be_trained_is_refused(name, advice):
+    with pytest.raises(MilscopeError, match=advice):
+        choose_heads(TrainingOptions(heads=(name,)), blank_card())
+
+
+def test_nystrom_attention_is_close_to_the_exact_one(monkeypatch):
+    torch.manual_seed(0)
+    monkeypatch.setattr(transmil, "LANDMARKS", 16)
+    queries, keys, values = (torch.randn(1, 2, 16, 8).repeat_interleave(5, dim=2) for _ in range(3))
+    exact = functional.scaled_dot_product_attention(queries, keys, values)
+    error = transmil.nystrom_attention(queries, keys, values) - exact
+    assert error.norm() < 0.2 * exact.norm()
 
 
 def test_masking_hides_only_top_scores_at_the_given_rate():
     torch.manual_seed(0)
-    hidden = mask_top_instances(torch.arange(30.0).expand(500, 1, 30), 10, 0.6).isinf()
+    hidden = mask_top_tiles(torch.arange(30.0).expand(500, 1, 30), 10, 0.6).isinf()
     assert not hidden[..., :20].any()
     assert hidden[..., 20:].float().mean().item() == pytest.approx(0.6, abs=0.03)
 
 
-@given(tiles=st.integers(1, 12))
-def test_masking_always_leaves_a_tile(tiles):
-    assert mask_top_instances(torch.rand(2, 1, tiles), 10, 1).softmax(-1).isfinite().all()
+@given(tiles=st.integers(1, 12), padding=st.integers(0, 12))
+def test_masking_always_leaves_a_tile(tiles, padding):
+    scores = functional.pad(torch.rand(2, 1, tiles), (0, padding), value=-torch.inf)
+    assert mask_top_tiles(scores, 10, 1).softmax(-1).isfinite().all()
 
 
 @pytest.mark.parametrize("attention", ["gated", "multihead"])
-def test_acmil_masks_in_training_only(attention):
-    acmil, bag = Acmil(6, 2, AcmilSpec(attention=attention, branches=2, hidden_width=16)), torch.rand(20, 6)
-    assert ((acmil.train()(bag, 10, 1).attention == 0).sum(-1) == 10).all()
-    assert (acmil.eval()(bag, 10, 1).attention > 0).all()
+@pytest.mark.parametrize("branches", [1, 3])
+def test_acmils_loss_is_the_slides_and_the_branches_and_their_likeness(attention, branches):
+    acmil = Acmil(AcmilSettings(attention=attention, branches=branches, hidden_width=16), 6, TASK)
+    batch = whole(torch.rand(20, 6), label=1)
+    output = acmil(batch.tiles, batch.log_weights)
+    expected = -output.outputs.log_softmax(-1)[0, 1]
+    if branches > 1:
+        expected -= output.branch_outputs.log_softmax(-1)[0, :, 1].mean()
+    unmasked = TrainingOptions(mask_probability=0, diversity_weight=0)
+    torch.testing.assert_close(acmil.loss(batch, unmasked), expected)
+    assert acmil.loss(batch, unmasked.model_copy(update={"mask_probability": 1})) != expected
+    assert (acmil.loss(batch, TrainingOptions(mask_probability=0)) > expected + 0.5) == (branches > 1)
+
+
+def test_diversity_loss_is_the_mean_cosine_over_pairs():
+    attention = tensor([[[[1, 0]], [[0, 1]], [[0.5, 0.5]]]])
+    assert diversity_loss(attention).item() == pytest.approx((0 + 2 / sqrt(2)) / 3)
+
+
+def test_diversity_loss_compares_branches_head_by_head():
+    attention = tensor([[[[1.0, 0], [1, 0]], [[1, 0], [0, 1]]]])
+    assert diversity_loss(attention).item() == pytest.approx((1 + 0) / 2)
 
 
 @pytest.mark.parametrize(("exponent", "mean"), [(0, 9), (0.5, (9 + 8 + 7 * (5**0.5 - 2)) / 5**0.5), (1, 5)])
 def test_a_slides_score_is_the_mean_of_its_best_tiles(exponent, mean):
-    logits = torch.tensor([[7.0], [0], [9], [1], [8]])
-    assert top_tile_mean(logits, exponent).item() == pytest.approx(mean)
+    logits = tensor([[[7.0], [0], [9], [1], [8]]])
+    assert (top_tile_shares(logits, torch.zeros(1, 5), exponent) * logits).sum().item() == pytest.approx(mean)
+
+
+def test_reconstruction_loss_sums_dimensions_and_averages_instances():
+    assert reconstruction_loss(tensor([[1.0, 2], [0, 3]]), torch.zeros(2, 2)) == (5 + 9) / 2
+
+
+def test_divergence_loss_is_that_of_two_gaussians():
+    posterior = Gaussian(mean=tensor([[1.0, 0]]), log_variance=tensor([[0, log(2)]]))
+    prior = Gaussian(mean=tensor([[3.0, 0]]), log_variance=tensor([[log(4), 0]]))
+    first, second = (1 / 4 + 4 / 4 - 1 + log(4)) / 2, (2 + 0 - 1 - log(2)) / 2
+    assert divergence_loss(posterior, prior).item() == pytest.approx(first + second)
+
+
+def test_the_elbo_is_that_of_the_highest_scoring_instance_under_its_bags_prior():
+    model = TargetedAutoencoder(InstanceScorer(nn.Identity(), 1, 1, 1), decoder=nn.Linear(1, 1))
+    layers = {"scorer.mean": (1, 0), "scorer.classifier": (1, 0), "decoder": (2, 0), "log_variance": (0, -40)}
+    weights = {"prior.weight": tensor([[1.0], [0]]), "prior.bias": torch.zeros(2)}
+    for name, (weight, bias) in layers.items():
+        weights |= {f"{name}.weight": tensor([[weight]]), f"{name}.bias": tensor([bias])}
+    model.load_state_dict(weights)
+    # z = 3 all but surely, and the prior is N(1, 1).
+    losses = model(whole(tensor([[0.0], [3], [0]]), label=1), negative=0)
+    by_hand = [(2 * 3 - 3) ** 2, ((3 - 1) ** 2 - 1 + 40) / 2, log(1 + exp(-3))]
+    assert [loss.item() for loss in losses] == pytest.approx(by_hand, rel=1e-5)
+    assert losses.total(alpha=10).item() == pytest.approx(sum(by_hand[:2]) / 10 + by_hand[2], rel=1e-5)
 
 
 def test_every_part_of_targetedmil_learns_from_bags_of_images():
     torch.manual_seed(0)
-    model = image_targetedmil(channels=3, side_px=8, target_count=2)
-    model([torch.rand(5, 3, 8, 8), torch.rand(1, 3, 8, 8)], torch.tensor([2, 0])).total(alpha=1).backward()
+    model = image_autoencoder(channels=3, side_px=8, target_count=2)
+    batch = Batch(torch.rand(2, 5, 3, 8, 8), torch.zeros(2, 5), tensor([2, 0]))
+    model(batch, negative=0).total(alpha=1).backward()
     assert all(weight.grad.any() for weight in model.parameters())

@@ -8,7 +8,7 @@ import pytest
 from milscope.errors import MilscopeError
 from milscope_models import slide_model
 from milscope_models.slide_model import SlideModel
-from tests.models.drawn_bags import WIDTH, draw_bag
+from tests.models.drawn_bags import WIDTH, draw_bag, values_of
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def rng():
 def test_a_saved_model_predicts_the_same(model, rng, tmp_path):
     model.save(tmp_path)
     bag = draw_bag(rng, [0])
-    assert (SlideModel.load(tmp_path).predict(bag).probabilities == model.predict(bag).probabilities).all()
+    assert SlideModel.load(tmp_path).predict(bag).outcome == model.predict(bag).outcome
 
 
 def test_a_bag_scored_in_pieces_scores_as_a_whole(model, rng, monkeypatch):
@@ -27,14 +27,20 @@ def test_a_bag_scored_in_pieces_scores_as_a_whole(model, rng, monkeypatch):
     whole = model.predict(bag)
     monkeypatch.setattr(slide_model, "PIECE_TILES", 7)
     pieces = model.predict(bag)
-    for field in ("probabilities", "branch_probabilities", "attention", "tile_probabilities"):
-        np.testing.assert_allclose(getattr(pieces, field), getattr(whole, field), atol=1e-5)
+    for part, of_whole in zip(
+        [pieces.outcome, *pieces.branches], [whole.outcome, *whole.branches], strict=True
+    ):
+        assert part.figures == pytest.approx(of_whole.figures, abs=1e-5)
+    for tile_map in whole.maps:
+        np.testing.assert_allclose(values_of(pieces, tile_map.name), tile_map.values, atol=1e-5)
 
 
 def test_a_tiles_probability_comes_from_that_tile_alone(model, rng):
     bag = draw_bag(rng, [0])
     alone, among_others = model.predict(bag[3:4]), model.predict(bag)
-    np.testing.assert_allclose(alone.tile_probabilities[0], among_others.tile_probabilities[3], atol=1e-5)
+    assert values_of(alone, "prob_tumour")[0] == pytest.approx(
+        values_of(among_others, "prob_tumour")[3], abs=1e-5
+    )
 
 
 def test_familiar_slides_get_a_call(model, rng):
@@ -44,12 +50,12 @@ def test_familiar_slides_get_a_call(model, rng):
 def test_unfamiliar_tissue_gets_no_call_but_keeps_its_maps(model, rng):
     prediction = model.predict(draw_bag(rng) + 3)
     assert prediction.no_call.code == "unfamiliar_tissue"
-    assert prediction.attention.shape == (2, 40)
+    assert values_of(prediction, "attention_2").shape == (40,)
 
 
 def test_size_alone_makes_no_tumour(model, rng):
     predictions = [model.predict(draw_bag(rng, tiles=400)) for _ in range(10)]
-    assert all(each.probabilities[1] < 0.5 and not each.no_call and not each.warnings for each in predictions)
+    assert all(each.call == "normal" and not each.warnings for each in predictions)
 
 
 def test_far_more_tiles_than_the_calibration_covers_get_no_call(model, rng):
@@ -71,12 +77,13 @@ def test_unusable_features_are_refused(model, features):
 @pytest.mark.parametrize(
     ("change", "code"),
     [
-        ({"format_version": 2}, "newer_format"),
+        ({"format_version": 3}, "newer_format"),
         ({"weights_sha256": "0"}, "invalid_model"),
         ({"classes": ["normal", "a", "b"]}, "invalid_model"),
         ({"negative_class": "other"}, "invalid_model"),
         ({"reference": None}, "invalid_model"),
-        ({"heads": None}, "invalid_model"),
+        ({"heads": {}, "calibration": None}, "invalid_model"),
+        ({"heads": {"novel": {"title": "Novel"}}, "calibration": None}, "invalid_model"),
     ],
 )
 def test_a_card_that_does_not_fit_is_refused(model, tmp_path, change, code):

@@ -1,18 +1,16 @@
 """A model's `model.json`."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import ConfigDict, Field, StringConstraints, model_validator
 
 from milscope.schemas.base import Schema
 from milscope.schemas.features import ModelFeatureSpec
 from milscope.schemas.task import TaskName
 
-MODEL_FORMAT_VERSION = 1
+MODEL_FORMAT_VERSION = 2
 MODEL_NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 ModelName = Annotated[str, StringConstraints(pattern=MODEL_NAME_PATTERN)]
-HeadName = Literal["acmil", "targetedmil"]
-AttentionKind = Literal["gated", "multihead"]
 Width = Annotated[int, Field(ge=1, le=16_384)]
 
 
@@ -25,30 +23,25 @@ class TrainingData(Schema):
     calibration_sha256s: list[str] = []  # those of the slides that the networks did not learn from
 
 
-class AcmilSpec(Schema):
-    attention: AttentionKind
-    branches: int = Field(ge=1, le=64)
-    hidden_width: Width
+class HeadSpec(Schema):
+    """A head's title, and beside it the settings of its networks, which differ from head to head."""
+
+    model_config = ConfigDict(extra="allow")
+
+    title: str
 
 
-class TargetedMilSpec(Schema):
-    members: int = Field(ge=1, le=64)  # trained apart; their tile logits are averaged
-    hidden_width: Width
-    latent_width: Width
-    # A slide's score is the mean logit of its best `tile count ** top_exponent` tiles.
-    top_exponent: float = Field(0, ge=0, le=1)
+class TargetScale(Schema):
+    """The mean and the standard deviation of a number in the training data."""
 
-
-class Heads(Schema):
-    feature_width: Width
-    acmil: AcmilSpec | None = None
-    targetedmil: TargetedMilSpec | None = None
+    mean: float
+    deviation: float = Field(gt=0)
 
 
 class HeadCalibration(Schema):
-    """softmax(exp(log_scale + size * log_scale_per_size) * logits + offsets + size * offsets_per_size)."""
+    """exp(log_scale + size * log_scale_per_size) * outputs + offsets + size * offsets_per_size."""
 
-    weight: float = Field(ge=0, le=1)  # this head's share of the slide's probabilities
+    weight: float = Field(ge=0, le=1)  # this head's share of the answer
     log_scale: float
     log_scale_per_size: float
     offsets: list[float]
@@ -56,9 +49,12 @@ class HeadCalibration(Schema):
 
 
 class Calibration(Schema):
-    """Here `size` is log(tile count / typical_tiles), the count being held to the range covered."""
+    """Here `size` is log(tile count / typical_tiles), the count being held to the range covered.
 
-    heads: dict[HeadName, HeadCalibration]
+    With no negative class it is 0.
+    """
+
+    heads: dict[str, HeadCalibration]
     typical_tiles: int = Field(ge=1)
     fewest_tiles: int = Field(ge=1)
     most_tiles: int = Field(ge=1)
@@ -81,11 +77,15 @@ class ModelCard(Schema):
     limitations: list[str] = []
     task: TaskName = "classes"
     target: str | None = None  # the heading of the column that it learned to predict
+    event: str | None = None  # for survival, the column that says who had the event, as it was given
+    target_scale: TargetScale | None = None
     per: Literal["slide", "patient"] = "slide"  # what one training sample was
     classes: list[str] = []  # none for a number or survival
     negative_class: str | None = None
     features: ModelFeatureSpec
-    heads: Heads | None = None  # None only before the model is fitted
+    feature_width: Width | None = None  # None, with no heads, only before the model is fitted
+    heads: dict[str, HeadSpec] = {}
+    ensemble_size: int = Field(1, ge=1, le=64)  # how many networks of each head are averaged
     calibration: Calibration | None = None
     reference: Reference | None = None
     training_data: TrainingData | None = None
@@ -103,21 +103,25 @@ class ModelCard(Schema):
         return self
 
     @model_validator(mode="after")
-    def _heads_are_coherent(self) -> Self:
-        if self.heads is None:
-            return self
-        present = {name for name in ("acmil", "targetedmil") if getattr(self.heads, name)}
-        if not present:
-            raise ValueError("a model needs a head")
-        if self.heads.targetedmil and self.negative_class is None:
-            raise ValueError("TargetedMIL needs a negative class")
+    def _calibration_is_coherent(self) -> Self:
         if self.calibration:
             heads = self.calibration.heads
             lengths = {len(row) for head in heads.values() for row in (head.offsets, head.offsets_per_size)}
             total_weight = sum(head.weight for head in heads.values())
-            if set(heads) != present or lengths != {len(self.classes)} or abs(total_weight - 1) > 1e-6:
+            is_whole = heads.keys() == self.heads.keys() and abs(total_weight - 1) < 1e-6
+            if not is_whole or lengths != {len(self.classes) or 1}:
                 raise ValueError("the calibration does not fit the heads and classes")
         return self
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade_format_1(cls, fields: Any) -> Any:
+        """Format 1 kept the feature width among the heads, and had a place for each of two heads."""
+        if not isinstance(fields, dict) or fields.get("format_version") != 1:
+            return fields
+        old, titles = dict(fields.get("heads") or {}), {"acmil": "ACMIL", "targetedmil": "TargetedMIL"}
+        heads = {name: {"title": title, **old[name]} for name, title in titles.items() if old.get(name)}
+        return fields | {"format_version": 2, "feature_width": old.get("feature_width"), "heads": heads}
 
 
 def without_digests(card: ModelCard) -> ModelCard:

@@ -1,15 +1,34 @@
 """TargetedMIL: a variational autoencoder on a bag's highest-scoring instance (Zhang et al., IJCAI 2022).
 
-Shapes: N instances, D hidden units, Z latent units, K classes apart from the negative one.
+Shapes: B bags, N instances, H hidden units, Z latent units, K classes apart from the negative one.
 """
 
-from collections.abc import Iterable
-from itertools import accumulate
-from typing import NamedTuple, Self
+from dataclasses import replace
+from typing import NamedTuple
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
+
+from milscope.schemas.model_card import Width
+from milscope.schemas.training import TrainingOptions
+from milscope_models.heads.head import Head, HeadOutput, HeadSettings, hidden_layer
+from milscope_models.tasks.task import Task
+from milscope_models.training.descent import Learner, schedule_for
+from milscope_models.training.tile_pool import Batch
+
+ALPHA = 1000  # the weight of the cross-entropy beside the ELBO
+# An untrained maximum may never land on a lesion. So the classifier first learns from a bag's best
+# N ** WARM_UP_EXPONENT instances, and narrows to the best one over this share of the training.
+WARM_UP_EXPONENT, WARM_UP_SHARE = 0.75, 0.5
+
+
+class TargetedMilSettings(HeadSettings):
+    members: int = Field(1, ge=1, le=64)  # scorers whose tile logits are averaged
+    latent_width: Width = 32
+    # A slide's score is the mean logit of its best `tile count ** top_exponent` tiles.
+    top_exponent: float = Field(0.25, ge=0, le=1)
 
 
 class Gaussian(NamedTuple):
@@ -28,8 +47,8 @@ class TargetedMilLosses(NamedTuple):
     classification: Tensor
 
     def total(self, alpha: float) -> Tensor:
-        """-ELBO + alpha * cross-entropy"""
-        return self.reconstruction + self.divergence + alpha * self.classification
+        """-ELBO / alpha + cross-entropy"""
+        return (self.reconstruction + self.divergence) / alpha + self.classification
 
 
 class InstanceScorer(nn.Module):
@@ -41,23 +60,13 @@ class InstanceScorer(nn.Module):
         self.mean = nn.Linear(hidden_width, latent_width)
         self.classifier = nn.Linear(latent_width, target_count)
 
-    @classmethod
-    def for_features(
-        cls, feature_width: int, hidden_width: int, latent_width: int, target_count: int
-    ) -> Self:
-        encoder = nn.Sequential(nn.Linear(feature_width, hidden_width), nn.ReLU())
-        return cls(encoder, hidden_width, latent_width, target_count)
-
     def forward(self, instances: Tensor) -> Tensor:
-        return self.score_hidden(self.encoder(instances))
-
-    def score_hidden(self, hidden: Tensor) -> Tensor:
-        logits: Tensor = self.classifier(self.mean(hidden))
+        logits: Tensor = self.classifier(self.mean(self.encoder(instances)))
         return logits
 
 
-class TargetedMil(nn.Module):
-    """Minimises |x_t - f(z_t)|^2 + KL(q(z_t | x_t) || p(z_t | bag)) + alpha * CE(w z_t + b, label).
+class TargetedAutoencoder(nn.Module):
+    """Trains a scorer on |x_t - f(z_t)|^2 + KL(q(z_t | x_t) || p(z_t | bag)) + alpha * CE(w z_t + b, label).
 
     The target instance x_t is the one that the classifier scores highest. With several classes each has its
     own, and the label is held against their logits together. That asks only that a slide's own class
@@ -72,44 +81,91 @@ class TargetedMil(nn.Module):
         self.log_variance = nn.Linear(hidden_width, latent_width)
         self.prior = nn.Linear(hidden_width, 2 * latent_width)
 
-    @classmethod
-    def for_features(cls, scorer: InstanceScorer, feature_width: int) -> Self:
-        hidden_width, latent_width = scorer.mean.in_features, scorer.mean.out_features
-        decoder = nn.Sequential(
-            nn.Linear(latent_width, hidden_width), nn.ReLU(), nn.Linear(hidden_width, feature_width)
-        )
-        return cls(scorer, decoder)
-
-    def forward(self, bags: Iterable[Tensor], labels: Tensor, top_exponent: float = 0) -> TargetedMilLosses:
-        """Label 0 is the negative class, and label k is that of the classifier's row k - 1.
-
-        The classifier learns from the mean of each bag's best N ** top_exponent instances; 0 is the paper's
-        maximum. An untrained maximum may never land on a true target, so training starts wider.
-        """
-        tops, contexts = zip(*(self._select(bag, top_exponent) for bag in bags), strict=True)
-        counts = [len(top) for top in tops]
-        instances = torch.cat(tops)
-        hidden = self.scorer.encoder(instances.flatten(0, 1)).unflatten(0, instances.shape[:2])
+    def forward(self, batch: Batch, negative: int, top_exponent: float = 0) -> TargetedMilLosses:
+        """The classifier learns from each bag's best N ** top_exponent instances. The paper has 0."""
+        bags = batch.tiles
+        hidden = self.scorer.encoder(bags.flatten(0, 1)).unflatten(0, bags.shape[:2])
         posterior = Gaussian(self.scorer.mean(hidden), self.log_variance(hidden))
         latents = posterior.sample()
-        logits = self.scorer.classifier(latents).diagonal(dim1=1, dim2=2)
-
-        targets = [0, *accumulate(counts[:-1])]
-        prior = Gaussian(*self.prior(torch.stack(contexts)[:, None]).chunk(2, dim=-1))
+        shares = top_tile_shares(
+            self.scorer.classifier(posterior.mean).detach(), batch.log_weights, top_exponent
+        )
+        logits = (shares * self.scorer.classifier(latents)).sum(1)
+        with torch.no_grad():
+            scores = self.scorer.classifier(posterior.mean).masked_fill(shares == 0, -torch.inf)
+        target = torch.arange(len(bags))[:, None], scores.argmax(1)  # picks (B, K, ...)
+        prior = self.prior(batch.log_weights.softmax(-1)[:, None] @ hidden.detach())
         return TargetedMilLosses(
-            reconstruction_loss(
-                self.decoder(latents[targets].flatten(0, 1)), instances[targets].flatten(0, 1)
+            reconstruction_loss(self.decoder(latents[target].flatten(0, 1)), bags[target].flatten(0, 1)),
+            divergence_loss(
+                Gaussian(*(part[target] for part in posterior)), Gaussian(*prior.chunk(2, dim=-1))
             ),
-            divergence_loss(Gaussian(posterior.mean[targets], posterior.log_variance[targets]), prior),
-            classification_loss(torch.stack([top.mean(0) for top in logits.split(counts)]), labels),
+            functional.cross_entropy(with_negative_logit(logits, negative), batch.targets),
         )
 
-    @torch.no_grad()
-    def _select(self, bag: Tensor, top_exponent: float) -> tuple[Tensor, Tensor]:
-        """Each class's best instances (top, K, ...), and the mean hidden vector, which sets the prior."""
-        hidden = self.scorer.encoder(bag)
-        best = self.scorer.score_hidden(hidden).topk(round(len(bag) ** top_exponent), dim=0)
-        return bag[best.indices], hidden.mean(0)
+
+class TargetedMil(Head):
+    """Scores each tile alone, against a logit of 0 for the negative class. The best tiles score the slide."""
+
+    title = "TargetedMIL"
+    settings_type = TargetedMilSettings
+    tile_scale = "probability"
+    needs_negative_class = True
+
+    def __init__(self, settings: TargetedMilSettings, feature_width: int, task: Task) -> None:
+        super().__init__(settings, feature_width, task)
+        if task.negative is None:
+            raise ValueError("TargetedMIL needs a negative class")
+        self._settings, self._feature_width, self._negative = settings, feature_width, task.negative
+        widths = settings.hidden_width, settings.latent_width, task.output_count - 1
+        self.scorers = nn.ModuleList(
+            InstanceScorer(hidden_layer(feature_width, settings.hidden_width), *widths)
+            for _ in range(settings.members)
+        )
+
+    @classmethod
+    def settings_for(cls, options: TrainingOptions) -> TargetedMilSettings:
+        return TargetedMilSettings(members=options.members)
+
+    def score_tiles(self, tiles: Tensor) -> Tensor:
+        return torch.stack([scorer(tiles) for scorer in self.scorers]).mean(0)
+
+    def pool(self, scored: Tensor, log_weights: Tensor) -> HeadOutput:
+        logits = (top_tile_shares(scored, log_weights, self._settings.top_exponent) * scored).sum(1)
+        outputs, tile_outputs = (with_negative_logit(each, self._negative) for each in (logits, scored))
+        return HeadOutput(outputs, tile_outputs=tile_outputs)
+
+    def learner(self, options: TrainingOptions) -> Learner:
+        autoencoders = nn.ModuleList(map(self._autoencoder, self.scorers))
+
+        def loss(batch: Batch) -> Tensor:
+            exponent = WARM_UP_EXPONENT * max(0, 1 - batch.progress / WARM_UP_SHARE)
+            return torch.stack(
+                [each(batch, self._negative, exponent).total(ALPHA) for each in autoencoders]
+            ).mean()
+
+        schedule = replace(schedule_for(options), first_kept_share=WARM_UP_SHARE)
+        if options.recipe == "paper":
+            schedule = replace(schedule, batch_bags=8).unless_given(options.epochs or 40, 5e-4)
+        given = options.targetedmil_epochs, options.targetedmil_learning_rate
+        return Learner(autoencoders, loss, schedule.unless_given(*given))
+
+    def _autoencoder(self, scorer: nn.Module) -> TargetedAutoencoder:
+        assert isinstance(scorer, InstanceScorer)
+        width = self._settings.hidden_width
+        decoder = nn.Sequential(
+            nn.Linear(self._settings.latent_width, width), nn.ReLU(), nn.Linear(width, self._feature_width)
+        )
+        return TargetedAutoencoder(scorer, decoder)
+
+
+def top_tile_shares(logits: Tensor, log_weights: Tensor, exponent: float) -> Tensor:
+    """Weights (B, N, K) that average each column's highest N ** exponent values. The last counts in part."""
+    weights = log_weights.exp()[..., None].expand_as(logits)
+    order = logits.argsort(dim=1, descending=True)
+    ranked, count = weights.gather(1, order), weights.sum(1, keepdim=True) ** exponent
+    taken = (count - (ranked.cumsum(1) - ranked)).clamp(min=0).minimum(ranked)
+    return torch.zeros_like(logits).scatter(1, order, taken / count)
 
 
 def reconstruction_loss(reconstructed: Tensor, instances: Tensor) -> Tensor:
@@ -122,11 +178,6 @@ def divergence_loss(posterior: Gaussian, prior: Gaussian) -> Tensor:
     log_ratio = posterior.log_variance - prior.log_variance
     distance = (posterior.mean - prior.mean).square() / prior.log_variance.exp()
     return (log_ratio.exp() + distance - 1 - log_ratio).sum(-1).mean() / 2
-
-
-def classification_loss(target_logits: Tensor, labels: Tensor) -> Tensor:
-    """Cross-entropy with the negative class's logit fixed at 0: for K = 1, the binary cross-entropy."""
-    return functional.cross_entropy(with_negative_logit(target_logits, 0), labels)
 
 
 def with_negative_logit(logits: Tensor, position: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""Bags as training sees them."""
+"""Labelled bags, and how they are dealt into the folds of an ensemble."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,35 +8,30 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.task import Target
+
+NO_FOLD = -1  # for a bag that every network learns from
 
 
 class LabelledBag(NamedTuple):
     features: ArrayLike  # (tiles, width). Converted at each use and never kept, so it may live on disk.
-    label: int  # an index into the card's classes
+    target: Target
+    group: str = ""  # bags of one patient stay in one fold; a bag with no group is a group of its own
+    is_validation: bool = False  # the paper's recipe validates on these
 
     def read(self) -> Tensor:
         return torch.from_numpy(np.array(np.asarray(self.features), dtype=np.float32))
 
 
-def check_classes(bags: Sequence[LabelledBag], classes: Sequence[str], role: str) -> None:
-    present = {bag.label for bag in bags}
-    if missing := [name for label, name in enumerate(classes) if label not in present]:
-        raise MilscopeError(
-            ErrorCode.INVALID_INPUT,
-            f"No {role} slide has the label {missing[0]!r}. Add slides of that class.",
-        )
+def groups_of(bags: Sequence[LabelledBag]) -> list[str]:
+    return [bag.group or f"\0{position}" for position, bag in enumerate(bags)]
 
 
-def sample_tiles(bags: Sequence[LabelledBag], total: int) -> Tensor:
-    """About `total` tiles, as many from each bag."""
-    samples: list[Tensor] = []
-    for bag in bags:
-        features = bag.read()
-        if not features.isfinite().all() or (samples and features.shape[1] != samples[0].shape[1]):
-            raise MilscopeError(
-                ErrorCode.FEATURES_MISMATCH,
-                "The slides' features differ in width or are not finite. Embed them all with one encoder.",
-            )
-        samples.append(features[torch.randperm(len(features))[: total // len(bags) + 1]])
-    return torch.cat(samples)
+def deal_folds(groups: Sequence[str], ranks: Tensor, fold_count: int) -> Tensor:
+    """Return each bag's fold. Groups are sorted by their targets' rank and dealt out, so folds are alike."""
+    positions: dict[str, int] = {}
+    group_of = torch.tensor([positions.setdefault(group, len(positions)) for group in groups])
+    group_ranks = torch.zeros(len(positions)).scatter_reduce(0, group_of, ranks, "amax", include_self=False)
+    shuffled = torch.randperm(len(positions))
+    dealing_order = shuffled[group_ranks[shuffled].argsort(stable=True)]
+    return (dealing_order.argsort() % fold_count)[group_of]

@@ -8,60 +8,80 @@ from torch import Tensor
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress, ignore_progress
-from milscope.schemas.model_card import AcmilSpec, Heads, ModelCard, TargetedMilSpec, TrainingData
+from milscope.schemas.model_card import ModelCard, TrainingData
 from milscope.schemas.training import TrainingOptions
-from milscope_models.devices import choose_device
-from milscope_models.heads.targetedmil import InstanceScorer, TargetedMil
+from milscope_models.devices import choose_device, naming_out_of_memory
+from milscope_models.heads import HEADS, choose_heads
 from milscope_models.network import SlideNetwork
 from milscope_models.slide_model import SlideModel
-from milscope_models.training.bags import LabelledBag, check_classes, sample_tiles
-from milscope_models.training.calibrating import calibrate_model
-from milscope_models.training.learners import acmil_learner, targetedmil_learner
-from milscope_models.training.loop import Learner, LearningCurve, run_epochs
+from milscope_models.tasks import task_of
+from milscope_models.tasks.task import Task
+from milscope_models.training.bags import NO_FOLD, LabelledBag, deal_folds, groups_of
+from milscope_models.training.calibrating import fit_calibration, score_bags
+from milscope_models.training.descent import LearningCurve
+from milscope_models.training.seeding import seed_tiles
+from milscope_models.training.tile_pool import TilePool
 from milscope_models.training.tissue_memory import remember_tissue
 
-SAMPLED_TILES = 20_000
+ENSEMBLE_SIZE = 5
 FEWEST_REFERENCE_SLIDES = 8
-HIDDEN_WIDTH, LATENT_WIDTH = 256, 32
 
 
 @dataclass(frozen=True)
 class FittedModel:
     model: SlideModel
-    curves: list[LearningCurve]
+    curves: dict[str, LearningCurve]  # of the heads that learn in epochs
 
 
 def fit_model(
     card: ModelCard,
-    train: Sequence[LabelledBag],
-    validation: Sequence[LabelledBag],
+    bags: Sequence[LabelledBag],
     options: TrainingOptions,
     report: ReportProgress = ignore_progress,
 ) -> FittedModel:
-    """Train ACMIL, and TargetedMIL if the card has a negative class.
+    """Train an ensemble of each head, in which every network lacks one fold of the patients.
 
-    The validation bags choose each head's epoch, the heads' weights, the calibration and the limit for no
-    call, so figures measured on them flatter the model.
+    So each bag trains all networks but one, and that one's answer for it goes into the calibration and the
+    heads' shares. The paper's recipe trains one network, which lacks the validation bags.
     """
-    check_classes(train, card.classes, "training")
-    check_classes(validation, card.classes, "validation")
+    names, device = choose_heads(options, card), choose_device(options.device)
+    card = task_of(card).card_for([bag.target for bag in bags], groups_of(bags))
+    with naming_out_of_memory(device, "training"):
+        return _fit(card, names, bags, options, device, report)
+
+
+def _fit(
+    card: ModelCard,
+    names: list[str],
+    bags: Sequence[LabelledBag],
+    options: TrainingOptions,
+    device: torch.device,
+    report: ReportProgress,
+) -> FittedModel:
+    task = task_of(card)
     torch.manual_seed(options.seed)
-    tiles = sample_tiles(train, SAMPLED_TILES)
-    model = untrained_model(card, tiles, options)
-    device = choose_device(options.device)
+    folds = _folds(bags, task, options)
+    pool = TilePool(bags, task, folds, device, report)
+    card = card.model_copy(
+        update={
+            "feature_width": pool.means.shape[1],
+            "ensemble_size": int(folds.max()) + 1,
+            "heads": {name: HEADS[name].spec(HEADS[name].settings_for(options)) for name in names},
+            "calibration": None,
+            "reference": None,
+        }
+    )
+    network = SlideNetwork(card).to(device)
+    pool.standardise(network.standardise.fit(pool.even_sample()))
+    curves = _learn(network, pool, options, report)
 
-    def prepare(features: Tensor) -> Tensor:
-        standardised: Tensor = model.network.standardise(features.to(device))
-        return standardised
-
-    model.network.to(device)
-    curves = [
-        run_epochs(learner, train, validation, prepare, report)
-        for learner in learners_of(model.network, options)
-    ]
-    model.network.cpu()
     report("calibrating", 0, 1)
-    model = remember_tissue(calibrate_model(model, validation), tiles, [*train, *validation])
+    held_out = [
+        score_bags({name: [network.ensemble(name)[fold]] for name in names}, pool, pool.in_fold(fold))
+        for fold in range(card.ensemble_size)
+    ]
+    calibration = fit_calibration(held_out, task, int((folds != NO_FOLD).sum()))
+    model = remember_tissue(SlideModel(card, network.cpu()).with_card(calibration=calibration), pool)
     report("calibrating", 1, 1)
     return FittedModel(model, curves)
 
@@ -75,10 +95,16 @@ def fit_to_reference_slides(
             ErrorCode.INVALID_INPUT,
             f"Calibration needs at least {FEWEST_REFERENCE_SLIDES} slides, not {len(bags)}. Add more.",
         )
+    network, task = model.network, model.network.task
+    task.card_for([bag.target for bag in bags], groups_of(bags))
     torch.manual_seed(0)
-    # A quarter of the slides stay out of the memory, to show how far an unseen slide lies from it.
-    tiles = sample_tiles([bag for index, bag in enumerate(bags) if index % 4], SAMPLED_TILES)
-    model = remember_tissue(calibrate_model(model, bags), tiles, bags)
+    pool = TilePool(
+        bags, task, torch.zeros(len(bags), dtype=torch.long), torch.device("cpu"), ignore_progress
+    )
+    pool.standardise(network.standardise)
+    scored = score_bags({name: network.ensemble(name) for name in network.heads}, pool, pool.in_fold(0))
+    model = remember_tissue(model.with_card(calibration=fit_calibration([scored], task, len(bags))), pool)
+
     earlier = model.card.training_data or TrainingData(description="Its training data is not known.")
     seen = TrainingData(
         description=f"{earlier.description} Calibrated on {len(bags)} reference slides.",
@@ -90,28 +116,31 @@ def fit_to_reference_slides(
     return model.with_card(training_data=seen, metrics={})  # they were measured with the old calibration
 
 
-def untrained_model(card: ModelCard, tiles: Tensor, options: TrainingOptions) -> SlideModel:
-    """Fresh heads behind a standardisation fitted to these tiles."""
-    targetedmil = TargetedMilSpec(
-        members=options.members, hidden_width=HIDDEN_WIDTH, latent_width=LATENT_WIDTH, top_exponent=0.25
-    )
-    heads = Heads(
-        feature_width=tiles.shape[1],
-        acmil=AcmilSpec(attention=options.attention, branches=options.branches, hidden_width=HIDDEN_WIDTH),
-        targetedmil=targetedmil if card.negative_class else None,
-    )
-    card = card.model_copy(update={"heads": heads, "calibration": None, "reference": None})
-    network = SlideNetwork(card)
-    network.standardise.fit(tiles)
-    return SlideModel(card, network)
+def _folds(bags: Sequence[LabelledBag], task: Task, options: TrainingOptions) -> Tensor:
+    groups = groups_of(bags)
+    if len(set(groups)) < 2:
+        raise MilscopeError(ErrorCode.INVALID_INPUT, "Training needs slides of more than one patient.")
+    ranks = task.ranks(task.encode([bag.target for bag in bags]))
+    folds = deal_folds(groups, ranks, max(2, min(ENSEMBLE_SIZE, len(set(groups)) // 2)))
+    if options.recipe != "paper":
+        return folds
+    is_validation = torch.tensor([bag.is_validation for bag in bags])
+    is_usable = is_validation.any() and not is_validation.all()
+    return torch.where(is_validation if is_usable else folds == 0, 0, NO_FOLD)
 
 
-def learners_of(network: SlideNetwork, options: TrainingOptions) -> list[Learner]:
-    device = network.standardise.mean.device
-    learners = [acmil_learner(network.acmil, options)] if network.acmil else []
-    if spec := network.heads.targetedmil:
-        for member, scorer in enumerate(network.scorers, start=1):
-            assert isinstance(scorer, InstanceScorer)
-            model = TargetedMil.for_features(scorer, network.heads.feature_width).to(device)
-            learners.append(targetedmil_learner(model, member, network.negative, spec.top_exponent, options))
-    return learners
+def _learn(
+    network: SlideNetwork, pool: TilePool, options: TrainingOptions, report: ReportProgress
+) -> dict[str, LearningCurve]:
+    keeps_tiles = options.recipe != "paper" and pool.needs_kept_tiles()
+    seeds = seed_tiles(pool, report) if keeps_tiles else None
+    curves = {}
+    for name in network.heads:
+        # From one start, a branch means the same in each network, so their maps can be averaged.
+        first, *others = networks = network.ensemble(name)
+        for other in others:
+            other.load_state_dict(first.state_dict())
+        pool.kept = None if seeds is None else seeds.clone()
+        if curve := HEADS[name].learn(networks, pool, options, report):
+            curves[name] = curve
+    return curves

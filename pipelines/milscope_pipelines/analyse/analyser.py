@@ -6,12 +6,11 @@ from importlib.metadata import version
 from typing import cast, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
 from milscope.progress import ReportProgress, ignore_progress
 from milscope.results.analysis import Analysis
 from milscope.results.foci import class_area
-from milscope.results.tile_map import attention_maps, class_maps, first_on_scale
+from milscope.results.tile_map import first_on_scale
 from milscope.schemas.result import Branch, Precision, Provenance, Result, TileScores
 from milscope.settings import Settings
 from milscope_models.slide_model import SlideModel
@@ -54,14 +53,7 @@ def classify(model: SlideModel, bag: Bag, precision: Precision = "exact") -> Ana
     card, pixel_size = model.card, bag.slide.pixel_size
     assert pixel_size is not None, "tiles have a physical size"
     predicted = model.predict(np.asarray(bag.features))
-
-    def by_class(probabilities: NDArray[np.floating]) -> dict[str, float]:
-        return dict(zip(card.classes, probabilities.tolist(), strict=True))
-
-    maps = attention_maps(predicted.attention) if len(predicted.attention) else []
-    if predicted.tile_scores and predicted.tile_probabilities is not None:
-        maps += class_maps(predicted.tile_probabilities, predicted.tile_scores, card.classes)
-
+    maps = predicted.maps
     scores, labels = first_on_scale(maps, *get_args(TileScores)), first_on_scale(maps, "label")
     tile_scores = cast(TileScores, scores.scale) if scores else None
     areas = None
@@ -72,13 +64,14 @@ def classify(model: SlideModel, bag: Bag, precision: Precision = "exact") -> Ana
         }
     seconds = {**bag.seconds, "classifying": time.perf_counter() - started}
     result = Result(
-        prediction=None if predicted.no_call else card.classes[int(predicted.probabilities.argmax())],
+        **dict(predicted.outcome),
+        prediction=predicted.call,
+        target=None if card.classes else card.target,
         no_call=predicted.no_call,
-        probabilities=by_class(predicted.probabilities),
-        heads={head: by_class(values) for head, values in predicted.head_probabilities.items()},
+        heads={head: outcome.figures for head, outcome in predicted.heads.items()},
         branches=[
-            Branch(number=number, probabilities=by_class(values), map=f"maps/attention_{number}.png")
-            for number, values in enumerate(predicted.branch_probabilities, start=1)
+            Branch(**dict(outcome), number=number, map=f"maps/attention_{number}.png")
+            for number, outcome in enumerate(predicted.branches, start=1)
         ],
         negative_class=card.negative_class,
         tile_count=len(bag.tiles),

@@ -63,7 +63,7 @@ class CohortBags:
     def labelled(self, entries: Sequence[Entry], classes: Sequence[str]) -> dict[Entry, LabelledBag]:
         """Their features stay on disk."""
         bags = self.each(entries, "embedding")
-        labelled = {entry: LabelledBag(bag.features, classes.index(entry.label)) for entry, bag in bags}
+        labelled = {entry: LabelledBag(bag.features, entry.label, entry.group) for entry, bag in bags}
         if len(self.left_out) > MOST_LEFT_OUT * len(entries):
             raise MilscopeError(
                 ErrorCode.INVALID_INPUT,

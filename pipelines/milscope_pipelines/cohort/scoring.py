@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.stats import entropy
 
 from milscope.cohorts.labels import Entry
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Tiles
+from milscope.results.tile_map import find_map, first_on_scale
 from milscope_models.slide_model import Prediction, SlideModel
 from milscope_pipelines.cohort.bags import CohortBags
 from milscope_pipelines.cohort.truth import Truth, lesions_on
@@ -38,21 +38,18 @@ def score_slides(
 
 
 def _score(model: SlideModel, entry: Entry, bag: Bag, truths: Mapping[Entry, Truth]) -> Scored:
-    classes, predicted = model.card.classes, model.predict(np.asarray(bag.features))
+    predicted = model.predict(np.asarray(bag.features))
     tile_scores = _tile_scores(model, predicted)
 
-    def by_class(probabilities: NDArray[np.float64]) -> dict[str, float]:
-        return dict(zip(classes, probabilities.tolist(), strict=True))
-
-    attention = predicted.attention.mean(axis=0) if len(predicted.attention) else None
+    attention = attended.values if (attended := find_map(predicted.maps, "attention")) else None
     score = SlideScore(
         slide=entry.name,
         patient=entry.patient,
         label=entry.label,
-        prediction=None if predicted.no_call else classes[int(predicted.probabilities.argmax())],
+        prediction=predicted.call,
         no_call=predicted.no_call,
-        probabilities=by_class(predicted.probabilities),
-        heads={head: by_class(values) for head, values in predicted.head_probabilities.items()},
+        probabilities=predicted.outcome.probabilities,
+        heads={head: outcome.figures for head, outcome in predicted.heads.items()},
         tile_count=len(bag.tiles),
         attention_entropy=None if attention is None else entropy(attention, base=max(2, len(attention))),
         top_10_attention=None if attention is None else np.sort(attention)[-10:].sum(),
@@ -73,9 +70,12 @@ def _tile_scores(model: SlideModel, predicted: Prediction) -> dict[TileScoreKind
     """The best sign of a lesion first."""
     card = model.card
     scores: dict[TileScoreKind, TileValues] = {}
-    if predicted.tile_scores and predicted.tile_probabilities is not None and card.negative_class:
-        others = np.delete(predicted.tile_probabilities, card.classes.index(card.negative_class), axis=1)
-        scores[predicted.tile_scores] = others.sum(axis=1)
-    if len(predicted.attention):
-        scores["attention"] = predicted.attention.mean(axis=0) * predicted.attention.shape[1]
+    of_negative = [
+        each for each in predicted.maps if card.negative_class and each.class_name == card.negative_class
+    ]
+    for kind in ("probability", "evidence"):
+        if negative := first_on_scale(of_negative, kind):
+            scores[kind] = 1 - negative.values
+    if attention := find_map(predicted.maps, "attention"):
+        scores["attention"] = attention.values * len(attention.values)
     return scores

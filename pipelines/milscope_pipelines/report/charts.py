@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import cycle
 from typing import Any
@@ -13,12 +13,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import roc_curve
 
-from milscope_models.training.loop import LearningCurve
+from milscope_models.training.descent import LearningCurve
 from milscope_pipelines.report.schema import Report
 
 NAMES = {
     "acmil": "ACMIL",
     "targetedmil": "TargetedMIL",
+    "linear": "Linear model",
     "probability": "Tile probability",
     "evidence": "Tile evidence",
     "attention": "Attention",
@@ -61,13 +62,9 @@ def draw_charts(report: Report) -> dict[str, str]:
         if report.localisation:
             with _chart(charts, "froc", "False positives per slide", "Share of lesions found") as axes:
                 _froc(axes, report)
-        curves = report.training.curves if report.training else []
-        for head in dict.fromkeys(curve.head for curve in curves):
-            own = [curve for curve in curves if curve.head == head]
-            for series in ("training_loss", "validation_loss", "validation_auc"):
-                title = series.replace("_", " ").capitalize().replace("auc", "AUC")
-                with _chart(charts, f"{head}_{series}", "Epoch", title, size=(3.1, 2.1)) as axes:
-                    _learning(axes, own, series)
+        for head, curve in report.training.curves.items() if report.training else ():
+            with _chart(charts, f"{head}_learning", "Epoch", "Loss", size=(3.1, 2.1)) as axes:
+                _learning(axes, curve)
     return charts
 
 
@@ -152,14 +149,9 @@ def _froc(axes: Axes, report: Report) -> None:
     axes.legend(loc="best")
 
 
-def _learning(axes: Axes, curves: Sequence[LearningCurve], series: str) -> None:
-    for curve in curves:
-        values, colour = getattr(curve, series), COLOURS[0 if curve.head == "acmil" else 1]
-        axes.plot(
-            range(1, len(values) + 1), values, color=colour, linewidth=1.3, alpha=1 / len(curves) ** 0.5
-        )
-        axes.plot(
-            curve.chosen_epoch, values[curve.chosen_epoch - 1], "o", color=INK, markersize=4.5, zorder=3
-        )
+def _learning(axes: Axes, curve: LearningCurve) -> None:
+    axes.plot(curve.epochs, curve.training_loss, color=COLOURS[0], label="Training")
+    axes.plot(curve.epochs, curve.validation_loss, color=COLOURS[1], label="Held out")
+    axes.legend()
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.yaxis.set_major_locator(MaxNLocator(4))

@@ -7,7 +7,7 @@ from milscope.cohorts.labels import Split
 from milscope.schemas.base import Notice, Schema
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.training import TrainingOptions
-from milscope_models.training.loop import LearningCurve
+from milscope_models.training.descent import LearningCurve
 from milscope_pipelines.report.localisation import Localisation
 from milscope_pipelines.report.metrics import Estimate
 
@@ -82,7 +82,7 @@ class CrossValidation(Schema):
 class Training(Schema):
     options: TrainingOptions
     slides: dict[Split, list[str]]
-    curves: list[LearningCurve]
+    curves: dict[str, LearningCurve]
     cross_validation: CrossValidation | None
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from milscope.results.tile_map import first_on_scale
 from milscope_models.slide_model import Prediction, SlideModel
 
 # `fast` aims at 0.02 and 2%. The trials are few, so they are held to less.
@@ -49,8 +50,8 @@ class Refinement:
         return self._settle_labels(errors) and self._settle_slide(errors)
 
     def _settle_labels(self, errors: Features) -> bool:
-        while (labels := self._model.predict(self._features).tile_labels) is not None:
-            changes = np.mean([trial.tile_labels != labels for trial in self._trials(errors)], axis=0)
+        while (labels := _labels(self._model.predict(self._features))) is not None:
+            changes = np.mean([_labels(trial) != labels for trial in self._trials(errors)], axis=0)
             chosen = _fewest_to_settle(changes, _allowed_label_changes(len(labels)))
             if not len(chosen):
                 break
@@ -64,7 +65,7 @@ class Refinement:
         while (step := min(step, self._affordable_tiles())) > 0:
             self._make_exact(self._most_influential(self._model.predict(self._features), step))
             answer = self._model.predict(self._features)
-            if not any(_differs(answer, trial) for trial in self._trials(_ERROR_MARGIN * errors)):
+            if not any(self._differs(answer, trial) for trial in self._trials(_ERROR_MARGIN * errors)):
                 return True
             # A small sample's mean is itself a cause of doubt, and no influential tile cures that.
             errors = np.concatenate([errors, self._correct_by_sample(min(step, 64), len(errors))])
@@ -91,14 +92,12 @@ class Refinement:
 
     def _most_influential(self, answer: Prediction, count: int) -> Rows:
         """In turns, the tiles that each branch attends to and that score highest for each class."""
-        rankings = list(answer.attention)
-        if answer.tile_scores == "probability" and answer.tile_probabilities is not None:
-            card = self._model.card
-            rankings += [
-                scores
-                for name, scores in zip(card.classes, answer.tile_probabilities.T, strict=True)
-                if name != card.negative_class
-            ]
+        negative = self._model.card.negative_class
+        rankings = [
+            tile_map.values
+            for tile_map in answer.maps
+            if tile_map.branch or (tile_map.scale == "probability" and tile_map.class_name != negative)
+        ] or [self._rng.random(len(self._features))]  # to a mean, no tile matters more than another
         candidates = np.flatnonzero(~self.is_exact)
         best_rank = np.min([np.argsort(np.argsort(-scores[candidates])) for scores in rankings], axis=0)
         return np.sort(candidates[np.argsort(best_rank, kind="stable")[:count]])
@@ -117,13 +116,20 @@ class Refinement:
             dealt[self.is_exact[piece]] = 0
             np.add(self._features[piece], dealt, out=self._scratch[piece])
 
+    def _differs(self, answer: Prediction, trial: Prediction) -> bool:
+        card = self._model.card
+        tolerance = PROBABILITY_TOLERANCE * (card.target_scale.deviation if card.target_scale else 1)
+        figures = answer.outcome.figures
+        return (
+            any(abs(value - figures[name]) > tolerance for name, value in trial.outcome.figures.items())
+            or (trial.call is None) != (answer.call is None)
+            or (card.task != "number" and trial.call != answer.call)
+        )
 
-def _differs(answer: Prediction, trial: Prediction) -> bool:
-    return bool(
-        np.abs(trial.probabilities - answer.probabilities).max() > PROBABILITY_TOLERANCE
-        or trial.probabilities.argmax() != answer.probabilities.argmax()
-        or (trial.no_call is None) != (answer.no_call is None)
-    )
+
+def _labels(prediction: Prediction) -> NDArray[np.int64] | None:
+    labels = first_on_scale(prediction.maps, "label")
+    return labels.values if labels else None
 
 
 def _allowed_label_changes(tile_count: int) -> float:

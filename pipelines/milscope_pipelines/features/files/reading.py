@@ -115,8 +115,8 @@ class FeatureFile:
 
     def check_fits(self, card: ModelCard) -> None:
         """Refuse features of another kind. What cannot be checked becomes a warning of the bag."""
-        assert card.heads is not None, "a stored model has been fitted"
-        check_alike(self._recorded, self.spec, self._declared, card.features, card.heads.feature_width)
+        assert card.feature_width, "a stored model has been fitted"
+        check_alike(self._recorded, self.spec, self._declared, card.features, card.feature_width)
         if card.features.tile_um and not self.spec.tile_um:
             message = (
                 f"The model needs tiles of {card.features.tile_um:g} µm, and this file does not give its "

@@ -1,0 +1,67 @@
+"""Predicting one of several classes."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.results.tile_map import TileMap, class_maps
+from milscope.schemas.model_card import ModelCard
+from milscope.schemas.result import MapScale
+from milscope.schemas.task import Outcome, Target
+from milscope_models.tasks.task import Task
+
+
+class ClassesTask(Task):
+    """The outputs are logits, one a class, and the loss is the cross-entropy."""
+
+    @property
+    def output_count(self) -> int:
+        return len(self.card.classes)
+
+    @property
+    def negative(self) -> int | None:
+        return self.card.classes.index(self.card.negative_class) if self.card.negative_class else None
+
+    def card_for(self, targets: Sequence[Target], groups: Sequence[str]) -> ModelCard:
+        patients = Counter(target for target, _ in set(zip(targets, groups, strict=True)))
+        for name in self.card.classes:
+            if patients[name] < 2:
+                raise MilscopeError(
+                    ErrorCode.INVALID_INPUT,
+                    f"The class {name!r} needs at least two patients, and has {patients[name]}. Add some.",
+                )
+        return self.card
+
+    def encode(self, targets: Sequence[Target]) -> Tensor:
+        return torch.tensor([self.card.classes.index(str(target)) for target in targets])
+
+    def ranks(self, targets: Tensor) -> Tensor:
+        return (
+            targets.float() if self.negative is None else targets.float().where(targets != self.negative, -1)
+        )
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return functional.cross_entropy(outputs, targets)
+
+    def activate(self, outputs: Tensor) -> Tensor:
+        return outputs.softmax(-1)
+
+    def calibration_loss(self, activated: Tensor, targets: Tensor, sample_count: int) -> Tensor:
+        # Platt's smoothing: a few slides that separate perfectly do not justify certainty.
+        doubt = self.output_count / (sample_count + 2 * self.output_count)
+        return functional.cross_entropy(activated.clamp(min=1e-30).log(), targets, label_smoothing=doubt)
+
+    def outcome(self, activated: Tensor) -> Outcome:
+        return Outcome(probabilities=dict(zip(self.card.classes, activated.tolist(), strict=True)))
+
+    def call(self, outcome: Outcome) -> str:
+        return max(outcome.probabilities, key=outcome.probabilities.__getitem__)
+
+    def tile_maps(self, tile_outputs: NDArray[np.float32], scale: MapScale) -> list[TileMap]:
+        return class_maps(self.activate(torch.from_numpy(tile_outputs)).numpy(), scale, self.card.classes)
