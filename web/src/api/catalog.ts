@@ -18,6 +18,7 @@ export interface Summary {
   value?: number | null;
   risk?: number | null;
   target?: string | null;
+  held_out?: Result["held_out"];
   tile_count: number;
   warnings: Notice[];
 }

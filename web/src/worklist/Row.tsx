@@ -73,6 +73,7 @@ function SummaryCells({ summary, negativeClass }: { summary: Summary } & Pick<Pr
       <td>
         <div class="verdict">
           <CallBadge prediction={prediction} negativeClass={negativeClass} value={value} risk={risk} />
+          {summary.held_out && <span class="muted">Held out · true: {summary.held_out.label}</span>}
           <WarningTags warnings={warnings} />
         </div>
       </td>

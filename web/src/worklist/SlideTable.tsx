@@ -7,8 +7,11 @@ import { mayWrite } from "../session/session";
 import { refine } from "./query";
 import { Row } from "./Row";
 
+const FIGURE_TITLES = { probability: "Probability", value: "Estimate", risk: "Risk" };
+
 export function SlideTable({ slides, models }: { slides: SlideRow[]; models?: Models }) {
   const [toDelete, setToDelete] = useState<SlideRow>();
+  const figure = figureShown(slides);
   return (
     <>
       <table class="slides">
@@ -16,7 +19,7 @@ export function SlideTable({ slides, models }: { slides: SlideRow[]; models?: Mo
           <tr>
             <SortedColumn title="Slide" first="name" second="-name" />
             <th scope="col">Result</th>
-            <SortedColumn title="Probability" first="-probability" second="probability" />
+            <SortedColumn title={FIGURE_TITLES[figure]} first={`-${figure}`} second={figure} />
             <th scope="col">Model</th>
             <SortedColumn title="Added" first="-created" second="created" />
             {mayWrite.value && (
@@ -39,6 +42,16 @@ export function SlideTable({ slides, models }: { slides: SlideRow[]; models?: Mo
       </table>
       {toDelete && <DeleteDialog slide={toDelete} onClose={() => setToDelete(undefined)} />}
     </>
+  );
+}
+
+/** The figure that the list is sorted by, or else the first kind that its results have. */
+function figureShown(slides: SlideRow[]): keyof typeof FIGURE_TITLES {
+  const figures = ["probability", "value", "risk"] as const;
+  return (
+    figures.find((name) => param("sort")?.endsWith(name)) ??
+    figures.find((name) => slides.some(({ job }) => typeof job.summary?.[name] === "number")) ??
+    "probability"
   );
 }
 

@@ -1,0 +1,95 @@
+"""Results that are a number or a risk, have no map, were held out, or were limited by an outline."""
+
+import asyncio
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import shapely
+from playwright.sync_api import expect
+
+from milscope.geometry import Rect
+from milscope.results.job_summary import summarise
+from milscope.results.wording import TRAINED_ON_SLIDE
+from milscope.settings import Settings
+from milscope_service.ingest.local_results import add_local_result
+from milscope_service.service import Service
+from tests.exports.analyses import lattice, make_analysis, number_analysis, risk_analysis
+from tests.viewer.browsing import open_slide, overlay_pixels, serious_axe_findings, slide_link, to_screen
+
+TILES, EFFECTS = lattice(4, 1, origin=(200, 300)), [-3, -1, 0.5, 2]
+BOX = (0, 0, 1200, 1000)
+
+
+@pytest.fixture(scope="module")
+def jobs(service, job, slide_file):
+    """Made-up results on the drawn slide, added as `milscope view` adds them."""
+    slide = job["result"]["slide"] | {"bounds": Rect(**job["result"]["slide"]["bounds"])}
+    analyses = {
+        "number": number_analysis(TILES, EFFECTS, slide=slide, warnings=[TRAINED_ON_SLIDE]),
+        "risk": risk_analysis(TILES, EFFECTS, slide=slide, held_out={"fold": "2", "label": "14, event"}),
+        "no maps": make_analysis(TILES, np.zeros(4), slide=slide, scores=None, branches=0),
+    }
+    local = Service(Settings(data_dir=service.data_dir))
+    added = {
+        name: add_local_result(local, slide_file, analysis, summarise(analysis.result))
+        for name, analysis in analyses.items()
+    }
+    with ThreadPoolExecutor() as thread:  # Playwright holds this thread's event loop
+        thread.submit(asyncio.run, local.close()).result()
+    return {name: service.job(accepted.job_id) for name, accepted in added.items()}
+
+
+def tile_colours(page):
+    pixels = overlay_pixels(page)
+    centres = (to_screen(page, BOX, x + 50, y + 50) for x, y in TILES.corners_px.tolist())
+    return np.array([pixels[int(y), int(x)] for x, y in centres]).astype(int)
+
+
+def test_a_number_has_a_signed_map_whose_threshold_cuts_both_ways(page, service, jobs):
+    open_slide(page, service, jobs["number"], box=",".join(map(str, BOX)), min_effect=1.5)
+
+    sidebar = page.get_by_role("complementary", name="Result")
+    expect(sidebar.locator(".call")).to_have_text("The model’s estimate · z score -1.235")
+    expect(sidebar).to_contain_text("second alone-1.235")
+    expect(sidebar).to_contain_text(TRAINED_ON_SLIDE.message)
+    expect(page.locator(".thumbnails li")).to_have_text(["−3.00 SD", "+2.00 SD", "−1.00 SD", "+0.50 SD"])
+    red, _, blue, alpha = tile_colours(page).T
+    assert (np.sign(red - blue) * (alpha > 0)).tolist() == [-1, 0, 0, 1]
+    assert serious_axe_findings(page) == []
+
+
+def test_a_held_out_risk_says_so_in_both_views(page, service, jobs):
+    open_slide(page, service, jobs["risk"])
+    for _ in ("slide", "branches"):
+        expect(page.get_by_text("Held-out result, from fold 2. True label: 14, event.")).to_be_in_viewport()
+        expect(page.get_by_text("2.01× the median hazard").first).to_be_in_viewport()
+        page.keyboard.press("b")
+
+
+def test_the_list_shows_a_number_a_risk_and_their_cautions(page, service, jobs):
+    page.goto(service.url)
+
+    number, risk = (
+        page.get_by_role("row").filter(has=page.locator(f"a[href$='{jobs[name]['slide_id']}']"))
+        for name in ("number", "risk")
+    )
+    expect(number).to_contain_text("Trained on slidez score-1.235")
+    expect(risk).to_contain_text("high riskHeld out · true: 14, eventmonthshazard 2.01×")
+
+
+def test_a_model_with_no_map_shows_the_tiles_analysed(page, service, jobs):
+    page.goto(slide_link(service, jobs["no maps"]))
+
+    expect(page.locator(".layer-bar legend")).to_have_text(["Tiles"])
+    assert page.get_by_role("heading", name="Strongest").count() == 0
+
+
+def test_an_outline_is_stated_with_its_share_of_the_tissue(page, service, job, slide_file):
+    outlined = service.analyse(slide_file, outline=json.dumps(shapely.box(0, 0, 500, 2000).__geo_interface__))
+    percent = 100 * outlined["result"]["tile_count"] // job["result"]["tile_count"]
+
+    open_slide(page, service, outlined)
+
+    expect(page.get_by_text(f"limited the analysis to {percent}% of the tissue")).to_be_in_viewport()
