@@ -131,5 +131,6 @@ def _figure_analysis(task, tiles, effects, figure, prediction, target, *, maps=N
         "branches": branches,
         **figure,
     }
-    card = ModelCard(name="made-up", task=task, target=target, features=FEATURES)
+    heads = {"first": {"title": "One head"}, "second": {"title": "Another"}}
+    card = ModelCard(name="made-up", task=task, target=target, features=FEATURES, heads=heads)
     return Analysis(Result.model_validate(result), card, tiles, maps)

@@ -11,9 +11,12 @@ from milscope.progress import ReportProgress, ignore_progress
 from milscope.results.analysis import Analysis
 from milscope.results.foci import class_area
 from milscope.results.tile_map import first_on_scale
+from milscope.results.wording import TRAINED_ON_SLIDE
+from milscope.schemas.base import Notice
+from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import Branch, Precision, Provenance, Result, TileScores
 from milscope.settings import Settings
-from milscope_models.slide_model import SlideModel
+from milscope_models.slide_model import Prediction, SlideModel
 from milscope_pipelines.analyse.requests import LOADING_STAGE, AnalysisRequest, ModelFiles
 from milscope_pipelines.features.bag import Bag
 from milscope_pipelines.features.embedding.embedder import Embedder
@@ -48,16 +51,18 @@ class Analyser:
             return classify(model, bag, request.precision)
 
 
-def classify(model: SlideModel, bag: Bag, precision: Precision = "exact") -> Analysis:
+def classify(
+    model: SlideModel, bag: Bag, precision: Precision = "exact", *, predicted: Prediction | None = None
+) -> Analysis:
+    """Turn a slide's features into its result. Give `predicted` if the model has been run on them already."""
     started = time.perf_counter()
-    card, pixel_size = model.card, bag.slide.pixel_size
-    assert pixel_size is not None, "tiles have a physical size"
-    predicted = model.predict(np.asarray(bag.features))
+    card, pixel_size, has_positions = model.card, bag.slide.pixel_size, bag.tiles.has_positions
+    predicted = predicted or model.predict(np.asarray(bag.features))
     maps = predicted.maps
     scores, labels = first_on_scale(maps, *get_args(TileScores)), first_on_scale(maps, "label")
     tile_scores = cast(TileScores, scores.scale) if scores else None
     areas = None
-    if tile_scores == "probability" and labels:
+    if tile_scores == "probability" and labels and has_positions and pixel_size:
         areas = {
             name: class_area(bag.tiles[labels.values == index], pixel_size)
             for index, name in enumerate(card.classes)
@@ -70,16 +75,23 @@ def classify(model: SlideModel, bag: Bag, precision: Precision = "exact") -> Ana
         no_call=predicted.no_call,
         heads={head: outcome.figures for head, outcome in predicted.heads.items()},
         branches=[
-            Branch(**dict(outcome), number=number, map=f"maps/attention_{number}.png")
+            Branch(
+                **dict(outcome), number=number, map=f"maps/attention_{number}.png" if has_positions else None
+            )
             for number, outcome in enumerate(predicted.branches, start=1)
         ],
         negative_class=card.negative_class,
         tile_count=len(bag.tiles),
+        has_positions=has_positions,
         maps=[tile_map.info for tile_map in maps],
         tile_scores=tile_scores,
         areas=areas,
         unreadable_tiles=bag.unreadable.corners_px.tolist(),
-        warnings=[*filter(None, [predicted.no_call]), *predicted.warnings, *bag.warnings],
+        warnings=[
+            *filter(None, [predicted.no_call, _training_warning(card, bag)]),
+            *predicted.warnings,
+            *bag.warnings,
+        ],
         slide=bag.slide,
         outline=bag.outline,
         seconds={
@@ -90,8 +102,8 @@ def classify(model: SlideModel, bag: Bag, precision: Precision = "exact") -> Ana
             model=card.name,
             weights_sha256=card.weights_sha256,
             features=card.features,
-            mpp=pixel_size.x_um,
-            mpp_source=pixel_size.source,
+            mpp=pixel_size.x_um if pixel_size else None,
+            mpp_source=pixel_size.source if pixel_size else None,
             device=bag.device,
             precision=precision,
             computation=bag.computation,
@@ -99,3 +111,11 @@ def classify(model: SlideModel, bag: Bag, precision: Precision = "exact") -> Ana
         ),
     )
     return Analysis(result, card, bag.tiles, maps)
+
+
+def _training_warning(card: ModelCard, bag: Bag) -> Notice | None:
+    """A warning if the networks learned from this slide. One that only calibrated them gets none."""
+    if not (data := card.training_data):
+        return None
+    learned_from = set(data.slide_sha256s) - set(data.calibration_sha256s)
+    return TRAINED_ON_SLIDE if learned_from & {bag.content_sha256, bag.slide_sha256} else None
