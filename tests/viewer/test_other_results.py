@@ -54,7 +54,7 @@ def test_a_number_has_a_signed_map_whose_threshold_cuts_both_ways(page, service,
     expect(sidebar.locator(".call")).to_have_text("The model’s estimate · z score -1.235")
     expect(sidebar).to_contain_text("Another alone-1.235")
     expect(sidebar).to_contain_text(TRAINED_ON_SLIDE.message)
-    expect(page.locator(".thumbnails li")).to_have_text(["−3.00 SD", "+2.00 SD", "−1.00 SD", "+0.50 SD"])
+    expect(page.locator(".thumbnails li")).to_have_text(["-3.00 SD", "+2.00 SD", "-1.00 SD", "+0.50 SD"])
     red, _, blue, alpha = tile_colours(page).T
     assert (np.sign(red - blue) * (alpha > 0)).tolist() == [-1, 0, 0, 1]
     assert serious_axe_findings(page) == []

@@ -9,6 +9,6 @@ export function describeValue(layer: Layer, value: number): string {
   if (layer.scale === "categories") return layer.stops[value]?.label ?? "";
   // A bare "20×" would read as a magnification.
   if (layer.kind === "attention") return `${value < 0.1 ? "<0.1" : significant(value, 2)}× even`;
-  if (layer.kind === "effect") return `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(2)} SD`;
+  if (layer.kind === "effect") return `${value < 0 ? "" : "+"}${value.toFixed(2)} SD`;
   return layer.kind === "probability" ? percent(value) : value.toFixed(2);
 }
