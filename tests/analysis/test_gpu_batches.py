@@ -9,9 +9,10 @@ from milscope.slides.opening import open_slide
 from milscope.slides.tiling import plan_tiles
 from milscope_models.devices import choose_device
 from milscope_models.encoders.loading import describe_encoder
+from milscope_pipelines.features.embedding import gpu_batches
 from milscope_pipelines.features.embedding.batches import cpu_batches
 from milscope_pipelines.features.embedding.gpu_batches import GpuBatches
-from tests.drawing import damage_file_tile
+from tests.drawing import damage_file_tile, draw_tissue, write_svs
 
 
 def read_both_ways(path, tile_um, tile_px):
@@ -36,3 +37,21 @@ def test_damaged_tiles_are_left_out_as_on_the_cpu(slide, tmp_path):
     (indices, _), (expected_indices, _), count = read_both_ways(damaged, 128, 112)
     assert indices == expected_indices
     assert len(indices) < count
+
+
+@pytest.mark.parametrize("misreads_colours", [False, True])
+def test_rgb_jpeg_is_decoded_on_the_gpu_unless_its_decoder_misreads_it(
+    tmp_path, monkeypatch, misreads_colours
+):
+    decode, calls = gpu_batches.decode_jpeg, []
+
+    def decode_jpeg(*arguments):
+        calls.append(arguments)
+        return [255 - image if misreads_colours else image for image in decode(*arguments)]
+
+    monkeypatch.setattr(gpu_batches, "decode_jpeg", decode_jpeg)
+    pixels = draw_tissue(tissue=(0, 0, 960, 960))
+    path = write_svs(tmp_path / "a.svs", pixels, compressionargs={"outcolorspace": "rgb"}, photometric="rgb")
+    (_, read), (_, expected), _ = read_both_ways(path, 128, 112)
+    assert len(calls) == 1
+    assert (read.cpu().float() - expected).abs().mean() < 1

@@ -109,16 +109,15 @@ def test_a_tile_is_read_no_coarser_than_the_model_needs(textured, side_px, tile_
         assert reader.read(0).shape == (read_px, read_px, 3)
 
 
-def test_a_chunk_is_handed_out_as_a_jpeg_file_with_the_same_pixels(textured):
-    with open_slide(textured) as slide:
+@pytest.mark.parametrize("options", [{}, {"compressionargs": {"outcolorspace": "rgb"}, "photometric": "rgb"}])
+def test_a_chunk_is_handed_out_as_a_jpeg_file_with_the_same_pixels(tmp_path, options):
+    with open_slide(write_svs(tmp_path / "a.svs", section(), **options)) as slide:
         level = slide.levels[0]
-        decoded = Image.open(io.BytesIO(slide.jpeg_stream(level, 2, 1)))
-        assert np.array_equal(decoded, slide.read_chunk(level, 2, 1, 1))
+        decoded = Image.open(io.BytesIO(slide.jpeg_stream(level, 1, 1)))
+        assert np.array_equal(decoded, slide.read_chunk(level, 1, 1, 1))
 
 
-def test_no_jpeg_file_is_handed_out_for_a_cut_off_or_rgb_chunk(tmp_path):
+def test_no_jpeg_file_is_handed_out_for_a_cut_off_chunk(tmp_path):
     damage_file_tile(write_svs(tmp_path / "cut.svs", section()), 0, 0, keep=0.5)
-    write_svs(tmp_path / "rgb.svs", section(), compressionargs={"outcolorspace": "rgb"}, photometric="rgb")
-    for name in ("cut.svs", "rgb.svs"):
-        with open_slide(tmp_path / name) as slide:
-            assert slide.jpeg_stream(slide.levels[0], 0, 0) is None
+    with open_slide(tmp_path / "cut.svs") as slide:
+        assert slide.jpeg_stream(slide.levels[0], 0, 0) is None

@@ -144,7 +144,7 @@ class Slide(ABC):
         """
 
     def jpeg_stream(self, level: Level, column: int, row: int) -> bytes | None:
-        """A chunk as a YCbCr JPEG file for another decoder, if it is stored as one and looks whole."""
+        """A chunk as a JPEG file for another decoder, if it is stored as one and looks whole."""
         return None
 
     @abstractmethod

@@ -37,9 +37,9 @@ class JpegDecoder:
         )
         return pixels
 
-    def ycbcr_file(self, chunk: bytes) -> bytes | None:
+    def whole_file(self, chunk: bytes) -> bytes | None:
         looks_whole = chunk.startswith(START_OF_IMAGE) and chunk.endswith(END_OF_IMAGE)
-        return self._completed(chunk) if looks_whole and self._holds_ycbcr(chunk) else None
+        return self._completed(chunk) if looks_whole else None
 
     def _holds_ycbcr(self, chunk: bytes) -> bool:
         return self._is_ycbcr or (self._believe_jfif and chunk[6:10] == b"JFIF")

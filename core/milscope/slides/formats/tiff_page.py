@@ -112,7 +112,7 @@ class PageReader:
             chunk = self._read_bytes(self._page.dataoffsets[index], self._page.databytecounts[index])
         except UnreadableChunkError:
             return None
-        return self._jpeg.ycbcr_file(chunk)
+        return self._jpeg.whole_file(chunk)
 
     def _read_compressed(self, plane: int, column: int, row: int, shrink: int) -> Pixels:
         page = self._page

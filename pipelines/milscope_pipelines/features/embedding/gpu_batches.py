@@ -5,6 +5,7 @@ nvJPEG's pixels are close to libjpeg's but not the same, so only screening reads
 
 import itertools
 import threading
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -15,11 +16,13 @@ from torchvision.io import ImageReadMode, decode_jpeg
 
 from milscope.geometry import Tiles
 from milscope.schemas.features import FeatureSpec
+from milscope.slides.damage import UnreadableChunkError
 from milscope.slides.slide import Slide
 from milscope_pipelines.features.embedding.batches import cpu_batches
 from milscope_pipelines.features.engines.cuda import beside_the_encoder
 
 Chunk = tuple[int, int]  # column, row
+_MOST_MEAN_ERROR = 8  # of 255; a wrong colour space gives some 40
 
 
 class GpuBatches:
@@ -36,23 +39,39 @@ class GpuBatches:
         self._chunk_size = np.array([level.chunk_width, level.chunk_height])
         self._on_cpu = cpu_batches(slide, tiles, spec, screening=True)
         self._decoding = threading.Lock()  # torchvision has one decoder, and this bounds the memory too
+        self._agrees: bool | None = None  # with the CPU's decoder, once that is known
 
     def __call__(self, indices: range) -> tuple[list[int], Tensor]:
         corners = self._corners[indices]
-        if (corners + self._size <= (self._level.width, self._level.height)).all():
+        if (
+            self._agrees is not False
+            and (corners + self._size <= (self._level.width, self._level.height)).all()
+        ):
             chunks = self._chunks_under(corners)
             streams = list(filter(None, (self._slide.jpeg_stream(self._level, *chunk) for chunk in chunks)))
             if len(streams) == len(chunks):
                 encoded = [torch.frombuffer(bytearray(stream), dtype=torch.uint8) for stream in streams]
-                try:
-                    # nvJPEG waits for no stream, so it must not get memory that the encoder has just freed.
-                    with self._decoding, beside_the_encoder(self._device):
-                        decoded = torch.stack(decode_jpeg(encoded, ImageReadMode.RGB, self._device))
-                        if decoded.shape[2:] == (self._level.chunk_height, self._level.chunk_width):
-                            return list(indices), self._resized(self._cut_out(corners, chunks, decoded))
-                except RuntimeError:  # a stream that nvJPEG refuses, or no room on the GPU
-                    pass
+                # nvJPEG waits for no stream, so it must not get memory that the encoder has just freed.
+                # A RuntimeError is a stream that it refuses, or no room on the GPU.
+                with (
+                    suppress(RuntimeError, UnreadableChunkError),
+                    self._decoding,
+                    beside_the_encoder(self._device),
+                ):
+                    decoded = torch.stack(decode_jpeg(encoded, ImageReadMode.RGB, self._device))
+                    if self._is_as_on_the_cpu(chunks[0], decoded[0]):
+                        return list(indices), self._resized(self._cut_out(corners, chunks, decoded))
         return self._on_cpu(indices)
+
+    def _is_as_on_the_cpu(self, chunk: Chunk, decoded: Tensor) -> bool:
+        """The first chunk is decoded both ways, since decoders differ in how they tell RGB from YCbCr."""
+        if decoded.shape[1:] != (self._level.chunk_height, self._level.chunk_width):
+            return False
+        if self._agrees is None:
+            expected = self._slide.read_chunk(self._level, *chunk, 1)
+            errors = np.abs(decoded.permute(1, 2, 0).float().cpu().numpy() - expected)
+            self._agrees = bool(errors.mean() <= _MOST_MEAN_ERROR)
+        return self._agrees
 
     def _chunks_under(self, corners: NDArray[np.int64]) -> list[Chunk]:
         first, last = corners // self._chunk_size, (corners + self._size - 1) // self._chunk_size
