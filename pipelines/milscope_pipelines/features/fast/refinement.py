@@ -105,7 +105,7 @@ class Refinement:
     def _trials(self, errors: Features) -> Iterator[Prediction]:
         errors = errors - errors.mean(axis=0)
         for _ in range(_TRIALS):
-            # Resampling gives the errors a mean, as large as that of the correction may be wrong.
+            # Add a bootstrapped mean error, to simulate the uncertainty of the bias correction.
             self._add_errors(errors + self._rng.choice(errors, len(errors)).mean(axis=0))
             yield self._model.predict(self._scratch)
 
