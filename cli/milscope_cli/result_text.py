@@ -47,7 +47,7 @@ def describe_prediction(outcome: "PredictOutcome") -> str:
 
 def describe_embedding(outcome: "EmbedOutcome") -> str:
     assert outcome.embedding
-    headline = f"{outcome.embedding.file}: {len(outcome.embedding.corners_px)} tiles"
+    headline = f"{outcome.embedding.file}: {outcome.embedding.tile_count} tiles"
     return "\n".join([headline, *_warning_lines(outcome.embedding.warnings)])
 
 

@@ -4,13 +4,13 @@ from collections.abc import Generator, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Unpack, overload
 
+from milscope.cohorts.patch_folders import PatchFolder, slides_and_patches
 from milscope.errors import MilscopeError
 from milscope.progress import Reporter, ReportProgress, reporting
 from milscope.results.file_names import result_names
 from milscope.schemas.feature_options import FeatureOptions
 from milscope.schemas.features import FeatureSpec
 from milscope.settings import Settings
-from milscope.slides.content import slides_named
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.model_store import ModelStore
 from milscope_pipelines.analyse.warm_child import borrowed_analyser
@@ -67,11 +67,17 @@ def embed_each(
 ) -> Generator[EmbedOutcome]:
     """Yield each slide's outcome as it is reached."""
     settings = Settings()
-    spec = _choose_spec(settings, model, declared)
-    paths = slides_named(slides)
+    models_spec = ModelStore(DataFolder(settings.data_dir)).card(model).features if model else None
+    tile_um = models_spec.tile_um if models_spec else None
+    paths = [found for path in slides for found in slides_and_patches(path, declared, tile_um)]
+    if models_spec:
+        declared.check_left_to_model(for_patches=all(map(PatchFolder.at, paths)))
+    spec = models_spec or _new_spec(paths, declared)
     inputs = [_Input(path.name, path, stem) for path, stem in zip(paths, result_names(paths), strict=True)]
 
     def embed_one(one: _Input, report: ReportProgress) -> SlideEmbedding:
+        if patches := PatchFolder.at(one.path):
+            patches.check_size(declared, spec.tile_um)
         bag = analyser.embed(one.path, spec, mpp=declared.mpp, report=report)
         return SlideEmbedding(bag, out and write_trident(out, one.stem, bag, spec))
 
@@ -85,10 +91,7 @@ def embed_each(
                 yield EmbedOutcome(one.name, one.path, embedding=outcome)
 
 
-def _choose_spec(settings: Settings, model: str | None, declared: FeatureOptions) -> FeatureSpec:
-    if model:
-        declared.check_left_to_model()
-        return ModelStore(DataFolder(settings.data_dir)).card(model).features
+def _new_spec(paths: Sequence[Path], declared: FeatureOptions) -> FeatureSpec:
     from milscope_pipelines.features.defaults import spec_for_slides  # here, since it loads torch
 
-    return spec_for_slides(declared)
+    return spec_for_slides(declared, [(path, declared) for path in paths])

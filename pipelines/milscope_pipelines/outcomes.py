@@ -47,7 +47,9 @@ class SlideEmbedding:
 
     def __init__(self, bag: Bag, file: Path | None) -> None:
         self.file = file  # the feature file, if one was asked for
-        self.corners_px: NDArray[np.int64] = bag.tiles.corners_px  # (tiles, 2): x and y at level 0
+        # (tiles, 2): x and y at level 0. None for patches whose names give no positions.
+        self.corners_px: NDArray[np.int64] | None = bag.tiles.corners_px if bag.tiles.has_positions else None
+        self.tile_count = len(bag.tiles)
         self.warnings: list[Notice] = bag.warnings
         self._stored_features = bag.features
 
@@ -57,7 +59,7 @@ class SlideEmbedding:
         return np.asarray(self._stored_features)
 
     def __repr__(self) -> str:
-        return f"<SlideEmbedding: {len(self.corners_px)} tiles>"
+        return f"<SlideEmbedding: {self.tile_count} tiles>"
 
 
 @dataclass(frozen=True)

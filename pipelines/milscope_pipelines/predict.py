@@ -9,6 +9,7 @@ from pydantic import FilePath
 
 from milscope.annotations.outline import Outline
 from milscope.cohorts.input_paths import attached_slide, expand
+from milscope.cohorts.patch_folders import PatchFolder
 from milscope.cohorts.slide_lookup import SlideInput
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import Reporter, ReportProgress, reporting
@@ -68,7 +69,7 @@ def predict(
     progress: bool | Reporter = True,
     **declared: Unpack[FeatureKeywords],
 ) -> SlideAnalysis | list[PredictOutcome]:
-    """Analyse slides or feature files, with no server.
+    """Analyse slides, folders of patches or feature files, with no server.
 
     One slide gives its analysis, or raises MilscopeError. A list, a folder or a file of many slides
     gives one outcome for each, and a slide that fails does not stop the others.
@@ -101,14 +102,16 @@ def predict_each(
     """Yield each slide's outcome as it is reached. However this ends, summary.csv lists those so far."""
     settings, out, declared = Settings(), options.out, options.declared
     model = ModelFiles.read(settings, options.model or settings.default_model)
-    parse_card(model.card_json)  # a damaged model is refused once, and not for each slide
+    spec = parse_card(model.card_json).features  # a damaged model is refused once, and not for each slide
     regions = Outline.from_geojson(options.outline.read_bytes()) if options.outline else None
-    sources = expand(paths)
-    if all(isinstance(source, Path) for source in sources):
-        declared.check_left_to_model()
-    elif regions:
+    sources = expand(paths, declared, spec.tile_um)
+    patch_folders = [path for path in sources if isinstance(path, Path) and PatchFolder.at(path)]
+    has_feature_files = not all(isinstance(source, Path) for source in sources)
+    if not has_feature_files:
+        declared.check_left_to_model(for_patches=len(patch_folders) == len(sources))
+    if regions and (has_feature_files or patch_folders):
         raise MilscopeError(
-            ErrorCode.INVALID_INPUT, "`outline` needs slides: a feature file's tiles are chosen already."
+            ErrorCode.INVALID_INPUT, "`outline` needs slides: patches and features are tiles chosen already."
         )
     files = [source if isinstance(source, Path) else source.as_path() for source in sources]
     inputs = [
@@ -118,6 +121,8 @@ def predict_each(
 
     def analyse(one: _Input, report: ReportProgress) -> Analysis:
         if isinstance(one.source, Path):
+            if patches := PatchFolder.at(one.source):
+                patches.check_size(declared, spec.tile_um)
             request = AnalysisRequest(one.source, model, declared.mpp, options.precision, regions)
             return analyser.analyse(request, report, one.folder)
         # Imported here, since for slides only the child process pays for torch.

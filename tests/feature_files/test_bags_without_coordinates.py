@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from milscope.cohorts.feature_sources import FeatureSource, find_feature_files
-from milscope.cohorts.slide_lookup import FeatureFinder
+from milscope.cohorts.slide_lookup import FeatureFinder, SlideFinder
 from milscope.errors import MilscopeError
 from milscope.schemas.feature_options import FeatureOptions
 from milscope.schemas.features import FeatureSpec
@@ -146,3 +146,9 @@ def test_a_slide_saved_twice_is_found_once(tmp_path):
     assert find_feature_files(tmp_path) == [tmp_path / name for name in wanted]
     found = [FeatureFinder([tmp_path]).find(name).path for name in ("a.1.pt", "C.svs", "b.pt")]
     assert found == [tmp_path / name for name in wanted]
+
+
+@pytest.mark.parametrize("name", ["a.1", "a.1.pt"])
+def test_a_table_may_name_a_bag_beside_it(tmp_path, name):
+    WRITERS["plain.pt"](tmp_path / "a.1.pt")
+    assert SlideFinder([tmp_path]).find(name) == FeatureSource(tmp_path / "a.1.pt")

@@ -1,21 +1,24 @@
-"""Sorts the paths given to `predict` into slides and feature files, and finds the slides to attach."""
+"""Sorts the paths given to `predict` into slides, patches and feature files, and finds slides to attach."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from milscope.cohorts.feature_sources import (
+    HDF5_SUFFIXES,
     FeatureSource,
     find_feature_files,
     is_feature_file,
     sources_in,
 )
+from milscope.cohorts.patch_folders import PatchFolder, slides_and_patches
 from milscope.cohorts.slide_lookup import SlideFinder, SlideInput
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.slides.content import PICTURE_SUFFIXES, find_slides
+from milscope.schemas.feature_options import FeatureOptions
+from milscope.slides.content import PICTURE_SUFFIXES
 
 
-def expand(paths: Sequence[Path]) -> list[SlideInput]:
-    return [source for path in paths for file in _files(path) for source in _sources(file)]
+def expand(paths: Sequence[Path], declared: FeatureOptions, tile_um: float | None) -> list[SlideInput]:
+    return [source for path in paths for file in _files(path, declared, tile_um) for source in _sources(file)]
 
 
 def attached_slide(source: FeatureSource, places: Sequence[Path], is_only_source: bool) -> Path | None:
@@ -32,13 +35,17 @@ def attached_slide(source: FeatureSource, places: Sequence[Path], is_only_source
     return slide
 
 
-def _files(path: Path) -> list[Path]:
+def _files(path: Path, declared: FeatureOptions, tile_um: float | None) -> list[Path]:
     if not path.is_dir():
         return [path]
-    slides = find_slides(path)
-    # STAMP and TRIDENT leave previews beside their feature files.
-    has_only_pictures = all(slide.suffix.lower() in PICTURE_SUFFIXES for slide in slides)
-    return (find_feature_files(path) if has_only_pictures else []) or slides or [path]
+    slides = slides_and_patches(path, declared, tile_um)
+    patch_folders = [slide for slide in slides if PatchFolder.at(slide)]
+    if any(slide.suffix.lower() not in PICTURE_SUFFIXES for slide in {*slides} - {path, *patch_folders}):
+        return slides
+    # STAMP and TRIDENT leave previews beside their HDF5 files. Other arrays beside patches are not features.
+    features = find_feature_files(path)
+    has_hdf5 = any(file.suffix.lower() in HDF5_SUFFIXES for file in features)
+    return features if has_hdf5 or (features and not patch_folders) else slides
 
 
 def _sources(path: Path) -> Iterator[SlideInput]:

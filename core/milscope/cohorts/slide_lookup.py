@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from milscope.cohorts.feature_sources import (
+    FEATURE_SUFFIXES,
     FeatureSource,
     find_feature_files,
     is_feature_file,
     sources_in,
 )
+from milscope.cohorts.patch_folders import PatchFolder
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.slides.content import PICTURE_SUFFIXES, find_slides, is_slide_name
 
@@ -32,8 +34,13 @@ class SlideFinder:
         """The path as typed where nothing matches, so that the row's other faults are still found."""
         typed = PurePosixPath(name.replace("\\", "/"))
         found = {match.resolve() for folder in self._folders for match in self._matches(folder / typed)}
-        path = _only_one(sorted(found)) if found else self._folders[0] / typed
+        path = _only_one(sorted(found)) if found else self._feature_file(typed) or self._folders[0] / typed
         return FeatureSource(path) if is_feature_file(path) else path
+
+    def _feature_file(self, typed: PurePosixPath) -> Path | None:
+        """A name with no extension, and no slide, may be that of a feature file."""
+        paths = (folder / f"{typed}{suffix}" for folder in self._folders for suffix in FEATURE_SUFFIXES)
+        return next((path.resolve() for path in paths if path.is_file()), None)
 
     def _matches(self, path: Path) -> list[Path]:
         if path.is_file():
@@ -50,7 +57,7 @@ class SlideFinder:
             [file for file in files if file.name.casefold() == path.name.casefold()]
             or [file for file in files if file.suffix.lower() not in PICTURE_SUFFIXES]
             or files
-            or [folder for folder in alike if len(find_slides(folder)) == 1]
+            or [folder for folder in alike if len(find_slides(folder)) == 1 or PatchFolder.at(folder)]
         )
 
 

@@ -1,5 +1,6 @@
 """What the user says that features were, or are to be, computed with."""
 
+import math
 from dataclasses import dataclass
 
 from milscope.errors import ErrorCode, MilscopeError
@@ -9,6 +10,12 @@ from milscope.slides.pixel_size import users_pixel_size
 # The ACMIL paper's tiles: 256 px at 20x, resized for the encoder.
 DEFAULT_TILE_UM = 128.0
 DEFAULT_TILE_PX = 224
+# 256 px at 20x is 128 µm by convention, and 124 µm on CAMELYON16's scanner. 224 px (112 µm) is another size.
+TILE_SIZE_TOLERANCE = 0.05
+
+
+def is_same_tile_size(one_um: float, other_um: float) -> bool:
+    return math.isclose(one_um, other_um, rel_tol=TILE_SIZE_TOLERANCE)
 
 
 @dataclass(frozen=True)
@@ -31,9 +38,9 @@ class FeatureOptions:
         if self.tile_px is not None and not 16 <= self.tile_px <= 2048:
             raise MilscopeError(ErrorCode.INVALID_INPUT, "Give `tile_px` in pixels, from 16 to 2048.")
 
-    def check_left_to_model(self) -> None:
+    def check_left_to_model(self, *, for_patches: bool = False) -> None:
         """A model fixes how its slides are embedded, so an option that says otherwise is a mistake."""
-        if self != FeatureOptions(mpp=self.mpp):
+        if self != FeatureOptions(mpp=self.mpp, tile_um=self.tile_um if for_patches else None):
             raise MilscopeError(
                 ErrorCode.INVALID_INPUT,
                 "The model says how to embed its slides. Leave out `encoder`, `pooling` and the tile sizes.",

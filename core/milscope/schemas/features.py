@@ -41,7 +41,7 @@ class EncoderSpec(Schema):
 
 class FeatureSpec(Schema):
     encoder: EncoderSpec
-    # Bags with no coordinates may come with neither size. The sizes are then None and 0, and are not stored.
+    # Patches may come with no size on the glass, and feature files with neither size. Those are not stored.
     tile_um: IfAny[float] = Field(default=None, gt=0, le=10_000)
     tile_px: int = Field(default=0, le=2048, exclude_if=lambda side_px: side_px == 0)  # the encoder's input
 
@@ -62,22 +62,34 @@ class FeatureSpec(Schema):
         margin_px = (self.uncropped_px - self.tile_px) // 2
         return slice(margin_px, margin_px + self.tile_px)
 
+    def check_computable(self) -> None:
+        """Refuse features that milscope has only ever read from files, and cannot compute from pixels."""
+        if "/" not in self.encoder.name:
+            raise _cannot_embed(f"milscope cannot run their encoder, {self.encoder.name}")
+        if not self.tile_px:
+            raise _cannot_embed("their tile size is not known")
+
     def slide_tile_um(self) -> float:
         """The size of the tiles to cut from a slide. Refuses features that milscope cannot compute."""
-        if "/" not in self.encoder.name:
-            cause = f"milscope cannot run their encoder, {self.encoder.name}"
-        elif self.tile_um is None:
-            cause = "their tile size is not known"
-        else:
-            return self.tile_um
-        raise MilscopeError(
-            ErrorCode.FEATURES_MISMATCH,
-            f"This model cannot analyse a slide: it was trained on feature files, and {cause}. "
-            "Give it feature files that were made as those were.",
-        )
+        self.check_computable()
+        if self.tile_um is None:
+            raise MilscopeError(
+                ErrorCode.FEATURES_MISMATCH,
+                "This model cannot analyse a slide: the size on the glass of the tiles that it learned from "
+                "is not known. Give it such patches or features, or train it again with `tile_um`.",
+            )
+        return self.tile_um
 
     def describe_tiles(self) -> str:
         return f"{self.tile_um:g} µm, read at {self.tile_px} px" if self.tile_um else "size not known"
+
+
+def _cannot_embed(cause: str) -> MilscopeError:
+    return MilscopeError(
+        ErrorCode.FEATURES_MISMATCH,
+        f"This model cannot analyse a slide: it was trained on feature files, and {cause}. "
+        "Give it feature files that were made as those were.",
+    )
 
 
 def _with_unrecorded_crop(spec: FeatureSpec) -> FeatureSpec:

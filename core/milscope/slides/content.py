@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from milscope.errors import ErrorCode, MilscopeError
@@ -24,11 +24,12 @@ def is_slide_name(path: Path) -> bool:
     return path.suffix.lower() in SLIDE_SUFFIXES and not path.name.startswith(".")
 
 
-def find_slides(folder: Path) -> list[Path]:
+def find_slides(folder: Path, is_one_slide: Callable[[Path], bool] = lambda _: False) -> list[Path]:
     """The slides in a folder and below it, sorted. A slide of many files counts once.
 
     A folder that holds one DICOM series and no other slide stands for it, since its name says more than
     its files' names do. Links to folders are not followed, and the pictures of results are passed over.
+    `is_one_slide` picks other folders that stand for their files.
     A slide in a format that milscope does not read is listed, to be refused, unless its export is there too.
     """
     slides: list[Path] = []
@@ -44,7 +45,9 @@ def find_slides(folder: Path) -> list[Path]:
         if "result.json" in names:
             subfolders[:] = [name for name in subfolders if name != "maps"]
             names = [name for name in names if name not in RESULT_PICTURES]
-        if MIRAX_INDEX not in names:
+        if is_one_slide(here):
+            slides.append(here)
+        elif MIRAX_INDEX not in names:
             slides += _slides_among(here, [here / name for name in sorted(names) if not name.startswith(".")])
     scans = [slide for slide in slides if slide.suffix.lower() not in PICTURE_SUFFIXES]
     exported = {scan.stem.removesuffix(".ome") for scan in scans}

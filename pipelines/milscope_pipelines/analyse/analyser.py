@@ -7,6 +7,7 @@ from typing import cast, get_args
 
 import numpy as np
 
+from milscope.cohorts.patch_folders import PatchFolder
 from milscope.progress import ReportProgress, ignore_progress
 from milscope.results.analysis import Analysis
 from milscope.results.foci import class_area
@@ -38,6 +39,11 @@ class Analyser:
         report(LOADING_STAGE, 0, 1)
         model = load_model(request.model_files(self._settings))
         spec = model.card.features
+        if PatchFolder.at(request.path):
+            bag = self.embedder.embed(
+                request.path, spec, content_sha256=request.content_sha256, report=report
+            )
+            return classify(model, bag)
         exact = self.embedder.engine(spec)
         screening = self.embedder.engine(spec, screening=True) if request.precision == "fast" else None
         with self.embedder.tiled(

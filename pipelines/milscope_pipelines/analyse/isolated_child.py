@@ -10,6 +10,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from milscope.cohorts.patch_folders import PatchFolder
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress
 from milscope.results.analysis import Analysis
@@ -105,7 +106,8 @@ def _check_header(check: HeaderCheck, report: ReportProgress) -> SlideInfo:
 def _refuse_early(settings: Settings, request: AnalysisRequest, report: ReportProgress) -> None:
     """A header shows most faults, and torch and an encoder take seconds and a gigabyte to load."""
     spec = request.model_files(settings).card.features
-    _check_header(HeaderCheck(request.path, request.mpp, spec.slide_tile_um(), spec.tile_px), report)
+    if not PatchFolder.at(request.path):
+        _check_header(HeaderCheck(request.path, request.mpp, spec.slide_tile_um(), spec.tile_px), report)
     report(LOADING_STAGE, 0, 1)
 
 
@@ -123,7 +125,7 @@ def _work(
     if out:
         from milscope.results.output_folder import write_outputs
 
-        write_outputs(analysis, request.path, out)
+        write_outputs(analysis, request.path if analysis.result.provenance.slide_sha256 else None, out)
     return analysis
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from milscope.annotations.outline import Outline
+from milscope.cohorts.patch_folders import PatchFolder
 from milscope.progress import ReportProgress, Stopwatch, ignore_progress
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.result import OutlineCoverage
@@ -19,6 +20,7 @@ from milscope_models.devices import choose_device
 from milscope_models.encoders.loading import load_encoder, verified_files
 from milscope_pipelines.analyse.requests import LOADING_STAGE
 from milscope_pipelines.features.bag import Bag
+from milscope_pipelines.features.embedding.patches import PatchEmbedder
 from milscope_pipelines.features.embedding.tiled_slide import TiledSlide
 from milscope_pipelines.features.engines.cores import CoreShare
 from milscope_pipelines.features.engines.cuda import CudaEngine
@@ -47,8 +49,14 @@ class Embedder:
         content_sha256: str | None = None,
         report: ReportProgress = ignore_progress,
     ) -> Bag:
-        """The exact features of every tissue tile. Stored ones are not computed again."""
+        """The exact features of every tissue tile, or of every patch. Stored ones are not computed again."""
         report(LOADING_STAGE, 0, 1)
+        if patches := PatchFolder.at(path):
+            embedder = PatchEmbedder(
+                _with_weights_hash(spec), self.engine(spec), self._cores, self._folder, str(self._device)
+            )
+            return embedder.embed(patches, content_sha256, report)
+        spec.slide_tile_um()  # it may refuse, and the encoder takes long to load
         engine = self.engine(spec)
         with self.tiled(path, spec, mpp, outline, content_sha256, report) as tiled:
             return tiled.embed_exactly(tiled.store(engine), engine)
@@ -129,6 +137,7 @@ def _with_weights_hash(spec: FeatureSpec) -> FeatureSpec:
     """A model trained on feature files does not know its encoder's weights; stored features must."""
     if spec.encoder.weights_sha256:
         return spec
+    spec.check_computable()
     encoder = spec.encoder.model_copy(
         update={"weights_sha256": verified_files(spec.encoder).weights_sha256()}
     )

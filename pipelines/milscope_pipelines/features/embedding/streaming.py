@@ -4,18 +4,49 @@ import itertools
 import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import closing
 
 import numpy as np
 from numpy.typing import NDArray
 
+from milscope.progress import ReportProgress
 from milscope_pipelines.features.embedding.batches import ReadBatch
 from milscope_pipelines.features.engines.cores import CoreShare
 from milscope_pipelines.features.engines.engine import Engine
+from milscope_pipelines.features.store.shards import FeatureStore, Rows
 
 _RESHARE_SECONDS = 2
+_CHECKPOINT_SECONDS = 2
 
 # How many tiles were tried, the indices of those that could be read, and their features.
 EncodedBatch = tuple[int, list[int], NDArray[np.float32]]
+
+
+def store_tiles(
+    store: FeatureStore,
+    missing: Rows,
+    read_batch: ReadBatch,
+    engine: Engine,
+    cores: CoreShare,
+    stage: str,
+    report: ReportProgress,
+) -> None:
+    """Embed the `missing` tiles, which `read_batch` counts from 0. However this ends, the work is kept."""
+    total = len(store.done)
+    done, saved_at = total - len(missing), time.monotonic()
+    report(stage, done, total)
+    try:
+        with closing(encode_tiles(len(missing), read_batch, engine, cores)) as batches:
+            for tried, readable, features in batches:
+                if readable:
+                    store.write(missing[readable], features)
+                if time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
+                    store.checkpoint()
+                    saved_at = time.monotonic()
+                done += tried
+                report(stage, done, total)
+    finally:
+        store.checkpoint()
 
 
 def encode_tiles(

@@ -1,7 +1,5 @@
 """An open slide whose tiles have been chosen, and the ways to embed them."""
 
-import time
-from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,14 +15,12 @@ from milscope.slides.slide import Slide
 from milscope.slides.tiling import TilePlan
 from milscope_pipelines.features.bag import Bag, FeatureRows
 from milscope_pipelines.features.embedding.batches import ReadBatch, cpu_batches
-from milscope_pipelines.features.embedding.streaming import encode_tiles
+from milscope_pipelines.features.embedding.streaming import store_tiles
 from milscope_pipelines.features.engines.cores import CoreShare
 from milscope_pipelines.features.engines.engine import Engine
 from milscope_pipelines.features.store.folder import SlideFolder
 from milscope_pipelines.features.store.shards import FeatureStore, Rows
 from milscope_pipelines.features.store.version_1 import take_over
-
-_CHECKPOINT_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -61,22 +57,8 @@ class TiledSlide:
         missing = rows[~store.done[rows]]
         if not len(missing):
             return
-        total = len(self.plan.tiles)
-        done, saved_at = total - len(missing), time.monotonic()
-        self.report(stage, done, total)
         read_batch = self._reader(self.plan.tiles[missing], screening)
-        try:
-            with closing(encode_tiles(len(missing), read_batch, engine, self.cores)) as batches:
-                for tried, readable, features in batches:
-                    if readable:
-                        store.write(missing[readable], features)
-                    if time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
-                        store.checkpoint()
-                        saved_at = time.monotonic()
-                    done += tried
-                    self.report(stage, done, total)
-        finally:
-            store.checkpoint()
+        store_tiles(store, missing, read_batch, engine, self.cores, stage, self.report)
 
     def embed_exactly(self, store: FeatureStore, engine: Engine, note: str | None = None) -> Bag:
         self.fill(store, engine, "embedding")

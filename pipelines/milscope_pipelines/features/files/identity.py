@@ -1,18 +1,15 @@
 """What a feature file was computed with, and whether that is what a model needs."""
 
-import math
 from pathlib import Path
 
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.schemas.feature_options import DEFAULT_TILE_PX, FeatureOptions
+from milscope.schemas.feature_options import DEFAULT_TILE_PX, FeatureOptions, is_same_tile_size
 from milscope.schemas.features import EncoderSpec, FeatureSpec
 from milscope.schemas.pooling import Pooling
 from milscope_models.encoders.known import KNOWN_ENCODERS, find_known, usual_name
 from milscope_models.encoders.loading import describe_encoder, resolve_encoder
 from milscope_pipelines.features.files.layouts import STAMP_HASH, Recorded
 
-# 256 px at 20x is 128 µm by convention, and 124 µm on CAMELYON16's scanner. 224 px (112 µm) is another size.
-TILE_SIZE_TOLERANCE = 0.05
 VIRCHOW_TOKEN_WIDTH = 1280
 VIRCHOW_PATCH_PX = 14
 VIRCHOW_OTHER_TOKENS = (1, 5)  # the class token, and in Virchow2 four registers
@@ -28,7 +25,7 @@ def identify(recorded: Recorded, declared: FeatureOptions) -> FeatureSpec:
         raise _contradiction("`encoder`", name)
     if pooling and typed_pooling not in (None, pooling):
         raise _contradiction("`pooling`" if declared.pooling else "`encoder`", f"{pooling} pooling")
-    if recorded.tile_um and declared.tile_um and not _same_size(recorded.tile_um, declared.tile_um):
+    if recorded.tile_um and declared.tile_um and not is_same_tile_size(recorded.tile_um, declared.tile_um):
         raise _contradiction("`tile_um`", f"{recorded.tile_um:g}")
     if own and declared.tile_px not in (None, own.tile_px):
         raise _contradiction("`tile_px`", own.tile_px)
@@ -75,7 +72,7 @@ def check_alike(
         differences.append(f"their encoder saw {_seen(theirs)} of each tile, not {_seen(ours)}")
     if ours.pooling != theirs.pooling:
         differences.append(f"their pooling is {theirs.pooling}, not {ours.pooling}")
-    if found.tile_um and needed.tile_um and not _same_size(found.tile_um, needed.tile_um):
+    if found.tile_um and needed.tile_um and not is_same_tile_size(found.tile_um, needed.tile_um):
         differences.append(f"their tiles are {found.tile_um:g} µm wide, not {needed.tile_um:g}")
     if (recorded.origin or declared.tile_px) and needed.tile_px not in (0, found.tile_px):
         differences.append(f"their encoder's input is {found.tile_px} px, not {needed.tile_px}")
@@ -147,10 +144,6 @@ def _seen(encoder: EncoderSpec) -> str:
 
 def _with_digest(encoder: EncoderSpec) -> str:
     return f"{encoder.name} (weights {(encoder.weights_sha256 or '')[:8]})"
-
-
-def _same_size(one_um: float, other_um: float) -> bool:
-    return math.isclose(one_um, other_um, rel_tol=TILE_SIZE_TOLERANCE)
 
 
 def _contradiction(option: str, recorded: object) -> MilscopeError:

@@ -54,7 +54,7 @@ def place(
     tiles = Tiles(corners.round().astype(np.int64), width_px, height_px)
     if attached:
         _check_same_slide(recorded, tiles, attached.bounds)
-    bounds = slide.bounds if slide else recorded.bounds or _extent(tiles)
+    bounds = slide.bounds if slide else recorded.bounds or extent(tiles)
     described = SlideInfo(format=slide.format if slide else recorded.tool, bounds=bounds, pixel_size=pixel)
     guessed = Notice(
         code="mpp_implied",
@@ -112,7 +112,7 @@ def _check_same_slide(recorded: Recorded, tiles: Tiles, bounds: Rect) -> None:
         )
 
 
-def _extent(tiles: Tiles) -> Rect:
+def extent(tiles: Tiles) -> Rect:
     width, height = (tiles.corners_px.max(axis=0) + np.array([tiles.width_px, tiles.height_px])).tolist()
     return Rect(0, 0, max(1, width), max(1, height))
 

@@ -21,9 +21,11 @@ def write_trident(folder: Path, name: str, bag: Bag, spec: FeatureSpec) -> Path:
         file.attrs.update(milscope_format_version=FEATURE_FILE_VERSION, milscope=origin.model_dump_json())
         features = file.create_dataset("features", data=np.asarray(bag.features))
         features.attrs.update(name=name, encoder=spec.encoder.name)
-        _write_coords(file, name, bag, spec)
-    with _new_file(folder / "patches" / f"{name}_patches.h5") as file:
-        _write_coords(file, name, bag, spec)
+        if bag.tiles.has_positions:
+            _write_coords(file, name, bag, spec)
+    if bag.tiles.has_positions:
+        with _new_file(folder / "patches" / f"{name}_patches.h5") as file:
+            _write_coords(file, name, bag, spec)
     return path
 
 

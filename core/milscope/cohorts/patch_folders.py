@@ -1,0 +1,131 @@
+"""A folder of images that are the tiles of one slide, cut by another tool."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.feature_options import DEFAULT_TILE_UM, FeatureOptions, is_same_tile_size
+from milscope.slides.content import PICTURE_SUFFIXES, find_slides, is_slide_name
+
+PATCH_SUFFIXES = PICTURE_SUFFIXES | {".tif", ".tiff"}
+MAX_PATCH_PX = 2048
+_HEADERS_SAMPLED = 9
+_SEVERAL_TILES = 1.9  # an image two tiles across, give or take rounding
+# As in x_512_y_256, x512-y256 and QuPath's [x=512,y=256]. Bare numbers could be a row and a column.
+_X_AND_Y = [re.compile(rf"(?<![a-z]){axis}[=_-]?(\d{{1,9}})(?!\d|\.\d)", re.IGNORECASE) for axis in "xy"]
+
+
+@dataclass(frozen=True)
+class PatchFolder:
+    path: Path
+    files: list[Path]  # by name
+    side_px: int  # of most of them
+    example: Path  # one of that size
+
+    @classmethod
+    def at(cls, path: Path) -> Self | None:
+        """The patches, if the folder holds several small square images of one size and no other slide."""
+        files = sorted(filter(is_slide_name, path.iterdir())) if path.is_dir() else []
+        if len(files) < 2 or any(file.suffix.lower() not in PATCH_SUFFIXES for file in files):
+            return None
+        sizes = {file: _size_px(file) for file in files[:: max(1, len(files) // _HEADERS_SAMPLED)]}
+        squares = Counter(width for width, height in sizes.values() if 0 < width == height <= MAX_PATCH_PX)
+        for side_px, count in squares.most_common(1):
+            if count >= 2:
+                return cls(path, files, side_px, next(f for f in sizes if sizes[f] == (side_px, side_px)))
+        return None
+
+    def side_um(self, declared: FeatureOptions) -> float | None:
+        """A patch's side on the glass: as declared, or else by the pixel size that the images record."""
+        if declared.mpp:
+            return self.side_px * declared.mpp
+        if declared.tile_um:
+            return declared.tile_um
+        from milscope.slides.opening import open_slide  # here, since the decoders are slow to import
+
+        with open_slide(self.example) as image:
+            return self.side_px * size.x_um if (size := image.info.pixel_size) else None
+
+    def check_size(self, declared: FeatureOptions, needed_um: float | None) -> None:
+        """Refuse patches that are not known to have the size that is needed."""
+        if needed_um is None:
+            return
+        if (side_um := self.side_um(declared)) is None:
+            raise MilscopeError(
+                ErrorCode.MPP_UNKNOWN,
+                f"The patches do not give their size on the glass, which must be {needed_um:g} µm. "
+                "Declare it with `tile_um`, or their pixel size with `mpp`.",
+            )
+        if not is_same_tile_size(side_um, needed_um):
+            raise MilscopeError(
+                ErrorCode.FEATURES_MISMATCH,
+                f"The patches, of {self.side_px} px, are {side_um:g} µm wide, not {needed_um:g}. "
+                "Check the pixel size, or cut them again.",
+            )
+
+    def sha256(self) -> str:
+        """Hash the images in the order of their names, by which their features are stored."""
+        digest = hashlib.sha256()
+        for path in self.files:
+            try:
+                with path.open("rb") as file:
+                    digest.update(hashlib.file_digest(file, "sha256").digest())
+            except OSError as error:
+                message = f"{path.name} cannot be read ({error.strerror}). Restore it, or remove it."
+                raise MilscopeError(ErrorCode.INVALID_INPUT, message) from error
+        return digest.hexdigest()
+
+    def named_corners(self) -> NDArray[np.int64] | None:
+        """Each patch's x and y, if every name spells out one of each and no two places are the same."""
+        numbers = [[axis.findall(file.stem) for axis in _X_AND_Y] for file in self.files]
+        if any(len(found) != 1 for pair in numbers for found in pair):
+            return None
+        corners = np.array([(int(x), int(y)) for (x,), (y,) in numbers], np.int64)
+        return corners if len(np.unique(corners, axis=0)) == len(corners) else None
+
+
+def slides_and_patches(path: Path, declared: FeatureOptions, tile_um: float | None) -> list[Path]:
+    """The slides and the folders of patches at or below a path. Images that hold several tiles are slides."""
+
+    def holds_patches(folder: Path) -> bool:
+        patches, side_um = PatchFolder.at(folder), None
+        with suppress(MilscopeError):  # it fails again in its turn
+            side_um = patches.side_um(declared) if patches else None
+        largest_um = _SEVERAL_TILES * (tile_um or declared.tile_um or DEFAULT_TILE_UM)
+        return patches is not None and (side_um or 0) < largest_um
+
+    return (path.is_dir() and find_slides(path, holds_patches)) or [path]
+
+
+def tile_um_for(inputs: Sequence[tuple[Path, FeatureOptions]]) -> float | None:
+    """The tile size of new features: as declared, or the first known size of patches, or else the default.
+
+    It is None if every input is a folder of patches of unknown size.
+    """
+    for path, declared in inputs:
+        if declared.tile_um:
+            return declared.tile_um
+        with suppress(MilscopeError):  # it fails again in its turn
+            if (patches := PatchFolder.at(path)) and (side_um := patches.side_um(declared)):
+                return round(side_um, 6)
+    if inputs and all(PatchFolder.at(path) for path, _ in inputs):
+        return None
+    return DEFAULT_TILE_UM
+
+
+def _size_px(path: Path) -> tuple[int, int]:
+    try:
+        with Image.open(path, formats=["PNG", "JPEG", "TIFF"]) as image:
+            return image.size
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return 0, 0
