@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 Command = Callable[..., None]
 EXISTING = click.Path(exists=True, path_type=Path)
+TABLE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 def feature_options(command: Command) -> Command:
@@ -44,9 +45,10 @@ def feature_options(command: Command) -> Command:
 
 
 def cohort_options(command: Command) -> Command:
-    """Gives the command `files`: the label table, and where its slides or feature files are."""
+    """Gives the command `files`: the tables, how to read them, and where the slides or feature files are."""
 
-    @click.argument("labels", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+    @click.argument("table", type=TABLE)
+    @click.option("--slide-table", type=TABLE, help="Each patient's slides, if TABLE has one row a patient.")
     @click.option(
         "--slides", multiple=True, type=EXISTING, help="A folder of slides, besides the table's own."
     )
@@ -56,12 +58,30 @@ def cohort_options(command: Command) -> Command:
         type=EXISTING,
         help="A folder of feature files, or one ACMIL file, to use in place of slides.",
     )
+    @click.option("--target", metavar="COLUMN", help="What to predict.  [default: label, or the model's]")
+    @click.option("--task", type=click.Choice(["classes", "number", "survival"]), help="The kind of target.")
+    @click.option(
+        "--event",
+        metavar="COLUMN[=VALUE]",
+        help="For survival: who had the event. The target is then the time.",
+    )
+    @click.option(
+        "--per", type=click.Choice(["slide", "patient"]), help="Whether a patient's slides make one bag."
+    )
+    @click.option("--group-by", metavar="COLUMN", help="Slides that stay together in every split.")
+    @click.option("--slide-column", metavar="COLUMN", help="If its heading is not recognised.")
+    @click.option("--patient-column", metavar="COLUMN", help="If its heading is not recognised.")
+    @click.option("--site-column", metavar="COLUMN", help="The hospital or laboratory, or none.")
+    @click.option("--split-column", metavar="COLUMN", help="The column of train and test, or none.")
     @feature_options
     @functools.wraps(command)
-    def with_files(labels: Path, slides: tuple[Path, ...], features: tuple[Path, ...], **given: Any) -> None:
+    def with_files(table: Path, slides: tuple[Path, ...], features: tuple[Path, ...], **given: Any) -> None:
         from milscope.cohorts.cohort_files import CohortFiles
+        from milscope.schemas.table_options import TableOptions
+        from milscope_pipelines.arguments import checked
 
-        files = CohortFiles(labels, slides, features, given.pop("declared"))
+        options = checked(TableOptions, **{name: given.pop(name, None) for name in TableOptions.model_fields})
+        files = CohortFiles(table, slides, features, given.pop("declared"), given.pop("slide_table"), options)
         command(files=files, **given)
 
     return with_files

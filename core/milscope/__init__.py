@@ -9,9 +9,9 @@ if TYPE_CHECKING:
     from milscope.client.api import Client
     from milscope.errors import MilscopeError
     from milscope_pipelines.embed import embed
-    from milscope_pipelines.evaluate import evaluate  # type: ignore[attr-defined, unused-ignore]
+    from milscope_pipelines.evaluate import evaluate
     from milscope_pipelines.predict import predict
-    from milscope_pipelines.train import train  # type: ignore[attr-defined, unused-ignore]
+    from milscope_pipelines.train import train
 else:
     # Each is imported on first use, because every command and process imports this package.
     _HOMES = {

@@ -1,31 +1,33 @@
-"""Labelled slides that calibrate a model and show it what its tissue looks like."""
-
-from contextlib import closing
+"""Calibrates a model on labelled slides, which also show it what its tissue looks like."""
 
 from milscope.cohorts.cohort_files import CohortFiles
-from milscope.cohorts.labels import read_labels, spelled_as
-from milscope.cohorts.leaks import copies, describe_training_data, learned_from
-from milscope.cohorts.problems import refuse_if_any
+from milscope.cohorts.labels import read_cohort_for
+from milscope.cohorts.leaks import check_no_copies, check_not_learned_from, describe_training_data
+from milscope.cohorts.problems import Problems
 from milscope.progress import Reporter
-from milscope.schemas.model_card import ModelCard, TrainingData
 from milscope.settings import Settings
-from milscope_models.training.bags import LabelledBag
-from milscope_pipelines.cohort.bags import CohortBags
+from milscope_models.slide_model import SlideModel
+from milscope_models.training.fit import fit_to_reference_slides
+from milscope_pipelines.cohort.bags import cohort_bags, labelled_bags
 from milscope_pipelines.cohort.checks import Checker
 
 
-def reference_bags(
-    settings: Settings, files: CohortFiles, card: ModelCard, reporter: Reporter
-) -> tuple[list[LabelledBag], TrainingData]:
-    """Rows whose split is test are left for `evaluate`."""
-    problems: list[str] = []
+def calibrate_model(
+    settings: Settings, files: CohortFiles, model: SlideModel, reporter: Reporter
+) -> tuple[SlideModel, int]:
+    """Return the calibrated model, and how many slides it saw. Rows whose split is test are left out."""
+    card, problems = model.card, Problems()
+    cohort = read_cohort_for(card, files, problems, is_for_testing=False)
+    for note in cohort.notes:
+        reporter.note(note)
     checker = Checker(files.declared, problems, reporter)
-    entries = [entry for entry in read_labels(files, problems) if entry.split != "test"]
-    entries = spelled_as(entries, card.classes, problems)
-    checker.for_model(entries, card)
-    refuse_if_any(problems, files.table)
-    digests = checker.digests(entries, needs_positions=False)
-    refuse_if_any([*problems, *copies(digests), *learned_from(digests, card.training_data)], files.table)
-    with closing(CohortBags(settings, card.features, files.declared, digests, reporter)) as bags:
-        labelled = bags.labelled(entries, card.classes)
-    return list(labelled.values()), describe_training_data(list(labelled), digests)
+    checker.for_model(cohort.entries, card)
+    problems.refuse_if_any(files.table)
+    digests = checker.digests(cohort.entries, needs_positions=False)
+    check_no_copies(digests, problems)
+    check_not_learned_from(digests, card.training_data, problems)
+    problems.refuse_if_any(files.table)
+    with cohort_bags(settings, card.features, files, digests, reporter) as bags:
+        entries = bags.enough_of(cohort.entries)
+        labelled, seen = labelled_bags(entries, cohort.per, bags), describe_training_data(entries, digests)
+        return fit_to_reference_slides(model, labelled, seen), len(entries)

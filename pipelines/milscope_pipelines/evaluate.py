@@ -1,52 +1,104 @@
-"""Scores a stored model on slides that it has not learned from."""
+"""`milscope.evaluate`: scores a stored model on slides that it has not learned from."""
 
-from contextlib import closing
 from pathlib import Path
+from typing import Unpack
 
 from milscope.cohorts.cohort_files import CohortFiles
-from milscope.cohorts.labels import read_labels, spelled_as
-from milscope.cohorts.leaks import copies, leaks, without_the_training_set
-from milscope.cohorts.problems import refuse_if_any
+from milscope.cohorts.labels import read_cohort_for
+from milscope.cohorts.leaks import Digests, check_no_copies, check_no_leaks, without_the_training_set
+from milscope.cohorts.problems import Problems
+from milscope.cohorts.samples import samples_of
+from milscope.cohorts.splits import SITE_FOLDS, TEST, cross_validation
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.progress import Reporter
-from milscope.schemas.model_card import TrainingData
+from milscope.progress import Reporter, reporting
+from milscope.schemas.model_card import ModelCard, TrainingData
 from milscope.settings import Settings
-from milscope.storage.data_folder import DataFolder
-from milscope.storage.model_store import ModelStore
-from milscope_models.slide_model import SlideModel
-from milscope_pipelines.cohort.bags import CohortBags
+from milscope_pipelines.analyse.analyser import load_model
+from milscope_pipelines.analyse.requests import ModelFiles
+from milscope_pipelines.arguments import PathLike
+from milscope_pipelines.cohort.bags import cohort_bags
 from milscope_pipelines.cohort.checks import Checker
-from milscope_pipelines.cohort.scoring import score_slides
+from milscope_pipelines.cohort.keywords import CohortKeywords, cohort_files, optional_path
+from milscope_pipelines.cohort.scoring import Scorer
 from milscope_pipelines.cohort.truth import read_truth
-from milscope_pipelines.report.building import build_report
-from milscope_pipelines.report.schema import Report
-from milscope_pipelines.report.writing import make_folder, write_report
+from milscope_pipelines.report.building import Study, build_report
+from milscope_pipelines.report.folder import check_report_folder, held_out_results
+from milscope_pipelines.report.writing import WrittenReport, write_report
+
+
+def evaluate(
+    table: PathLike,
+    *,
+    model: str | None = None,
+    truth: PathLike | None = None,
+    out: PathLike | None = None,
+    progress: bool | Reporter = True,
+    **keywords: Unpack[CohortKeywords],
+) -> WrittenReport:
+    """Score a model on the slides of a table, and write a report of it in `out`.
+
+    The keywords are the options of `milscope evaluate`, which docs/training.md describes.
+    """
+    files = cohort_files(table, keywords)
+    with reporting(progress) as reporter:
+        return evaluate_model(Settings(), files, model, optional_path(truth), optional_path(out), reporter)
 
 
 def evaluate_model(
-    settings: Settings, files: CohortFiles, name: str, truth: Path | None, out: Path, reporter: Reporter
-) -> Report:
-    model = SlideModel.load(ModelStore(DataFolder(settings.data_dir)).path(name))
-    card, table = model.card, files.table.name
-    problems: list[str] = []
-    checker = Checker(files.declared, problems, reporter)
-    entries = read_labels(files, problems)
-    test_rows = [entry for entry in entries if entry.split == "test"]
-    entries = spelled_as(test_rows or entries, card.classes, problems)
+    settings: Settings,
+    files: CohortFiles,
+    name: str | None,
+    truth: Path | None,
+    out: Path | None,
+    reporter: Reporter,
+) -> WrittenReport:
+    name = name or settings.default_model
+    out = out or Path("reports") / f"{name}-on-{files.table.stem}"
+    model = load_model(ModelFiles.read(settings, name))
+    card, problems = model.card, Problems()
+    check_report_folder(out)
+    cohort = read_cohort_for(card, files, problems, is_for_testing=True)
+    for note in cohort.notes:
+        reporter.note(note)
+    entries, checker = cohort.entries, Checker(files.declared, problems, reporter)
     checker.for_model(entries, card)
     truths = (
         read_truth(truth, entries, card.classes, card.negative_class, problems, reporter) if truth else {}
     )
-    refuse_if_any(problems, files.table)
+    problems.refuse_if_any(files.table)
 
     digests = checker.digests(entries, needs_positions=truth is not None)
-    problems += copies(digests)
+    check_no_copies(digests, problems)
+    digests, basis = _test_slides(digests, card, files.table.name, problems, reporter)
+    problems.refuse_if_any(files.table)
+    if "linear" not in card.heads:
+        reporter.note("The model has no linear head, and its training features are not here: so no baseline.")
+
+    with (
+        cohort_bags(settings, card.features, files, digests, reporter) as bags,
+        held_out_results(out, list(bags)) as results,
+    ):
+        entries = bags.any_of(list(digests))
+        tested = Scorer(model, TEST, bags).score(
+            samples_of(entries, cohort.per), truths, results, reporter.report
+        )
+        guess_folds = [
+            fold for fold in cross_validation(entries, SITE_FOLDS, 0) if fold.test and fold.learning
+        ]
+        study = Study(card, files.table, basis, cohort.per, tested, site_guess_folds=guess_folds)
+        return write_report(build_report(study, bags.left_out, reporter.notes), study, results, out)
+
+
+def _test_slides(
+    digests: Digests, card: ModelCard, table: str, problems: Problems, reporter: Reporter
+) -> tuple[Digests, str]:
+    """Return the slides to score, and a sentence that says which they are."""
     seen = card.training_data or TrainingData(description="")
     if not seen.slide_sha256s:
         reporter.note(
             "The model does not record its training slides, so none could be recognised among these."
         )
-    if test_rows:
+    if any(entry.split == "test" for entry in digests):
         basis = f"Scored on the rows of {table} whose split is test."
     elif len(held_out := without_the_training_set(digests, seen)) < len(digests):
         if not held_out:
@@ -59,12 +111,5 @@ def evaluate_model(
         digests = held_out
     else:
         basis = f"Scored on the slides of {table}."
-    problems += leaks(digests, seen)
-    refuse_if_any(problems, files.table)
-
-    make_folder(out)
-    with closing(CohortBags(settings, card.features, files.declared, digests, reporter)) as bags:
-        scored = score_slides(model, list(digests), bags, truths)
-    report = build_report(card, files.table, basis, scored, bags.left_out, reporter.notes)
-    write_report(report, scored, out)
-    return report
+    check_no_leaks(digests, seen, problems)
+    return digests, basis

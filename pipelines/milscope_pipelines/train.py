@@ -1,115 +1,176 @@
-"""From a label table to a stored model and an honest report of it."""
+"""`milscope.train`: from a cohort's tables to a stored model and an honest report of it."""
 
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, Unpack
 
-from milscope.cohorts.labels import Entry
 from milscope.cohorts.leaks import describe_training_data
-from milscope.cohorts.problems import refuse_if_any
-from milscope.cohorts.splits import Division, cross_validation, divide, shortages
-from milscope.progress import Reporter
+from milscope.cohorts.problems import Problems
+from milscope.cohorts.splits import Fold, shortages, site_folds
+from milscope.progress import Reporter, reporting
+from milscope.schemas.training import AttentionKind, Recipe, TrainingOptions
 from milscope.settings import Settings
 from milscope.storage.data_folder import DataFolder
+from milscope.storage.free_space import require_space
 from milscope.storage.model_store import ModelStore
 from milscope_models.slide_model import SlideModel
-from milscope_models.training.bags import LabelledBag
-from milscope_models.training.fit import FittedModel, fit_model
-from milscope_pipelines.cohort.bags import CohortBags
-from milscope_pipelines.cohort.scoring import Scored, score_slides
+from milscope_pipelines.arguments import PathLike, checked
+from milscope_pipelines.cohort.bags import Bags, cohort_bags
+from milscope_pipelines.cohort.folds import FoldWork
+from milscope_pipelines.cohort.keywords import CohortKeywords, as_names, cohort_files, optional_path
+from milscope_pipelines.cohort.scoring import Scored
 from milscope_pipelines.cohort.training_plan import Plan, TrainingRequest, plan_training
-from milscope_pipelines.report.building import Answers, build_report
-from milscope_pipelines.report.schema import CrossValidation, Report, Training
-from milscope_pipelines.report.writing import make_folder, write_report
+from milscope_pipelines.report.building import Study, build_report, training_section
+from milscope_pipelines.report.folder import HeldOutResults, check_report_folder, held_out_results
+from milscope_pipelines.report.wording import with_findings
+from milscope_pipelines.report.writing import WrittenReport, write_report
+
+MODEL_BYTES = 50_000_000  # more than a default model takes with the widest encoder's features
 
 
-def train_model(settings: Settings, request: TrainingRequest, out: Path, reporter: Reporter) -> Report:
-    store = ModelStore(DataFolder(settings.data_dir))
-    store.check_name(request.name, replace=request.replace)
-    plan = plan_training(request, reporter)
-    make_folder(out)
-    with closing(
-        CohortBags(settings, plan.card.features, request.files.declared, plan.digests, reporter)
-    ) as bags:
-        model, training, scored = _fit_and_score(plan, request, bags, reporter)
-    basis = _basis(plan, request)
-    report = build_report(
-        model.card, request.files.table, basis, scored, bags.left_out, reporter.notes, training
+class _Keywords(CohortKeywords, total=False):
+    seed: int
+    recipe: Recipe
+    epochs: int | None
+    attention: AttentionKind
+    branches: int
+    top_k: int
+    mask_probability: float
+    diversity_weight: float
+    acmil_epochs: int | None
+    acmil_learning_rate: float | None
+    members: int
+    targetedmil_epochs: int | None
+    targetedmil_learning_rate: float | None
+
+
+def train(
+    table: PathLike,
+    *,
+    name: str,
+    negative_class: str | None = None,
+    classes: str | Iterable[str] = (),
+    folds: int | str | None = None,
+    heads: str | Iterable[str] = (),
+    description: str = "",
+    truth: PathLike | None = None,
+    out: PathLike | None = None,
+    replace: bool = False,
+    progress: bool | Reporter = True,
+    **keywords: Unpack[_Keywords],
+) -> WrittenReport:
+    """Train a model on the slides of a table, store it under `name`, and write a report of it in `out`.
+
+    The keywords are the options of `milscope train`, which docs/training.md describes.
+    """
+    given: dict[str, Any] = dict(keywords)
+    tuning = {field: given.pop(field) for field in TrainingOptions.model_fields if field in given}
+    settings = Settings()
+    request = TrainingRequest(
+        files=cohort_files(table, given, folds),
+        name=name,
+        options=checked(TrainingOptions, **{"device": settings.device, "heads": as_names(heads), **tuning}),
+        out=optional_path(out),
+        description=description,
+        classes=as_names(classes),
+        negative_class=None if negative_class is None else str(negative_class),
+        truth=optional_path(truth),
+        replace=replace,
     )
-    metrics = _metrics(report, "test" if plan.test else "cross_validated")
-    with store.adding(request.name, replace=request.replace) as folder:
-        model.with_card(metrics=metrics).save(folder)
-        report = report.model_copy(update={"model": SlideModel.load(folder).card})
-    write_report(report, scored, out)
-    return report
+    with reporting(progress) as reporter:
+        return train_model(settings, request, reporter)
+
+
+def train_model(settings: Settings, request: TrainingRequest, reporter: Reporter) -> WrittenReport:
+    data_folder, out = (
+        DataFolder(settings.data_dir),
+        request.out or Path("reports") / f"{request.name}-training",
+    )
+    store = ModelStore(data_folder)
+    store.check_name(request.name, replace=request.replace)
+    advice = "Set MILSCOPE_DATA_DIR to a folder that you can write to."
+    require_space(data_folder.models, MODEL_BYTES, "The model", advice)
+    check_report_folder(out)
+    plan = plan_training(request, reporter)
+    with (
+        cohort_bags(settings, plan.card.features, request.files, plan.digests, reporter) as bags,
+        held_out_results(out, list(bags)) as results,
+    ):
+        # The features that were just stored have taken room.
+        require_space(data_folder.models, MODEL_BYTES, "The model", advice)
+        check_report_folder(out, [len(bag.tiles) for bag in bags.values()])
+        model, study = _fit_and_score(plan, request, bags, results, reporter)
+        reporter.report("writing the report", 0, 1)
+        report = build_report(study, bags.left_out, reporter.notes)
+        card = with_findings(model.card, report)
+        with store.adding(request.name, replace=request.replace) as folder:
+            SlideModel(card, model.network).save(folder)
+            report = report.model_copy(update={"model": SlideModel.load(folder).card})
+        return write_report(report, study, results, out)
 
 
 def _fit_and_score(
-    plan: Plan, request: TrainingRequest, bags: CohortBags, reporter: Reporter
-) -> tuple[SlideModel, Training, list[Scored]]:
-    classes, seed = plan.card.classes, request.options.seed
-    reporter.say(f"Getting the features of {len(plan.learning)} slides.")
-    labelled = bags.labelled(plan.learning, classes)
-    # Divided again, since some slides may have been left out.
-    final = divide(list(labelled), plan.test, seed)
-    folds = cross_validation(list(labelled), request.folds, seed) if request.folds else []
-    refuse_if_any(list(shortages(final, folds, classes)), request.files.table)
-
-    by_fold = []
-    for number, fold in enumerate(folds, start=1):
-        fitted = _fit(f"Fold {number} of {len(folds)}", plan, fold, labelled, request, reporter)
-        by_fold.append(score_slides(fitted.model, fold.test, bags, plan.truths))
-    scored = [slide for fold_scores in by_fold for slide in fold_scores]
-    across_folds = None
-    if folds:
-        each = [Answers(fold_scores, classes).scores() for fold_scores in by_fold]
-        across_folds = CrossValidation(pooled=Answers(scored, classes).scores(), folds=each)
-
-    fitted = _fit("The model", plan, final, labelled, request, reporter)
-    if final.test:
-        reporter.say(f"Scoring {len(final.test)} test slides.")
-        scored = score_slides(fitted.model, final.test, bags, plan.truths)
-    names = {part: [entry.name for entry in entries] for part, entries in vars(final).items()}
-    training = Training(
-        options=request.options, slides=names, curves=fitted.curves, cross_validation=across_folds
+    plan: Plan, request: TrainingRequest, bags: Bags, results: HeldOutResults, reporter: Reporter
+) -> tuple[SlideModel, Study]:
+    card, table = plan.card, request.files.table
+    final = replace(
+        plan.final, learning=bags.enough_of(plan.final.learning), test=bags.any_of(plan.final.test)
     )
-    seen = describe_training_data(list(labelled), {entry: plan.digests[entry] for entry in plan.learning})
-    return fitted.model.with_card(training_data=seen), training, scored
+    folds = [kept for fold in plan.folds if (kept := fold.among(bags)).test]
+    problems = Problems()
+    for shortage in shortages([final, *folds], card.task, card.classes):
+        problems.add(shortage)
+    problems.refuse_if_any(table)
+    work = FoldWork(card, request.options, bags, plan.truths)
 
+    def run(title: str, folds: Sequence[Fold], results: HeldOutResults | None) -> list[Scored]:
+        scored: list[Scored] = []
+        for number, fold in enumerate(folds, start=1):
+            reporter.say(f"{title} {number} of {len(folds)}: {_sizes(fold)}")
+            scored += work.run(fold, results, reporter.report)[1]
+        return scored
 
-def _fit(
-    title: str,
-    plan: Plan,
-    division: Division,
-    labelled: Mapping[Entry, LabelledBag],
-    request: TrainingRequest,
-    reporter: Reporter,
-) -> FittedModel:
-    reporter.say(
-        f"{title}: fitting to {len(division.train)} slides, validating on {len(division.validation)}."
+    cross_validated = run("Fold", folds, results)
+    by_site, site_held_out = site_folds(final.learning, request.options.seed), []
+    if by_site and folds and all(fold.keeps_sites_apart for fold in folds):
+        site_held_out = cross_validated
+    elif by_site and any(shortages(by_site, card.task, card.classes)):
+        reporter.note("Whole sites could not be held out: the others would leave too little to learn from.")
+    else:
+        site_held_out = run("Sites held out, fold", by_site, None)
+
+    reporter.say(f"The model: {_sizes(final)}")
+    fitted, tested = work.run(final, results, reporter.report)
+    seen = describe_training_data(
+        final.learning, {entry: plan.digests[entry] for entry in plan.final.learning}
     )
-    # In the order of their content, so that neither row order nor file names change a seeded run.
-    train, validation = (
-        [labelled[entry] for entry in sorted(part, key=plan.digests.__getitem__)]
-        for part in (division.train, division.validation)
+    model = SlideModel(fitted.model.card.model_copy(update={"training_data": seen}), fitted.model.network)
+    return model, Study(
+        card=model.card,
+        table=table,
+        basis=_basis(final, folds, request),
+        per=card.per,
+        tested=tested,
+        cross_validated=cross_validated,
+        site_held_out=site_held_out,
+        site_guess_folds=[final] if final.test else folds,
+        training=training_section(request.options, final, fitted.curves, cross_validated, card),
     )
-    return fit_model(plan.card, [*train, *validation], request.options, reporter.report)
 
 
-def _basis(plan: Plan, request: TrainingRequest) -> str:
-    table = request.files.table.name
-    if not plan.test:
+def _sizes(fold: Fold) -> str:
+    return f"fitting to {len(fold.learning)} slides" + (f", scoring {len(fold.test)}." if fold.test else ".")
+
+
+def _basis(final: Fold, folds: Sequence[Fold], request: TrainingRequest) -> str:
+    table, options = request.files.table.name, request.files.options
+    unit = options.group_by or "patient"
+    if not final.test:
+        whose = f"of the column {options.folds}" if isinstance(options.folds, str) else f"drawn by {unit}"
         return (
-            f"Cross-validated in {request.folds} folds of the patients of {table}. "
-            "The saved model was then fitted to all of them."
+            f"Cross-validated on {table}, in {len(folds)} folds {whose}. "
+            "The saved model was then fitted to all the slides."
         )
-    how = "whose split is test" if plan.test[0].split == "test" else "that were held out by patient"
+    how = "whose split is test" if final.test[0].split == "test" else f"that were held out by {unit}"
     return f"Scored on the rows of {table} {how}. They played no part in training."
-
-
-def _metrics(report: Report, prefix: str) -> dict[str, float]:
-    estimates = {"auc": report.scores.auc, "macro_f1": report.scores.macro_f1}
-    estimates |= {f"{head}_auc": scores.auc for head, scores in report.heads.items()}
-    metrics = {"slides": float(report.scores.slides)}
-    metrics |= {name: round(estimate.value, 4) for name, estimate in estimates.items() if estimate}
-    return {f"{prefix}_{name}": value for name, value in metrics.items()}

@@ -52,7 +52,7 @@ def graded(tmp_path_factory):
     options = ("--negative-class", "Benign", "--classes", ",".join(GRADES), *QUICK)
     milscope(data, "train", table, "--name", "m", "--out", folder / "report", *options)
     report = report_in(folder / "report")
-    learned = next(row for row in rows if row[0] == report["training"]["slides"]["validation"][0])
+    learned = next(row for row in rows if row[0] == report["training"]["slides"]["train"][0])
     return SimpleNamespace(
         folder=folder, data=data, table=table, report=report, learned=learned, options=options
     )
@@ -70,7 +70,7 @@ def test_three_graded_classes_are_learned_by_both_heads(graded):
 def test_only_held_out_slides_are_reported(graded):
     parts = graded.report["training"]["slides"]
     assert [slide["slide"] for slide in graded.report["slides"]] == parts["test"]
-    assert [len(part) for part in parts.values()] == [36, 12, 12]
+    assert [len(part) for part in parts.values()] == [48, 0, 12]
 
 
 def test_the_card_has_the_scores_and_names_no_slide_or_patient(graded):
@@ -136,7 +136,7 @@ def test_one_slide_under_two_names_is_refused(graded, tmp_path):
     table = graded.folder / "with-copy.csv"
     table.write_text(graded.table.read_text() + "\ncopy.h5,stranger,benign")
     printed = milscope(tmp_path, "train", table, "--name", "m", succeeds=False)
-    assert "copy.h5 (row 62) has the same content as s0.h5 (row 2)" in printed
+    assert "copy.h5 (row 62): It has the same content as s0.h5 (row 2)" in printed
 
 
 @pytest.fixture(scope="module")
@@ -151,8 +151,8 @@ def subtypes(tmp_path_factory):
     return SimpleNamespace(data=folder / "data", given=given, report=report_in(folder))
 
 
-def test_two_classes_with_no_negative_one_get_acmil_alone(subtypes):
-    assert list(subtypes.report["heads"]) == ["acmil"]
+def test_two_classes_with_no_negative_one_get_no_targetedmil(subtypes):
+    assert list(subtypes.report["heads"]) == ["acmil", "linear"]
     assert subtypes.report["scores"]["auc"]["value"] > 0.9
 
 
@@ -185,7 +185,7 @@ def test_every_problem_is_named_at_once_before_any_embedding(tmp_path):
         "row 3 gives it 'y'",
         "Patient p1",
         "gone (row 5)",
-        "column `mpp`",
+        "column headed mpp",
         "resolution_too_low",
         "class z",
     )

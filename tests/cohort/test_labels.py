@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from milscope.cohorts.cohort_files import CohortFiles
-from milscope.cohorts.labels import read_labels
+from milscope.cohorts.labels import read_cohort
+from milscope.cohorts.problems import Problems
 from milscope.cohorts.tables import read_table
 from milscope.errors import MilscopeError
 
@@ -25,9 +26,10 @@ def folder(tmp_path):
 def read(folder, text, name="labels.csv", **options):
     if text is not None:
         (folder / name).write_bytes(text.encode() if isinstance(text, str) else text)
-    problems = []
-    entries = read_labels(CohortFiles(folder / name, **options), problems)
-    return [(e.source.name, e.patient, e.label, e.split, e.mpp) for e in entries], problems
+    problems = Problems()
+    entries = read_cohort(CohortFiles(folder / name, **options), problems).entries
+    rows = [(e.source.name, e.patient, e.label, e.split, e.mpp) for e in entries]
+    return rows, [(problem.subject and problem.subject.row, problem.message) for problem in problems]
 
 
 @pytest.mark.parametrize(
@@ -83,29 +85,30 @@ def test_a_tcga_barcode_names_the_patient(folder):
 
 
 @pytest.mark.parametrize(
-    ("row", "problem"),
+    ("row", "named", "problem"),
     [
-        ("a,p1,tumour,train,0.25", "a.svs (row 2) has the label 'normal', but row 4 gives it 'tumour'"),
-        ("c,P1,normal,test,", "Patient p1 has a.svs (row 2) in train and c (row 4) in test"),
-        ("c,p3,NA,test,", "c (row 4) has nothing under label"),
-        ("c,,normal,test,", "has nothing under patient"),
-        ("c,p3,normal,,", "has nothing under split"),
-        ("c,p3,normal,tset,", "has the split 'tset'"),
-        ("c,p3,normal,test,40x", "has the mpp '40x'"),
-        ("c,p3,normal,test,1,5", "more cells than the header"),
-        ("d,p3,normal,test,", "d (row 4) could be"),
+        ("a,p1,tumour,train,0.25", 2, "has the target 'normal', but row 4 gives it 'tumour'"),
+        ("c,P1,normal,test,", None, "Patient p1 has a.svs (row 2) in split train, c (row 4) in split test"),
+        ("c,,normal,test,", 4, "has nothing under patient"),
+        ("c,p3,normal,,", 4, "has nothing under split"),
+        ("c,p3,normal,tset,", 4, "has the split 'tset'"),
+        ("c,p3,normal,test,40x", 4, "has the mpp '40x'"),
+        ("c,p3,normal,test,1,5", 4, "more cells than the header"),
+        ("d,p3,normal,test,", 4, "d could be"),
     ],
 )
-def test_a_faulty_row_is_named(folder, row, problem):
-    (found,) = read(folder, CLEAN + row)[1]
-    assert problem in found
+def test_a_faulty_row_is_named(folder, row, named, problem):
+    ((number, message),) = read(folder, CLEAN + row)[1]
+    assert number == named
+    assert problem in message
 
 
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
-        ("name,grade\na,1\n", "no header row"),
-        ("slide,label,Label\na,1,2\n", "two columns headed label"),
+        ("name,grade\na,1\n", "are: name, grade. Pick one with `slide_column`"),
+        ("Our cohort\nslide;grade\na;1\n", "are: slide, grade. Pick one with `target`"),
+        ("slide,label,Label\na,1,2\n", "two columns headed label and Label"),
         (CLEAN.encode("utf-16"), "Save it as CSV UTF-8"),
     ],
 )

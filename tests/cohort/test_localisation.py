@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import shapely
 
-from milscope.cohorts.labels import Entry
+from milscope.cohorts.problems import Problems
+from milscope.cohorts.samples import Entry
 from milscope.geometry import Rect, Tiles
 from milscope.progress import Reporter, ignore_progress
 from milscope_pipelines.cohort.truth import lesions_on, read_truth
@@ -26,12 +27,13 @@ def scores(*values):
 
 def truth_of(path, text):
     path.write_text(text)
-    problems, reporter = [], Reporter(ignore_progress, say=lambda text: None)
+    problems, reporter = Problems(), Reporter(ignore_progress, say=lambda text: None)
     folder_or_table = path if path.suffix == ".csv" else path.parent
     truths = read_truth(
         folder_or_table, [TUMOUR, NORMAL, UNMARKED], ["normal", "tumour"], "normal", problems, reporter
     )
-    return {entry: lesions_on(BAG, truth) for entry, truth in truths.items()}, problems, reporter.notes
+    lesions = {entry: lesions_on(BAG, truth) for entry, truth in truths.items()}
+    return lesions, [problem.message for problem in problems], reporter.notes
 
 
 def test_scores_worked_out_by_hand():

@@ -3,13 +3,17 @@
 import hashlib
 import subprocess
 import sys
-from contextlib import closing
+
+import numpy as np
 
 from milscope.catalog.removals import carry_out_removals
+from milscope.cohorts.cohort_files import CohortFiles
+from milscope.cohorts.feature_sources import FeatureSource
+from milscope.cohorts.samples import Entry
 from milscope.progress import Reporter
 from milscope.schemas.feature_options import FeatureOptions
 from milscope.storage import scratch
-from milscope_pipelines.cohort.bags import CohortBags
+from milscope_pipelines.cohort.bags import cohort_bags
 from tests.running_service import wait_until
 
 SHA256 = hashlib.sha256(b"pixels").hexdigest()
@@ -32,8 +36,12 @@ def delete_a_slide_with_features(gateway):
     return [path.name for path in gateway.files("slides", "features")]
 
 
-def test_a_cohorts_features_are_erased_only_once_its_work_has_ended(gateway):
-    with closing(CohortBags(gateway.settings, None, FeatureOptions(), {"a.svs": SHA256}, Reporter())):
+def test_a_cohorts_features_are_erased_only_once_its_work_has_ended(gateway, tmp_path_factory):
+    bag = tmp_path_factory.mktemp("cohort") / "a.npy"
+    np.save(bag, np.ones((3, 8), np.float32))
+    entry = Entry(2, "a", FeatureSource(bag), "normal", None, None, None)
+    files = CohortFiles(bag.with_name("labels.csv"), declared=FeatureOptions(encoder="drawn"))
+    with cohort_bags(gateway.settings, None, files, {entry: SHA256}, Reporter()):
         assert delete_a_slide_with_features(gateway) == ["shard.npy"]
     wait_until(lambda: not gateway.files(), seconds=20)
 

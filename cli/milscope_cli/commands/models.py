@@ -107,21 +107,19 @@ def remove(name: str) -> None:
 @click.option("--name", help="The calibrated model's name.  [default: MODEL's, which needs --replace]")
 @click.option("--replace", is_flag=True, help="Replace a model of that name.")
 def calibrate(model_name: str, files: "CohortFiles", name: str | None, replace: bool) -> None:
-    """Fit MODEL's probabilities to the slides in LABELS, and make it give no call on slides unlike them.
+    """Fit MODEL's probabilities to the slides in TABLE, and make it give no call on slides unlike them.
 
     Use slides of every class that MODEL was not trained on. Rows whose split is test are left out.
     """
     from milscope.settings import Settings
     from milscope_models.slide_model import SlideModel
-    from milscope_models.training.fit import fit_to_reference_slides
-    from milscope_pipelines.calibrate import reference_bags
+    from milscope_pipelines.calibrate import calibrate_model
 
     store, name = _store(), name or model_name
     model = SlideModel.load(store.path(model_name))
     store.check_name(name, replace=replace)
     with terminal_reporter() as reporter:
-        bags, slides = reference_bags(Settings(), files, model.card, reporter)
-    model = fit_to_reference_slides(model, bags, slides).with_card(name=name)
+        model, slide_count = calibrate_model(Settings(), files, model, reporter)
     with store.adding(name, replace=replace) as folder:
-        model.save(folder)
-    click.echo(f"Calibrated {name} on {len(bags)} slides. Measure it on others with `milscope evaluate`.")
+        model.with_card(name=name).save(folder)
+    click.echo(f"Calibrated {name} on {slide_count} slides. Measure it on others with `milscope evaluate`.")

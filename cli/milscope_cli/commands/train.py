@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from milscope_cli.messages import echo
 from milscope_cli.options import cohort_options, report_options, terminal_reporter
 
 if TYPE_CHECKING:
@@ -29,10 +30,20 @@ class Tuning(click.Option):
 )
 @click.option("--description", default="", show_default=False, help="For the model's card.")
 @click.option("--replace", is_flag=True, help="Replace a model of that name.")
-@click.option("--folds", type=click.IntRange(2, 100), help="Cross-validate in this many folds of patients.")
+@click.option("--folds", metavar="K|COLUMN", help="Cross-validate in K folds of patients, or a column's.")
+@click.option(
+    "--heads",
+    default="",
+    show_default=False,
+    help="Any of acmil, targetedmil, abmil, clam, dsmil, transmil, max, mean and linear, with commas.",
+)
 @report_options
 @cohort_options
 @click.option("--seed", cls=Tuning, type=click.IntRange(0, 2**31), help="For the splits and the fit.")
+@click.option(
+    "--recipe", cls=Tuning, type=click.Choice(["default", "paper"]), help="paper trains as the papers do."
+)
+@click.option("--epochs", cls=Tuning, type=COUNT, help="Of each head.  [default: the recipe's]")
 @click.option(
     "--attention", cls=Tuning, type=click.Choice(["gated", "multihead"]), help="ACMIL's kind of attention."
 )
@@ -52,7 +63,7 @@ class Tuning(click.Option):
 @click.option("--acmil-epochs", cls=Tuning, type=COUNT)
 @click.option("--acmil-learning-rate", cls=Tuning, type=RATE)
 @click.option(
-    "--members", cls=Tuning, type=click.IntRange(1, 64), help="How many TargetedMIL networks are averaged."
+    "--members", cls=Tuning, type=click.IntRange(1, 64), help="TargetedMIL's scorers in each network."
 )
 @click.option("--targetedmil-epochs", cls=Tuning, type=COUNT)
 @click.option("--targetedmil-learning-rate", cls=Tuning, type=RATE)
@@ -63,36 +74,35 @@ def train(
     classes: str,
     description: str,
     replace: bool,
-    folds: int | None,
+    heads: str,
     truth: Path | None,
     out: Path | None,
     **tuning: Any,
 ) -> None:
-    """Train a model on the labelled slides of the table LABELS, and report how good it is.
+    """Train a model on the slides of TABLE, and report how good it is.
 
-    The table has the columns slide and label, and may have patient, split and mpp. By default tiles are
-    128 µm wide, and the encoder lunit-dino sees them at 224 px.
+    The table has the columns slide and label, and may have patient, split, site and mpp; the options pick
+    others. By default tiles are 128 µm wide, and the encoder lunit-dino sees them at 224 px.
     """
     from milscope.schemas.training import TrainingOptions
     from milscope.settings import Settings
+    from milscope_pipelines.arguments import checked
+    from milscope_pipelines.cohort.keywords import as_names
     from milscope_pipelines.cohort.training_plan import TrainingRequest
-    from milscope_pipelines.report.writing import summary
     from milscope_pipelines.train import train_model
 
     settings = Settings()
     request = TrainingRequest(
         files=files,
         name=name,
-        options=TrainingOptions(device=settings.device, **tuning),
+        options=checked(TrainingOptions, device=settings.device, heads=as_names(heads), **tuning),
+        out=out,
         description=description,
-        classes=[part.strip() for part in classes.split(",") if part.strip()],
+        classes=as_names(classes),
         negative_class=negative_class,
-        folds=folds,
         truth=truth,
         replace=replace,
     )
-    out = out or Path("reports") / f"{name}-training"
     with terminal_reporter() as reporter:
-        report = train_model(settings, request, out, reporter)
-    click.echo(f"{summary(report)}\nReport: {out / 'report.html'}")
-    click.echo(f"Use it: milscope predict SLIDE --model {name} --out results")
+        written = train_model(settings, request, reporter)
+    echo(f"{written}\nUse it: milscope predict SLIDE --model {name} --out results")

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from milscope.schemas.feature_options import FeatureOptions
+from milscope.schemas.table_options import TableOptions
 
 
 @dataclass(frozen=True)
@@ -12,3 +13,5 @@ class CohortFiles:
     slide_folders: tuple[Path, ...] = ()  # searched besides the table's own folder
     feature_paths: tuple[Path, ...] = ()  # folders or files, used in place of slides
     declared: FeatureOptions = field(default_factory=FeatureOptions)
+    slide_table: Path | None = None  # then `table` is the clinical table
+    options: TableOptions = field(default_factory=TableOptions)

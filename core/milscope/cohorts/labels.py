@@ -1,183 +1,200 @@
-"""The label table: each slide's class, patient, split and pixel size."""
+"""Reads a cohort from its tables: each slide's target, patient, split, fold, site and pixel size."""
 
-import math
-import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
+from milscope.cohorts.cells import id_key, is_blank, number, word
 from milscope.cohorts.cohort_files import CohortFiles
-from milscope.cohorts.problems import some_of
+from milscope.cohorts.columns import (
+    TCGA_BARCODE,
+    USUAL_HEADINGS,
+    Columns,
+    patient_name,
+    read_columns,
+    split_of,
+)
+from milscope.cohorts.problems import Problems, some_of
+from milscope.cohorts.samples import Entry, Per, samples_of
 from milscope.cohorts.slide_lookup import FeatureFinder, SlideFinder, SlideInput
-from milscope.cohorts.tables import SLIDE_HEADINGS, Row, read_table
+from milscope.cohorts.tables import Row
+from milscope.cohorts.targets import Targets, UnreadableTargetError, read_targets
 from milscope.errors import MilscopeError
+from milscope.schemas.model_card import ModelCard
+from milscope.schemas.task import TaskName
 
-Split = Literal["train", "validation", "test"]
-
-HEADINGS = {
-    "slide": SLIDE_HEADINGS,
-    "label": ("label", "labels", "class", "diagnosis"),
-    "patient": (
-        "patient",
-        "patientid",
-        "patientno",
-        "patientnumber",
-        "subject",
-        "subjectid",
-        "mrn",
-        "caseid",
-        "caseno",
-        "case",
-    ),
-    "split": ("split", "set", "subset", "partition"),
-    "mpp": ("mpp", "pixelsize"),
-}
-SPLITS: dict[str, Split] = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("validation", "val", "valid"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-BLANKS = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null"}
-TCGA_PATIENT = re.compile(r"tcga-\w{2}-\w{4}(?=-)")
+# How messages name an entry's fields.
+FIELD_TITLES = {"target": "target", "patient": "patient", "split": "split", "fold": "fold", "mpp": "mpp"}
+FIELD_TITLES |= {"chosen_group": "group"}
 
 
 @dataclass(frozen=True)
-class Entry:
-    row: int
-    name: str  # as the table gives it
-    source: SlideInput
-    label: str
-    patient: str | None  # in lower case, without spaces
-    split: Split | None
-    mpp: float | None
-
-    @property
-    def group(self) -> str:
-        """Slides of one group stay on one side of every split."""
-        return self.patient or f"slide {self.name.casefold()}"
-
-    def __str__(self) -> str:
-        return f"{self.name} (row {self.row})"
+class Cohort:
+    entries: list[Entry]  # one for each slide that has a value for the target
+    task: TaskName
+    target: str  # its heading
+    per: Per
+    notes: list[str]  # what was left out or assumed
+    headings: list[str]  # all that the tables have
 
 
-def read_labels(files: CohortFiles, problems: list[str]) -> list[Entry]:
-    """One entry for each slide. Whatever is wrong with a row is added to `problems`."""
-    rows = [_without_blanks(row) for row in read_table(files.table, HEADINGS, required=("slide", "label"))]
+def read_cohort(
+    files: CohortFiles,
+    problems: Problems,
+    classes: Sequence[str] = (),
+    usual_targets: Sequence[str] = USUAL_HEADINGS["label"],
+) -> Cohort:
+    """Whatever is wrong with a row is added to `problems`. A fault of a whole column is raised."""
+    columns = read_columns(files, usual_targets, problems)
+    targets = read_targets(columns, files.options, classes)
+    rows, heading = [row for row in columns.rows if targets.has_value(row)], columns.headings["label"]
     if not rows:
-        problems.append("The table has no rows below its header.")
-    in_use = {column for row in rows for column, cell in row.cells.items() if cell}
-    finder = (
-        FeatureFinder(files.feature_paths)
-        if files.feature_paths
-        else SlideFinder([*files.slide_folders, files.table.parent])
-    )
-    entries = []
-    for row in rows:
-        name = row.cells["slide"]
-        faults = list(_faults(row, in_use))
-        try:
-            if name:
-                entries.append(_entry(row, finder.find(name), files.declared.mpp))
-        except MilscopeError as error:
-            faults.append(error.message)
-        problems += [f"{name or 'A slide'} (row {row.number}) {fault}" for fault in faults]
-    entries = _one_spelling_per_label(entries)
-    problems += _patients_across_splits(entries)
-    return _one_per_slide(entries, problems)
+        problems.add(f"No row has a value under {heading}.")
+    entries = _one_per_slide(list(_entries(rows, columns, targets, files, problems)), problems)
+    for unit, field in (("patient", "chosen_group"), ("group", "split"), ("group", "fold")):
+        _check_kept_together(entries, unit, field, problems)
+
+    patients = samples_of(entries, "patient")
+    mixed = [patient for patient in patients if len({slide.target for slide in patient.slides}) > 1]
+    # A number that differs between a patient's slides, such as a tumour's purity, belongs to the slide.
+    is_of_patient = targets.task == "survival" or (targets.task == "number" and not mixed)
+    per = files.options.per or ("patient" if is_of_patient else "slide")
+    if per == "patient" and mixed:
+        problems.add(
+            f"The patient's slides differ under {heading}. Correct them, or give `per` slide.",
+            *(slide for patient in mixed for slide in patient.slides),
+        )
+    notes = [*columns.notes, *_without_value(columns, targets)]
+    headings = [heading for table in columns.tables for heading in table.header]
+    return Cohort(entries, targets.task, heading, per, notes, headings)
 
 
-def spelled_as(entries: Sequence[Entry], classes: Sequence[str], problems: list[str]) -> list[Entry]:
+def read_cohort_for(card: ModelCard, files: CohortFiles, problems: Problems, is_for_testing: bool) -> Cohort:
+    """The cohort with the task, target and classes of a model: its test rows, or else all the others."""
+    given = files.options
+    if given.task not in (None, card.task):
+        problems.add(f"The task of {card.name} is {card.task}, not {given.task}. Leave out `task`.")
+    from_card = {"task": card.task, "event": given.event or card.event, "per": given.per or card.per}
+    usual = USUAL_HEADINGS["label"]
+    # A diagnosis does not stand in for a target of another name, such as a mutation.
+    headings = usual if (card.target or "label").casefold() in usual else usual[:1]
+    files = replace(files, options=given.model_copy(update=from_card))
+    cohort = read_cohort(files, problems, card.classes, [card.target or "label", *headings])
+    if card.target and not given.target and cohort.target.casefold() != card.target.casefold():
+        cohort.notes.append(
+            f"The model predicts {card.target}, which is read from the column {cohort.target}."
+        )
+    tests = [entry for entry in cohort.entries if entry.split == "test"]
+    entries = tests if is_for_testing and tests else [it for it in cohort.entries if it.split != "test"]
+    return replace(cohort, entries=spelled_as(entries, card.classes, problems))
+
+
+def spelled_as(entries: Sequence[Entry], classes: Sequence[str], problems: Problems) -> list[Entry]:
     """The entries, with their labels spelled as the classes are."""
     spellings = {name.casefold(): name for name in classes}
-    unknown = defaultdict(list)
     for entry in entries:
-        if entry.label and entry.label.casefold() not in spellings:
-            unknown[entry.label].append(entry)
-    problems += [
-        f"The label {label!r} is none of the classes ({', '.join(classes)}): {some_of(holders)}."
-        for label, holders in unknown.items()
-    ]
+        if classes and entry.label.casefold() not in spellings:
+            problems.add(f"The label {entry.label!r} is none of the classes ({', '.join(classes)}).", entry)
     return [replace(entry, label=spellings.get(entry.label.casefold(), entry.label)) for entry in entries]
 
 
-def _without_blanks(row: Row) -> Row:
-    cells = {column: "" if cell.casefold() in BLANKS else cell for column, cell in row.cells.items()}
-    return replace(row, cells=cells)
-
-
-def _faults(row: Row, in_use: set[str]) -> Iterator[str]:
-    if row.overflows:
-        yield "has more cells than the header. Put quotes round a cell that holds the separator."
-    for column in ("slide", "label", *sorted(in_use & {"patient", "split"})):
-        if not row.cells[column]:
-            yield f"has nothing under {column}. Fill it in, or remove the row."
-    if (split := row.cells.get("split")) and split.casefold() not in SPLITS:
-        yield f"has the split {split!r}. Use train, validation or test."
-    if (mpp := row.cells.get("mpp")) and _pixel_size(mpp) is None:
-        yield f"has the mpp {mpp!r}. Give micrometres per pixel, such as 0.25."
-
-
-def _entry(row: Row, source: SlideInput, declared_mpp: float | None) -> Entry:
-    name = row.cells["slide"]
-    barcode = TCGA_PATIENT.search(name.casefold())
-    return Entry(
-        row=row.number,
-        name=name,
-        source=source,
-        label=_word(row.cells["label"]),
-        patient=_patient(row.cells.get("patient", "")) or (barcode[0] if barcode else None),
-        split=SPLITS.get(row.cells.get("split", "").casefold()),
-        mpp=_pixel_size(row.cells.get("mpp", "")) or declared_mpp,
+def _entries(
+    rows: Sequence[Row], columns: Columns, targets: Targets, files: CohortFiles, problems: Problems
+) -> Iterator[Entry]:
+    finder = (
+        FeatureFinder(files.feature_paths)
+        if files.feature_paths
+        else SlideFinder([*files.slide_folders, (files.slide_table or files.table).parent])
     )
+    filled = [{name: cell for name, cell in row.cells.items() if not is_blank(cell)} for row in rows]
+    in_use = {name for cells in filled for name in cells}
+    needed = columns.headings.keys() & ({"slide", "fold", "group"} | in_use & {"patient", "split"})
+    for row, cells in zip(rows, filled, strict=True):
+        name, patient = cells.get("slide", ""), patient_name(row)
+        split = split_of(cells.get("split", ""), columns.headings.get("split", ""))
+        faults = list(_faults(cells, needed - ({"fold"} if split == "test" else set()), columns))
+        barcode = TCGA_BARCODE.search(f"{name} {patient}") if files.options.site_column != "none" else None
+        site = cells.get("site") or (barcode["site"] if barcode else "")
+        about: Entry | int = row.number
+        try:
+            if name:
+                label, value = targets.read(row)
+                about = Entry(
+                    row=row.number,
+                    name=name,
+                    source=finder.find(name),
+                    label=label,
+                    value=value,
+                    patient=id_key(patient or "") or None,
+                    patient_name=patient,
+                    split=split,
+                    fold=word(cells.get("fold", "")) or None,
+                    site=id_key(site) or None,
+                    chosen_group=id_key(cells.get("group", "")) or None,
+                    mpp=_pixel_size(cells.get("mpp", "")) or files.declared.mpp,
+                )
+                yield about
+        except UnreadableTargetError as error:
+            faults.append(str(error))
+        except MilscopeError as error:
+            faults.append(f"{name} {error.message}")
+        for fault in faults:
+            problems.add(fault, about)
 
 
-def _word(cell: str) -> str:
-    """Runs of spaces become one, and the 1.0 of a column of numbers becomes 1."""
-    return re.sub(r"^(\d+)[.,]00?$", r"\1", " ".join(unicodedata.normalize("NFKC", cell).split()))
-
-
-def _patient(cell: str) -> str:
-    """One spelling of an id that a spreadsheet may show as a number: 01004, 1 004 and 1,004 are 1004."""
-    word = _word(cell).casefold().replace(" ", "")
-    is_number = re.fullmatch(r"\d+|\d{1,3}([,.]\d{3})+", word)
-    return (re.sub(r"\D", "", word).lstrip("0") or "0") if is_number else word
+def _faults(cells: dict[str, str], needed: set[str], columns: Columns) -> Iterator[str]:
+    for column in sorted(needed - cells.keys()):
+        yield f"The row has nothing under {columns.headings[column]}. Fill it in, or remove the row."
+    if (split := cells.get("split")) and not split_of(split, heading := columns.headings["split"]):
+        yield (
+            f"The column {heading} has the split {split!r}. Use train, validation or test. "
+            "If it holds folds, name it with `folds`, and if it is no split, give `split_column` none."
+        )
+    if (mpp := cells.get("mpp")) and not _pixel_size(mpp):
+        yield f"The row has the mpp {mpp!r}. Give micrometres per pixel, such as 0.25."
 
 
 def _pixel_size(cell: str) -> float | None:
-    try:
-        mpp = float(_word(cell).replace(",", "."))
-    except ValueError:
-        return None
-    return mpp if math.isfinite(mpp) and mpp > 0 else None
+    return mpp if (mpp := number(cell)) and mpp > 0 else None
 
 
-def _one_spelling_per_label(entries: list[Entry]) -> list[Entry]:
-    rarest_first = reversed(Counter(entry.label for entry in entries).most_common())
-    spellings = {label.casefold(): label for label, _ in rarest_first}
-    return [replace(entry, label=spellings[entry.label.casefold()]) for entry in entries]
+def _without_value(columns: Columns, targets: Targets) -> Iterator[str]:
+    if rows := [row for row in columns.rows if not targets.has_value(row)]:
+        names = ("label", "event") if targets.task == "survival" else ("label",)
+        blanks = Counter(
+            row.cells[name] or "empty" for row in rows for name in names if is_blank(row.cells[name])
+        )
+        slides = {row.cells["slide"] for row in rows}
+        patients = {id_key(patient_name(row) or row.cells["slide"]) for row in rows}
+        yield (
+            f"Left out {len(slides)} slide(s) of {len(patients)} patient(s) with no value under "
+            f"{' or '.join(columns.headings[name] for name in names)} ({some_of(list(blanks))})."
+        )
 
 
-def _patients_across_splits(entries: list[Entry]) -> Iterator[str]:
-    sides: dict[str, dict[Split, Entry]] = defaultdict(dict)
+def _check_kept_together(entries: Sequence[Entry], unit: str, field: str, problems: Problems) -> None:
+    """Refuses a patient or a group whose slides differ in a field, such as the fold."""
+    sides: dict[str, dict[str, Entry]] = defaultdict(dict)
     for entry in entries:
-        if entry.patient and entry.split:
-            sides[entry.patient].setdefault(entry.split, entry)
-    for patient, side in sides.items():
+        if getattr(entry, unit) and getattr(entry, field):
+            sides[getattr(entry, unit)].setdefault(getattr(entry, field), entry)
+    title = FIELD_TITLES[field]
+    for name, side in sides.items():
         if len(side) > 1:
-            where = " and ".join(f"{entry} in {split}" for split, entry in side.items())
-            yield f"Patient {patient} has {where}. Keep each patient on one side of the split."
+            kind = "group" if unit == "group" and next(iter(side.values())).chosen_group else "patient"
+            where = some_of([f"{entry} in {title} {value}" for value, entry in side.items()], 2)
+            problems.add(f"{kind.capitalize()} {name} has {where}. Keep each {kind} in one {title}.")
 
 
-def _one_per_slide(entries: list[Entry], problems: list[str]) -> list[Entry]:
+def _one_per_slide(entries: list[Entry], problems: Problems) -> list[Entry]:
     first: dict[SlideInput, Entry] = {}
     for entry in entries:
         earlier = first.setdefault(entry.source, entry)
-        problems += [
-            f"{earlier} has the {column} {getattr(earlier, column)!r}, but row {entry.row} gives it "
-            f"{getattr(entry, column)!r}. Keep the right row."
-            for column in ("label", "patient", "split", "mpp")
-            if getattr(earlier, column) != getattr(entry, column)
-        ]
+        for field, title in FIELD_TITLES.items():
+            if (one := getattr(earlier, field)) != (other := getattr(entry, field)):
+                # Two rows of the clinical table share the number of their slide's row.
+                second = "another row of its patient" if entry.row == earlier.row else f"row {entry.row}"
+                problems.add(
+                    f"It has the {title} {one!r}, but {second} gives it {other!r}. Keep one.", earlier
+                )
     return list(first.values())

@@ -2,10 +2,10 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from milscope.cohorts.labels import Entry
-from milscope.cohorts.problems import some_of
+from milscope.cohorts.problems import Problems
+from milscope.cohorts.samples import Entry
 from milscope.schemas.model_card import TrainingData
 
 Digests = dict[Entry, str]
@@ -13,20 +13,20 @@ Digests = dict[Entry, str]
 
 def describe_training_data(used: Sequence[Entry], offered: Digests) -> TrainingData:
     """`offered` also has the slides that could not be embedded: they are no test slides either."""
-    patients = len({entry.group for entry in used})
+    patients = len({entry.case for entry in used})
     return TrainingData(
-        description=f"{len(used)} slides of {patients} patients, validation slides included.",
-        slide_counts=Counter(entry.label for entry in used),
+        description=f"{len(used)} slides of {patients} patients.",
+        slide_counts=Counter(entry.label for entry in used if entry.value is None),
         slide_sha256s=sorted(offered.values()),
         patient_sha256s=sorted({_sha256(entry.patient) for entry in offered if entry.patient}),
     )
 
 
-def copies(digests: Digests) -> Iterator[str]:
+def check_no_copies(digests: Digests, problems: Problems) -> None:
     first: dict[str, Entry] = {}
     for entry, digest in digests.items():
         if (earlier := first.setdefault(digest, entry)) != entry:
-            yield f"{entry} has the same content as {earlier}. Remove one of the two rows."
+            problems.add(f"It has the same content as {earlier}. Remove one of the two rows.", entry)
 
 
 def without_the_training_set(digests: Digests, seen: TrainingData) -> Digests:
@@ -37,7 +37,7 @@ def without_the_training_set(digests: Digests, seen: TrainingData) -> Digests:
     return {entry: digest for entry, digest in digests.items() if digest not in trained_on}
 
 
-def leaks(digests: Digests, seen: TrainingData) -> Iterator[str]:
+def check_no_leaks(digests: Digests, seen: TrainingData, problems: Problems) -> None:
     slides, patients = set(seen.slide_sha256s), set(seen.patient_sha256s)
     same_slide = [entry for entry, digest in digests.items() if digest in slides]
     same_patient = [
@@ -46,19 +46,20 @@ def leaks(digests: Digests, seen: TrainingData) -> Iterator[str]:
         if digest not in slides and entry.patient and _sha256(entry.patient) in patients
     ]
     if same_slide:
-        yield f"The model learned from these slides, so they are no test. Remove {some_of(same_slide, 50)}."
+        problems.add("The model learned from these slides, so they are no test. Remove them.", *same_slide)
     if same_patient:
-        yield (
-            f"The model learned from other slides of the same patients. Remove {some_of(same_patient, 50)}. "
-            "If they are other people with the same ids, put the site's name before each id."
+        problems.add(
+            "The model learned from other slides of the same patients. Remove these. "
+            "If they are other people with the same ids, put the site's name before each id.",
+            *same_patient,
         )
 
 
-def learned_from(digests: Digests, seen: TrainingData | None) -> Iterator[str]:
+def check_not_learned_from(digests: Digests, seen: TrainingData | None, problems: Problems) -> None:
     """A model is too sure of its training slides, and a calibration on them would be too."""
     slides = set(seen.slide_sha256s) - set(seen.calibration_sha256s) if seen else set()
     if same_slide := [entry for entry, digest in digests.items() if digest in slides]:
-        yield f"The model's own training slides cannot calibrate it. Remove {some_of(same_slide, 50)}."
+        problems.add("The model's own training slides cannot calibrate it. Remove them.", *same_slide)
 
 
 def _sha256(patient: str) -> str:

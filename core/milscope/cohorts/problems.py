@@ -28,41 +28,32 @@ class Problems(list[Notice]):
         column: str | None = None,
     ) -> None:
         """Add the problem once for each row that it is about, or once for the whole table."""
-        self.extend(table_problems(message, *about, code=code, column=column))
+        subjects: list[Subject | None] = [
+            Subject(row=one, column=column)
+            if isinstance(one, int)
+            else Subject(row=one.row, column=column, slide=one.name)
+            for one in about
+        ]
+        subjects = subjects or [Subject(column=column) if column else None]
+        self.extend(Notice(code=code, message=message, subject=subject) for subject in subjects)
 
     def refuse_if_any(self, table: Path) -> None:
-        refuse_if_any(self, table)
-
-
-def table_problems(
-    message: str, *about: NamedRow | int, code: ErrorCode = ErrorCode.INVALID_INPUT, column: str | None = None
-) -> list[Notice]:
-    subjects: list[Subject | None] = [
-        Subject(row=one, column=column)
-        if isinstance(one, int)
-        else Subject(row=one.row, column=column, slide=one.name)
-        for one in about
-    ]
-    subjects = subjects or [Subject(column=column) if column else None]
-    return [Notice(code=code, message=message, subject=subject) for subject in subjects]
-
-
-def refuse_if_any(problems: Sequence[Notice | str], table: Path) -> None:
-    """Raise one error that holds every problem. In its text, rows with the same problem share a line."""
-    notices = [table_problems(one)[0] if isinstance(one, str) else one for one in dict.fromkeys(problems)]
-    if not notices:
-        return
-    places: dict[str, list[str]] = defaultdict(list)
-    for notice in notices:
-        text = (
-            notice.message if notice.code == ErrorCode.INVALID_INPUT else f"{notice.code}: {notice.message}"
+        """Raise one error that holds every problem. In its text, rows with the same problem share a line."""
+        notices = list(dict.fromkeys(self))
+        if not notices:
+            return
+        places: dict[str, list[str]] = defaultdict(list)
+        for notice in notices:
+            code = "" if notice.code == ErrorCode.INVALID_INPUT else f"{notice.code}: "
+            places[code + notice.message] += filter(None, [_place(notice.subject)])
+        lines = [
+            f"{some_of(rows, _MOST_ROWS_IN_A_LINE)}: {text}" if rows else text
+            for text, rows in places.items()
+        ]
+        listed = "".join(f"\n  - {line}" for line in lines)
+        raise MilscopeError(
+            ErrorCode.INVALID_INPUT, f"{table.name} cannot be used as it is:{listed}", notices
         )
-        places[text] += filter(None, [_place(notice.subject)])
-    lines = [
-        f"{some_of(rows, _MOST_ROWS_IN_A_LINE)}: {text}" if rows else text for text, rows in places.items()
-    ]
-    listed = "".join(f"\n  - {line}" for line in lines)
-    raise MilscopeError(ErrorCode.INVALID_INPUT, f"{table.name} cannot be used as it is:{listed}", notices)
 
 
 def some_of(names: Sequence[object], shown: int = 5) -> str:

@@ -1,94 +1,154 @@
-"""Divides slides by patient, so that each part has its share of each class."""
+"""Divides slides by patient or group, so that each part has its share of each kind of target."""
 
 import random
+from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
-from milscope.cohorts.labels import Entry
+from milscope.cohorts.cells import number
+from milscope.cohorts.samples import Entry
+from milscope.schemas.table_options import MOST_FOLDS
+from milscope.schemas.task import FEWEST_EVENTS, Survival, TaskName
 
 HELD_OUT_SHARE = 0.2
+SITE_FOLDS = 5
+NUMBER_STRATA = 4
+# A fit calibrates itself on patients that one of its members did not see. These are the fewest patients
+# of each class that allow it.
+FEWEST_PATIENTS = 2
+TEST = "test"  # the fold of the slides that the saved model itself scores
+
+GroupOf = Callable[[Entry], str]
 
 
 @dataclass(frozen=True)
-class Division:
-    """The slides of one fit. The validation slides choose the epoch, the weighting and the calibration."""
+class Fold:
+    """The slides that one model learns from, and those that it scores."""
 
-    train: list[Entry]
-    validation: list[Entry]
+    name: str
+    learning: list[Entry]
     test: list[Entry]
 
+    def among(self, present: Container[Entry]) -> "Fold":
+        learning, test = (
+            [entry for entry in part if entry in present] for part in (self.learning, self.test)
+        )
+        return Fold(self.name, learning, test)
 
-def set_test_aside(entries: Sequence[Entry], folds: int | None, seed: int) -> tuple[list[Entry], list[Entry]]:
-    """The slides to learn from, and the test slides. Only cross-validation does without the latter."""
+    @property
+    def keeps_sites_apart(self) -> bool:
+        return not {entry.site for entry in self.learning} & {entry.site for entry in self.test}
+
+
+def set_test_aside(entries: Sequence[Entry], is_cross_validated: bool, seed: int) -> Fold:
+    """The fold of the saved model. Only cross-validation does without test slides."""
     test = [entry for entry in entries if entry.split == "test"]
-    if not test and not folds:
-        test = _held_out([entry for entry in entries if entry.split != "validation"], seed)
-    return _without(entries, test), test
+    if not test and not is_cross_validated:
+        strata = _strata(
+            [entry for entry in entries if entry.split != "validation"], attrgetter("group"), seed
+        )
+        held_out = {it for groups in strata for it in groups[: max(1, round(HELD_OUT_SHARE * len(groups)))]}
+        test = [entry for entry in entries if entry.group in held_out]
+    return _fold(TEST, entries, test)
 
 
-def divide(learning: Sequence[Entry], test: Sequence[Entry], seed: int) -> Division:
-    validation = [entry for entry in learning if entry.split == "validation"] or _held_out(learning, seed)
-    return Division(_without(learning, validation), validation, list(test))
+def cross_validation(entries: Sequence[Entry], folds: int | str | None, seed: int) -> list[Fold]:
+    """That many folds, or those of the table's own column. Each slide is a test slide of one."""
+    if isinstance(folds, int):
+        return _dealt(entries, attrgetter("group"), folds, seed)
+    names = sorted(
+        {entry.fold for entry in entries if entry.fold}, key=lambda name: (number(name) or 0, name)
+    )
+    return [_fold(name, entries, [entry for entry in entries if entry.fold == name]) for name in names]
 
 
-def cross_validation(learning: Sequence[Entry], folds: int, seed: int) -> list[Division]:
-    """Each slide is a test slide of one fold. Each fold draws validation slides of its own."""
-    groups = [group for stratum in _strata(learning, seed) for group in stratum]
-    divisions = []
-    for fold in range(folds):
-        test = _of_groups(learning, groups[fold::folds])
-        rest = _without(learning, test)
-        validation = _held_out(rest, seed + fold)
-        divisions.append(Division(_without(rest, validation), validation, test))
-    return divisions
+def site_folds(entries: Sequence[Entry], seed: int) -> list[Fold]:
+    """Folds that each hold whole sites out: none unless there are two sites.
+
+    A patient with slides from two sites counts under the first, and slides with no site count as one site.
+    """
+    site_of: dict[str, str] = {}
+    for entry in sorted(entries, key=lambda entry: (entry.site is None, entry.site)):
+        site_of.setdefault(entry.case, entry.site or "")
+    sites = set(site_of.values())
+    if len(sites - {""}) < 2:
+        return []
+    return _dealt(entries, lambda entry: site_of[entry.case], min(SITE_FOLDS, len(sites)), seed)
 
 
-def shortages(final: Division, folds: Sequence[Division], classes: Sequence[str]) -> Iterator[str]:
-    for name in classes:
-        lacking = {
-            part
-            for division in (final, *folds)
-            for part, entries in (("training", division.train), ("validation", division.validation))
-            if all(entry.label != name for entry in entries)
-        }
-        if lacking:
-            holders = [
-                entry for entry in (*final.train, *final.validation, *final.test) if entry.label == name
-            ]
+def shortages(folds: Sequence[Fold], task: TaskName, classes: Sequence[str]) -> Iterator[str]:
+    """Why a model cannot be fitted in each of these folds."""
+    everyone = {entry for fold in folds for entry in (*fold.learning, *fold.test)}
+    needs: dict[str, Callable[[Entry], bool]] = {
+        "classes": {f"The class {name!r}": _has_label(name) for name in classes},
+        "survival": {"The event": lambda entry: isinstance(entry.value, Survival) and entry.value.event},
+        "number": {"The table": lambda entry: True},
+    }[task]
+    needed = FEWEST_EVENTS if task == "survival" else FEWEST_PATIENTS
+    for title, counts in needs.items():
+        fewest = min(len({entry.case for entry in fold.learning if counts(entry)}) for fold in folds)
+        if fewest < needed:
             yield (
-                f"The class {name!r} has {len({entry.group for entry in holders})} patient(s), which leaves "
-                f"none for {' or '.join(sorted(lacking))}. Add some, correct the label, or remove its rows."
+                f"{title} has {len({entry.case for entry in everyone if counts(entry)})} patient(s), which "
+                f"leaves {fewest} to learn from, and {needed} are needed. Add some, correct the "
+                "target, or divide the patients in another way."
             )
-    if not all(division.test for division in folds):
-        yield f"There are fewer patients than the {len(folds)} folds. Lower `folds`."
+    if task == "number" and any(len({entry.value for entry in fold.learning}) == 1 for fold in folds):
+        yield "All the slides to learn from have the same number. Check `target`."
 
 
-def _held_out(entries: Sequence[Entry], seed: int) -> list[Entry]:
-    groups = [
-        group
-        for stratum in _strata(entries, seed)
-        for group in stratum[: max(1, round(HELD_OUT_SHARE * len(stratum)))]
+def fold_faults(folds: Sequence[Fold]) -> Iterator[str]:
+    if not all(fold.test for fold in folds):
+        yield f"There are fewer patients or groups than the {len(folds)} folds. Lower `folds`."
+    if len(folds) > MOST_FOLDS:
+        yield f"The column of `folds` has {len(folds)} values, and at most {MOST_FOLDS} folds are fitted."
+
+
+def _has_label(name: str) -> Callable[[Entry], bool]:
+    return lambda entry: entry.label == name
+
+
+def _dealt(entries: Sequence[Entry], group_of: GroupOf, count: int, seed: int) -> list[Fold]:
+    """Each group, the largest first, goes to the fold that has the fewest slides of its stratum."""
+    sizes = Counter(map(group_of, entries))
+    fold_of, totals = {}, [0] * count
+    for groups in _strata(entries, group_of, seed):
+        own = [0] * count
+        for group in sorted(groups, key=sizes.__getitem__, reverse=True):
+            fold_of[group] = fold = min(range(count), key=list(zip(own, totals, strict=True)).__getitem__)
+            own[fold] += sizes[group]
+            totals[fold] += sizes[group]
+    return [
+        _fold(f"{fold + 1}", entries, [entry for entry in entries if fold_of[group_of(entry)] == fold])
+        for fold in range(count)
     ]
-    return _of_groups(entries, groups)
 
 
-def _strata(entries: Sequence[Entry], seed: int) -> list[list[str]]:
-    """Shuffled patients, by their rarest label. The order of the table's rows has no effect."""
-    counts = Counter(entry.label for entry in entries)
-    commonest_first = sorted(entries, key=lambda entry: (counts[entry.label], entry.label), reverse=True)
+def _strata(entries: Sequence[Entry], group_of: GroupOf, seed: int) -> list[list[str]]:
+    """Shuffled groups, by their rarest kind of target. The order of the table's rows has no effect."""
+    numbers = sorted(entry.value for entry in entries if isinstance(entry.value, float))
+    # A stratum of a few patients would put too large a share of them in the test.
+    bins = min(NUMBER_STRATA, len(set(map(group_of, entries))) // 10)
+    edges = [numbers[len(numbers) * part // bins] for part in range(1, bins)] if numbers else []
+
+    def kind(entry: Entry) -> str:
+        if entry.value is None:
+            return entry.label
+        return str(
+            entry.value.event if isinstance(entry.value, Survival) else bisect_right(edges, entry.value)
+        )
+
+    counts = Counter(map(kind, entries))
+    commonest_first = sorted(entries, key=lambda entry: (counts[kind(entry)], kind(entry)), reverse=True)
     strata = defaultdict(list)
-    for group, label in sorted({entry.group: entry.label for entry in commonest_first}.items()):
-        strata[label].append(group)
+    for group, stratum in sorted({group_of(entry): kind(entry) for entry in commonest_first}.items()):
+        strata[stratum].append(group)
     shuffler = random.Random(seed)
-    return [shuffler.sample(stratum, len(stratum)) for _, stratum in sorted(strata.items())]
+    return [shuffler.sample(groups, len(groups)) for _, groups in sorted(strata.items())]
 
 
-def _of_groups(entries: Sequence[Entry], groups: Sequence[str]) -> list[Entry]:
-    chosen = set(groups)
-    return [entry for entry in entries if entry.group in chosen]
-
-
-def _without(entries: Sequence[Entry], others: Sequence[Entry]) -> list[Entry]:
-    excluded = set(others)
-    return [entry for entry in entries if entry not in excluded]
+def _fold(name: str, entries: Sequence[Entry], test: list[Entry]) -> Fold:
+    held_out = set(test)
+    return Fold(name, [entry for entry in entries if entry not in held_out], test)

@@ -5,8 +5,9 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -18,10 +19,13 @@ SEPARATORS = (",", ";", "\t", "|", " ")
 MAX_TITLE_ROWS = 50
 
 Cells = list[str]
-# Each column, and the headings that mean it, best first, in lower case with letters and digits only.
+# Each column, and the headings that mean it, best first. Case and punctuation do not count.
 Headings = Mapping[str, Sequence[str]]
 
-SLIDE_HEADINGS = ("slide", "slidepath", "path", "filepath", "filename", "file", "slideid", "slidename", "wsi")
+SLIDE_HEADINGS = (
+    *("slide", "slide_path", "path", "file_path", "filename", "file"),
+    *("slide_id", "slide_name", "wsi"),
+)
 
 
 @dataclass(frozen=True)
@@ -31,22 +35,86 @@ class Row:
     overflows: bool  # it has more cells than the header
 
 
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    header: Cells
+    body: Iterable[tuple[int, Cells]]  # each row with its number
+
+    def positions(self, headings: Headings) -> dict[str, int]:
+        """Where each of the columns is, of those that the table has."""
+        found = {column: _matches(self.header, candidates) for column, candidates in headings.items()}
+        for places in found.values():
+            if len(places) > 1:
+                first, second = (self.header[place] for place in places[:2])
+                raise invalid_table(self.path, f"has two columns headed {first} and {second}. Rename one.")
+        return {column: places[0] for column, places in found.items() if places}
+
+    def rows(self, positions: Mapping[str, int]) -> Iterator[Row]:
+        for number, cells in self.body:
+            chosen = {column: cells[at] if at < len(cells) else "" for column, at in positions.items()}
+            if any(chosen.values()) and cells != self.header:
+                yield Row(number, chosen, overflows=any(cells[len(self.header) :]))
+
+    def __str__(self) -> str:
+        return f"The headings of {self.path.name} are: {', '.join(filter(None, self.header)) or 'none'}."
+
+
 def read_table(path: Path, headings: Headings, required: Sequence[str]) -> Iterator[Row]:
+    """The rows one by one, for a table that may have millions."""
+    with _readable(path):
+        table = _find_table(path, headings, required)
+        positions = table.positions(headings)
+        if missing := [column for column in required if column not in positions]:
+            wanted = "; ".join(f"{name} (or {', '.join(headings[name][1:])})" for name in missing)
+            raise invalid_table(path, f"has no header row that names these columns: {wanted}. {table}")
+        yield from table.rows(positions)
+
+
+def load_table(path: Path, headings: Headings, required: Sequence[str]) -> Table:
+    """The whole table. The caller says what is missing: `required` only helps to find the header."""
+    with _readable(path):
+        table = _find_table(path, headings, required)
+        return Table(path, table.header, list(table.body))
+
+
+def heading_key(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.casefold())
+
+
+def invalid_table(path: Path, reason: str) -> MilscopeError:
+    return MilscopeError(ErrorCode.INVALID_INPUT, f"{path.name} {reason}")
+
+
+@contextmanager
+def _readable(path: Path) -> Iterator[None]:
     try:
-        if path.suffix.lower() in (".xlsx", ".xlsm"):
-            readings = _sheets(path)
-        else:
-            text = path.read_text(encoding="utf-8-sig")
-            readings = [_split(text, separator) for separator in SEPARATORS]
-        tables = [table for rows in readings if (table := _from_header(rows, headings, required))]
-        if not tables:
-            wanted = "; ".join(f"{name} (or {', '.join(headings[name][1:])})" for name in required)
-            raise _invalid(path, f"has no header row that names these columns: {wanted}.")
-        if len(tables) > 1 and path.suffix.lower() in (".xlsx", ".xlsm"):
-            raise _invalid(path, "has such a table on several sheets. Put all rows on one sheet.")
-        yield from _rows(path, *tables[0], headings)
+        yield
     except (UnicodeDecodeError, csv.Error, BadZipFile, KeyError) as error:
-        raise _invalid(path, f"cannot be read ({error}). Save it as CSV UTF-8 or as xlsx.") from error
+        raise invalid_table(path, f"cannot be read ({error}). Save it as CSV UTF-8 or as xlsx.") from error
+    except OSError as error:
+        raise invalid_table(path, f"cannot be opened ({error.strerror}).") from error
+
+
+def _find_table(path: Path, headings: Headings, required: Sequence[str]) -> Table:
+    """The header is the row that names most of the columns, under any separator or on any sheet."""
+
+    def merit(header: Cells) -> tuple[int, int]:
+        named = {column for column, candidates in headings.items() if _matches(header, candidates)}
+        return len(named & set(required)), len(named)
+
+    is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
+    tables = []
+    for rows in _sheets(path) if is_workbook else _splittings(path):
+        numbered = enumerate(rows, start=1)
+        top = list(islice(numbered, MAX_TITLE_ROWS))
+        number, header = max(
+            top, key=lambda row: (merit(row[1]), sum(map(bool, row[1])) > 1), default=(0, [])
+        )
+        tables.append(Table(path, header, chain(top[number:], numbered)))
+    if is_workbook and sum(merit(table.header)[0] == len(required) for table in tables) > 1:
+        raise invalid_table(path, "has such a table on several sheets. Put all rows on one sheet.")
+    return max(tables, key=lambda table: (merit(table.header), len(table.header) > 1))
 
 
 def _sheets(path: Path) -> list[Iterator[Cells]]:
@@ -54,41 +122,25 @@ def _sheets(path: Path) -> list[Iterator[Cells]]:
     return [map(_tidy, sheet.iter_rows(values_only=True)) for sheet in workbook.worksheets]
 
 
-def _split(text: str, separator: str) -> Iterator[Cells]:
-    yield from map(_tidy, csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True))
+def _splittings(path: Path) -> list[Iterator[Cells]]:
+    text = path.read_text(encoding="utf-8-sig")
+    readers = (csv.reader(io.StringIO(text), delimiter=mark, skipinitialspace=True) for mark in SEPARATORS)
+    return [map(_tidy, reader) for reader in readers]
 
 
 def _tidy(values: Iterable[object]) -> Cells:
     return [unicodedata.normalize("NFC", "" if value is None else str(value)).strip() for value in values]
 
 
-def _as_headings(cells: Cells) -> Cells:
+def _matches(header: Cells, candidates: Sequence[str]) -> list[int]:
+    """The places of the first candidate that the header has, under the closest spelling."""
+    exact = [cell.casefold() for cell in header]
+    plain = [heading_key(cell) for cell in header]
     # A unit or a remark may follow in brackets.
-    return [re.sub(r"[(\[].*|[\W_]", "", cell.casefold()) for cell in cells]
-
-
-def _from_header(
-    rows: Iterator[Cells], headings: Headings, required: Sequence[str]
-) -> tuple[Cells, Iterator[tuple[int, Cells]]] | None:
-    numbered = enumerate(rows, start=1)
-    for _, cells in islice(numbered, MAX_TITLE_ROWS):
-        if all(set(headings[column]) & set(_as_headings(cells)) for column in required):
-            return cells, numbered
-    return None
-
-
-def _rows(path: Path, header: Cells, body: Iterator[tuple[int, Cells]], headings: Headings) -> Iterator[Row]:
-    present, positions = _as_headings(header), {}
-    for column, candidates in headings.items():
-        if heading := next((heading for heading in candidates if heading in present), None):
-            if present.count(heading) > 1:
-                raise _invalid(path, f"has two columns headed {heading}. Rename one.")
-            positions[column] = present.index(heading)
-    for number, cells in body:
-        chosen = {column: cells[index] if index < len(cells) else "" for column, index in positions.items()}
-        if any(chosen.values()) and cells != header:
-            yield Row(number, chosen, overflows=any(cells[len(header) :]))
-
-
-def _invalid(path: Path, reason: str) -> MilscopeError:
-    return MilscopeError(ErrorCode.INVALID_INPUT, f"{path.name} {reason}")
+    bare = [heading_key(re.sub(r"[(\[].*", "", cell)) for cell in header]
+    for candidate in candidates:
+        key = heading_key(candidate)
+        for wanted, spellings in ((candidate.strip().casefold(), exact), (key, plain), (key, bare)):
+            if wanted and wanted in spellings:
+                return [place for place, spelling in enumerate(spellings) if spelling == wanted]
+    return []

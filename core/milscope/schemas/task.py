@@ -7,6 +7,7 @@ from pydantic import Field
 from milscope.schemas.base import Schema
 
 TaskName = Literal["classes", "number", "survival"]
+FEWEST_EVENTS = 5  # that a survival model learns from
 Value = TypeVar("Value")
 # A field that is left out of the JSON where it does not apply.
 IfAny = Annotated[Value | None, Field(exclude_if=lambda value: value is None)]

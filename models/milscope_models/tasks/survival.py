@@ -8,10 +8,8 @@ from torch import Tensor
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.model_card import ModelCard
-from milscope.schemas.task import Outcome, Target
+from milscope.schemas.task import FEWEST_EVENTS, Outcome, Target
 from milscope_models.tasks.task import Task
-
-FEWEST_EVENTS = 5
 
 
 class SurvivalTask(Task):

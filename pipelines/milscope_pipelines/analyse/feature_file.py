@@ -25,13 +25,13 @@ def analyse_features(
 ) -> Analysis:
     model, file = load_model(model_files), FeatureFile(source, declared)
     file.check_fits(model.card)
-    analysis = classify(model, _attached_bag(file, slide_path, declared.mpp) if slide_path else file.bag())
+    analysis = classify(model, attached_bag(file, slide_path, declared.mpp) if slide_path else file.bag())
     if out:
         write_outputs(analysis, slide_path, out)
     return analysis
 
 
-def _attached_bag(file: FeatureFile, slide_path: Path, mpp: float | None) -> Bag:
+def attached_bag(file: FeatureFile, slide_path: Path, mpp: float | None) -> Bag:
     with open_slide(slide_path, mpp) as slide:
         bag = file.bag(slide.info)
     if not bag.tiles.has_positions:

@@ -1,24 +1,33 @@
-"""Embeds a cohort's slides one by one. A slide that fails is set aside by name, and the rest go on."""
+"""Gets the features of a cohort's slides. A slide that fails is set aside by name, and the rest go on."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.feature_sources import FeatureSource
-from milscope.cohorts.labels import Entry
 from milscope.cohorts.leaks import Digests
+from milscope.cohorts.problems import some_of
+from milscope.cohorts.samples import Entry, Per, Sample, samples_of
+from milscope.cohorts.slide_lookup import SlideFinder
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import Reporter, ReportProgress
 from milscope.schemas.base import Notice
-from milscope.schemas.feature_options import FeatureOptions
 from milscope.schemas.features import FeatureSpec
 from milscope.settings import Settings
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.feature_holds import holding_features
 from milscope_models.training.bags import LabelledBag
+from milscope_pipelines.analyse.feature_file import attached_bag
 from milscope_pipelines.analyse.warm_child import borrowed_analyser
 from milscope_pipelines.batch import each_slide
 from milscope_pipelines.cohort.checks import feature_file
-from milscope_pipelines.features.bag import Bag
+from milscope_pipelines.features.bag import Bag, FeatureRows
 
 # Anything else, such as a full disk, would fail every slide, and stops the work.
 FAULTS_OF_ONE_SLIDE = {
@@ -34,54 +43,102 @@ FAULTS_OF_ONE_SLIDE = {
 MOST_LEFT_OUT = 0.2
 
 
-class CohortBags:
-    def __init__(
-        self,
-        settings: Settings,
-        spec: FeatureSpec,
-        declared: FeatureOptions,
-        digests: Digests,
-        reporter: Reporter,
-    ) -> None:
+class Bags(dict[Entry, Bag]):
+    """The bag of each slide that has one. Their features stay on disk."""
+
+    def __init__(self) -> None:
         self.left_out: dict[Entry, Notice] = {}
-        self._borrowed = ExitStack()
-        # A slide may be deleted on the service while its features are in use here.
-        self._borrowed.enter_context(holding_features(DataFolder(settings.data_dir), digests.values()))
-        self._embedder = self._borrowed.enter_context(borrowed_analyser(settings))
-        self._spec, self._declared, self._digests, self._reporter = spec, declared, digests, reporter
+        self.attached_slides: dict[Entry, Path] = {}
 
-    def each(self, entries: Sequence[Entry], stage: str) -> Iterator[tuple[Entry, Bag]]:
-        for entry, bag in each_slide(entries, stage, self._bag, self._reporter):
-            if not isinstance(bag, MilscopeError):
-                yield entry, bag
-            elif bag.code in FAULTS_OF_ONE_SLIDE:
-                self.left_out[entry] = bag.notice
-                self._reporter.say(f"Left out {entry}: {bag}")
-            else:
-                raise bag
+    def slide_file(self, entry: Entry) -> Path | None:
+        return entry.source if isinstance(entry.source, Path) else self.attached_slides.get(entry)
 
-    def labelled(self, entries: Sequence[Entry], classes: Sequence[str]) -> dict[Entry, LabelledBag]:
-        """Their features stay on disk."""
-        bags = self.each(entries, "embedding")
-        labelled = {entry: LabelledBag(bag.features, entry.label, entry.group) for entry, bag in bags}
-        if len(self.left_out) > MOST_LEFT_OUT * len(entries):
+    def enough_of(self, entries: Sequence[Entry]) -> list[Entry]:
+        """Return those that have a bag, or raise if too many have none to learn from the rest."""
+        present = [entry for entry in entries if entry in self]
+        if (failed := len(entries) - len(present)) > MOST_LEFT_OUT * len(entries):
             raise MilscopeError(
                 ErrorCode.INVALID_INPUT,
-                f"{len(self.left_out)} of {len(entries)} slides could not be embedded. Mend them, or remove "
+                f"{failed} of {len(entries)} slides could not be embedded. Mend them, or remove "
                 "their rows, and run this again: the other slides' features are stored.",
             )
-        return labelled
+        return present
 
-    def close(self) -> None:
-        self._borrowed.close()
+    def any_of(self, entries: Sequence[Entry]) -> list[Entry]:
+        """Return the test slides that have a bag, or raise if none has."""
+        present = [entry for entry in entries if entry in self]
+        if entries and not present:
+            raise MilscopeError(
+                ErrorCode.INVALID_INPUT, "No test slide could be embedded. Mend or replace them."
+            )
+        return present
 
-    def _bag(self, entry: Entry, report: ReportProgress) -> Bag:
-        if isinstance(entry.source, FeatureSource):
-            return feature_file(entry, self._declared).bag(needs_positions=False)
-        return self._embedder.embed(
-            entry.source,
-            self._spec,
-            mpp=entry.mpp,
-            content_sha256=self._digests[entry],
-            report=report,
-        )
+
+@contextmanager
+def cohort_bags(
+    settings: Settings, spec: FeatureSpec, files: CohortFiles, digests: Digests, reporter: Reporter
+) -> Iterator[Bags]:
+    """Yield the bags of all the slides in `digests`. Their features can be read until the block ends."""
+    bags, finder = Bags(), SlideFinder(files.slide_folders)
+    unattached: dict[Entry, MilscopeError] = {}
+
+    def bag_of(entry: Entry, report: ReportProgress) -> Bag:
+        if not isinstance(entry.source, FeatureSource):
+            return embedder.embed(
+                entry.source, spec, mpp=entry.mpp, content_sha256=digests[entry], report=report
+            )
+        file = feature_file(entry, files.declared)
+        try:
+            if files.slide_folders and isinstance(slide := finder.find(entry.source.name), Path):
+                bag = attached_bag(file, slide, entry.mpp)
+                bags.attached_slides[entry] = slide
+                return bag
+        except MilscopeError as error:  # the slide only serves to show the result, so the study goes on
+            unattached[entry] = error
+        return file.bag(needs_positions=False)
+
+    # A slide may be deleted on the service while its features are in use here.
+    with holding_features(DataFolder(settings.data_dir), digests.values()):
+        with borrowed_analyser(settings) as embedder:
+            for entry, bag in each_slide(list(digests), "getting features", bag_of, reporter):
+                if not isinstance(bag, MilscopeError):
+                    bags[entry] = bag
+                elif bag.code in FAULTS_OF_ONE_SLIDE:
+                    bags.left_out[entry] = bag.notice
+                    reporter.say(f"Left out {entry}: {bag}")
+                else:
+                    raise bag
+        if unattached:
+            reporter.note(
+                "These results are not tied to a slide, so the viewer cannot show them: "
+                f"{some_of(list(unattached))}. For the first: {next(iter(unattached.values())).message}"
+            )
+        yield bags
+
+
+@dataclass(frozen=True)
+class JoinedRows:
+    """The features of several slides as one bag."""
+
+    parts: Sequence[FeatureRows]
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NDArray[Any]:
+        return np.concatenate([np.asarray(part) for part in self.parts])
+
+
+def sample_features(sample: Sample, bags: Bags) -> FeatureRows | JoinedRows:
+    parts = [bag.features for bag in sorted((bags[entry] for entry in sample.slides), key=_content)]
+    return JoinedRows(parts) if len(parts) > 1 else parts[0]
+
+
+def labelled_bags(entries: Sequence[Entry], per: Per, bags: Bags) -> list[LabelledBag]:
+    # In the order of their content, so that neither row order nor file names change a seeded run.
+    samples = samples_of(sorted(entries, key=lambda entry: _content(bags[entry])), per)
+    return [
+        LabelledBag(sample_features(it, bags), it.target, it.case, it.slides[0].split == "validation")
+        for it in samples
+    ]
+
+
+def _content(bag: Bag) -> str:
+    return bag.content_sha256

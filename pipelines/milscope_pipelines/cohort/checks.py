@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from milscope.cohorts.feature_sources import FeatureSource
-from milscope.cohorts.labels import Entry
-from milscope.cohorts.problems import table_problems
+from milscope.cohorts.problems import Problems
+from milscope.cohorts.samples import Entry
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import Reporter, ReportProgress
 from milscope.schemas.feature_options import FeatureOptions
@@ -24,7 +24,7 @@ Outcome = TypeVar("Outcome")
 class Checker:
     """Adds what it finds to `problems`."""
 
-    def __init__(self, declared: FeatureOptions, problems: list[Any], reporter: Reporter) -> None:
+    def __init__(self, declared: FeatureOptions, problems: Problems, reporter: Reporter) -> None:
         self._declared, self._problems, self._reporter = declared, problems, reporter
 
     def for_model(self, entries: Sequence[Entry], card: ModelCard) -> None:
@@ -82,7 +82,7 @@ class Checker:
 
         for entry, outcome in each_slide(entries, stage, check, self._reporter):
             if isinstance(outcome, MilscopeError):
-                self._problems += table_problems(outcome.message, entry, code=outcome.code)
+                self._problems.add(outcome.message, entry, code=outcome.code)
             else:
                 yield entry, outcome
 

@@ -1,19 +1,27 @@
-"""Runs a model on labelled slides, and keeps only what a report needs."""
+"""Runs a model on held-out samples: it stores each slide's result, and keeps what a report needs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.stats import entropy
 
-from milscope.cohorts.labels import Entry
-from milscope.errors import ErrorCode, MilscopeError
+from milscope.cohorts.samples import Entry, Sample
+from milscope.cohorts.splits import TEST
 from milscope.geometry import Tiles
-from milscope.results.tile_map import find_map, first_on_scale
+from milscope.progress import ReportProgress
+from milscope.results.tile_map import TileMap, find_map
+from milscope.schemas.base import Notice
+from milscope.schemas.result import HeldOut
+from milscope.schemas.task import Survival
 from milscope_models.slide_model import Prediction, SlideModel
-from milscope_pipelines.cohort.bags import CohortBags
+from milscope_pipelines.analyse.analyser import classify
+from milscope_pipelines.cohort.bags import Bags, sample_features
 from milscope_pipelines.cohort.truth import Truth, lesions_on
-from milscope_pipelines.features.bag import Bag
+from milscope_pipelines.report.answers import BASELINE, MODEL, Answer
+from milscope_pipelines.report.folder import HeldOutResults
 from milscope_pipelines.report.localisation import Findings, TileValues, match_lesions
 from milscope_pipelines.report.schema import SlideScore, TileScoreKind
 
@@ -21,61 +29,117 @@ SHOWN_TILES = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Scored:
-    entry: Entry
+class ScoredSlide:
     score: SlideScore
+    file: Path | None  # None for a feature file with no slide attached
     strongest_tiles: Tiles
     findings: dict[TileScoreKind, Findings]  # empty where the slide's lesions are not known
 
 
-def score_slides(
-    model: SlideModel, entries: Sequence[Entry], bags: CohortBags, truths: Mapping[Entry, Truth]
-) -> list[Scored]:
-    scored = [_score(model, entry, bag, truths) for entry, bag in bags.each(entries, "scoring")]
-    if not scored:
-        raise MilscopeError(ErrorCode.INVALID_INPUT, "No test slide could be embedded. Mend or replace them.")
-    return scored
+@dataclass(frozen=True, eq=False)
+class Scored:
+    answer: Answer
+    slide_features: NDArray[np.float32]
+    slides: list[ScoredSlide]  # empty where only the answer was asked for
 
 
-def _score(model: SlideModel, entry: Entry, bag: Bag, truths: Mapping[Entry, Truth]) -> Scored:
-    predicted = model.predict(np.asarray(bag.features))
-    tile_scores = _tile_scores(model, predicted)
+@dataclass(frozen=True)
+class Scorer:
+    model: SlideModel
+    fold: str
+    bags: Bags
+    baseline: SlideModel | None = None  # by default the model's own linear head, if it has one
 
-    attention = attended.values if (attended := find_map(predicted.maps, "attention")) else None
-    score = SlideScore(
-        slide=entry.name,
-        patient=entry.patient,
-        label=entry.label,
-        prediction=predicted.call,
-        no_call=predicted.no_call,
-        probabilities=predicted.outcome.probabilities,
-        heads={head: outcome.figures for head, outcome in predicted.heads.items()},
-        tile_count=len(bag.tiles),
-        attention_entropy=None if attention is None else entropy(attention, base=max(2, len(attention))),
-        top_10_attention=None if attention is None else np.sort(attention)[-10:].sum(),
-        warnings=[*predicted.warnings, *bag.warnings],
+    def score(
+        self,
+        samples: Sequence[Sample],
+        truths: Mapping[Entry, Truth],
+        results: HeldOutResults | None,
+        report: ReportProgress,
+    ) -> list[Scored]:
+        """Without `results`, no slide is looked at by itself."""
+        scored = []
+        for done, sample in enumerate(samples, start=1):
+            features = np.asarray(sample_features(sample, self.bags))
+            predicted = self.model.predict(features)
+            baseline = (
+                self.baseline.predict(features).outcome if self.baseline else predicted.heads.get("linear")
+            )
+            outcomes = {MODEL: predicted.outcome, **predicted.heads} | (
+                {BASELINE: baseline} if baseline else {}
+            )
+            answer = Answer(sample, self.fold, outcomes, is_called=predicted.no_call is None)
+            slides = [
+                self._slide(entry, sample, predicted, truths.get(entry), results)
+                for entry in sample.slides
+                if results
+            ]
+            scored.append(Scored(answer, predicted.slide_features, slides))
+            report("scoring", done, len(samples))
+        return scored
+
+    def _slide(
+        self,
+        entry: Entry,
+        sample: Sample,
+        predicted: Prediction,
+        truth: Truth | None,
+        results: HeldOutResults,
+    ) -> ScoredSlide:
+        bag, is_alone = self.bags[entry], len(sample.slides) == 1
+        analysis = classify(self.model, bag, predicted=predicted if is_alone else None)
+        held_out = HeldOut(fold=None if self.fold == TEST else self.fold, label=label_text(entry))
+        warnings = [*analysis.result.warnings, *([] if is_alone else [_scored_together(sample, predicted)])]
+        result = analysis.result.model_copy(update={"held_out": held_out, "warnings": warnings})
+
+        attention = find_map(predicted.maps, "attention")
+        score = SlideScore(
+            **dict(predicted.outcome),
+            slide=entry.name,
+            patient=entry.patient_name,
+            fold=self.fold,
+            label=entry.label,
+            event=entry.value.event if isinstance(entry.value, Survival) else None,
+            prediction=predicted.call,
+            no_call=predicted.no_call,
+            heads={head: outcome.figures for head, outcome in predicted.heads.items()},
+            tile_count=len(bag.tiles),
+            attention_entropy=attention and entropy(attention.values, base=max(2, len(attention.values))),
+            top_10_attention=attention and np.sort(attention.values)[-10:].sum(),
+            warnings=[*predicted.warnings, *bag.warnings],
+            result=results.keep(entry, replace(analysis, result=result)),
+        )
+        tile_scores, findings = _tile_scores(analysis.maps, self.model.card.negative_class), {}
+        if truth is not None and (pixel_size := bag.slide.pixel_size):
+            lesions = lesions_on(bag, truth)
+            findings = {
+                kind: match_lesions(bag.tiles, scores, lesions, pixel_size.x_um)
+                for kind, scores in tile_scores.items()
+            }
+        strongest = np.argsort(-next(iter(tile_scores.values()), np.empty(0)))[:SHOWN_TILES]
+        return ScoredSlide(score, self.bags.slide_file(entry), bag.tiles[strongest], findings)
+
+
+def label_text(entry: Entry) -> str:
+    if isinstance(entry.value, Survival):
+        return f"{entry.value.time:g}, {'event' if entry.value.event else 'censored'}"
+    return entry.label
+
+
+def _scored_together(sample: Sample, predicted: Prediction) -> Notice:
+    return Notice(
+        code="scored_with_patient",
+        message=f"This is the result of one slide alone. The report scored the patient's "
+        f"{len(sample.slides)} slides as one bag, which gave: {predicted.call or 'no call'}.",
     )
-    findings = {}
-    if entry in truths and (pixel_size := bag.slide.pixel_size):
-        lesions = lesions_on(bag, truths[entry])
-        findings = {
-            kind: match_lesions(bag.tiles, scores, lesions, pixel_size.x_um)
-            for kind, scores in tile_scores.items()
-        }
-    strongest = np.argsort(-next(iter(tile_scores.values())))[:SHOWN_TILES]
-    return Scored(entry, score, bag.tiles[strongest], findings)
 
 
-def _tile_scores(model: SlideModel, predicted: Prediction) -> dict[TileScoreKind, TileValues]:
+def _tile_scores(maps: Sequence[TileMap], negative_class: str | None) -> dict[TileScoreKind, TileValues]:
     """The best sign of a lesion first."""
-    card = model.card
     scores: dict[TileScoreKind, TileValues] = {}
-    of_negative = [
-        each for each in predicted.maps if card.negative_class and each.class_name == card.negative_class
-    ]
-    for kind in ("probability", "evidence"):
-        if negative := first_on_scale(of_negative, kind):
-            scores[kind] = 1 - negative.values
-    if attention := find_map(predicted.maps, "attention"):
+    for kind in ("probability", "evidence") if negative_class else ():
+        if lesion := [one.values for one in maps if one.scale == kind and one.class_name != negative_class]:
+            scores[kind] = np.sum(lesion, axis=0)
+    if attention := find_map(maps, "attention"):
         scores["attention"] = attention.values * len(attention.values)
     return scores

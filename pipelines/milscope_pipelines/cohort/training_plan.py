@@ -1,21 +1,27 @@
 """Everything about a training run that can be settled, or refused, before a slide is embedded."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from milscope.cohorts.cells import word
 from milscope.cohorts.cohort_files import CohortFiles
-from milscope.cohorts.labels import Entry, read_labels, spelled_as
-from milscope.cohorts.leaks import Digests, copies
-from milscope.cohorts.problems import refuse_if_any
-from milscope.cohorts.splits import cross_validation, divide, set_test_aside, shortages
+from milscope.cohorts.labels import Cohort, read_cohort, spelled_as
+from milscope.cohorts.leaks import Digests, check_no_copies
+from milscope.cohorts.problems import Problems
+from milscope.cohorts.samples import Entry
+from milscope.cohorts.splits import Fold, cross_validation, fold_faults, set_test_aside, shortages
 from milscope.progress import Reporter
 from milscope.schemas.feature_options import DEFAULT_TILE_PX, DEFAULT_TILE_UM
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.training import TrainingOptions
+from milscope_models.heads import choose_heads
 from milscope_pipelines.cohort.checks import Checker, are_feature_files
 from milscope_pipelines.cohort.truth import Truth, read_truth
 from milscope_pipelines.features.defaults import spec_for_slides
+
+FOLD_HEADING = re.compile(r"(\b|[_k]|cv)fold(?!er)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -23,10 +29,10 @@ class TrainingRequest:
     files: CohortFiles
     name: str
     options: TrainingOptions
+    out: Path | None = None
     description: str = ""
     classes: Sequence[str] = ()
     negative_class: str | None = None
-    folds: int | None = None
     truth: Path | None = None
     replace: bool = False
 
@@ -34,19 +40,21 @@ class TrainingRequest:
 @dataclass(frozen=True)
 class Plan:
     card: ModelCard
-    learning: list[Entry]  # the training and the validation slides
-    test: list[Entry]
+    final: Fold  # of the saved model
+    folds: list[Fold]
     digests: Digests
     truths: dict[Entry, Truth]
 
 
 def plan_training(request: TrainingRequest, reporter: Reporter) -> Plan:
     files, declared, seed = request.files, request.files.declared, request.options.seed
-    problems: list[str] = []
+    problems = Problems()
     checker = Checker(declared, problems, reporter)
-    entries = read_labels(files, problems)
-    classes, negative = _classes(entries, request, problems)
-    entries = spelled_as(entries, classes, problems)
+    cohort = read_cohort(files, problems, [*request.classes, *filter(None, [request.negative_class])])
+    for note in (*cohort.notes, *_notes(cohort, files)):
+        reporter.note(note)
+    classes, negative = _classes(cohort, request, problems)
+    entries = spelled_as(cohort.entries, classes, problems)
 
     spec = None
     if are_feature_files(entries):
@@ -54,45 +62,63 @@ def plan_training(request: TrainingRequest, reporter: Reporter) -> Plan:
     else:
         checker.slides(entries, declared.tile_um or DEFAULT_TILE_UM, declared.tile_px or DEFAULT_TILE_PX)
 
-    learning, test = set_test_aside(entries, request.folds, seed)
-    folds = cross_validation(learning, request.folds, seed) if request.folds else []
-    problems += shortages(divide(learning, test, seed), folds, classes)
-    truth = request.truth
-    truths = read_truth(truth, test or learning, classes, negative, problems, reporter) if truth else {}
-    refuse_if_any(problems, files.table)
+    final = set_test_aside(entries, files.options.folds is not None, seed)
+    folds = cross_validation(final.learning, files.options.folds, seed)
+    for fault in [*fold_faults(folds)] or shortages([final, *folds], cohort.task, classes) if entries else ():
+        problems.add(fault)
+    truth, scored = request.truth, final.test or final.learning
+    truths = read_truth(truth, scored, classes, negative, problems, reporter) if truth else {}
+    problems.refuse_if_any(files.table)
 
-    spec = spec or spec_for_slides(declared)
-    digests = checker.digests(entries, needs_positions=truth is not None)
-    refuse_if_any([*problems, *copies(digests)], files.table)
-
-    if not any(entry.patient for entry in entries):
-        reporter.note("The table has no `patient` column, so each slide counts as a patient of its own.")
-    if negative is None:
-        reporter.say("With no `negative_class` the model gets ACMIL alone, and no tile probabilities.")
     card = ModelCard(
         name=request.name,
         description=request.description,
+        task=cohort.task,
+        target=cohort.target,
+        event=files.options.event,
+        per=cohort.per,
         classes=classes,
         negative_class=negative,
-        features=spec,
+        features=spec or spec_for_slides(declared),
     )
-    return Plan(card, learning, test, digests, truths)
+    choose_heads(request.options, card)  # it refuses a head that is unknown, or does not suit the task
+    digests = checker.digests(entries, needs_positions=truth is not None)
+    check_no_copies(digests, problems)
+    problems.refuse_if_any(files.table)
+    if classes and negative is None:
+        reporter.say("With no `negative_class` the model gets no TargetedMIL, and no tile probabilities.")
+    return Plan(card, final, folds, digests, truths)
 
 
-def _classes(
-    entries: Sequence[Entry], request: TrainingRequest, problems: list[str]
-) -> tuple[list[str], str | None]:
+def _notes(cohort: Cohort, files: CohortFiles) -> list[str]:
+    notes = []
+    if cohort.entries and not any(entry.patient or entry.chosen_group for entry in cohort.entries):
+        notes.append(
+            "No column is recognised as the patient, so each slide counts as a patient of its own. If one of "
+            f"these is, pick it with `patient_column`: {', '.join(filter(None, cohort.headings))}."
+        )
+    unused = next(filter(FOLD_HEADING.search, cohort.headings), None)
+    if unused and not isinstance(files.options.folds, str):
+        notes.append(
+            f"The column {unused} is not used. To cross-validate in its folds, name it with `folds`."
+        )
+    return notes
+
+
+def _classes(cohort: Cohort, request: TrainingRequest, problems: Problems) -> tuple[list[str], str | None]:
     """In the order asked for; else the negative class first, and the rest by name."""
-    wanted = (request.negative_class or "").strip().casefold()
-    labels = {entry.label for entry in entries if entry.label}
+    wanted = word(request.negative_class or "").casefold()
+    if cohort.task != "classes":
+        if wanted or request.classes:
+            problems.add(f"The task {cohort.task} has no classes. Leave out `classes` and `negative_class`.")
+        return [], None
+    labels = {entry.label for entry in cohort.entries}
     names = request.classes or sorted(
         labels, key=lambda label: (label.casefold() != wanted, label.casefold())
     )
     classes = {name.casefold(): name for name in names}
-    if entries and len(classes) < 2:
-        problems.append(f"Training needs two classes or more, and has only: {', '.join(names)}.")
+    if labels and len(classes) < 2:
+        problems.add(f"Training needs two classes or more, and has only: {', '.join(names)}.")
     if wanted and wanted not in classes:
-        problems.append(
-            f"`negative_class` {request.negative_class} is none of the classes: {', '.join(names)}."
-        )
+        problems.add(f"`negative_class` {request.negative_class} is none of the classes: {', '.join(names)}.")
     return list(classes.values()), classes.get(wanted)

@@ -12,8 +12,8 @@ from shapely.geometry.base import BaseGeometry
 
 from milscope.annotations.lesions import Drawing, read_lesions
 from milscope.annotations.reading import ANNOTATION_SUFFIXES
-from milscope.cohorts.labels import Entry
-from milscope.cohorts.problems import some_of
+from milscope.cohorts.problems import Problems, some_of
+from milscope.cohorts.samples import Entry
 from milscope.cohorts.slide_lookup import name_key
 from milscope.cohorts.tables import SLIDE_HEADINGS, read_table
 from milscope.errors import ErrorCode, MilscopeError
@@ -56,33 +56,33 @@ def read_truth(
     entries: Sequence[Entry],
     classes: Sequence[str],
     negative: str | None,
-    problems: list[str],
+    problems: Problems,
     reporter: Reporter,
 ) -> dict[Entry, Truth]:
     """A slide of the negative class needs no mention. Any other without one gets no tile scores."""
     if negative is None:
-        problems.append(
+        problems.add(
             "`truth` scores lesions against normal tissue, so it needs a model with a negative class."
         )
         return {}
     by_name: dict[str, Entry] = {}
     for entry in entries:
         if (other := by_name.setdefault(name_key(entry.name), entry)) != entry:
-            problems.append(f"`truth` cannot tell {entry} from {other}. Rename one.")
+            problems.add(f"`truth` cannot tell {entry} from {other}. Rename one.")
     lesion_classes = {name.casefold() for name in classes if name != negative}
     read = _outlines if path.is_dir() or path.suffix.lower() in ANNOTATION_SUFFIXES else _tile_labels
     try:
         truths = read(path, by_name, lesion_classes, negative.casefold())
     except MilscopeError as error:
-        problems.append(error.message)
+        problems.add(error.message)
         return {}
     if not truths:
-        problems.append(f"{path.name} names none of the slides to be scored, such as {some_of(entries, 2)}.")
+        problems.add(f"{path.name} names none of the slides to be scored, such as {some_of(entries, 2)}.")
     for entry, truth in truths.items():
         has_lesion = any(truth.is_lesion) if isinstance(truth, TileLabels) else not truth.lesions.is_empty
         if has_lesion == (entry.label == negative):
             marked = "a lesion" if has_lesion else "no lesion"
-            problems.append(f"{entry} is labelled {entry.label}, but {path.name} marks {marked} on it.")
+            problems.add(f"{entry} is labelled {entry.label}, but {path.name} marks {marked} on it.")
     drawings = [truth for truth in truths.values() if isinstance(truth, Drawing)]
     if others := sorted({group for drawing in drawings for group in drawing.other_groups}):
         reporter.note(f"Outlines of these classes do not count as lesions: {some_of(others, 20)}.")

@@ -1,117 +1,147 @@
-"""Sums up scored slides as a report."""
+"""Sums up scored samples as a report."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
-from milscope.cohorts.labels import Entry
+from milscope.cohorts.samples import Entry, Per
+from milscope.cohorts.splits import Fold
 from milscope.schemas.base import Notice
 from milscope.schemas.model_card import ModelCard
+from milscope.schemas.training import TrainingOptions
+from milscope_models.training.descent import LearningCurve
 from milscope_pipelines.cohort.scoring import Scored
+from milscope_pipelines.report.answers import Answers, ClassAnswers, SurvivalAnswers, answers_of
 from milscope_pipelines.report.localisation import Localisation, localisation
-from milscope_pipelines.report.metrics import NO_CALL, Scorer
 from milscope_pipelines.report.schema import (
     AttentionSpread,
-    Calibration,
-    CalibrationBin,
-    ClassScores,
+    Comparison,
+    CrossValidation,
     LeftOut,
     Report,
-    Scores,
+    Sites,
     TileScoreKind,
     Training,
 )
+from milscope_pipelines.report.scrutiny import by_patient, findings, guesses_from_site
 
 
-class Answers:
-    """What a model, or one of its heads, said of some slides."""
+@dataclass(frozen=True)
+class Study:
+    """All that was scored, by how it was held out."""
 
-    def __init__(self, scored: Sequence[Scored], classes: Sequence[str], head: str | None = None) -> None:
-        rows = [slide.score.heads[head] if head else slide.score.probabilities for slide in scored]
-        patients = [slide.entry.group for slide in scored]
-        self._classes, self._patient_count = classes, len(set(patients))
-        self._probabilities = np.array([[row[name] for name in classes] for row in rows])
-        self._labels = np.array([classes.index(slide.score.label) for slide in scored])
-        self._is_called = np.array([slide.score.no_call is None for slide in scored])
-        self._calls = np.where(self._is_called, self._probabilities.argmax(axis=1), NO_CALL)
-        self._scorer = Scorer(self._labels, patients)
+    card: ModelCard
+    table: Path
+    basis: str
+    per: Per
+    tested: Sequence[Scored]
+    cross_validated: Sequence[Scored] = ()
+    site_held_out: Sequence[Scored] = ()
+    site_guess_folds: Sequence[Fold] = ()  # in which the site alone is tried as a predictor
+    training: Training | None = None
 
-    def scores(self) -> Scores:
-        is_right = self._calls == self._labels
-        squared_errors = (self._probabilities - np.eye(len(self._classes))[self._labels]) ** 2
-        return Scores(
-            slides=len(self._labels),
-            patients=self._patient_count,
-            no_calls=np.sum(~self._is_called),
-            auc=self._scorer.auc(self._probabilities),
-            macro_f1=self._scorer.macro_f1(self._calls),
-            accuracy=self._scorer.share(is_right, among=np.ones_like(is_right)),
-            accuracy_of_calls=self._scorer.share(is_right, among=self._is_called),
-            brier=squared_errors.sum(axis=1).mean() / 2,
-        )
-
-    def class_scores(self, label: int) -> ClassScores:
-        is_true, is_called = self._labels == label, self._calls == label
-        return ClassScores(
-            slides=is_true.sum(),
-            called={name: np.sum(self._calls[is_true] == index) for index, name in enumerate(self._classes)},
-            no_calls=np.sum(is_true & ~self._is_called),
-            auc=self._scorer.class_auc(self._probabilities, label),
-            sensitivity=self._scorer.share(is_called, among=is_true),
-            precision=self._scorer.share(is_true, among=is_called),
-        )
-
-    def calibration(self, of_class: str | None) -> Calibration:
-        asked = self._probabilities.argmax(axis=1) if of_class is None else self._classes.index(of_class)
-        predicted, came_true = self._probabilities[np.arange(len(self._labels)), asked], self._labels == asked
-        bin_count = 10 if len(predicted) >= 200 else 5
-        bin_of = np.minimum((predicted * bin_count).astype(int), bin_count - 1)
-        bins = [
-            CalibrationBin(
-                slides=held.sum(), predicted=predicted[held].mean(), observed=came_true[held].mean()
-            )
-            for held in (bin_of == index for index in np.unique(bin_of))
-        ]
-        error = sum(one.slides * abs(one.predicted - one.observed) for one in bins) / len(predicted)
-        return Calibration(of_class=of_class, bins=bins, expected_error=error)
+    @property
+    def reported(self) -> Sequence[Scored]:
+        return self.tested or self.cross_validated
 
 
-def build_report(
-    card: ModelCard,
-    table: Path,
-    basis: str,
-    scored: Sequence[Scored],
-    left_out: Mapping[Entry, Notice],
-    notes: Sequence[str],
-    training: Training | None = None,
-) -> Report:
-    answers, slides = Answers(scored, card.classes), [slide.score for slide in scored]
-    positive = [name for name in card.classes if name != card.negative_class][-1]
-    spreads = [(one.attention_entropy, one.top_10_attention) for one in slides if one.top_10_attention]
-    means = np.array(spreads).mean(axis=0) if spreads else None
+def build_report(study: Study, left_out: Mapping[Entry, Notice], notes: Sequence[str]) -> Report:
+    card, answers = study.card, _answers(study.reported, study.card)
+    comparison, sites = answers.comparison(), _sites(study)
+    classes, calibration = {}, None
+    if isinstance(answers, ClassAnswers):
+        classes = {name: answers.class_scores(label) for label, name in enumerate(card.classes)}
+        positive = [name for name in card.classes if name != card.negative_class][-1]
+        calibration = answers.calibration(positive if len(card.classes) == 2 else None)
     return Report(
         version=version("milscope"),
         created_at=datetime.now(UTC),
-        table=table.name,
-        basis=basis,
+        table=study.table.name,
+        basis=study.basis,
+        per=study.per,
+        findings=list(findings(comparison, sites, card)),
         notes=list(notes),
+        comparison=comparison,
+        by_patient=_by_patient(study),
+        sites=sites,
         scores=answers.scores(),
-        heads={head: Answers(scored, card.classes, head).scores() for head in slides[0].heads},
-        classes={name: answers.class_scores(label) for label, name in enumerate(card.classes)},
-        calibration=answers.calibration(positive if len(card.classes) == 2 else None),
-        attention=None if means is None else AttentionSpread(entropy=means[0], top_10_mass=means[1]),
-        localisation=_localisations(scored),
-        training=training,
+        heads={head: answers.scores(head) for head in answers.heads},
+        classes=classes,
+        calibration=calibration,
+        risk_groups=answers.risk_groups() if isinstance(answers, SurvivalAnswers) else None,
+        attention=_attention(study.reported),
+        localisation=_localisations(study.reported),
+        training=study.training,
         left_out=[LeftOut(slide=entry.name, label=entry.label, error=why) for entry, why in left_out.items()],
-        slides=slides,
+        slides=[slide.score for sample in study.reported for slide in sample.slides],
         model=card,
     )
 
 
+def training_section(
+    options: TrainingOptions,
+    final: Fold,
+    curves: dict[str, LearningCurve],
+    cross_validated: Sequence[Scored],
+    card: ModelCard,
+) -> Training:
+    across_folds = None
+    if cross_validated:
+        names = list(dict.fromkeys(sample.answer.fold for sample in cross_validated))
+        each = [_answers([it for it in cross_validated if it.answer.fold == name], card) for name in names]
+        pooled = _answers(cross_validated, card)
+        across_folds = CrossValidation(
+            pooled=pooled.scores(),
+            folds=[answers.scores() for answers in each],
+            names=names,
+            baselines=[answers.comparison().baseline for answers in each],
+            comparison=pooled.comparison(),
+        )
+    slides = {
+        "train": [entry.name for entry in final.learning if entry.split != "validation"],
+        "validation": [entry.name for entry in final.learning if entry.split == "validation"],
+        "test": [entry.name for entry in final.test],
+    }
+    return Training(options=options, slides=slides, curves=curves, cross_validation=across_folds)
+
+
+def _answers(scored: Sequence[Scored], card: ModelCard) -> Answers:
+    return answers_of([sample.answer for sample in scored], card)
+
+
+def _by_patient(study: Study) -> Comparison | None:
+    answers = [sample.answer for sample in study.reported]
+    has_several = len({answer.sample.case for answer in answers}) < len(answers)
+    joined = by_patient(answers, study.card) if has_several else []
+    return answers_of(joined, study.card).comparison() if joined else None
+
+
+def _sites(study: Study) -> Sites | None:
+    folds = study.site_guess_folds
+    sites = {entry.site for fold in folds for entry in (*fold.learning, *fold.test)} - {None}
+    if len(sites) < 2:
+        return None
+    return Sites(
+        count=len(sites),
+        site_alone=answers_of(guesses_from_site(folds, study.per, study.card), study.card).comparison().model,
+        held_out=_answers(study.site_held_out, study.card).comparison() if study.site_held_out else None,
+    )
+
+
+def _attention(scored: Sequence[Scored]) -> AttentionSpread | None:
+    scores = [sample.slides[0].score for sample in scored]
+    spreads = [(one.attention_entropy, one.top_10_attention) for one in scores if one.top_10_attention]
+    if not spreads:
+        return None
+    entropy, top_10_mass = np.array(spreads).mean(axis=0)
+    return AttentionSpread(entropy=entropy, top_10_mass=top_10_mass)
+
+
 def _localisations(scored: Sequence[Scored]) -> dict[TileScoreKind, Localisation]:
-    known = [slide.findings for slide in scored if slide.findings]
+    known = [slide.findings for sample in scored for slide in sample.slides if slide.findings]
     kinds = known[0] if known else {}
     return {kind: found for kind in kinds if (found := localisation([slide[kind] for slide in known]))}

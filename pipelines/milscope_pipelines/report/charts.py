@@ -1,116 +1,83 @@
-"""The report's charts, each an SVG picture in a data URL."""
+"""The report's charts."""
 
-import base64
-import io
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import cycle
 from typing import Any
 
-import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+from sklearn.manifold import TSNE
 from sklearn.metrics import roc_curve
+from sklearn.preprocessing import scale
 
+from milscope_models.heads import HEADS
 from milscope_models.training.descent import LearningCurve
-from milscope_pipelines.report.schema import Report
+from milscope_pipelines.cohort.scoring import Scored
+from milscope_pipelines.report.answers import BASELINE, MODEL
+from milscope_pipelines.report.chart_style import COLOURS, INK, MARKERS, MUTED, UNIT_RANGE, as_svg, short
+from milscope_pipelines.report.schema import CalibrationBin, Report, RiskGroups
+from milscope_pipelines.report.wording import TITLES
 
-NAMES = {
-    "acmil": "ACMIL",
-    "targetedmil": "TargetedMIL",
-    "linear": "Linear model",
-    "probability": "Tile probability",
-    "evidence": "Tile evidence",
-    "attention": "Attention",
-}
-INK, MUTED, RULE = "#16202a", "#566371", "#dde2e8"
-# Okabe and Ito's colours, which stay apart for colour-blind readers.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-UNIT_RANGE = (-0.02, 1.02)
-STYLE: dict[Any, Any] = {
-    "font.size": 10,
-    "text.parse_math": False,  # class names are the user's text
-    "text.color": INK,
-    "axes.labelcolor": MUTED,
-    "axes.edgecolor": RULE,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.color": "#eef1f4",
-    "xtick.color": RULE,
-    "ytick.color": RULE,
-    "xtick.labelcolor": MUTED,
-    "ytick.labelcolor": MUTED,
-    "legend.edgecolor": "none",
-    "legend.fontsize": 9,
-}
+CHARTS = ("roc", "calibration", "scatter", "kaplan_meier", "slide_features", "attention", "froc")
+CHART_FILES = [f"{name}.svg" for name in (*CHARTS, *(f"learning_{head}" for head in HEADS))]
+FEWEST_MAPPED, MOST_MAPPED = 8, 1000  # samples in the map of slide features
+GUIDE: dict[str, Any] = {"color": "#b4bcc6", "linewidth": 1, "linestyle": (0, (4, 4))}
 
 
-def draw_charts(report: Report) -> dict[str, str]:
-    charts: dict[str, str] = {}
-    with matplotlib.rc_context(STYLE):
-        if report.scores.auc:
-            with _chart(charts, "roc", "False positive rate", "Sensitivity") as axes:
-                _roc(axes, report)
-        with _chart(charts, "calibration", "Predicted probability", "Share that came true") as axes:
-            _calibration(axes, report)
-        if report.attention:
-            with _chart(charts, "attention", "Entropy (1 is even)", "Attention on the top 10 tiles") as axes:
-                _attention(axes, report)
-        if report.localisation:
-            with _chart(charts, "froc", "False positives per slide", "Share of lesions found") as axes:
-                _froc(axes, report)
-        for head, curve in report.training.curves.items() if report.training else ():
-            with _chart(charts, f"{head}_learning", "Epoch", "Loss", size=(3.1, 2.1)) as axes:
-                _learning(axes, curve)
+def draw_charts(report: Report, scored: Sequence[Scored]) -> dict[str, str]:
+    """Each chart that the report has figures for, as SVG text by its name."""
+    drawings: dict[str, Callable[[Axes], None]] = {}
+    if report.scores.auc:
+        drawings["roc"] = partial(_roc, report=report, scored=scored)
+    if report.calibration:
+        drawings["calibration"] = partial(_calibration, bins=report.calibration.bins)
+    if report.model.task == "number":
+        drawings["scatter"] = partial(_scatter, target=report.model.target or "value", scored=scored)
+    if report.risk_groups:
+        drawings["kaplan_meier"] = partial(_kaplan_meier, groups=report.risk_groups, unit=report.model.target)
+    if len(scored) >= FEWEST_MAPPED:
+        drawings["slide_features"] = partial(_slide_features, report=report, scored=scored)
+    if report.attention:
+        drawings["attention"] = partial(_attention, report=report, scored=scored)
+    if report.localisation:
+        drawings["froc"] = partial(_froc, report=report)
+    charts = {name: as_svg(draw) for name, draw in drawings.items()}
+    for head, curve in report.training.curves.items() if report.training else ():
+        charts[f"learning_{head}"] = as_svg(partial(_learning, curve=curve), (3.1, 2.1))
     return charts
 
 
-@contextmanager
-def _chart(
-    charts: dict[str, str], name: str, x_title: str, y_title: str, size: tuple[float, float] = (4.6, 3.6)
-) -> Iterator[Axes]:
-    figure = Figure(figsize=size)
-    # Fixed margins, in inches: an automatic layout draws the chart twice.
-    figure.subplots_adjust(left=0.68 / size[0], bottom=0.5 / size[1], right=0.97, top=0.97)
-    axes = figure.add_subplot(xlabel=x_title, ylabel=y_title)
-    yield axes
-    file = io.BytesIO()
-    figure.savefig(file, format="svg", metadata={"Creator": None, "Date": None, "Format": None, "Type": None})
-    charts[name] = "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
+def _unit_square(axes: Axes, x_title: str, y_title: str) -> None:
+    axes.plot((0, 1), (0, 1), **GUIDE)
+    axes.set(xlabel=x_title, ylabel=y_title, xlim=UNIT_RANGE, ylim=UNIT_RANGE)
 
 
-def _unit_square(axes: Axes) -> None:
-    axes.plot((0, 1), (0, 1), color="#b4bcc6", linewidth=1, linestyle=(0, (4, 4)))
-    axes.set(xlim=UNIT_RANGE, ylim=UNIT_RANGE)
+def _roc(axes: Axes, report: Report, scored: Sequence[Scored]) -> None:
+    """With two classes, the model and the baseline; with more, each class against the rest."""
+    _unit_square(axes, "False positive rate", "Sensitivity")
+    answers = [sample.answer for sample in scored]
 
+    def draw(name: str, who: str, title: str, colour: str, width: float) -> None:
+        scores = [answer.outcomes[who].probabilities[name] for answer in answers]
+        false_rate, true_rate, _ = roc_curve([answer.sample.target == name for answer in answers], scores)
+        axes.plot(false_rate, true_rate, color=colour, linewidth=width, label=short(title))
 
-def _roc(axes: Axes, report: Report) -> None:
-    """With two classes, a curve for each head; with more, a curve for each class against the rest."""
-    _unit_square(axes)
-    positive, slides = report.calibration.of_class, report.slides
-
-    def draw(name: str, head: str | None, title: str, colour: str, width: float) -> None:
-        scores = [(slide.heads[head] if head else slide.probabilities)[name] for slide in slides]
-        false_rate, true_rate, _ = roc_curve([slide.label == name for slide in slides], scores)
-        axes.plot(false_rate, true_rate, color=colour, linewidth=width, label=title[:40])
-
-    if positive is None:
+    if positive := report.calibration and report.calibration.of_class:
+        draw(positive, MODEL, "The model", COLOURS[0], 2.2)
+        if report.comparison.baseline:
+            draw(positive, BASELINE, "Linear baseline", MUTED, 1.2)
+    else:
         for (name, scores), colour in zip(report.classes.items(), cycle(COLOURS)):
             if scores.auc:
-                draw(name, None, name, colour, 1.8)
-    else:
-        for head, colour in zip(report.heads if len(report.heads) > 1 else (), COLOURS, strict=False):
-            draw(positive, head, f"{NAMES[head]} alone", colour, 1.2)
-        draw(positive, None, "The model", INK, 2.2)
+                draw(name, MODEL, name, colour, 1.8)
     axes.legend(loc="lower right")
 
 
-def _calibration(axes: Axes, report: Report) -> None:
-    _unit_square(axes)
-    bins = report.calibration.bins
+def _calibration(axes: Axes, bins: Sequence[CalibrationBin]) -> None:
+    _unit_square(axes, "Predicted probability", "Share that came true")
     axes.plot(
         [one.predicted for one in bins], [one.observed for one in bins], color=COLOURS[0], clip_on=False
     )
@@ -129,29 +96,99 @@ def _calibration(axes: Axes, report: Report) -> None:
     axes.set(xlim=(-0.05, 1.05), ylim=(-0.05, 1.05))
 
 
-def _attention(axes: Axes, report: Report) -> None:
-    for name, colour, marker in zip(report.classes, cycle(COLOURS), cycle("o^sDv")):
-        slides = [slide for slide in report.slides if slide.label == name]
-        entropies = [slide.attention_entropy or 0 for slide in slides]
-        masses = [slide.top_10_attention or 0 for slide in slides]
-        axes.plot(entropies, masses, marker, color=colour, alpha=0.65, markersize=5, mew=0, label=name[:40])
-    axes.set(xlim=UNIT_RANGE, ylim=UNIT_RANGE)
-    axes.legend(loc="lower left")
+def _scatter(axes: Axes, target: str, scored: Sequence[Scored]) -> None:
+    points = np.array([(it.answer.sample.target, it.answer.outcomes[MODEL].value) for it in scored])
+    ends = (points.min(), points.max())
+    axes.plot(ends, ends, **GUIDE)
+    axes.plot(*points.T, "o", color=COLOURS[0], alpha=0.55, markersize=4.5, mew=0)
+    axes.set(xlabel=f"Recorded {short(target)}", ylabel=f"Predicted {short(target)}")
+
+
+def _kaplan_meier(axes: Axes, groups: RiskGroups, unit: str | None) -> None:
+    """The curves with a tick for each censored follow-up, and below them the numbers at risk."""
+    last = max(curve.times[-1] for curve in groups.curves.values()) or 1
+    ticks = [tick for tick in MaxNLocator(6).tick_values(0, last) if tick <= last]
+    axes.set_position((0.2, 0.33, 0.77, 0.64))
+    axes.set(xlabel=short(unit or "Time"), ylabel="Share with no event", xticks=ticks, ylim=UNIT_RANGE)
+    write = partial(axes.text, transform=axes.get_xaxis_transform(), size=9, va="center")
+    write(-0.29 * last, -0.27, "At risk", color=MUTED)
+    axes.set_xlim(-0.03 * last, 1.03 * last)
+    for line, (name, curve) in enumerate(groups.curves.items()):
+        colour, height = COLOURS[name == "high risk"], -0.36 - 0.09 * line
+        times, surviving = np.array(curve.times), np.array(curve.surviving)
+        axes.step([0, *times], [1, *surviving], where="post", color=colour, label=name.capitalize())
+        axes.plot(times[curve.censored], surviving[curve.censored], "|", color=colour, markersize=4, mew=0.6)
+        write(-0.29 * last, height, name.capitalize(), color=colour)
+        for tick in ticks:
+            write(
+                tick,
+                height,
+                f"{[*curve.at_risk, 0][np.searchsorted(times, tick)]}",
+                color=colour,
+                ha="center",
+            )
+    axes.legend(loc="best")
+
+
+def _slide_features(axes: Axes, report: Report, scored: Sequence[Scored]) -> None:
+    chosen = np.sort(np.random.default_rng(0).permutation(len(scored))[:MOST_MAPPED])
+    shown = [scored[at] for at in chosen]
+    features = scale(np.array([sample.slide_features for sample in shown], dtype=np.float64))
+    embedding = TSNE(perplexity=min(30, len(shown) / 4), max_iter=500, angle=0.7, random_state=0)
+    points = (
+        embedding.fit_transform(features) if features.shape[1] > 1 and features.any() else features[:, [0, 0]]
+    )
+    _marks(axes, points, report, shown)
+    axes.set(xlabel="t-SNE 1", ylabel="t-SNE 2", xticks=[], yticks=[])
+
+
+def _attention(axes: Axes, report: Report, scored: Sequence[Scored]) -> None:
+    scores = [sample.slides[0].score for sample in scored]
+    _marks(axes, np.array([(it.attention_entropy, it.top_10_attention) for it in scores]), report, scored)
+    axes.set(
+        xlabel="Entropy (1 is even)", ylabel="Attention on the top 10 tiles", xlim=UNIT_RANGE, ylim=UNIT_RANGE
+    )
+
+
+def _marks(axes: Axes, points: NDArray[np.float64], report: Report, scored: Sequence[Scored]) -> None:
+    """One mark a sample, by its class, by its number, or by whether it had the event."""
+    targets = [sample.answer.sample.target for sample in scored]
+    x, y = points.T
+    size = 25 if len(points) < 300 else 12
+    if report.model.task == "number":
+        marks = axes.scatter(x, y, c=np.array(targets), s=size, alpha=0.8, linewidths=0)
+        axes.figure.subplots_adjust(right=0.92)
+        axes.figure.colorbar(marks, label=short(report.model.target or ""), fraction=0.06).ax.grid(False)
+        return
+    kinds = np.array([("censored", "event")[it[1]] if isinstance(it, tuple) else it for it in targets])
+    for name, colour, marker in zip(
+        report.model.classes or ("censored", "event"), cycle(COLOURS), cycle(MARKERS)
+    ):
+        own = kinds == name
+        axes.scatter(
+            x[own], y[own], c=colour, marker=marker, s=size, alpha=0.65, linewidths=0, label=short(name)
+        )
+    axes.legend(loc="best")
 
 
 def _froc(axes: Axes, report: Report) -> None:
-    for (kind, found), colour in zip(report.localisation.items(), (COLOURS[1], COLOURS[0]), strict=False):
+    for (kind, found), colour in zip(
+        report.localisation.items(), (COLOURS[1], COLOURS[0], COLOURS[2]), strict=False
+    ):
         rates = list(found.sensitivities)
-        axes.semilogx(rates, list(found.sensitivities.values()), "o-", color=colour, label=NAMES[kind])
+        axes.semilogx(rates, list(found.sensitivities.values()), "o-", color=colour, label=TITLES[kind])
         axes.set_xticks(rates, [f"{rate:g}" for rate in rates])
     axes.minorticks_off()
-    axes.set_ylim(UNIT_RANGE)
+    axes.set(xlabel="False positives per slide", ylabel="Share of lesions found", ylim=UNIT_RANGE)
     axes.legend(loc="best")
 
 
 def _learning(axes: Axes, curve: LearningCurve) -> None:
-    axes.plot(curve.epochs, curve.training_loss, color=COLOURS[0], label="Training")
-    axes.plot(curve.epochs, curve.validation_loss, color=COLOURS[1], label="Held out")
-    axes.legend()
+    axes.plot(curve.epochs, curve.training_loss, color=MUTED, linewidth=1.2, label="Training")
+    axes.plot(curve.epochs, curve.validation_loss, color=COLOURS[0], linewidth=1.5, label="Validation")
+    kept = curve.validation_loss[curve.epochs.index(curve.chosen_epoch)]
+    axes.plot(curve.chosen_epoch, kept, "o", color=INK, markersize=4.5, zorder=3)
+    axes.set(xlabel="Epoch", ylabel="Loss")
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.yaxis.set_major_locator(MaxNLocator(4))
+    axes.legend(loc="best")

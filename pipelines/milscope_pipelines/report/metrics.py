@@ -1,7 +1,8 @@
-"""Slide-level scores, with 95% intervals from resampling patients.
+"""Scores of a model's answers, with 95% intervals from resampling patients.
 
-Each score is written over a matrix of slide weights, one row per resample, because a thousand
-calls of scikit-learn for each score take minutes. Tests hold the two against each other.
+Each score is written over a matrix of weights, (resamples, samples), because a thousand calls of a
+library for each score take minutes. Tests hold each against scikit-learn, SciPy or torchsurv. A score has
+one value for each row of weights, and is NaN where that row's samples do not define it.
 """
 
 from collections.abc import Sequence
@@ -14,9 +15,11 @@ from milscope.schemas.base import Schema
 
 RESAMPLES = 1000
 NO_CALL = -1
+EVENTS_AT_ONCE = 512  # bounds the memory that pairs of samples take
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 
 
 class Estimate(Schema):
@@ -25,65 +28,83 @@ class Estimate(Schema):
     high: float
 
 
-class Scorer:
-    """Scores answers against one set of labels. A score is None where the labels do not define it."""
-
-    def __init__(self, labels: Indices, patients: Sequence[str]) -> None:
-        self._labels = labels
-        self._present = np.unique(labels)
-        names, patient_of = np.unique(patients, return_inverse=True)
-        even = np.full(len(names), 1 / len(names))
-        draws = np.random.default_rng(0).multinomial(len(names), even, size=RESAMPLES)
-        # The first row is the sample itself.
-        self._weights = np.vstack([np.ones(len(labels)), draws[:, patient_of]])
-        self._patient_of = patient_of
-
-    def auc(self, probabilities: Floats) -> Estimate | None:
-        """The mean over the classes present of each one's AUC against the rest."""
-        aucs = [self._auc(probabilities[:, label], label) for label in self._present]
-        return self._estimate(np.mean(aucs, axis=0), self._patients_of_rarest_class())
-
-    def class_auc(self, probabilities: Floats, label: int) -> Estimate | None:
-        return self._estimate(self._auc(probabilities[:, label], label), self._patients_of_rarest_class())
-
-    def macro_f1(self, calls: Indices) -> Estimate | None:
-        """A no call is a miss for its slide's class."""
-        scores = []
-        for label in self._present:
-            is_true, is_called = self._labels == label, calls == label
-            hits = self._weights @ (is_true & is_called)
-            scores.append(_ratio(2 * hits, self._weights @ is_true + self._weights @ is_called))
-        return self._estimate(np.mean(scores, axis=0), self._patients_of_rarest_class())
-
-    def share(self, counted: NDArray[np.bool_], among: NDArray[np.bool_]) -> Estimate | None:
-        shares = _ratio(self._weights @ (counted & among), self._weights @ among)
-        return self._estimate(shares, len(set(self._patient_of[among])))
-
-    def _auc(self, scores: Floats, label: int) -> Floats:
-        is_positive = self._labels == label
-        negatives = np.flatnonzero(~is_positive)
-        negatives = negatives[np.argsort(scores[negatives])]
-        weight_below = np.pad(self._weights[:, negatives].cumsum(axis=1), ((0, 0), (1, 0)))
-        below = np.searchsorted(scores[negatives], scores[is_positive], side="left")
-        at_or_below = np.searchsorted(scores[negatives], scores[is_positive], side="right")
-        positives = self._weights[:, is_positive]
-        wins = (positives * (weight_below[:, below] + weight_below[:, at_or_below])).sum(axis=1) / 2
-        return _ratio(wins, positives.sum(axis=1) * weight_below[:, -1])
-
-    def _patients_of_rarest_class(self) -> int:
-        return min(len(set(self._patient_of[self._labels == label])) for label in self._present)
-
-    @staticmethod
-    def _estimate(values: Floats, patients: int) -> Estimate | None:
-        value = float(values[0])
-        if np.isnan(value):
-            return None
-        low, high = np.nanpercentile(values, [2.5, 97.5])
-        if low == high:
-            # With no mistake to resample, the bootstrap would claim certainty.
-            low, high = binomtest(round(value * patients), patients).proportion_ci(method="wilson")
-        return Estimate(value=value, low=min(low, value), high=max(high, value))
+def resample(patients: Sequence[str]) -> Floats:
+    """Return how often each sample is drawn in each resample. The first row is the cohort itself."""
+    names, patient_of = np.unique(patients, return_inverse=True)
+    even = np.full(len(names), 1 / len(names))
+    draws = np.random.default_rng(0).multinomial(len(names), even, size=RESAMPLES)
+    return np.vstack([np.ones(len(patients)), draws[:, patient_of]])
 
 
-def _ratio(numerator: Floats, denominator: Floats) -> Floats:
+def estimate(scores: Floats, trials: int = 0) -> Estimate | None:
+    """Sum up a score's resamples. For a score between 0 and 1, `trials` counts the patients it rests on."""
+    value = float(scores[0])
+    if np.isnan(value):
+        return None
+    low, high = np.nanpercentile(scores, [2.5, 97.5])
+    if low == high and trials:
+        # With no mistake to resample, the bootstrap would claim certainty.
+        low, high = binomtest(round(value * trials), trials).proportion_ci(method="wilson")
+    return Estimate(value=value, low=min(low, value), high=max(high, value))
+
+
+def class_auc(weights: Floats, is_positive: Flags, scores: Floats) -> Floats:
+    negatives = np.flatnonzero(~is_positive)
+    negatives = negatives[np.argsort(scores[negatives])]
+    weight_below = np.pad(weights[:, negatives].cumsum(axis=1), ((0, 0), (1, 0)))
+    below = np.searchsorted(scores[negatives], scores[is_positive], side="left")
+    at_or_below = np.searchsorted(scores[negatives], scores[is_positive], side="right")
+    positives = weights[:, is_positive]
+    wins = (positives * (weight_below[:, below] + weight_below[:, at_or_below])).sum(axis=1) / 2
+    return ratio(wins, positives.sum(axis=1) * weight_below[:, -1])
+
+
+def auc(weights: Floats, labels: Indices, probabilities: Floats) -> Floats:
+    """The mean over the classes present of each one's AUC against the rest."""
+    each = [class_auc(weights, labels == label, probabilities[:, label]) for label in np.unique(labels)]
+    return np.asarray(np.mean(each, axis=0))
+
+
+def macro_f1(weights: Floats, labels: Indices, calls: Indices) -> Floats:
+    """A no call is a miss for its sample's class."""
+    scores = []
+    for label in np.unique(labels):
+        is_true, is_called = labels == label, calls == label
+        scores.append(ratio(2 * (weights @ (is_true & is_called)), weights @ is_true + weights @ is_called))
+    return np.asarray(np.mean(scores, axis=0))
+
+
+def share(weights: Floats, counted: Flags, among: Flags) -> Floats:
+    return ratio(weights @ (counted & among), weights @ among)
+
+
+def concordance(weights: Floats, times: Floats, events: Flags, risks: Floats, folds: Indices) -> Floats:
+    """Harrell's C-index. Only pairs of one fold count, since each fold's model has a scale of its own."""
+    agreeing, pairs = np.zeros(len(weights)), np.zeros(len(weights))
+    with_event = np.flatnonzero(events)
+    for start in range(0, len(with_event), EVENTS_AT_ONCE):
+        first = with_event[start : start + EVENTS_AT_ONCE]
+        outlives = (times[:, None] > times[first]) | ((times[:, None] == times[first]) & ~events[:, None])
+        is_pair = outlives & (folds[:, None] == folds[first])
+        agreement = (np.sign(risks[first] - risks[:, None]) + 1) / 2
+        agreeing += (weights @ (is_pair * agreement) * weights[:, first]).sum(axis=1)
+        pairs += (weights @ is_pair * weights[:, first]).sum(axis=1)
+    return ratio(agreeing, pairs)
+
+
+def correlation(weights: Floats, truths: Floats, values: Floats) -> Floats:
+    """Pearson's r. One answer for all samples says nothing of them, and scores 0."""
+    x, y = (column - column[0] for column in (truths, values))  # equal values then give exact zeros
+    x, y = (column - mean(weights, column)[:, None] for column in (x, y))
+    covariance, x_spread, y_spread = ((weights * product).sum(axis=1) for product in (x * y, x * x, y * y))
+    r = np.nan_to_num(ratio(covariance, np.sqrt(x_spread * y_spread))).clip(-1, 1)
+    # Any two points lie on a line.
+    return np.where((x_spread > 0) & (np.count_nonzero(weights, axis=1) > 2), r, np.nan)
+
+
+def mean(weights: Floats, values: Floats) -> Floats:
+    return ratio(weights @ values, weights.sum(axis=1))
+
+
+def ratio(numerator: Floats, denominator: Floats) -> Floats:
     return numerator / np.where(denominator > 0, denominator, np.nan)

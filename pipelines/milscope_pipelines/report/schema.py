@@ -3,9 +3,10 @@
 from datetime import datetime
 from typing import Literal
 
-from milscope.cohorts.labels import Split
+from milscope.cohorts.samples import Per, Split
 from milscope.schemas.base import Notice, Schema
 from milscope.schemas.model_card import ModelCard
+from milscope.schemas.task import IfAny, Outcome
 from milscope.schemas.training import TrainingOptions
 from milscope_models.training.descent import LearningCurve
 from milscope_pipelines.report.localisation import Localisation
@@ -13,20 +14,25 @@ from milscope_pipelines.report.metrics import Estimate
 
 REPORT_FORMAT_VERSION = 1
 TileScoreKind = Literal["probability", "evidence", "attention"]
+Metric = Literal["auc", "c_index", "pearson_r"]
 
 
-class SlideScore(Schema):
+class SlideScore(Outcome):
+    """A held-out slide. Where a sample is a patient, each of its slides has the patient's outcome."""
+
     slide: str
     patient: str | None
-    label: str
+    fold: str  # "test" for a slide that no fold has
+    label: str  # a class, a number, or a time of follow-up
+    event: IfAny[bool] = None
     prediction: str | None  # None is "no call"
     no_call: Notice | None
-    probabilities: dict[str, float]
     heads: dict[str, dict[str, float]]
     tile_count: int
     attention_entropy: float | None  # 1 is even attention, and 0 is all on one tile
     top_10_attention: float | None
     warnings: list[Notice]
+    result: str  # the folder of its held-out result, relative to the report
 
 
 class LeftOut(Schema):
@@ -36,18 +42,43 @@ class LeftOut(Schema):
 
 
 class Scores(Schema):
+    """Of some samples taken together. A score is None where the task or the samples do not define it."""
+
     slides: int
     patients: int
+    samples: int
     no_calls: int
-    auc: Estimate | None  # None where all slides are of one class
-    macro_f1: Estimate | None
-    accuracy: Estimate | None
-    accuracy_of_calls: Estimate | None
-    brier: float
+    auc: Estimate | None = None
+    macro_f1: Estimate | None = None
+    accuracy: Estimate | None = None
+    accuracy_of_calls: Estimate | None = None
+    brier: float | None = None
+    pearson_r: IfAny[Estimate] = None
+    mae: IfAny[Estimate] = None
+    c_index: IfAny[Estimate] = None
+    events: IfAny[int] = None
+
+
+class Comparison(Schema):
+    """The task's main score for the model and for the linear baseline, on the same samples."""
+
+    metric: Metric
+    samples: int
+    folds_averaged: int  # 1 where the samples are pooled, or have one model
+    model: Estimate | None
+    baseline: Estimate | None
+    difference: Estimate | None  # model less baseline, in each resample
+    heads: dict[str, Estimate | None]
+
+
+class Sites(Schema):
+    count: int
+    site_alone: Estimate | None  # the main score of a guess from nothing but the site
+    held_out: Comparison | None  # None in an evaluation, and where the sites leave too little to learn from
 
 
 class ClassScores(Schema):
-    slides: int
+    slides: int  # samples, where those are patients
     called: dict[str, int]  # a row of the confusion matrix, less the no calls
     no_calls: int
     auc: Estimate | None
@@ -67,8 +98,24 @@ class Calibration(Schema):
     expected_error: float
 
 
+class SurvivalCurve(Schema):
+    """Kaplan and Meier's estimate, which holds from each time until the next."""
+
+    samples: int
+    events: int
+    times: list[float]
+    surviving: list[float]
+    at_risk: list[int]  # just before each time
+    censored: list[bool]  # whether a follow-up ended at that time without the event
+
+
+class RiskGroups(Schema):
+    curves: dict[str, SurvivalCurve]  # above and below the median risk of each model's training samples
+    log_rank_p: float | None
+
+
 class AttentionSpread(Schema):
-    """Means over slides."""
+    """Means over samples."""
 
     entropy: float
     top_10_mass: float
@@ -77,12 +124,15 @@ class AttentionSpread(Schema):
 class CrossValidation(Schema):
     pooled: Scores
     folds: list[Scores]
+    names: list[str]
+    baselines: list[Estimate | None]  # the baseline's main score in each fold
+    comparison: Comparison
 
 
 class Training(Schema):
     options: TrainingOptions
     slides: dict[Split, list[str]]
-    curves: dict[str, LearningCurve]
+    curves: dict[str, LearningCurve]  # by head
     cross_validation: CrossValidation | None
 
 
@@ -92,11 +142,17 @@ class Report(Schema):
     created_at: datetime
     table: str
     basis: str  # which slides were scored
+    per: Per
+    findings: list[Notice]  # reasons to doubt the model, the gravest first
     notes: list[str]
-    scores: Scores
+    comparison: Comparison
+    by_patient: Comparison | None  # where samples are slides, and a patient has several
+    sites: Sites | None
+    scores: Scores  # pooled over the folds, as are the rest
     heads: dict[str, Scores]
     classes: dict[str, ClassScores]
-    calibration: Calibration
+    calibration: Calibration | None
+    risk_groups: RiskGroups | None
     attention: AttentionSpread | None
     localisation: dict[TileScoreKind, Localisation]
     training: Training | None

@@ -1,98 +1,120 @@
-"""Writes a report as JSON and as one HTML page that loads nothing, and sums it up for the terminal."""
+"""Writes a report: one HTML page that loads nothing, its JSON, its charts and predictions.csv."""
 
 import base64
+import csv
 import io
-import tempfile
+import shlex
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from PIL import Image
 
-from milscope.errors import ErrorCode, MilscopeError
-from milscope.geometry import Rect
-from milscope.slides.display import render_region, thumbnail
-from milscope.slides.opening import open_slide
-from milscope.storage.atomic import atomic_file
-from milscope_pipelines.cohort.scoring import Scored
-from milscope_pipelines.report.charts import NAMES, draw_charts
-from milscope_pipelines.report.metrics import Estimate
-from milscope_pipelines.report.schema import Report
+from milscope.cohorts.cells import number
+from milscope.results.summary_csv import spreadsheet_text
+from milscope.storage.atomic import atomic_file, naming_a_full_disk
+from milscope_pipelines.report import wording
+from milscope_pipelines.report.building import Study
+from milscope_pipelines.report.charts import CHART_FILES, draw_charts
+from milscope_pipelines.report.folder import HeldOutResults
+from milscope_pipelines.report.mistakes import find_mistakes, pictures
+from milscope_pipelines.report.schema import Report, SlideScore
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SHOWN_MISTAKES = 8
-PICTURE_PX = 192
-FEW_SLIDES = 20  # of one class
+FEW_SAMPLES = 20  # of one class, or with an event
 
 
-def make_folder(folder: Path) -> None:
-    """Call it before the long work, so that a bad path wastes none."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise MilscopeError(
-            ErrorCode.INVALID_INPUT,
-            f"The report cannot go in {folder} ({error.strerror}). Choose another `out`.",
-        ) from error
+@dataclass(frozen=True, repr=False)
+class WrittenReport:
+    """What `train` and `evaluate` return. Printed, it is the summary that the commands show."""
+
+    report: Report  # as in report.json
+    folder: Path
+    rows: Sequence[dict[str, object]]  # of predictions.csv
+
+    @property
+    def predictions(self) -> "pd.DataFrame":
+        """One row for each held-out slide."""
+        import pandas as pd
+
+        return pd.DataFrame(self.rows)
+
+    def __repr__(self) -> str:
+        return f"{wording.summary(self.report)}\nReport: {self.folder / 'report.html'}"
 
 
-def write_report(report: Report, scored: Sequence[Scored], folder: Path) -> None:
-    with atomic_file(folder / "report.json") as partial:
-        partial.write_text(report.model_dump_json(indent=2) + "\n", encoding="utf-8")
-    mistakes = [slide for slide in scored if slide.score.prediction not in (None, slide.score.label)]
-    mistakes.sort(key=lambda slide: slide.score.probabilities[slide.score.label])
-    templates = Environment(loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined)
-    page = templates.get_template("report.html").render(
-        report=report,
-        charts=draw_charts(report),
-        names=NAMES,
-        few=[name for name, scores in report.classes.items() if scores.slides < FEW_SLIDES],
-        mistake_count=len(mistakes),
-        mistakes=[(slide.score, _pictures(slide)) for slide in mistakes[:SHOWN_MISTAKES]],
+def write_report(report: Report, study: Study, results: HeldOutResults, folder: Path) -> WrittenReport:
+    held_out = (*study.cross_validated, *study.tested)
+    rows = [_row(slide.score) for sample in held_out for slide in sample.slides]
+    charts = draw_charts(report, study.reported)
+    texts = {f"charts/{name}.svg": svg for name, svg in charts.items()}
+    texts["predictions.csv"] = _as_csv(rows)
+    texts["report.json"] = report.model_dump_json(indent=2) + "\n"
+    texts["report.html"] = _page(report, study, charts, folder)
+    with naming_a_full_disk():
+        results.publish()
+        (folder / "charts").mkdir(exist_ok=True)
+    for name in CHART_FILES:  # an earlier report's charts must not pass for this one's
+        (folder / "charts" / name).unlink(missing_ok=True)
+    for name, text in texts.items():
+        with atomic_file(folder / name) as partial:
+            partial.write_text(text, encoding="utf-8", newline="")
+    return WrittenReport(report, folder, rows)
+
+
+def _row(score: SlideScore) -> dict[str, object]:
+    row: dict[str, object] = score.model_dump(
+        include={"slide", "patient", "fold", "label", "event", "prediction"}
     )
-    with atomic_file(folder / "report.html") as partial:
-        partial.write_text(page, encoding="utf-8")
+    if score.event is not None:
+        row["event"] = int(score.event)
+    return row | ({f"prob_{name}": it for name, it in score.probabilities.items()} or score.figures)
 
 
-def summary(report: Report) -> str:
-    scores = report.scores
-    lines = {
-        "Slides": f"{scores.slides} of {scores.patients} patients; {scores.no_calls} with no call",
-        "AUC": _text(scores.auc),
-        "Macro-F1": _text(scores.macro_f1),
-    }
-    if len(report.heads) > 1:
-        lines |= {f"AUC, {NAMES[head]} alone": _text(own.auc) for head, own in report.heads.items()}
-    if report.training and (folds := report.training.cross_validation) and report.training.slides["test"]:
-        lines["AUC, cross-validated"] = _text(folds.pooled.auc)
-    for kind, found in report.localisation.items():
-        lines[NAMES[kind]] = f"average precision {found.average_precision:.3f}, FROC {found.froc:.3f}"
-    if report.left_out:
-        lines["Could not be embedded"] = ", ".join(slide.slide for slide in report.left_out)
-    return "\n".join([report.basis, *(f"  {title:<24}{text}" for title, text in lines.items())])
+def _as_csv(rows: Sequence[dict[str, object]]) -> str:
+    def safe(cell: object) -> object:
+        # A negative number is no formula.
+        return spreadsheet_text(cell) if isinstance(cell, str) and number(cell) is None else cell
+
+    text = io.StringIO()
+    # Quoted, so that a semicolon in a name starts no new cell where that is the separator.
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows([rows[0].keys(), *(map(safe, row.values()) for row in rows)])
+    return text.getvalue()
 
 
-def _text(estimate: Estimate | None) -> str:
-    if estimate is None:
-        return "undefined: all slides are of one class"
-    return f"{estimate.value:.3f} (95% interval {estimate.low:.3f} to {estimate.high:.3f})"
+def _page(report: Report, study: Study, charts: dict[str, str], folder: Path) -> str:
+    mistakes, scores = find_mistakes(study.reported, report.model.task), report.scores
+    counts = {name: own.slides for name, own in report.classes.items()} or (
+        {f"{report.per}s": scores.samples} if scores.events is None else {"events": scores.events}
+    )
+    shown = []
+    for mistake in mistakes[:SHOWN_MISTAKES]:
+        slide = mistake.scored.slides[0]
+        commands = [
+            shlex.join(["milscope", "view", f"{folder / one.score.result}", f"{one.file}"])
+            for one in mistake.scored.slides
+            if one.file
+        ]
+        urls = [_data_url("jpeg", picture) for picture in pictures(slide)]
+        shown.append((mistake, slide.score, urls, commands))
+    templates = Environment(
+        loader=PackageLoader(__name__, "templates"), autoescape=True, undefined=StrictUndefined
+    )
+    return templates.get_template("report.html").render(
+        report=report,
+        card=report.model,
+        charts={name: _data_url("svg+xml", svg.encode()) for name, svg in charts.items()},
+        wording=wording,
+        few={name: count for name, count in counts.items() if count < FEW_SAMPLES},
+        mistake_count=len(mistakes),
+        mistakes=shown,
+    )
 
 
-def _pictures(scored: Scored) -> list[str]:
-    """The slide, then its strongest tiles. A feature file has none."""
-    if not isinstance(scored.entry.source, Path):
-        return []
-    tiles = scored.strongest_tiles
-    regions = [Rect(x, y, tiles.width_px, tiles.height_px) for x, y in tiles.corners_px.tolist()]
-    try:
-        with open_slide(scored.entry.source) as slide:
-            shown = [render_region(slide, region, (PICTURE_PX, PICTURE_PX)) for region in regions]
-            return [_data_url(picture) for picture in (thumbnail(slide, PICTURE_PX), *shown)]
-    except MilscopeError:
-        return []  # damage elsewhere in the file should not cost the whole report
-
-
-def _data_url(picture: Image.Image) -> str:
-    file = io.BytesIO()
-    picture.save(file, "JPEG", quality=80)
-    return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
+def _data_url(kind: str, picture: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"

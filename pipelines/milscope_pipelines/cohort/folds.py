@@ -1,0 +1,42 @@
+"""One fold's work: fit a model to some slides, and score it on the others."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from milscope.cohorts.leaks import describe_training_data
+from milscope.cohorts.samples import Entry, samples_of
+from milscope.cohorts.splits import Fold
+from milscope.progress import ReportProgress
+from milscope.schemas.model_card import ModelCard
+from milscope.schemas.training import TrainingOptions
+from milscope_models.training.fit import FittedModel, fit_model
+from milscope_pipelines.cohort.bags import Bags, labelled_bags
+from milscope_pipelines.cohort.scoring import Scored, Scorer
+from milscope_pipelines.cohort.truth import Truth
+from milscope_pipelines.report.folder import HeldOutResults
+
+
+@dataclass(frozen=True)
+class FoldWork:
+    """All that folds share. No fold depends on another, so they may run in any order or place."""
+
+    card: ModelCard
+    options: TrainingOptions
+    bags: Bags
+    truths: Mapping[Entry, Truth]
+
+    def run(
+        self, fold: Fold, results: HeldOutResults | None, report: ReportProgress
+    ) -> tuple[FittedModel, Sequence[Scored]]:
+        """With `results`, each test slide's own result is kept there."""
+        seen = describe_training_data(
+            fold.learning, {it: self.bags[it].content_sha256 for it in fold.learning}
+        )
+        card = self.card.model_copy(update={"training_data": seen})
+        labelled = labelled_bags(fold.learning, card.per, self.bags)
+        fitted, baseline = fit_model(card, labelled, self.options, report), None
+        if fold.test and "linear" not in fitted.model.card.heads:
+            linear = TrainingOptions(seed=self.options.seed, device=self.options.device, heads=("linear",))
+            baseline = fit_model(card, labelled, linear, report).model
+        scorer = Scorer(fitted.model, fold.name, self.bags, baseline)
+        return fitted, scorer.score(samples_of(fold.test, card.per), self.truths, results, report)

@@ -1,0 +1,223 @@
+"""What a model answered for held-out samples, and the scores of those answers in each task."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from milscope.cohorts.samples import Sample
+from milscope.schemas.model_card import ModelCard
+from milscope.schemas.task import Outcome, TaskName
+from milscope_pipelines.report import metrics
+from milscope_pipelines.report.metrics import NO_CALL, Estimate, Flags, Floats, estimate
+from milscope_pipelines.report.schema import (
+    Calibration,
+    CalibrationBin,
+    ClassScores,
+    Comparison,
+    Metric,
+    RiskGroups,
+    Scores,
+    SurvivalCurve,
+)
+
+# Who answers, besides each head under its own name.
+MODEL, BASELINE = "the model", "the baseline"
+
+
+@dataclass(frozen=True)
+class Answer:
+    sample: Sample
+    fold: str
+    outcomes: dict[str, Outcome]  # by who answered
+    is_called: bool = True
+
+
+class Answers(ABC):
+    """Every score uses the same resamples of patients, so that differences between scores are paired."""
+
+    metric: ClassVar[Metric]
+    chance: ClassVar[float]
+
+    def __init__(self, answers: Sequence[Answer], card: ModelCard) -> None:
+        self._answers, self._classes = answers, card.classes
+        self._cases = np.array([answer.sample.case for answer in answers])
+        self._weights = metrics.resample(self._cases.tolist())
+        self._folds = np.unique([answer.fold for answer in answers], return_inverse=True)[1]
+        self._targets: NDArray[Any] = np.array([answer.sample.target for answer in answers])
+        self._is_called = np.array([answer.is_called for answer in answers])
+        self._all = np.ones(len(answers), dtype=bool)
+
+    @property
+    def heads(self) -> list[str]:
+        return [name for name in self._answers[0].outcomes if name not in (MODEL, BASELINE)]
+
+    def scores(self, of: str = MODEL) -> Scores:
+        return Scores(
+            slides=sum(len(answer.sample.slides) for answer in self._answers),
+            patients=self._patients(self._all),
+            samples=len(self._answers),
+            no_calls=np.sum(~self._is_called),
+            **{self.metric: estimate(self._main(self._figures(of), self._all), self._trials())},
+            **self._other_scores(self._figures(of)),
+        )
+
+    def comparison(self) -> Comparison:
+        """The mean over the folds. Where a fold is too small to be scored alone, all are pooled instead."""
+        parts = [self._folds == fold for fold in np.unique(self._folds)]
+        figures = {name: self._figures(name) for name in self._answers[0].outcomes}
+        if any(np.isnan(self._main(figures[MODEL], part)[0]) for part in parts):
+            parts = [self._all]
+        means = {}
+        for name, own in figures.items():
+            by_fold = np.array([self._main(own, part) for part in parts])
+            means[name] = metrics.ratio(np.nansum(by_fold, axis=0), np.isfinite(by_fold).sum(axis=0))
+        estimates = {name: estimate(scores, self._trials()) for name, scores in means.items()}
+        return Comparison(
+            metric=self.metric,
+            samples=len(self._answers),
+            folds_averaged=len(parts),
+            model=estimates[MODEL],
+            baseline=estimates.get(BASELINE),
+            difference=estimate(means[MODEL] - means[BASELINE]) if BASELINE in means else None,
+            heads={head: estimates[head] for head in self.heads},
+        )
+
+    @abstractmethod
+    def _main(self, figures: Floats, part: Flags) -> Floats:
+        """The main score of a part of the samples, in each resample."""
+
+    @abstractmethod
+    def _other_scores(self, figures: Floats) -> dict[str, Any]: ...
+
+    def _trials(self) -> int:
+        return 0
+
+    def _figures(self, of: str) -> Floats:
+        """(samples, classes), or (samples, 1)."""
+        return np.array([list(answer.outcomes[of].figures.values()) for answer in self._answers])
+
+    def _patients(self, among: Flags) -> int:
+        return len(set(self._cases[among]))
+
+
+class ClassAnswers(Answers):
+    metric, chance = "auc", 0.5
+
+    def __init__(self, answers: Sequence[Answer], card: ModelCard) -> None:
+        super().__init__(answers, card)
+        self._labels = np.array([self._classes.index(target) for target in self._targets])
+
+    def class_scores(self, label: int) -> ClassScores:
+        probabilities = self._figures(MODEL)
+        calls, is_true = self._calls(probabilities), self._labels == label
+        return ClassScores(
+            slides=is_true.sum(),
+            called={name: np.sum(calls[is_true] == index) for index, name in enumerate(self._classes)},
+            no_calls=np.sum(is_true & ~self._is_called),
+            auc=estimate(metrics.class_auc(self._weights, is_true, probabilities[:, label]), self._trials()),
+            sensitivity=self._share(calls == label, among=is_true),
+            precision=self._share(is_true, among=calls == label),
+        )
+
+    def calibration(self, of_class: str | None) -> Calibration:
+        probabilities = self._figures(MODEL)
+        asked = probabilities.argmax(axis=1) if of_class is None else self._classes.index(of_class)
+        predicted, came_true = probabilities[np.arange(len(self._labels)), asked], self._labels == asked
+        bin_count = 10 if len(predicted) >= 200 else 5
+        bin_of = np.minimum((predicted * bin_count).astype(int), bin_count - 1)
+        bins = [
+            CalibrationBin(
+                slides=held.sum(), predicted=predicted[held].mean(), observed=came_true[held].mean()
+            )
+            for held in (bin_of == index for index in np.unique(bin_of))
+        ]
+        error = sum(one.slides * abs(one.predicted - one.observed) for one in bins) / len(predicted)
+        return Calibration(of_class=of_class, bins=bins, expected_error=error)
+
+    def _main(self, figures: Floats, part: Flags) -> Floats:
+        return metrics.auc(self._weights[:, part], self._labels[part], figures[part])
+
+    def _other_scores(self, figures: Floats) -> dict[str, Any]:
+        calls = self._calls(figures)
+        squared_errors = (figures - np.eye(len(self._classes))[self._labels]) ** 2
+        return {
+            "macro_f1": estimate(metrics.macro_f1(self._weights, self._labels, calls), self._trials()),
+            "accuracy": self._share(calls == self._labels, among=self._all),
+            "accuracy_of_calls": self._share(calls == self._labels, among=self._is_called),
+            "brier": squared_errors.sum(axis=1).mean() / 2,
+        }
+
+    def _trials(self) -> int:
+        return min(self._patients(self._labels == label) for label in np.unique(self._labels))
+
+    def _calls(self, probabilities: Floats) -> metrics.Indices:
+        return np.where(self._is_called, probabilities.argmax(axis=1), NO_CALL)
+
+    def _share(self, counted: Flags, among: Flags) -> Estimate | None:
+        return estimate(metrics.share(self._weights, counted, among), self._patients(among))
+
+
+class NumberAnswers(Answers):
+    metric, chance = "pearson_r", 0
+
+    def _main(self, figures: Floats, part: Flags) -> Floats:
+        return metrics.correlation(self._weights[:, part], self._targets[part], figures[part, 0])
+
+    def _other_scores(self, figures: Floats) -> dict[str, Any]:
+        return {"mae": estimate(metrics.mean(self._weights, np.abs(figures[:, 0] - self._targets)))}
+
+
+class SurvivalAnswers(Answers):
+    metric, chance = "c_index", 0.5
+
+    def __init__(self, answers: Sequence[Answer], card: ModelCard) -> None:
+        super().__init__(answers, card)
+        self._times, self._events = self._targets[:, 0], self._targets[:, 1].astype(bool)
+
+    def risk_groups(self) -> RiskGroups:
+        is_high = self._figures(MODEL)[:, 0] > 0
+        groups = {name: part for name, part in (("low risk", ~is_high), ("high risk", is_high)) if part.any()}
+        follow_ups = {
+            name: stats.CensoredData.right_censored(self._times[part], ~self._events[part])
+            for name, part in groups.items()
+        }
+        curves = {}
+        for name, part in groups.items():
+            curve, times, events = stats.ecdf(follow_ups[name]).sf, self._times[part], self._events[part]
+            curves[name] = SurvivalCurve(
+                samples=len(times),
+                events=events.sum(),
+                times=curve.quantiles,
+                surviving=curve.probabilities,
+                at_risk=len(times) - np.searchsorted(np.sort(times), curve.quantiles),
+                censored=np.isin(curve.quantiles, times[~events]).tolist(),
+            )
+        with np.errstate(invalid="ignore"):  # with no event while both groups are at risk, p is NaN
+            p = stats.logrank(*follow_ups.values()).pvalue if len(groups) == 2 else np.nan
+        return RiskGroups(curves=curves, log_rank_p=None if np.isnan(p) else p)
+
+    def _main(self, figures: Floats, part: Flags) -> Floats:
+        columns = (self._times[part], self._events[part], figures[part, 0], self._folds[part])
+        return metrics.concordance(self._weights[:, part], *columns)
+
+    def _other_scores(self, figures: Floats) -> dict[str, Any]:
+        return {"events": self._events.sum()}
+
+    def _trials(self) -> int:
+        return self._patients(self._events)
+
+
+ANSWERS: dict[TaskName, type[Answers]] = {
+    "classes": ClassAnswers,
+    "number": NumberAnswers,
+    "survival": SurvivalAnswers,
+}
+
+
+def answers_of(answers: Sequence[Answer], card: ModelCard) -> Answers:
+    return ANSWERS[card.task](answers, card)

@@ -1,0 +1,97 @@
+"""A report's figures in words: for the terminal, the page and the model's card."""
+
+from milscope.schemas.model_card import ModelCard
+from milscope_models.heads import HEADS
+from milscope_pipelines.report.metrics import Estimate
+from milscope_pipelines.report.schema import Comparison, Report
+
+BASELINE_TITLE = "Linear model on the mean feature"
+METRIC_TITLES = {"auc": "AUC", "c_index": "C-index", "pearson_r": "Pearson’s r"}
+HOLDING_OUT = {
+    "test": "Test slides",
+    "cross_validated": "Cross-validated",
+    "by_patient": "By patient",
+    "sites_held_out": "Whole sites held out",
+}
+TITLES = {
+    **{name: head.title for name, head in HEADS.items()},
+    "probability": "Tile probability",
+    "evidence": "Tile evidence",
+    "attention": "Attention",
+}
+
+
+def estimate_text(estimate: Estimate | None, form: str = ".3f") -> str:
+    if estimate is None:
+        return "undefined for these slides"
+    return f"{estimate.value:{form}} (95% interval {estimate.low:{form}} to {estimate.high:{form}})"
+
+
+def difference_text(estimate: Estimate) -> str:
+    return estimate_text(estimate, "+.3f")
+
+
+def comparisons(report: Report) -> dict[str, Comparison]:
+    """Each way in which slides were held out, the main one first. The keys are those of HOLDING_OUT."""
+    folds = report.training and report.training.cross_validation
+    is_tested = not report.training or report.training.slides["test"]
+    found = {"test" if is_tested else "cross_validated": report.comparison, "by_patient": report.by_patient}
+    found.setdefault("cross_validated", folds.comparison if folds else None)
+    found["sites_held_out"] = report.sites.held_out if report.sites else None
+    return {name: comparison for name, comparison in found.items() if comparison}
+
+
+def summary(report: Report) -> str:
+    """The findings first, then the main figures."""
+    scores, main, title = report.scores, report.comparison, METRIC_TITLES[report.comparison.metric]
+    how = f", mean of {main.folds_averaged} folds" if main.folds_averaged > 1 else ""
+    ways = comparisons(report)
+    pooled = "" if "test" in ways else ", pooled"
+    lines = {
+        "Slides": f"{scores.slides} of {scores.patients} patients; {scores.no_calls} with no call",
+        f"{title}{how or pooled}": estimate_text(main.model),
+    }
+    if main.difference:
+        lines["  linear baseline"] = estimate_text(main.baseline)
+        lines["  difference"] = difference_text(main.difference)
+    if len(main.heads) > 1:
+        lines |= {
+            f"  {TITLES[head]} alone": estimate_text(own)
+            for head, own in main.heads.items()
+            if head != "linear"
+        }
+    for name, other in list(ways.items())[1:]:
+        beside = f"; baseline {other.baseline.value:.3f}" if other.baseline else ""
+        lines[f"{title}, {HOLDING_OUT[name].lower()}"] = estimate_text(other.model) + beside
+    if report.sites:
+        lines[f"{title} of the site alone"] = estimate_text(report.sites.site_alone)
+    if scores.macro_f1:
+        lines[f"Macro-F1{pooled}"] = estimate_text(scores.macro_f1)
+    if scores.mae:
+        lines[f"Mean absolute error{pooled}"] = estimate_text(scores.mae, ".4g")
+    for kind, found in report.localisation.items():
+        lines[TITLES[kind]] = f"average precision {found.average_precision:.3f}, FROC {found.froc:.3f}"
+    if report.left_out:
+        lines["Could not be embedded"] = ", ".join(slide.slide for slide in report.left_out)
+    width = max(map(len, lines)) + 2
+    figures = [f"  {name:<{width}}{text}" for name, text in lines.items()]
+    return "\n".join([*(finding.message for finding in report.findings), report.basis, *figures])
+
+
+def with_findings(card: ModelCard, report: Report) -> ModelCard:
+    """The card of a new model, with the main figures of its training report and the reasons for doubt."""
+    figures: dict[str, Estimate | None] = {}
+    ways, metric = comparisons(report), report.comparison.metric
+    main = next(iter(ways))
+    for way, comparison in ways.items():
+        figures |= {f"{way}_{metric}": comparison.model, f"{way}_baseline_{metric}": comparison.baseline}
+    figures |= {f"{main}_{head}_{metric}": own for head, own in report.comparison.heads.items()}
+    figures |= {f"{main}_macro_f1": report.scores.macro_f1, f"{main}_mae": report.scores.mae}
+    figures[f"site_alone_{metric}"] = report.sites.site_alone if report.sites else None
+    metrics = {name: round(estimate.value, 4) for name, estimate in figures.items() if estimate}
+    return card.model_copy(
+        update={
+            "metrics": {f"{main}_slides": float(report.scores.slides), **metrics},
+            "limitations": [*(finding.message for finding in report.findings), *card.limitations],
+        }
+    )

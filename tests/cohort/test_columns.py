@@ -1,0 +1,170 @@
+"""Two tables, any column as the target, and the three tasks."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from milscope.cohorts.cells import number, thousands_mark
+from milscope.cohorts.cohort_files import CohortFiles
+from milscope.cohorts.labels import read_cohort
+from milscope.cohorts.problems import Problems
+from milscope.cohorts.samples import samples_of
+from milscope.errors import MilscopeError
+from milscope.schemas.table_options import TableOptions
+
+CLINICAL = "PATIENT,grade,OS (months),OS (status),fold\nP1,low,12.5,1,A\nP2,high,30,0,B\nP9,low,1,1,A\n"
+SLIDES = "case_id,FILENAME\np1,a\np1,b\np2,c\np3,d\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(table, slides=None, classes=(), **options):
+        (tmp_path / "clinical.csv").write_text(table)
+        (tmp_path / "slides.csv").write_text(slides or "")
+        files = CohortFiles(
+            tmp_path / "clinical.csv",
+            slide_table=tmp_path / "slides.csv" if slides else None,
+            options=TableOptions(**options),
+        )
+        problems = Problems()
+        cohort = read_cohort(files, problems, classes)
+        problems.refuse_if_any(files.table)
+        return cohort
+
+    return read
+
+
+def table_of(**columns):
+    rows = [(f"s{number}", *cells) for number, cells in enumerate(zip(*columns.values(), strict=True))]
+    return "\n".join(";".join(map(str, row)) for row in [("slide", *columns), *rows])
+
+
+def targets(cohort):
+    return [entry.target for entry in cohort.entries]
+
+
+def test_a_clinical_table_is_joined_to_its_slides_and_the_rest_is_counted(read):
+    cohort = read(CLINICAL, SLIDES, target="Grade", folds="fold")
+    found = [(entry.name, entry.patient_name, entry.label, entry.fold) for entry in cohort.entries]
+    assert found == [("a", "p1", "low", "A"), ("b", "p1", "low", "A"), ("c", "p2", "high", "B")]
+    assert (cohort.task, cohort.target, cohort.per) == ("classes", "grade", "slide")
+    assert cohort.notes == [
+        "Left out 1 slide(s) with no row in clinical.csv: d.",
+        "1 patient(s) of clinical.csv have no slide in slides.csv.",
+    ]
+
+
+def test_survival_is_by_patient(read):
+    cohort = read(CLINICAL, SLIDES, target="OS (months)", event="os_status")
+    samples = samples_of(cohort.entries, cohort.per)
+    assert [(len(sample.slides), sample.target) for sample in samples] == [
+        (2, (12.5, True)),
+        (1, (30, False)),
+    ]
+
+
+def test_barcodes_give_the_patient_and_the_site(read):
+    clinical = "case_id,case_submitter_id,label\n4f9c,TCGA-05-4250,x\n"
+    (entry,) = read(clinical, "slide\nTCGA-05-4250-01Z-00-DX1.90f6\n").entries
+    assert (entry.patient_name, entry.site) == ("TCGA-05-4250", "5")
+
+
+@pytest.mark.parametrize(
+    ("clinical", "slides", "options", "reason"),
+    [
+        (CLINICAL, SLIDES, {}, r"grade, OS \(months\).*case_id, FILENAME. Pick one with `target`"),
+        (CLINICAL, SLIDES, {"target": "grade", "group_by": "ward"}, "headed ward.*`group_by`"),
+        ("who,label\np1,x\n", SLIDES, {}, "are: who, label.*`patient_column`"),
+        ("patient,label\n17,x\n", SLIDES, {}, "such as 17, and slides.csv such as p1"),
+        ("patient,label\np1,x\np1,y\n", SLIDES, {}, "another row of its patient gives it 'y'"),
+        ("patient,label\np1,x\n", "patient,slide,label\np1,a,y\n", {}, "two tables differ under label"),
+        (table_of(patient="pp", label="xx", f="12"), None, {"folds": "f"}, "Keep each patient in one fold"),
+        (table_of(g="gg", label="xx", f="12"), None, {"folds": "f", "group_by": "g"}, "group in one fold"),
+        (table_of(patient="pp", label="xx", g="12"), None, {"group_by": "g"}, "patient in one group"),
+        (table_of(patient="pp", label="xy"), None, {"per": "patient"}, "slides differ under label"),
+        (table_of(label="xx", a=["train", "test"], b=["test", "train"]), None, {}, "several splits: a, b"),
+        (table_of(label="xx", data_split="01"), None, {}, "data_split has the split '0'"),
+        (table_of(months=range(20)), None, {"target": "months"}, "looks like a time"),
+        (table_of(label=[*range(20), ">89"]), None, {}, "'>89' under label is not a number"),
+        (table_of(label=["1,234", "987"]), None, {"task": "number"}, "1,234 could be thousands"),
+        (table_of(label="12"), None, {"task": "survival"}, "Pick one with `event`"),
+        (table_of(label="12", censorship="01"), None, {"event": "censorship"}, "the opposite of an event"),
+        (table_of(label="12", status="12"), None, {"event": "status"}, "whether 2 is an event"),
+        (table_of(label=[-1, 2], died="01"), None, {"event": "died"}, "is negative"),
+    ],
+)
+def test_what_is_unclear_is_refused_with_the_way_out(read, clinical, slides, options, reason):
+    with pytest.raises(MilscopeError, match=reason):
+        read(clinical, slides, **options)
+
+
+@pytest.mark.parametrize(
+    ("event", "cells"),
+    [
+        ("died", ["1", "0"]),
+        ("died", ["1.0", "0.0"]),
+        ("died", ["Yes", "no"]),
+        ("died", ["TRUE", "FALSE"]),
+        ("vital_status", ["Dead", "Alive"]),
+        ("OS_STATUS", ["1:DECEASED", "0:LIVING"]),
+        ("censoring", ["event", "censored"]),
+        ("censorship=0", ["0.0", "1.0"]),
+        ("status=2", ["2", "1"]),
+    ],
+)
+def test_events_are_read_as_people_type_them(read, event, cells):
+    table = table_of(label=["3,5", "4"], **{event.partition("=")[0]: cells})
+    assert targets(read(table, event=event)) == [(3.5, True), (4, False)]
+
+
+def test_rows_with_no_value_are_left_out_and_counted(read):
+    cohort = read(table_of(label=["x", "", "NA", "[Not Available]", "'--", "Unknown", "none"]))
+    assert targets(cohort) == ["x", "none"]
+    assert "Left out 5 slide(s) of 5 patient(s) with no value under label" in cohort.notes[0]
+
+
+def test_a_minus_sign_beside_a_plus_sign_and_a_named_class_are_no_blanks(read):
+    assert targets(read(table_of(label="+-"))) == ["+", "-"]
+    assert targets(read(table_of(label=["x", "unknown"]), classes=["x", "Unknown"])) == ["x", "unknown"]
+
+
+def test_many_numbers_are_not_taken_as_classes(read):
+    cohort = read(table_of(age=range(40, 60)), target="age")
+    assert (cohort.task, cohort.per, targets(cohort)[:2]) == ("number", "patient", [40, 41])
+    assert "learned as a number" in cohort.notes[0]
+    assert read(table_of(label=[0, 1, 2] * 9)).task == "classes"
+
+
+def test_a_number_that_differs_within_a_patient_is_by_slide(read):
+    assert read(table_of(patient="pp", label="12"), task="number").per == "slide"
+
+
+@pytest.mark.parametrize(
+    ("column", "expected"),
+    [
+        ({"split_info": ["train", "val", "test"]}, ["train", "validation", "test"]),
+        ({"usage": ["Training set", "Training set", "Hold-out"]}, ["train", "train", "test"]),
+        ({"is_test": "001"}, ["train", "train", "test"]),
+        ({"quality": ["valid", "valid", "invalid"]}, [None] * 3),
+    ],
+)
+def test_a_split_is_followed_whatever_its_heading(read, column, expected):
+    assert [entry.split for entry in read(table_of(label="xyx", **column)).entries] == expected
+
+
+def test_a_split_can_be_picked_or_ignored(read):
+    table = table_of(label="xy", split=["train", "test"], other=["test", "train"])
+    assert [entry.split for entry in read(table, split_column="other").entries] == ["test", "train"]
+    assert [entry.split for entry in read(table, split_column="none").entries] == [None, None]
+
+
+@given(
+    st.lists(st.integers(-(10**8), 10**8), min_size=1),
+    st.integers(0, 3),
+    st.sampled_from([("", "."), ("", ","), (",", "."), (".", ","), (" ", ","), ("'", ".")]),
+)
+def test_a_column_of_numbers_is_read_right_or_called_unclear(wholes, decimals, marks):
+    values = [whole / 10**decimals for whole in [*wholes, 987 * 10**decimals]]
+    cells = [f"{value:,.{decimals}f}".translate({ord(","): marks[0], ord("."): marks[1]}) for value in values]
+    if (mark := thousands_mark(cells)) is not None:
+        assert [number(cell, mark) for cell in cells] == pytest.approx(values)

@@ -1,0 +1,157 @@
+"""Whole studies from two spreadsheets, for each task. The linear head keeps them quick."""
+
+import errno
+import re
+import shutil
+import tempfile
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import milscope
+from milscope.results.analysis import Analysis
+from tests.cohort.commands import milscope as command
+from tests.drawing import draw_tissue, write_svs
+from tests.feature_files.layouts import lattice, write_trident
+
+PATIENTS = 48
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Feature 0 shows the change and the survival. The others show the site, which gives `kind` away."""
+    folder, rng = tmp_path_factory.mktemp("study"), np.random.default_rng(0)
+    clinical, slides = [], []
+    for number in range(PATIENTS):
+        patient, site, level = f"=P{number}", number % 8, rng.normal()
+        clinical.append(
+            {
+                "Patient ID": patient,
+                "hospital": f"h{site}",
+                "kind": "xy"[site % 2],
+                "change": round(10 * level, 2) if number else "[Not Available]",
+                "months": round(20 * np.exp(-level), 2),
+                "status": "Alive" if number % 5 == 0 else "Dead",
+                "round": "ABC"[number % 3],
+            }
+        )
+        for copy in range(1 + number % 3 // 2):
+            features = rng.normal(size=(12, 9)) + 3 * np.append(level, np.eye(8)[site])
+            np.save(folder / f"s{number}-{copy}.npy", features.astype(np.float32))
+            slides.append({"Patient ID": patient, "file": f"s{number}-{copy}"})
+    pd.DataFrame(clinical).to_csv(folder / "clinical.csv", index=False)
+    pd.DataFrame(slides).to_csv(folder / "slides.csv", index=False)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def _data_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("MILSCOPE_DATA_DIR", str(tmp_path / "data"))
+    monkeypatch.chdir(tmp_path)
+
+
+def given(folder):
+    return {"slide_table": folder / "slides.csv", "features": folder, "encoder": "drawn", "progress": False}
+
+
+def train(folder, **options):
+    return milscope.train(
+        folder / "clinical.csv", **{"name": "m", "heads": "linear", **given(folder), **options}
+    )
+
+
+def test_a_model_that_knows_only_the_site_is_found_out(folder):
+    written = train(folder, target="kind", folds="round")
+    report, table = written.report, pd.read_csv(written.folder / "predictions.csv")
+    assert list(table) == ["slide", "patient", "fold", "label", "prediction", "prob_x", "prob_y"]
+    assert table.set_index("slide").loc["s2-1", ["patient", "fold", "label"]].tolist() == ["'=P2", "C", "x"]
+    by_fold = [roc_auc_score(rows.label == "y", rows.prob_y) for _, rows in table.groupby("fold")]
+    assert report.comparison.model.value == pytest.approx(np.mean(by_fold))
+    assert min(report.comparison.model.value, report.sites.site_alone.value) > 0.95
+    assert report.sites.held_out.model.value < 0.75
+    assert (report.scores.samples, report.by_patient.samples) == (64, PATIENTS)
+
+    (finding,) = report.findings
+    assert finding.code == "depends_on_site"
+    assert str(written).startswith(finding.message)
+    assert report.model.limitations == [finding.message]
+    assert report.model.metrics["sites_held_out_auc"] == round(report.sites.held_out.model.value, 4)
+
+
+def test_a_number_is_learned_by_patient_beside_a_baseline_of_its_own(folder):
+    written = train(folder, target="change", heads=["mean"], epochs=1, site_column="none")
+    report, table = written.report, pd.read_csv(written.folder / "predictions.csv")
+    assert (report.model.task, report.model.per, list(report.model.heads)) == ("number", "patient", ["mean"])
+    assert report.comparison.baseline.value > 0.95
+    assert "no_better_than_baseline" in [finding.code for finding in report.findings]
+    assert "1 slide(s) of 1 patient(s) with no value under change" in " ".join(report.notes)
+    patients = table.drop_duplicates(["patient", "value"])
+    assert len(patients) == report.scores.patients < len(table)
+    assert report.scores.mae.value == pytest.approx((patients.label - patients.value).abs().mean())
+    assert ElementTree.parse(written.folder / "charts" / "scatter.svg").getroot().tag.endswith("svg")
+
+
+def test_survival_is_trained_and_then_evaluated_from_the_card(folder):
+    trained = train(folder, target="months", event="status", site_column="none")
+    assert trained.report.comparison.model.value > 0.85
+    assert list(trained.predictions) == ["slide", "patient", "fold", "label", "event", "prediction", "risk"]
+    assert (trained.folder / "charts" / "kaplan_meier.svg").is_file()
+    evaluated = milscope.evaluate(folder / "clinical.csv", model="m", **given(folder))
+    assert evaluated.predictions.equals(trained.predictions)
+    assert evaluated.report.comparison == trained.report.comparison
+
+
+def test_a_mistake_opens_as_its_fold_scored_it(tmp_path):
+    rng, rows = np.random.default_rng(0), ["slide,label"]
+    for number in range(8):
+        write_svs(tmp_path / f"s{number}.svs", draw_tissue(520, 520 + number), mpp=0.5)
+        write_trident(
+            tmp_path / f"s{number}.h5", rng.normal(size=(4, 8)), lattice(2, 2), size=(520, 520 + number)
+        )
+        rows.append(f"s{number},{'xy'[number % 2]}")
+    (tmp_path / "t.csv").write_text("\n".join(rows))
+    results = tmp_path / "out" / "held-out"
+    (results / "gone").mkdir(parents=True)
+    (results / "gone" / "tiles.npz").touch()
+    (results / "mine.txt").touch()
+    written = milscope.train(
+        "t.csv", name="m", features=".", slides=".", folds=2, heads="linear", out="out", progress=False
+    )
+    assert sorted(path.name for path in results.iterdir()) == [
+        "mine.txt",
+        *(f"s{number}" for number in range(8)),
+    ]
+    for slide in written.report.slides:
+        result = Analysis.load(written.folder / slide.result).result
+        assert (result.probabilities, result.held_out.fold) == (slide.probabilities, slide.fold)
+        assert "trained_on_slide" not in [warning.code for warning in result.warnings]
+    shown = re.search(r"<br><code>milscope (view .*?)</code>", (written.folder / "report.html").read_text())
+    assert "is in the list" in command(tmp_path / "data", *shown[1].split())
+
+
+@pytest.mark.parametrize("full", ["models", "reports"])
+def test_a_full_disk_is_found_before_the_table_is_read(tmp_path, monkeypatch, full):
+    (tmp_path / "reports").mkdir()
+    make = tempfile.TemporaryFile
+
+    def limited(dir):
+        if dir.name == full:
+            raise OSError(errno.EDQUOT, "Disk quota exceeded")
+        return make(dir=dir)
+
+    monkeypatch.setattr("tempfile.TemporaryFile", limited)
+    with pytest.raises(milscope.MilscopeError, match=f"disk_full: .*{full}"):
+        milscope.train("absent.csv", name="m")
+
+
+def test_a_disk_too_small_for_the_model_or_a_folder_that_cannot_be_made_is_found_first(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    with pytest.raises(milscope.MilscopeError, match="report cannot go in"):
+        milscope.train("absent.csv", name="m", out="file/report")
+    nearly_full = shutil.disk_usage(tmp_path)._replace(free=1_000_000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: nearly_full)
+    with pytest.raises(milscope.MilscopeError, match="model does not fit"):
+        milscope.train("absent.csv", name="m")
