@@ -95,6 +95,17 @@ class Head(nn.Module, ABC):
         return learn_by_descent(networks, [network.learner(options) for network in networks], pool, report)
 
 
+class BagDropout(nn.Dropout):
+    """Drops the same units from all tiles of a bag. Pooling would average a mask for each tile away."""
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return (
+            hidden * super().forward(torch.ones_like(hidden[:, :1])) if self.training and self.p else hidden
+        )
+
+
 def hidden_layer(feature_width: int, hidden_width: int, bias: bool = True) -> nn.Sequential:
     """The layer with which most heads begin. Training sets the rate of its dropout."""
-    return nn.Sequential(nn.Linear(feature_width, hidden_width, bias=bias), nn.ReLU(), nn.Dropout(0))
+    return nn.Sequential(
+        nn.Linear(feature_width, hidden_width, bias=bias), nn.ReLU(inplace=True), BagDropout(0)
+    )

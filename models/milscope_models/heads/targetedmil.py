@@ -52,7 +52,7 @@ class TargetedMilLosses(NamedTuple):
 
 
 class InstanceScorer(nn.Module):
-    """All that inference needs: a linear classifier on the posterior mean. (N, ...) -> logits (N, K)"""
+    """All that inference needs: a linear classifier on the posterior mean. (B, N, ...) -> (B, N, K)"""
 
     def __init__(self, encoder: nn.Module, hidden_width: int, latent_width: int, target_count: int) -> None:
         super().__init__()
@@ -84,7 +84,7 @@ class TargetedAutoencoder(nn.Module):
     def forward(self, batch: Batch, negative: int, top_exponent: float = 0) -> TargetedMilLosses:
         """The classifier learns from each bag's best N ** top_exponent instances. The paper has 0."""
         bags = batch.tiles
-        hidden = self.scorer.encoder(bags.flatten(0, 1)).unflatten(0, bags.shape[:2])
+        hidden = self.scorer.encoder(bags)
         posterior = Gaussian(self.scorer.mean(hidden), self.log_variance(hidden))
         latents = posterior.sample()
         shares = top_tile_shares(

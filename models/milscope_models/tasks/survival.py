@@ -17,6 +17,10 @@ class SurvivalTask(Task):
 
     fewest_batch_samples = 16  # the loss compares the samples of a batch
 
+    @property
+    def quantity(self) -> str:
+        return "risk"
+
     def card_for(self, targets: Sequence[Target], groups: Sequence[str]) -> ModelCard:
         if (events := int(self.encode(targets)[:, 1].sum())) < FEWEST_EVENTS:
             raise MilscopeError(

@@ -33,6 +33,11 @@ class Task(ABC):
         """The position of the class with no lesion."""
         return None
 
+    @property
+    def quantity(self) -> str:
+        """What a higher output means more of."""
+        return self.card.target or "the value"
+
     def card_for(self, targets: Sequence[Target], groups: Sequence[str]) -> ModelCard:
         """Return the card with what it must record of these targets. Raise if they cannot be learned."""
         return self.card
@@ -75,5 +80,5 @@ class Task(ABC):
 
     def tile_maps(self, tile_outputs: NDArray[np.float32], scale: MapScale) -> list[TileMap]:
         """Turn a head's outputs for each tile (N, C) into maps. `scale` is that of its class scores."""
-        title = f"Tile effect on {self.card.target or self.card.task}"
+        title = f"Tile effect on {self.quantity}"
         return [TileMap("effect", "effect", tile_outputs[:, 0], title)]

@@ -92,13 +92,14 @@ class TilePool:
         move to what they are in the whole bag, where each random tile stands for many.
         """
         draws = torch.rand(len(chosen), SAMPLED_TILES, device=self.device) * self._held_counts[chosen, None]
-        tiles = self._held[chosen[:, None], draws.long()]
+        rows = (chosen[:, None] * self._held.shape[1] + draws.long()).flatten()
+        tiles = self._held.flatten(0, 1).index_select(0, rows).unflatten(0, draws.shape)
         log_weights = torch.zeros_like(draws)
         if self.kept is not None:
             others = (self.tile_counts[chosen, None] - KEPT_TILES) / SAMPLED_TILES
             log_weights += min(1, 1.5 * progress) * others.clamp(min=1).log()
             log_weights = torch.cat([log_weights, log_weights.new_zeros(len(chosen), KEPT_TILES)], dim=1)
-            tiles = torch.cat([tiles, self.kept[chosen]], dim=1)
+            tiles = torch.cat([tiles, self.kept.index_select(0, chosen)], dim=1)
         return Batch(tiles, log_weights, self.targets[chosen], progress)
 
     def whole(self, chosen: Tensor, progress: float = 1) -> Batch:
