@@ -145,3 +145,20 @@ def test_a_broken_file_does_not_stop_the_others(lab, tmp_path):
 
 def test_declarations_are_refused_for_slides(lab, tmp_path):
     assert "Leave out --encoder" in predict(lab, tmp_path, lab.slide, "--tile-um", 256, succeeds=False)
+
+
+def test_bags_with_no_coordinates_need_only_a_label_and_give_no_pictures(lab, tmp_path):
+    for number, features in enumerate(np.random.default_rng(0).normal(size=(20, 12, 8))):
+        np.save(tmp_path / f"s{number}.npy", features + number % 2)
+    table = tmp_path / "labels.csv"
+    table.write_text("slide,label\n" + "".join(f"s{n}.npy,{'ab'[n % 2]}\n" for n in range(20)))
+    train = ("train", table, "--name", "bare", "--encoder", "hipt", "--heads", "abmil", "--epochs", 1)
+    milscope(lab.data, *train, "--out", tmp_path / "report")
+    assert "size not known" in milscope(lab.data, "models", "show", "bare")
+
+    use = ("predict", "--model", "bare", "--out", tmp_path / "out")
+    milscope(lab.data, *use, tmp_path / "s1.npy", "--encoder", "hipt")
+    assert Analysis.load(tmp_path / "out" / "s1").result.areas is None
+    assert len((tmp_path / "out" / "s1" / "tiles.csv").read_text().splitlines()) == 13
+    assert not list((tmp_path / "out").rglob("*.png"))
+    assert "cannot run their encoder, hipt" in milscope(lab.data, *use, lab.slide, succeeds=False)

@@ -15,6 +15,7 @@ from milscope.settings import Settings
 from milscope.slides.opening import open_slide
 from milscope.slides.tile_reader import TileReader
 from milscope_pipelines.features.embedding.embedder import Embedder
+from tests.cohort.commands import milscope as run
 from tests.drawing import draw_tissue, write_svs
 from tests.tiny_model import save_tiny_model
 
@@ -114,3 +115,21 @@ def test_images_of_several_tiles_and_images_named_one_by_one_are_slides(tmp_path
 @pytest.mark.parametrize(("declared", "tile_um"), [({}, None), ({"mpp": 0.5}, 16), ({"tile_um": 90}, 90)])
 def test_no_tile_size_is_assumed_for_patches(tmp_path, declared, tile_um):
     assert tile_um_for([(write_patches(tmp_path / "a"), FeatureOptions(**declared))]) == tile_um
+
+
+def test_a_cohort_of_patches_is_trained_on_and_evaluated(lab, tmp_path, tiny_encoder):
+    for number in range(26):
+        write_patches(tmp_path / "patches" / f"s{number}", seed=100 + number)
+    rows = [f"s{number},{'ab'[number % 2]}" for number in range(26)]
+    (tmp_path / "train.csv").write_text("\n".join(["slide,label", *rows[:20]]))
+    (tmp_path / "new.csv").write_text("\n".join(["slide,label", *rows[20:]]))
+    where = ("--slides", tmp_path / "patches", "--out", tmp_path / "out")
+    how = ("--encoder", tiny_encoder, "--pooling", "final", "--tile-px", 32, "--epochs", 1)
+    run(lab.data, "train", tmp_path / "train.csv", "--name", "patches", *where, *how)
+    run(lab.data, "evaluate", tmp_path / "new.csv", "--model", "patches", *where)
+    predict = ("predict", "--model", "patches", "--out", tmp_path / "results")
+    run(lab.data, *predict, tmp_path / "patches" / "s25")
+    assert len((tmp_path / "results" / "s25" / "tiles.csv").read_text().splitlines()) == 17
+    assert not list((tmp_path / "results").rglob("*.png"))
+    slide = write_svs(tmp_path / "case.svs", draw_tissue(), mpp=0.5)
+    assert "cannot analyse a slide" in run(lab.data, *predict, slide, succeeds=False)

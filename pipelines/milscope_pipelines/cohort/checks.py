@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TypeVar
 
 from milscope.cohorts.feature_sources import FeatureSource
+from milscope.cohorts.patch_folders import PatchFolder
 from milscope.cohorts.problems import Problems
 from milscope.cohorts.samples import Entry
 from milscope.errors import ErrorCode, MilscopeError
@@ -31,16 +33,25 @@ class Checker:
         if are_feature_files(entries):
             self.feature_files(entries, card)
         else:
-            self._declared.check_left_to_model()
-            self.slides(entries, card.features.slide_tile_um(), card.features.tile_px)
+            spec = card.features
+            are_patches = all(PatchFolder.at(path) for path, _ in slide_inputs(entries, self._declared))
+            self._declared.check_left_to_model(for_patches=are_patches)
+            spec.check_computable()
+            self.slides(entries, spec.tile_um if are_patches else spec.slide_tile_um(), spec.tile_px)
 
-    def slides(self, entries: Sequence[Entry], tile_um: float, tile_px: int) -> None:
+    def slides(self, entries: Sequence[Entry], tile_um: float | None, tile_px: int) -> None:
+        """Only patches can do without a tile size."""
+
         def check(entry: Entry) -> None:
             if isinstance(entry.source, FeatureSource):
                 raise MilscopeError(
                     ErrorCode.INVALID_INPUT, "A table names slides or feature files, not both."
                 )
-            if decoder.check_header(entry.source, entry.mpp, tile_um, tile_px).pixel_size is None:
+            if patches := PatchFolder.at(entry.source):
+                patches.check_size(replace(self._declared, mpp=entry.mpp), tile_um)
+            elif (
+                tile_um and decoder.check_header(entry.source, entry.mpp, tile_um, tile_px).pixel_size is None
+            ):
                 advice = "The file gives no pixel size. Add a column headed mpp to the table, or give `mpp`."
                 raise MilscopeError(ErrorCode.MPP_UNKNOWN, advice)
 
@@ -68,8 +79,19 @@ class Checker:
     def digests(self, entries: Sequence[Entry], needs_positions: bool) -> dict[Entry, str]:
         def digest(entry: Entry) -> str:
             if isinstance(entry.source, FeatureSource):
-                return feature_file(entry, self._declared).bag(needs_positions=needs_positions).content_sha256
-            return SlideDigest.read(entry.source)
+                bag = feature_file(entry, self._declared).bag(needs_positions=needs_positions)
+                sha256, has_positions = bag.content_sha256, bag.tiles.has_positions
+            elif patches := PatchFolder.at(entry.source):
+                sha256, has_positions = patches.sha256(), False  # names need not count the slide's pixels
+            else:
+                return SlideDigest.read(entry.source)
+            if needs_positions and not has_positions:
+                raise MilscopeError(
+                    ErrorCode.INVALID_INPUT,
+                    "Its tiles' positions on the slide are not known, so no annotation applies to them. "
+                    "Give the slide, or a feature file with coordinates.",
+                )
+            return sha256
 
         return dict(self._each(entries, "comparing contents", digest))
 
@@ -89,6 +111,11 @@ class Checker:
 
 def are_feature_files(entries: Sequence[Entry]) -> bool:
     return all(isinstance(entry.source, FeatureSource) for entry in entries)
+
+
+def slide_inputs(entries: Sequence[Entry], declared: FeatureOptions) -> list[tuple[Path, FeatureOptions]]:
+    """The slides and folders of patches, each with its row's pixel size."""
+    return [(one.source, replace(declared, mpp=one.mpp)) for one in entries if isinstance(one.source, Path)]
 
 
 def feature_file(entry: Entry, declared: FeatureOptions) -> FeatureFile:

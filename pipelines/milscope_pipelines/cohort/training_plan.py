@@ -9,15 +9,16 @@ from milscope.cohorts.cells import word
 from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.labels import Cohort, read_cohort, spelled_as
 from milscope.cohorts.leaks import Digests, check_no_copies
+from milscope.cohorts.patch_folders import tile_um_for
 from milscope.cohorts.problems import Problems
 from milscope.cohorts.samples import Entry
 from milscope.cohorts.splits import Fold, cross_validation, fold_faults, set_test_aside, shortages
 from milscope.progress import Reporter
-from milscope.schemas.feature_options import DEFAULT_TILE_PX, DEFAULT_TILE_UM
+from milscope.schemas.feature_options import DEFAULT_TILE_PX
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.training import TrainingOptions
 from milscope_models.heads import choose_heads
-from milscope_pipelines.cohort.checks import Checker, are_feature_files
+from milscope_pipelines.cohort.checks import Checker, are_feature_files, slide_inputs
 from milscope_pipelines.cohort.truth import Truth, read_truth
 from milscope_pipelines.features.defaults import spec_for_slides
 
@@ -56,11 +57,11 @@ def plan_training(request: TrainingRequest, reporter: Reporter) -> Plan:
     classes, negative = _classes(cohort, request, problems)
     entries = spelled_as(cohort.entries, classes, problems)
 
-    spec = None
+    spec, inputs = None, slide_inputs(entries, declared)
     if are_feature_files(entries):
         spec = checker.feature_files(entries, card=None)
     else:
-        checker.slides(entries, declared.tile_um or DEFAULT_TILE_UM, declared.tile_px or DEFAULT_TILE_PX)
+        checker.slides(entries, tile_um_for(inputs), declared.tile_px or DEFAULT_TILE_PX)
 
     final = set_test_aside(entries, files.options.folds is not None, seed)
     folds = cross_validation(final.learning, files.options.folds, seed)
@@ -79,7 +80,7 @@ def plan_training(request: TrainingRequest, reporter: Reporter) -> Plan:
         per=cohort.per,
         classes=classes,
         negative_class=negative,
-        features=spec or spec_for_slides(declared),
+        features=spec or spec_for_slides(declared, inputs),
     )
     choose_heads(request.options, card)  # it refuses a head that is unknown, or does not suit the task
     digests = checker.digests(entries, needs_positions=truth is not None)
