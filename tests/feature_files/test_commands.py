@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from milscope.results.analysis import Analysis
+from milscope_models.encoders.loading import describe_encoder
 from tests.cohort.commands import milscope
 from tests.drawing import draw_tissue, write_svs
 from tests.feature_files.layouts import lattice, write_acmil, write_clam, write_stamp, write_trident
@@ -162,3 +163,13 @@ def test_bags_with_no_coordinates_need_only_a_label_and_give_no_pictures(lab, tm
     assert len((tmp_path / "out" / "s1" / "tiles.csv").read_text().splitlines()) == 13
     assert not list((tmp_path / "out").rglob("*.png"))
     assert "cannot run their encoder, hipt" in milscope(lab.data, *use, lab.slide, succeeds=False)
+
+
+def test_virchow_features_that_the_first_release_computed_wrongly_are_refused(lab, tmp_path):
+    with h5py.File(shutil.copy(lab.embedded, tmp_path), "r+") as file:
+        origin = json.loads(file.attrs["milscope"])
+        origin["features"].update(encoder=describe_encoder("virchow2", "final").model_dump(), tile_px=224)
+        file.attrs["milscope"] = json.dumps(origin)
+        del file["features"]
+        file["features"] = np.ones((len(lab.corners), 261), np.float32)
+    assert "Virchow features wrongly" in predict(lab, tmp_path / "out", tmp_path / "case.h5", succeeds=False)
