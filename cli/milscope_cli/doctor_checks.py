@@ -91,6 +91,6 @@ def _encoder(settings: Settings) -> str:
     from milscope.storage.model_store import ModelStore
     from milscope_models.encoders.loading import load_encoder
 
-    card = ModelStore(DataFolder(settings.data_dir)).card(settings.default_model)
-    load_encoder(card.features.encoder, card.features.tile_px)
-    return f"{card.features.encoder.name}, of the model {card.name}, is on disk and runs."
+    features = ModelStore(DataFolder(settings.data_dir)).features(settings.default_model)
+    load_encoder(features.encoder, features.tile_px)
+    return f"{features.encoder.name}, of the model {settings.default_model}, is on disk and runs."

@@ -17,7 +17,13 @@ from milscope.results.tile_map import TileMap
 from milscope.schemas.base import Notice
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.task import Outcome
-from milscope.storage.model_files import CARD_FILE, WEIGHTS_FILE, parse_card
+from milscope.storage.model_files import (
+    CARD_FILE,
+    ENCODER_TENSOR,
+    WEIGHTS_FILE,
+    parse_card,
+    with_held_encoder,
+)
 from milscope_models.calibration import calibrate
 from milscope_models.heads import HEADS
 from milscope_models.heads.head import PIECE_TILES, HeadOutput
@@ -61,17 +67,21 @@ class SlideModel:
                 raise ValueError("the digests differ")
             with torch.device("meta"):  # the card's sizes cost no memory until the weights bear them out
                 network = SlideNetwork(card)
-            network.load_weights(safetensors.torch.load(weights))
+            tensors = safetensors.torch.load(weights)
+            tensors.pop(ENCODER_TENSOR, None)
+            network.load_weights(tensors)
         except (ValueError, RuntimeError, safetensors.SafetensorError) as error:
             raise MilscopeError(
                 ErrorCode.INVALID_MODEL,
                 f"The weights of {card.name!r} are not those its card describes. Import the model again.",
             ) from error
-        return cls(card, network, weights)
+        return cls(with_held_encoder(card, weights), network, weights)
 
     def save(self, folder: Path) -> None:
         """Write into an existing folder; `ModelStore.adding` gives one that appears atomically."""
         tensors = {name: _compact(tensor) for name, tensor in self.network.state_dict().items()}
+        if encoder := self.card.features.encoder.held_weights:
+            tensors[ENCODER_TENSOR] = torch.frombuffer(bytearray(encoder), dtype=torch.uint8)
         weights = self.stored_weights or safetensors.torch.save(tensors)
         card = self.card.model_copy(update={"weights_sha256": hashlib.sha256(weights).hexdigest()})
         (folder / WEIGHTS_FILE).write_bytes(weights)

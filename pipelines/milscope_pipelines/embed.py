@@ -67,7 +67,7 @@ def embed_each(
 ) -> Generator[EmbedOutcome]:
     """Yield each slide's outcome as it is reached."""
     settings = Settings()
-    models_spec = ModelStore(DataFolder(settings.data_dir)).card(model).features if model else None
+    models_spec = ModelStore(DataFolder(settings.data_dir)).features(model) if model else None
     tile_um = models_spec.tile_um if models_spec else None
     paths = [found for path in slides for found in slides_and_patches(path, declared, tile_um)]
     if models_spec:

@@ -1,8 +1,10 @@
 """What a tile's features depend on, apart from the slide."""
 
+import hashlib
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.base import Schema
@@ -24,6 +26,12 @@ ShapeArgument = Literal[
     "reg_tokens",
 ]
 GIGAPATH_CROP = 224 / 256
+COMPACT_ENCODER = "milscope/compact"  # its weights are inside the model, and never on a hub
+
+
+@dataclass(frozen=True)
+class _HeldWeights:
+    content: bytes = field(default=b"", compare=False, repr=False)  # their digest is compared instead
 
 
 class EncoderSpec(Schema):
@@ -37,6 +45,22 @@ class EncoderSpec(Schema):
     # The share of a tile's side, about its centre, that the encoder sees. None is all of it.
     # Stored features are named by this class's JSON, and compiled encoders by its repr.
     crop: IfAny[float] = Field(default=None, ge=0.5, lt=1, repr=False)
+    _held: _HeldWeights = PrivateAttr(_HeldWeights())  # copied and pickled with the spec, but never in JSON
+
+    @property
+    def is_compact(self) -> bool:
+        return self.name == COMPACT_ENCODER
+
+    def holding(self, weights: bytes) -> Self:
+        """Return this compact encoder with these weights, a safetensors file, and their digest."""
+        spec = self.model_copy(update={"weights_sha256": hashlib.sha256(weights).hexdigest()})
+        spec._held = _HeldWeights(weights)
+        return spec
+
+    @property
+    def held_weights(self) -> bytes:
+        """A compact encoder's weights. Empty where the spec came from JSON alone."""
+        return self._held.content
 
 
 class FeatureSpec(Schema):

@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from pathlib import Path
 
+import safetensors.numpy
 from pydantic import ValidationError
 
 from milscope.errors import ErrorCode, MilscopeError
@@ -12,6 +13,7 @@ from milscope.schemas.model_card import MODEL_FORMAT_VERSION, ModelCard
 from milscope.storage.atomic import atomic_file
 
 CARD_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
+ENCODER_TENSOR = "encoder"  # among the weights: the bytes of a compact encoder's own safetensors file
 ARCHIVE_SUFFIX = ".milscope"
 MAX_ARCHIVE_BYTES = 2**30
 
@@ -29,6 +31,24 @@ def parse_card(text: bytes) -> ModelCard:
         raise MilscopeError(
             ErrorCode.INVALID_MODEL, f"The model's {CARD_FILE} is damaged ({cause}). Import the model again."
         ) from error
+
+
+def with_held_encoder(card: ModelCard, weights: bytes) -> ModelCard:
+    """Return the card with any compact encoder that is among the model's weights held in its spec."""
+    encoder = card.features.encoder
+    if not encoder.is_compact:
+        return card
+    try:
+        stored = safetensors.numpy.load(weights).get(ENCODER_TENSOR)
+        held = encoder if stored is None else encoder.holding(stored.tobytes())
+        if held != encoder:
+            raise ValueError("the digests differ")
+    except (KeyError, ValueError, safetensors.SafetensorError) as error:
+        raise MilscopeError(
+            ErrorCode.INVALID_MODEL,
+            f"The encoder of {card.name!r} is not the one its card describes. Import the model again.",
+        ) from error
+    return card.model_copy(update={"features": card.features.model_copy(update={"encoder": held})})
 
 
 def write_archive(folder: Path, path: Path) -> None:

@@ -8,11 +8,19 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.features import FeatureSpec
 from milscope.schemas.model_card import MODEL_NAME_PATTERN, ModelCard
 from milscope.storage.atomic import atomic_folder
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.locks import locked
-from milscope.storage.model_files import ARCHIVE_SUFFIX, CARD_FILE, parse_card, write_archive
+from milscope.storage.model_files import (
+    ARCHIVE_SUFFIX,
+    CARD_FILE,
+    WEIGHTS_FILE,
+    parse_card,
+    with_held_encoder,
+    write_archive,
+)
 
 SHIPPED_MODELS = Path(__file__).parent.parent / "shipped"
 
@@ -40,6 +48,12 @@ class ModelStore:
 
     def card(self, name: str) -> ModelCard:
         return parse_card((self.path(name) / CARD_FILE).read_bytes()).model_copy(update={"name": name})
+
+    def features(self, name: str) -> FeatureSpec:
+        """How the model embeds slides. Unlike its card alone, this holds a compact encoder's weights."""
+        folder = self.path(name)
+        card = parse_card((folder / CARD_FILE).read_bytes())
+        return with_held_encoder(card, (folder / WEIGHTS_FILE).read_bytes()).features
 
     def check_name(self, name: str, *, replace: bool = False) -> None:
         """Raise unless a model may be added under this name."""

@@ -3,6 +3,7 @@
 timm is imported only to build a module: it takes seconds, and a compiled encoder does not need it.
 """
 
+import hashlib
 import json
 from pathlib import Path
 from pickle import UnpicklingError
@@ -14,6 +15,7 @@ from safetensors import SafetensorError
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.features import EncoderSpec
 from milscope.schemas.pooling import Pooling
+from milscope_models.compact.network import load_network
 from milscope_models.encoders.files import CONFIG_NAME, EncoderFiles, find_files
 from milscope_models.encoders.known import KNOWN_ENCODERS, KnownEncoder, find_known, usual_name
 from milscope_models.encoders.pooling import TileEncoder
@@ -53,7 +55,18 @@ def verified_files(spec: EncoderSpec) -> EncoderFiles:
     return files
 
 
+def verified_sha256(spec: EncoderSpec) -> str:
+    """The digest of the weights that `load_encoder` will use."""
+    if spec.is_compact:
+        return hashlib.sha256(_held_weights(spec)).hexdigest()
+    return verified_files(spec).weights_sha256()
+
+
 def load_encoder(spec: EncoderSpec, tile_px: int) -> TileEncoder:
+    if spec.is_compact:
+        network = load_network(_held_weights(spec), tile_px)
+        return TileEncoder(network, spec, tile_px).eval().requires_grad_(False)
+
     import timm
 
     files = verified_files(spec)
@@ -89,6 +102,16 @@ def constructor_arguments(spec: EncoderSpec) -> dict[str, Any]:
     return {
         key: getattr(layers, value) if key == "mlp_layer" else value for key, value in spec.arguments.items()
     }
+
+
+def _held_weights(spec: EncoderSpec) -> bytes:
+    if not spec.held_weights:
+        raise MilscopeError(
+            ErrorCode.ENCODER_UNAVAILABLE,
+            "This model learned from the feature files of another model's compact encoder, and does not hold "
+            "that encoder. Embed the slide with the other model, and give this one the feature file.",
+        )
+    return spec.held_weights
 
 
 def _spec(

@@ -81,8 +81,14 @@ class TargetedAutoencoder(nn.Module):
         self.log_variance = nn.Linear(hidden_width, latent_width)
         self.prior = nn.Linear(hidden_width, 2 * latent_width)
 
-    def forward(self, batch: Batch, negative: int, top_exponent: float = 0) -> TargetedMilLosses:
-        """The classifier learns from each bag's best N ** top_exponent instances. The paper has 0."""
+    def forward(
+        self, batch: Batch, negative: int, top_exponent: float = 0, images: Tensor | None = None
+    ) -> TargetedMilLosses:
+        """The classifier learns from each bag's best N ** top_exponent instances. The paper has 0.
+
+        Given the `images` that the batch's features came from, it reconstructs those.
+        """
+        instances = batch.tiles if images is None else images
         bags = batch.tiles
         hidden = self.scorer.encoder(bags)
         posterior = Gaussian(self.scorer.mean(hidden), self.log_variance(hidden))
@@ -96,7 +102,7 @@ class TargetedAutoencoder(nn.Module):
         target = torch.arange(len(bags))[:, None], scores.argmax(1)  # picks (B, K, ...)
         prior = self.prior(batch.log_weights.softmax(-1)[:, None] @ hidden.detach())
         return TargetedMilLosses(
-            reconstruction_loss(self.decoder(latents[target].flatten(0, 1)), bags[target].flatten(0, 1)),
+            reconstruction_loss(self.decoder(latents[target].flatten(0, 1)), instances[target].flatten(0, 1)),
             divergence_loss(
                 Gaussian(*(part[target] for part in posterior)), Gaussian(*prior.chunk(2, dim=-1))
             ),

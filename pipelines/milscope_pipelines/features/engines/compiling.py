@@ -16,7 +16,7 @@ import torch
 from milscope.schemas.features import FeatureSpec
 from milscope.storage.atomic import atomic_folder
 from milscope.storage.locks import locked
-from milscope_models.encoders.loading import load_encoder, verified_files
+from milscope_models.encoders.loading import load_encoder, verified_sha256
 from milscope_pipelines.features.engines.calibration_tiles import draw_calibration_tiles
 from milscope_pipelines.features.engines.resnets import rearrange_resnet
 
@@ -28,7 +28,7 @@ _POOLING_OPERATIONS = ("Interpolate", "ReduceMean", "Power", "Subtract", "Sqrt")
 
 
 def compiled_graph(spec: FeatureSpec, arithmetic: CpuArithmetic, batch_size: int, cache: Path) -> Path:
-    weights_sha256 = verified_files(spec.encoder).weights_sha256()
+    weights_sha256 = verified_sha256(spec.encoder)
     recipe = (_RECIPE_VERSION, openvino.get_version(), weights_sha256, spec.encoder, spec.tile_px, batch_size)
     folder = cache / f"{arithmetic}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:32]}"
     cache.mkdir(exist_ok=True)

@@ -1,0 +1,146 @@
+"""Trains an encoder from pixels. Each step adds up the losses of whichever lessons there are."""
+
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.progress import ReportProgress, ignore_progress
+from milscope_models.compact.augmentation import Augmentation, pasted
+from milscope_models.compact.lessons import BagSampler, Lessons, TileTargets
+from milscope_models.compact.network import WIDTHS, CompactNetwork
+from milscope_models.compact.optimiser import Optimiser
+from milscope_models.compact.student import Student, as_images, image_decoder
+from milscope_models.devices import naming_out_of_memory
+from milscope_models.heads.targetedmil import ALPHA, WARM_UP_EXPONENT, WARM_UP_SHARE, TargetedAutoencoder
+from milscope_models.training.tile_pool import Batch
+
+REPORT_STEPS = 20
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int = 4000
+    learning_rate: float = 4e-3
+    weight_decay: float = 0.1
+    seed: int = 0
+    widths: tuple[int, ...] = WIDTHS
+    augmentation: Augmentation = field(default_factory=Augmentation)
+
+    batch_tiles: int = 64  # for tile labels and the teacher
+    pasted_share: float = 0.25  # of those tiles, which get a corner of another
+    label_weight: float = 1
+    probability_weight: float = 1  # the teacher's
+    feature_weight: float = 1
+
+    batch_bags: int = 4
+    bag_tiles: int = 32
+    top_exponent: float = 0  # a bag is scored by its best bag_tiles ** top_exponent tiles, after the warm-up
+    alpha: float = ALPHA
+
+
+def train_encoder(
+    lessons: Lessons,
+    recipe: Recipe,
+    device: torch.device,
+    report: ReportProgress = ignore_progress,
+    pretrained: nn.Module | None = None,
+) -> Student:
+    """Train a new compact network, or else fine-tune `pretrained`. The student stays on the device."""
+    torch.manual_seed(recipe.seed)
+    with naming_out_of_memory(device, "training the encoder"):
+        network = pretrained or CompactNetwork(lessons.pixels.shape[1], recipe.widths)
+        lessons = lessons.to(device)
+        student = Student(network, lessons.class_count, lessons.negative, _teacher_width(lessons))
+        losses = nn.ModuleList()
+        if lessons.labels is not None or lessons.teacher is not None:
+            losses.append(TileLoss(student, lessons, recipe))
+        if lessons.bags:
+            losses.append(BagLoss(student, lessons, recipe))
+        losses.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        optimiser = Optimiser(losses, pretrained, recipe.learning_rate, recipe.weight_decay)
+        for step in range(recipe.steps):
+            progress = (step + 0.5) / recipe.steps
+            loss = torch.stack([each(progress) for each in losses]).sum()
+            optimiser.descend(loss, progress)
+            if (recipe.steps - 1 - step) % REPORT_STEPS == 0:
+                if not loss.isfinite():
+                    raise MilscopeError(ErrorCode.INVALID_INPUT, "Training the encoder diverged.")
+                report("training the encoder", step + 1, recipe.steps)
+    return student.eval()
+
+
+class TileLoss(nn.Module):
+    """Cross-entropy with the labels and the teacher's probabilities, and squared error with its features."""
+
+    def __init__(self, student: Student, lessons: Lessons, recipe: Recipe) -> None:
+        super().__init__()
+        self.student, self._lessons, self._recipe = student, lessons, recipe
+        weights = lessons.tile_weights
+        if weights is None:
+            weights = torch.ones(len(lessons.pixels), device=lessons.pixels.device)
+        if lessons.teacher is None and lessons.labels is not None:
+            weights = weights * lessons.labels.any(1)
+        self._shares = weights.double().cumsum(0) / weights.double().sum()
+
+    def forward(self, progress: float) -> Tensor:
+        lessons, recipe = self._lessons, self._recipe
+        draws = torch.rand(recipe.batch_tiles, device=self._shares.device)
+        chosen = torch.searchsorted(self._shares, draws, right=True)
+        images, foreign_shares = pasted(as_images(lessons.pixels[chosen]), recipe.pasted_share)
+        images = recipe.augmentation(images)
+
+        def of_batch(values: Tensor | None) -> Tensor | None:
+            if values is None:
+                return None
+            return values[chosen].float().lerp(values[chosen.roll(1)].float(), foreign_shares)
+
+        if callable(lessons.teacher):
+            with torch.no_grad():
+                taught = lessons.teacher(images)
+        else:
+            taught = TileTargets(*map(of_batch, lessons.teacher or ()))
+        logits, features = self.student(images)
+        wanted = (
+            (recipe.label_weight, of_batch(lessons.labels)),
+            (recipe.probability_weight, taught.probabilities),
+        )
+        terms = [
+            weight * functional.cross_entropy(logits, each) for weight, each in wanted if each is not None
+        ]
+        if self.student.to_teacher and taught.features is not None:
+            error = functional.mse_loss(self.student.to_teacher(features), taught.features)
+            terms.append(recipe.feature_weight * error)
+        return torch.stack(terms).sum()
+
+
+class BagLoss(nn.Module):
+    """TargetedMIL's loss, on a sample of each bag's tiles."""
+
+    def __init__(self, student: Student, lessons: Lessons, recipe: Recipe) -> None:
+        super().__init__()
+        self.student, self._lessons, self._recipe = student, lessons, recipe
+        student.decoder = image_decoder(lessons.pixels.shape[1])
+        self.autoencoder = TargetedAutoencoder(student.scorer, student.decoder)
+        self._sampler = BagSampler(lessons.bags, len(lessons.pixels))
+
+    def forward(self, progress: float) -> Tensor:
+        recipe, pixels = self._recipe, self._lessons.pixels
+        chosen, labels = self._sampler.draw(recipe.batch_bags, recipe.bag_tiles)
+        images = recipe.augmentation(as_images(pixels[chosen.flatten().to(pixels.device)]))
+        features = self.student.features(images).unflatten(0, chosen.shape)
+        self._sampler.remember(chosen, self.student.scorer(features).amax(2))
+        exponent = max(recipe.top_exponent, WARM_UP_EXPONENT * (1 - progress / WARM_UP_SHARE))
+        batch = Batch(features, features.new_zeros(chosen.shape), labels.to(pixels.device))
+        losses = self.autoencoder(batch, self.student.negative, exponent, images.unflatten(0, chosen.shape))
+        total: Tensor = losses.total(recipe.alpha)
+        return total
+
+
+@torch.no_grad()
+def _teacher_width(lessons: Lessons) -> int:
+    teacher = lessons.teacher
+    taught = teacher(as_images(lessons.pixels[:2])) if callable(teacher) else teacher
+    return 0 if taught is None or taught.features is None else taught.features.shape[1]
