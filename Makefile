@@ -2,8 +2,9 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 VIEWER := service/milscope_service/static/index.html
+API_TYPES := MILSCOPE_PYTHON=$(BIN)/python node web/generate-api-types.js
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint api-types
 
 install: .venv/installed $(VIEWER)
 
@@ -29,3 +30,7 @@ lint: install
 	$(BIN)/lint-imports --no-cache
 	npm --prefix web run lint
 	npm --prefix web run typecheck
+	$(API_TYPES) --check
+
+api-types: .venv/installed
+	$(API_TYPES)

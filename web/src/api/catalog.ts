@@ -1,79 +1,22 @@
-/** What the service says of slides and jobs. Only the fields that the page reads are listed. */
+/** What the service says of slides and jobs. */
 
-import type { ModelCard, Notice, Result } from "./results";
+import type { JobOptions as AnyOptions, JobRow, Page_SlideRow_ } from "./types";
 
-export type Status = "queued" | "running" | "succeeded" | "failed" | "cancelled";
+export type {
+  Caller,
+  Job,
+  JobRow,
+  Models,
+  SlideCounts,
+  SlideRow,
+  Status,
+  Summary,
+} from "./types";
 
-export interface JobOptions {
-  model: string;
-  precision: string;
-  priority: number;
-  mpp?: number;
-}
+/** The page always chooses the model, the precision and the priority. */
+export type JobOptions = Pick<JobRow, "model" | "precision" | "priority"> & Pick<AnyOptions, "mpp">;
 
-export interface Summary {
-  prediction: string | null;
-  probability: number | null;
-  probability_of: string | null;
-  value?: number | null;
-  risk?: number | null;
-  target?: string | null;
-  held_out?: Result["held_out"];
-  tile_count: number;
-  warnings: Notice[];
-}
-
-export interface JobRow {
-  id: string;
-  slide_id: string;
-  status: Status;
-  progress: { stage: string; done: number; total: number };
-  error: Notice | null;
-  waiting: Notice | null;
-  model: string;
-  mpp: number | null;
-  precision: string;
-  priority: number;
-  created_at: string;
-  summary: Summary | null;
-}
-
-export interface Job extends JobRow {
-  result: Result | null;
-}
-
-export interface SlideRow {
-  id: string;
-  name: string;
-  source: "uploaded" | "registered";
-  size_bytes: number;
-  created_at: string;
-  job: JobRow;
-}
-
-export interface Page<Item> {
-  items: Item[];
-  total: number;
-  offset: number;
-}
-
-export interface SlideCounts {
-  total: number;
-  statuses: Partial<Record<Status, number>>;
-  calls: Record<string, number>;
-  no_call: number;
-  warnings: Record<string, number>;
-}
-
-export interface Models {
-  items: ModelCard[];
-  default: string;
-}
-
-export interface Caller {
-  name: string;
-  read_only: boolean;
-}
+export type Page<Item> = Omit<Page_SlideRow_, "items"> & { items: Item[] };
 
 export function isActive(job: JobRow): boolean {
   return job.status === "queued" || job.status === "running";

@@ -1,83 +1,13 @@
-/** What the service says of a finished analysis. Only the fields that the page reads are listed. */
+/** What the service says of a finished analysis. */
 
-import type { Box } from "../geometry";
+import type { Branch, Notice } from "./types";
 
-export interface Notice {
-  code: string;
-  message: string;
-}
+export type { Branch, Layer, ModelCard, Notice, PixelSize, Result } from "./types";
 
-export type Probabilities = Record<string, number>;
+export type Outcome = Pick<Branch, "probabilities" | "value" | "risk">;
+export type Probabilities = Outcome["probabilities"];
 
-export interface PixelSize {
-  x_um: number;
-}
-
-export interface Outcome {
-  probabilities: Probabilities;
-  value?: number | null;
-  risk?: number | null;
-}
-
-export interface Branch extends Outcome {
-  number: number;
-}
-
-export interface Result extends Outcome {
-  target?: string | null;
-  outline?: { tissue_share: number } | null;
-  held_out?: { fold: string | null; label: string } | null;
-  prediction: string | null;
-  no_call: Notice | null;
-  heads: Record<string, Probabilities>;
-  branches: Branch[];
-  negative_class: string | null;
-  tile_count: number;
-  tile_scores: "probability" | "evidence" | null;
-  areas: Record<string, { area_mm2: number; largest_focus_mm2: number }> | null;
-  warnings: Notice[];
-  slide: {
-    format: string;
-    bounds: Box;
-    pixel_size: PixelSize;
-  };
-  seconds: { total: number };
-  provenance: {
-    model: string;
-    mpp: number | null;
-    mpp_source: "file" | "user";
-    device: string;
-    precision: string;
-    version: string;
-  };
-}
-
-export interface ModelCard {
-  name: string;
-  description: string;
-  limitations: string[];
-  task: "classes" | "number" | "survival";
-  target: string | null;
-  heads: Record<string, { title: string }>;
-  classes: string[];
-  negative_class: string | null;
-  features: { encoder: { name: string }; tile_um?: number; tile_px: number };
-  training_data: { description: string; slide_counts: Record<string, number> } | null;
-  metrics: Record<string, number>;
-  weights_sha256: string;
-}
-
-export interface Layer {
-  name: string;
-  title: string;
-  kind: "probability" | "evidence" | "effect" | "label" | "attention" | "tiles";
-  class_name: string | null;
-  branch: number | null;
-  unit: string;
-  description: string;
-  scale: "linear" | "log" | "categories";
-  stops: { value: number; color: string; alpha: number; label: string }[];
-}
+// These two are downloads, which the OpenAPI description does not spell out.
 
 export interface TileData {
   count: number;

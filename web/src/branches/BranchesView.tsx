@@ -22,7 +22,7 @@ export function BranchesView({ analysis }: { analysis: Analysis }) {
   const mean = attention.find(({ branch }) => branch === null);
   const branches = attention.filter(({ branch }) => branch !== null);
   const panes = mean && branches.length > 1 ? [mean, ...branches] : branches;
-  const mpp = result.slide.pixel_size.x_um;
+  const mpp = result.slide.pixel_size?.x_um;
 
   return (
     <div class="workspace">

@@ -28,6 +28,6 @@ function resultRows({ tile_count, slide, seconds, provenance }: Result): Row[] {
     ["Tiles", count(tile_count)],
     ["Slide", `${count(slide.bounds.width)} × ${count(slide.bounds.height)} px`],
     ["Pixel size", provenance.mpp ? `${significant(provenance.mpp, 4)} µm, ${source}` : "Not known"],
-    ["Computed", `${provenance.precision}, ${significant(seconds.total, 2)} s on ${provenance.device}`],
+    ["Computed", `${provenance.precision}, ${significant(seconds.total ?? 0, 2)} s on ${provenance.device}`],
   ];
 }

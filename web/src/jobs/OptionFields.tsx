@@ -26,7 +26,9 @@ export function OptionFields({ models, options, onChange }: Props) {
         Precision
         <select
           value={options.precision}
-          onChange={(event) => onChange({ ...options, precision: event.currentTarget.value })}
+          onChange={(event) =>
+            onChange({ ...options, precision: event.currentTarget.value as JobOptions["precision"] })
+          }
         >
           <option value="exact">Exact</option>
           <option value="fast">Fast</option>

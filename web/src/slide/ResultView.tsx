@@ -21,7 +21,7 @@ export function ResultView({ job, analysis }: { job: Job; analysis: Analysis }) 
   const pointer = useTilePointer(tiles, camera);
   const scene = useScene(tiles, layer, pointer.outlines);
   const hasScores = layers[0].scale !== "categories";
-  const mpp = result.slide.pixel_size.x_um;
+  const mpp = result.slide.pixel_size?.x_um;
 
   return (
     <>

@@ -1,0 +1,546 @@
+// Generated from the service's OpenAPI description by `make api-types`. Do not edit.
+
+export type Status = "queued" | "running" | "succeeded" | "failed" | "cancelled";
+
+export interface Accepted {
+  slide_id: string;
+  job_id: string;
+}
+export interface Branch {
+  probabilities: {
+    [k: string]: number;
+  };
+  value?: number | null;
+  risk?: number | null;
+  number: number;
+  map: string | null;
+}
+/**
+ * Here `size` is log(tile count / typical_tiles), the count being held to the range covered.
+ *
+ * With no negative class it is 0.
+ */
+export interface Calibration {
+  heads: {
+    [k: string]: HeadCalibration;
+  };
+  typical_tiles: number;
+  fewest_tiles: number;
+  most_tiles: number;
+}
+/**
+ * exp(log_scale + size * log_scale_per_size) * outputs + offsets + size * offsets_per_size.
+ */
+export interface HeadCalibration {
+  weight: number;
+  log_scale: number;
+  log_scale_per_size: number;
+  offsets: number[];
+  offsets_per_size: number[];
+}
+export interface Caller {
+  /**
+   * The token's name.
+   */
+  name: string;
+  read_only: boolean;
+}
+export interface Check {
+  ok: boolean;
+  detail: string;
+}
+export interface ClassArea {
+  area_mm2: number;
+  largest_focus_mm2: number;
+}
+/**
+ * How the features were really obtained.
+ */
+export interface Computation {
+  arithmetic: string;
+  exact_tiles: number;
+  reused_tiles: number;
+  note: string | null;
+}
+export interface EncoderSpec {
+  name: string;
+  arguments: {
+    [k: string]: unknown;
+  };
+  pooling: "final" | "last_three_stages" | "enlarged_texture" | "class_and_mean";
+  /**
+   * @minItems 3
+   * @maxItems 3
+   */
+  mean: [number, number, number];
+  /**
+   * @minItems 3
+   * @maxItems 3
+   */
+  std: [number, number, number];
+  resize_filter: "bilinear" | "bicubic";
+  weights_sha256: string | null;
+  crop?: number | null;
+}
+export interface FeatureSpec {
+  encoder: EncoderSpec;
+  tile_um?: number | null;
+  tile_px?: number;
+}
+/**
+ * A head's title, and beside it the settings of its networks, which differ from head to head.
+ */
+export interface HeadSpec {
+  title: string;
+  [k: string]: unknown;
+}
+export interface Health {
+  status: "ok";
+}
+/**
+ * The result comes from a study, and from a model that was not trained on this slide.
+ */
+export interface HeldOut {
+  fold: string | null;
+  label: string;
+}
+export interface Job {
+  id: string;
+  kind: string;
+  /**
+   * The job that this one is a part of.
+   */
+  parent_id: string | null;
+  status: Status;
+  progress: Progress;
+  error: Notice | null;
+  /**
+   * Why a queued job cannot start: no worker is alive.
+   */
+  waiting: Notice | null;
+  priority: number;
+  /**
+   * How often a worker has taken the job.
+   */
+  attempts: number;
+  created_at: string;
+  started_at: string | null;
+  ended_at: string | null;
+  slide_id: string;
+  model: string;
+  /**
+   * The value that the user gave.
+   */
+  mpp: number | null;
+  precision: "exact" | "fast";
+  summary: Summary | null;
+  result: Result | null;
+}
+export interface Progress {
+  stage: string;
+  done: number;
+  total: number;
+}
+/**
+ * A problem, be it an error or a warning: a code for programs, and a message for people.
+ *
+ * The message gives the cause and then the remedy. It names an option as Python and REST do, in
+ * backticks (`tile_um`), and the command line shows that as a flag.
+ */
+export interface Notice {
+  code: string;
+  message: string;
+  subject?: Subject | null;
+}
+/**
+ * The place in a table that a problem is about.
+ */
+export interface Subject {
+  row: number | null;
+  column: string | null;
+  slide: string | null;
+}
+/**
+ * As much of a result as a row of a list shows.
+ */
+export interface Summary {
+  prediction: string | null;
+  /**
+   * Empty for a number or a risk.
+   */
+  probabilities: {
+    [k: string]: number;
+  };
+  /**
+   * What lists sort by: the chance of any class but the negative one or, for a model with no negative class, of the likeliest class.
+   */
+  probability?: number | null;
+  /**
+   * What `probability` is the chance of.
+   */
+  probability_of?: string | null;
+  /**
+   * The answer of a model that predicts a number.
+   */
+  value?: number | null;
+  /**
+   * The answer of a survival model.
+   */
+  risk?: number | null;
+  /**
+   * What `value` or `risk` is of.
+   */
+  target?: string | null;
+  held_out?: HeldOut | null;
+  tile_count: number;
+  warnings: Notice[];
+}
+export interface Result {
+  probabilities: {
+    [k: string]: number;
+  };
+  value?: number | null;
+  risk?: number | null;
+  format_version: number;
+  prediction: string | null;
+  target?: string | null;
+  no_call: Notice | null;
+  heads: {
+    [k: string]: {
+      [k: string]: number;
+    };
+  };
+  branches: Branch[];
+  negative_class: string | null;
+  tile_count: number;
+  has_positions?: boolean;
+  maps?: MapInfo[] | null;
+  tile_scores: ("probability" | "evidence") | null;
+  areas: {
+    [k: string]: ClassArea;
+  } | null;
+  unreadable_tiles: [number, number][];
+  outline?: OutlineCoverage | null;
+  held_out?: HeldOut | null;
+  warnings: Notice[];
+  slide: SlideInfo;
+  seconds: {
+    [k: string]: number;
+  };
+  provenance: Provenance;
+}
+/**
+ * A tile map without its values.
+ */
+export interface MapInfo {
+  name: string;
+  scale: "probability" | "evidence" | "effect" | "label" | "attention";
+  title: string;
+  class_name?: string | null;
+  branch?: number | null;
+}
+/**
+ * An outline limited the analysis.
+ */
+export interface OutlineCoverage {
+  tissue_share: number;
+}
+export interface SlideInfo {
+  format: string;
+  bounds: Rect;
+  pixel_size: PixelSize | null;
+}
+/**
+ * A rectangle of level-0 pixels.
+ */
+export interface Rect {
+  x: number;
+  y: number;
+  width: number;
+  height: number;
+}
+/**
+ * Micrometres per level-0 pixel, and who said so.
+ */
+export interface PixelSize {
+  x_um: number;
+  y_um: number;
+  source: "file" | "user";
+}
+export interface Provenance {
+  slide_sha256: string | null;
+  model: string;
+  weights_sha256: string;
+  features: FeatureSpec;
+  mpp: number | null;
+  mpp_source: ("file" | "user") | null;
+  device: string;
+  precision: "exact" | "fast";
+  computation: Computation;
+  version: string;
+}
+export interface JobOptions {
+  /**
+   * By default, the service's default model.
+   */
+  model?: string | null;
+  /**
+   * Micrometres per pixel. It wins over the file's own value.
+   */
+  mpp?: number | null;
+  precision?: "exact" | "fast";
+  /**
+   * Higher runs first.
+   */
+  priority?: number;
+  /**
+   * GeoJSON of the regions to include or exclude.
+   */
+  outline?:
+    | {
+        [k: string]: unknown;
+      }
+    | unknown[]
+    | null;
+}
+/**
+ * A slide's analysis, as a list shows it.
+ */
+export interface JobRow {
+  id: string;
+  kind: string;
+  /**
+   * The job that this one is a part of.
+   */
+  parent_id: string | null;
+  status: Status;
+  progress: Progress;
+  error: Notice | null;
+  /**
+   * Why a queued job cannot start: no worker is alive.
+   */
+  waiting: Notice | null;
+  priority: number;
+  /**
+   * How often a worker has taken the job.
+   */
+  attempts: number;
+  created_at: string;
+  started_at: string | null;
+  ended_at: string | null;
+  slide_id: string;
+  model: string;
+  /**
+   * The value that the user gave.
+   */
+  mpp: number | null;
+  precision: "exact" | "fast";
+  summary: Summary | null;
+}
+/**
+ * What is known of a job of any kind.
+ */
+export interface JobState {
+  id: string;
+  kind: string;
+  /**
+   * The job that this one is a part of.
+   */
+  parent_id: string | null;
+  status: Status;
+  progress: Progress;
+  error: Notice | null;
+  /**
+   * Why a queued job cannot start: no worker is alive.
+   */
+  waiting: Notice | null;
+  priority: number;
+  /**
+   * How often a worker has taken the job.
+   */
+  attempts: number;
+  created_at: string;
+  started_at: string | null;
+  ended_at: string | null;
+}
+export interface Layer {
+  name: string;
+  title: string;
+  kind: "probability" | "evidence" | "effect" | "label" | "attention" | "tiles";
+  class_name: string | null;
+  branch: number | null;
+  unit: string;
+  description: string;
+  scale: "linear" | "log" | "categories";
+  stops: Stop[];
+}
+/**
+ * A colour of a scale, and a tick of its legend.
+ */
+export interface Stop {
+  value: number;
+  color: string;
+  alpha: number;
+  label: string;
+}
+export interface ModelCard {
+  format_version: number;
+  name: string;
+  description: string;
+  limitations: string[];
+  task: "classes" | "number" | "survival";
+  target: string | null;
+  event: string | null;
+  target_scale: TargetScale | null;
+  per: "slide" | "patient";
+  classes: string[];
+  negative_class: string | null;
+  features: FeatureSpec;
+  feature_width: number | null;
+  heads: {
+    [k: string]: HeadSpec;
+  };
+  ensemble_size: number;
+  calibration: Calibration | null;
+  reference: Reference | null;
+  training_data: TrainingData | null;
+  metrics: {
+    [k: string]: number;
+  };
+  weights_sha256: string;
+}
+/**
+ * The mean and the standard deviation of a number in the training data.
+ */
+export interface TargetScale {
+  mean: number;
+  deviation: number;
+}
+/**
+ * How a slide unlike the training data is recognised. The tensors are among the weights.
+ */
+export interface Reference {
+  components: number;
+  prototypes: number;
+  novelty_limit: number;
+  most_tiles: number;
+}
+export interface TrainingData {
+  description: string;
+  slide_counts: {
+    [k: string]: number;
+  };
+  slide_sha256s: string[];
+  patient_sha256s: string[];
+  calibration_sha256s: string[];
+}
+export interface Models {
+  items: ModelCard[];
+  default: string;
+}
+export interface Page_SlideRow_ {
+  items: SlideRow[];
+  /**
+   * How many match, on all pages.
+   */
+  total: number;
+  offset: number;
+  limit: number;
+}
+export interface SlideRow {
+  id: string;
+  name: string;
+  source: "uploaded" | "registered";
+  size_bytes: number;
+  /**
+   * Of the content. A registered slide has none until its job runs.
+   */
+  sha256: string | null;
+  created_at: string;
+  job: JobRow;
+  /**
+   * The newest job that succeeded. Filters, sorting and counts go by its result.
+   */
+  result_job: JobRow | null;
+}
+export interface Page_Union_JobRow__JobState__ {
+  items: (JobRow | JobState)[];
+  /**
+   * How many match, on all pages.
+   */
+  total: number;
+  offset: number;
+  limit: number;
+}
+export interface Readiness {
+  ready: boolean;
+  checks: {
+    [k: string]: Check;
+  };
+}
+export interface Registration {
+  /**
+   * By default, the service's default model.
+   */
+  model?: string | null;
+  /**
+   * Micrometres per pixel. It wins over the file's own value.
+   */
+  mpp?: number | null;
+  precision?: "exact" | "fast";
+  /**
+   * Higher runs first.
+   */
+  priority?: number;
+  /**
+   * GeoJSON of the regions to include or exclude.
+   */
+  outline?:
+    | {
+        [k: string]: unknown;
+      }
+    | unknown[]
+    | null;
+  /**
+   * A slide on the server's own disk.
+   */
+  path: string;
+}
+/**
+ * How many slides each filter of the list would give.
+ */
+export interface SlideCounts {
+  total: number;
+  statuses: {
+    [k: string]: number;
+  };
+  /**
+   * By class or risk group. A number is not a call.
+   */
+  calls: {
+    [k: string]: number;
+  };
+  no_call: number;
+  warnings: {
+    [k: string]: number;
+  };
+}
+export interface Upload {
+  offset: number;
+  length: number;
+  /**
+   * Set once the last byte has arrived.
+   */
+  slide_id: string | null;
+  job_id: string | null;
+}
+/**
+ * RFC 9457 problem details.
+ */
+export interface Problem {
+  type?: string;
+  title: string;
+  status: number;
+  detail: string;
+  code: string;
+}
