@@ -11,12 +11,12 @@ import click
 def serve(host: str, port: int, fd: int | None, supervised: bool) -> None:
     """Run the gateway alone. `milscope token` makes a token for it."""
     from milscope.background import stop_with_supervisor
-    from milscope.logs import log_as_json
+    from milscope.logs import start_logging
     from milscope.settings import Settings
     from milscope_service.address import listen
     from milscope_service.server import run_gateway
 
-    log_as_json()
+    start_logging()
     if supervised:
         stop_with_supervisor()
     run_gateway(Settings(), listen(host, port) if fd is None else socket.socket(fileno=fd))

@@ -9,12 +9,12 @@ def up(host: str, port: int, workers: int | None) -> None:
     """Run the gateway and the workers on this machine, until Ctrl-C."""
     from milscope.catalog.database import Catalog
     from milscope.catalog.tokens import Tokens
-    from milscope.logs import log_as_json
+    from milscope.logs import start_logging
     from milscope.settings import Settings
     from milscope_service.address import listen, local_url, sign_in_link
     from milscope_service.supervisor import Supervisor, worker_devices
 
-    log_as_json()
+    start_logging()
     settings = Settings()
     catalog = Catalog(settings)
     listener = listen(host, port)

@@ -10,7 +10,7 @@ def worker(check: bool, supervised: bool) -> None:
     from milscope.catalog.database import Catalog
     from milscope.catalog.workers import is_worker_alive_here
     from milscope.gpus import working_devices
-    from milscope.logs import log_as_json
+    from milscope.logs import start_logging
     from milscope.settings import Settings
 
     if check:
@@ -23,7 +23,7 @@ def worker(check: bool, supervised: bool) -> None:
 
     from milscope_worker.celery_worker import run_worker
 
-    log_as_json()
+    start_logging()
     settings = Settings()
     if supervised:  # its supervisor has tried the device
         stop_with_supervisor()
