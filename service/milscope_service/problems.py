@@ -24,6 +24,24 @@ _STATUS_OF_CODE = {
     ErrorCode.DISK_FULL: 507,
 }
 _HEADERS_OF_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
+# By pydantic's name for each usual mistake. The braces take the limits that it reports.
+_SENTENCES = {
+    "missing": "{name} is missing.",
+    "extra_forbidden": "{name} is not an option here. The page /docs lists the options.",
+    "greater_than_equal": "{name} must be at least {ge:,.12g}.",
+    "less_than_equal": "{name} must be at most {le:,.12g}.",
+    "string_too_short": "{name} must not be empty.",
+    "string_too_long": "{name} may have at most {max_length:,} characters.",
+    "string_type": "{name} must be text.",
+    "json_invalid": "The body is not valid JSON. Check its quotes, commas and brackets.",
+    **dict.fromkeys(
+        ("float_parsing", "float_type", "finite_number"), "{name} must be a number, such as 0.25."
+    ),
+    **dict.fromkeys(("int_parsing", "int_type", "int_from_float"), "{name} must be a whole number."),
+    **dict.fromkeys(("bool_parsing", "bool_type"), "{name} must be true or false."),
+    **dict.fromkeys(("literal_error", "enum"), "{name} must be {expected}."),
+    **dict.fromkeys(("dict_type", "list_type", "model_attributes_type"), "{name} must be a JSON object."),
+}
 
 
 def problem_response(
@@ -41,9 +59,16 @@ def problem_response(
 
 
 def invalid_input(faults: Iterable[Mapping[str, Any]]) -> MilscopeError:
-    """Say what pydantic found."""
-    sentences = [f"{'.'.join(map(str, fault['loc']))[:100]}: {fault['msg']}." for fault in faults]
+    """Word what pydantic found as sentences that name the options."""
+    sentences = list(dict.fromkeys(map(_sentence, faults)))
     return MilscopeError(ErrorCode.INVALID_INPUT, " ".join(sentences[:10]))
+
+
+def _sentence(fault: Mapping[str, Any]) -> str:
+    place = fault["loc"][1:]  # after the part of the request, such as the body or the query
+    name = f"`{str(place[0])[:100]}`" if place else "The body"
+    sentence = _SENTENCES.get(fault["type"], "{name} is not valid: {reason}.")
+    return sentence.format(name=name, reason=fault["msg"], **fault.get("ctx", {}))
 
 
 def answer_errors_as_problems(app: FastAPI) -> None:

@@ -57,6 +57,35 @@ def test_unknown_routes_and_methods_are_problems_too(gateway):
     assert problem_of(broken) == (422, "invalid_input")
 
 
+@pytest.mark.parametrize(
+    ("path", "request_parts", "detail"),
+    [
+        ("/slides/a/jobs", {"json": {"mpp": 250}}, "`mpp` must be at most 100."),
+        ("/slides/a/jobs", {"json": {"mpp": 0}}, "`mpp` must be at least 0.02."),
+        ("/slides/a/jobs", {"json": {"precision": "quick"}}, "`precision` must be 'exact' or 'fast'."),
+        ("/slides/a/jobs", {"json": {"priority": 1.5}}, "`priority` must be a whole number."),
+        ("/slides/a/jobs", {"json": {"outline": "ink"}}, "`outline` must be a JSON object."),
+        ("/slides/a/jobs", {"json": []}, "The body must be a JSON object."),
+        ("/slides/register", {}, "The body is missing."),
+        (
+            "/slides/register",
+            {"json": {"{file}": "a.svs"}},
+            "`path` is missing. `{file}` is not an option here. The page /docs lists the options.",
+        ),
+        (
+            "/slides",
+            {"files": {"file": b"a"}, "data": {"mpp": "0,25"}},
+            "`mpp` must be a number, such as 0.25.",
+        ),
+        ("/slides?offset=9999999999", None, "`offset` must be at most 1,000,000,000."),
+        ("/slides?no_call=perhaps", None, "`no_call` must be true or false."),
+    ],
+)
+def test_a_usual_mistake_gets_a_plain_sentence(gateway, path, request_parts, detail):
+    response = gateway.http.get(path) if request_parts is None else gateway.http.post(path, **request_parts)
+    assert (response.status_code, response.json()["detail"]) == (422, detail)
+
+
 def test_json_sent_as_a_form_is_told_what_it_lacks(gateway):
     response = gateway.http.post("/slides/register", data={'{"path": "/a.svs"}': ""})
     assert "Content-Type: application/json" in response.json()["detail"]

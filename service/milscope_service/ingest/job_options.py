@@ -18,6 +18,6 @@ def parse_options(fields: Mapping[str, bytes]) -> JobOptions:
             values["outline"] = from_json(texts["outline"])
         return JobOptions.model_validate(values)
     except ValidationError as error:
-        raise invalid_input(error.errors()) from error
+        raise invalid_input({**fault, "loc": ("form", *fault["loc"])} for fault in error.errors()) from error
     except ValueError as error:
         raise MilscopeError(ErrorCode.INVALID_INPUT, f"The outline is not GeoJSON: {error}.") from error
