@@ -74,13 +74,16 @@ class Catalog:
                 ErrorCode.NEWER_FORMAT,
                 "The catalog was written by a newer milscope. Upgrade milscope. Nothing was changed.",
             )
-        with locked(self.folder.catalog / "migration.lock"):
+        # In one transaction, so a migration that is killed changes nothing.
+        with locked(self.folder.catalog / "migration.lock"), _naming_outages(), self._engine.begin() as link:
             if self._is_sqlite:
-                with self.statements() as session:
-                    session.execute(sa.text("PRAGMA journal_mode=WAL"))
-            with self.transaction() as session:  # one, so a migration that is killed changes nothing
-                config.attributes["connection"] = session.connection()
-                alembic.command.upgrade(config, "head")
+                # SQLite changes a table by copying it and dropping the original. With foreign keys on,
+                # that would cascade to the rows that refer to it, and take quadratic time.
+                link.detach()  # so that no other work gets this connection
+                for statement in ("PRAGMA journal_mode=WAL", "PRAGMA foreign_keys=OFF", "BEGIN IMMEDIATE"):
+                    link.exec_driver_sql(statement)
+            config.attributes["connection"] = link
+            alembic.command.upgrade(config, "head")
 
     def wipe_deleted_rows(self) -> None:
         """SQLite's log holds copies of them, and a slide's name may name the patient."""

@@ -59,7 +59,7 @@ class JobRecord(Record):
     __tablename__ = "jobs"
     __table_args__ = (
         Index("ix_jobs_queue", "status", "priority", "created_at"),
-        Index("ix_jobs_kind", "kind", "created_at"),
+        Index("ix_jobs_by_created", "created_at", "kind"),
     )
 
     id: Mapped[str] = mapped_column(primary_key=True, default=new_id)

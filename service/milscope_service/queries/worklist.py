@@ -26,6 +26,8 @@ from milscope.schemas.base import Schema
 from milscope_service.queries.records import NO_SUCH_SLIDE, job_state, slide_row, waiting_notice
 
 _SORTED_COLUMNS = {"created": SlideRecord.created_at, "name": SlideRecord.sort_name}
+# This is true of most slides, and needs no look at their jobs.
+_NEWEST_JOB_SUCCEEDED = SlideRecord.newest_job_id == SlideRecord.result_job_id
 
 
 class _PageQuery(Schema):
@@ -74,7 +76,7 @@ def list_slides(catalog: Catalog, query: SlideQuery) -> Page[SlideRow]:
     matching = sa.select(SlideRecord.id).where(*_conditions(query))
     with catalog.statements() as session:
         total = _count(session, matching)
-        slide_ids = _sorted_page(session, matching, query, total)
+        slide_ids = _sorted_page(session, matching, query, total) if total else []
     return Page(items=_slide_rows(catalog, slide_ids), total=total, offset=query.offset, limit=query.limit)
 
 
@@ -85,11 +87,8 @@ def read_slide(catalog: Catalog, slide_id: str) -> SlideRow:
 
 
 def count_slides(catalog: Catalog) -> SlideCounts:
-    # Most slides' newest job is their result, and its status needs no lookup.
     newest_status = sa.select(JobRecord.status).filter_by(id=SlideRecord.newest_job_id).scalar_subquery()
-    status = sa.case(
-        (SlideRecord.newest_job_id == SlideRecord.result_job_id, "succeeded"), else_=newest_status
-    )
+    status = sa.case((_NEWEST_JOB_SUCCEEDED, Status.SUCCEEDED.value), else_=newest_status)
     slides = sa.select(status, SlideRecord.call, SlideRecord.no_call, SlideRecord.warning_codes).subquery()
     with catalog.statements() as session:
         groups = session.execute(sa.select(*slides.c, sa.func.count()).group_by(*slides.c)).all()
@@ -115,7 +114,7 @@ def _conditions(query: SlideQuery) -> Iterator[sa.ColumnElement[bool]]:
     for word in folded(query.search).split():
         yield SlideRecord.folded_name.contains(word, autoescape=True)
     if query.status:
-        yield sa.exists().where(JobRecord.id == SlideRecord.newest_job_id, JobRecord.status.in_(query.status))
+        yield sa.or_(*map(_newest_job_has, set(query.status)))
     if query.call:
         yield SlideRecord.call == query.call
     if query.no_call:
@@ -128,6 +127,12 @@ def _conditions(query: SlideQuery) -> Iterator[sa.ColumnElement[bool]]:
         yield SlideRecord.model == query.model
     if query.sha256:
         yield SlideRecord.sha256 == query.sha256
+
+
+def _newest_job_has(status: Status) -> sa.ColumnElement[bool]:
+    if status == Status.SUCCEEDED:
+        return _NEWEST_JOB_SUCCEEDED
+    return SlideRecord.newest_job_id.in_(sa.select(JobRecord.id).filter_by(status=status))
 
 
 def _sorted_page(session: Session, matching: sa.Select[str], query: SlideQuery, total: int) -> list[str]:

@@ -30,7 +30,7 @@ def upgrade() -> None:
         jobs.alter_column("payload", nullable=False)
         jobs.create_foreign_key("jobs_parent_id_fkey", "jobs", ["parent_id"], ["id"], ondelete="CASCADE")
     op.drop_index("ix_jobs_created_at", "jobs")
-    op.create_index("ix_jobs_kind", "jobs", ["kind", "created_at"])
+    op.create_index("ix_jobs_by_created", "jobs", ["created_at", "kind"])
     op.create_index("ix_jobs_parent_id", "jobs", ["parent_id"])
     op.drop_index("ix_slides_created_at", "slides")
     op.create_index("ix_slides_by_created", "slides", ["created_at", "id"])
@@ -41,7 +41,6 @@ def upgrade() -> None:
 def _add_columns() -> None:
     for column in (Column("kind", Text), Column("payload", JSON), Column("parent_id", Text)):
         op.add_column("jobs", column)
-    # The slides are never copied to a new table: dropping the old one would delete their jobs.
     for name in ("sort_name", "model", "warning_codes"):
         op.add_column("slides", Column(name, Text, nullable=False, server_default=""))
     for name in ("result_job_id", "call"):
