@@ -12,7 +12,7 @@ from milscope_cli.messages import with_flags
 def print_models(store: ModelStore, default_name: str) -> None:
     table = Table(box=None, pad_edge=False)
     table.add_column("Name", no_wrap=True)
-    for title in ("Classes", "Heads", "Tile", "Encoder"):
+    for title in ("Predicts", "Heads", "Tile", "Encoder"):
         table.add_column(title, overflow="fold")
     for name in store.names():
         try:
@@ -22,7 +22,7 @@ def print_models(store: ModelStore, default_name: str) -> None:
             continue
         table.add_row(
             f"{name} *" if name == default_name else name,
-            ", ".join(card.classes),
+            describe_target(card),
             ", ".join(_heads(card)),
             f"{card.features.tile_um:g} µm" if card.features.tile_um else "not known",
             card.features.encoder.name,
@@ -37,7 +37,8 @@ def describe(card: ModelCard) -> str:
     features, calibration, training = card.features, card.calibration, card.training_data
     classes = [f"{name} (negative)" if name == card.negative_class else name for name in card.classes]
     facts = {
-        "Classes": ", ".join(classes),
+        "Predicts": ", ".join(classes) or describe_target(card),
+        "Trained per": card.per,
         "Tiles": features.describe_tiles(),
         "Encoder": f"{features.encoder.name}, {features.encoder.pooling} pooling",
         **_heads(card),
@@ -61,6 +62,11 @@ def describe(card: ModelCard) -> str:
         "\n".join(f"- {limitation}" for limitation in card.limitations),
     ]
     return "\n\n".join(filter(None, paragraphs))
+
+
+def describe_target(card: ModelCard) -> str:
+    """The model's classes, or the column that it predicts and its task."""
+    return ", ".join(card.classes) or f"{card.target} ({card.task})"
 
 
 def _heads(card: ModelCard) -> dict[str, str]:

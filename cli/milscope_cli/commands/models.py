@@ -68,6 +68,7 @@ def import_model(
 
     A checkpoint needs --name, --encoder, --tile-um and --classes, which it does not record.
     """
+    from milscope_cli.model_text import describe_target
     from milscope_models.importing import ImportRequest, read_model
 
     store = _store()
@@ -77,7 +78,7 @@ def import_model(
     model = read_model(source, ImportRequest(name, encoder, tile_um, tile_px, class_names, negative_class))
     with store.adding(model.card.name, replace=replace) as folder:
         model.save(folder)
-    click.echo(f"Imported {model.card.name}: {', '.join(model.card.classes)}.")
+    click.echo(f"Imported {model.card.name}: {describe_target(model.card)}.")
     if model.card.reference is None:
         click.echo(
             f"It gives a call on any tissue until `milscope models calibrate {model.card.name} LABELS`."
