@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 
 from milscope_pipelines.analyse.warm_child import close_idle_analyser
 from tests.drawing import draw_tissue, write_svs
+from tests.feature_files.layouts import lattice, write_trident
 from tests.tiny_model import save_tiny_model
 
 
@@ -32,3 +34,17 @@ def slides(tmp_path_factory):
 def no_slide(tmp_path):
     (tmp_path / "notes.svs").write_text("no slide")
     return tmp_path / "notes.svs"
+
+
+@pytest.fixture(scope="package")
+def tables(tmp_path_factory):
+    """A folder with labels.csv and other-hospital.csv, each of 16 feature files in two classes."""
+    folder, corners, random = tmp_path_factory.mktemp("tables"), lattice(), np.random.default_rng(0)
+    for table in ("labels", "other-hospital"):
+        rows = ["slide,label"]
+        for number, label in enumerate("ab" * 8):
+            features = random.normal(loc=label == "a", size=(len(corners), 8))
+            write_trident(folder / f"{table}-{number}.h5", features, corners)
+            rows.append(f"{table}-{number}.h5,{label}")
+        (folder / f"{table}.csv").write_text("\n".join(rows))
+    return folder

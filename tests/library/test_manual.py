@@ -14,8 +14,8 @@ def python_blocks(page):
 
 
 @pytest.fixture(scope="module")
-def work(tmp_path_factory, slides):
-    folder = tmp_path_factory.mktemp("work")
+def work(tmp_path_factory, slides, tables):
+    folder = shutil.copytree(tables, tmp_path_factory.mktemp("manual") / "work")
     (folder / "slides").mkdir()
     shutil.copy(slides[0], folder / "slide.svs")
     shutil.copy(slides[0], folder / "slides" / "case-1.svs")
@@ -32,5 +32,8 @@ def test_the_readmes_first_example_and_the_manual_run(work, monkeypatch, capsys)
     exec("".join(python_blocks("docs/python.md")).replace('"lymph-node"', '"tiny"'), {})
 
     printed = capsys.readouterr().out
-    assert all(part in printed for part in ("case-1.h5", "not_found", "analysing slides 1 1"))
+    assert all(
+        part in printed
+        for part in ("case-1.h5", "AUC", "other-hospital-0.h5", "not_found", "analysing slides 1 1")
+    )
     assert (work / "results" / "summary.csv").is_file()
