@@ -16,8 +16,9 @@ def _data_dir(tmp_path_factory, tiny_encoder):
 
 
 @pytest.fixture(autouse=True)
-def data_dir(_data_dir, monkeypatch):
-    """One data folder, whose default model is `tiny`, so that the tests share a warm child."""
+def data_dir(_data_dir, tables, monkeypatch):
+    """One data folder, with the default model `tiny`, and one working folder, for one warm child."""
+    monkeypatch.chdir(tables)
     monkeypatch.setenv("MILSCOPE_DATA_DIR", str(_data_dir))
     monkeypatch.setenv("MILSCOPE_DEFAULT_MODEL", "tiny")
     return _data_dir
