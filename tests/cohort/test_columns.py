@@ -1,5 +1,7 @@
 """Two tables, any column as the target, and the three tasks."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -84,6 +86,7 @@ def test_barcodes_give_the_patient_and_the_site(read):
         (table_of(patient="pp", label="xy"), None, {"per": "patient"}, "slides differ under label"),
         (table_of(label="xx", a=["train", "test"], b=["test", "train"]), None, {}, "several splits: a, b"),
         (table_of(label="xx", data_split="01"), None, {}, "data_split has the split '0'"),
+        (table_of(label="xx", arm=["train_internal", "external test"]), None, {}, "arm has the split"),
         (table_of(months=range(20)), None, {"target": "months"}, "looks like a time"),
         (table_of(label=[*range(20), ">89"]), None, {}, "'>89' under label is not a number"),
         (table_of(label=["1,234", "987"]), None, {"task": "number"}, "1,234 could be thousands"),
@@ -109,11 +112,12 @@ def test_what_is_unclear_is_refused_with_the_way_out(read, clinical, slides, opt
         ("OS_STATUS", ["1:DECEASED", "0:LIVING"]),
         ("censoring", ["event", "censored"]),
         ("censorship=0", ["0.0", "1.0"]),
+        ("status (1=event)", ["1", "0"]),
         ("status=2", ["2", "1"]),
     ],
 )
 def test_events_are_read_as_people_type_them(read, event, cells):
-    table = table_of(label=["3,5", "4"], **{event.partition("=")[0]: cells})
+    table = table_of(label=["3,5", "4"], **{re.sub(r"=\d$", "", event): cells})
     assert targets(read(table, event=event)) == [(3.5, True), (4, False)]
 
 
@@ -144,6 +148,7 @@ def test_a_number_that_differs_within_a_patient_is_by_slide(read):
     [
         ({"split_info": ["train", "val", "test"]}, ["train", "validation", "test"]),
         ({"usage": ["Training set", "Training set", "Hold-out"]}, ["train", "train", "test"]),
+        ({"split": ["", "", ""], "cohort": ["train", "train", "test"]}, ["train", "train", "test"]),
         ({"is_test": "001"}, ["train", "train", "test"]),
         ({"quality": ["valid", "valid", "invalid"]}, [None] * 3),
     ],

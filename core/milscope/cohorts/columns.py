@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from milscope.cohorts.cells import ANSWERS, id_key, is_blank, word
+from milscope.cohorts.cells import id_key, is_blank
 from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.problems import Problems, some_of
-from milscope.cohorts.samples import Split
 from milscope.cohorts.slide_lookup import name_key
-from milscope.cohorts.tables import SLIDE_HEADINGS, Row, Table, heading_key, invalid_table, load_table
+from milscope.cohorts.split_column import find_split
+from milscope.cohorts.tables import SLIDE_HEADINGS, Row, Table, load_table
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.table_options import TableOptions
 
@@ -36,19 +36,6 @@ OPTIONS = {
     "site": "site_column",
     "fold": "folds",
     "group": "group_by",
-}
-SPLITS: dict[str, Split] = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("validation", "val", "valid", "dev", "tune", "tuning"), "validation"),
-    **dict.fromkeys(("test", "testing", "holdout", "heldout"), "test"),
-}
-# Headings of a column of yes and no, and the split that each answer means.
-SPLIT_FLAGS: dict[str, dict[bool, Split]] = {
-    **{
-        key: {True: "test", False: "train"}
-        for key in ("istest", "testset", "holdout", "isholdout", "heldout")
-    },
-    **{key: {True: "train", False: "test"} for key in ("istrain", "train", "trainset", "istraining")},
 }
 TCGA_BARCODE = re.compile(r"tcga-(?P<site>\w{2})-\w{4}(?![a-z\d])", re.IGNORECASE)
 
@@ -89,7 +76,9 @@ def read_columns(files: CohortFiles, usual_targets: Sequence[str], problems: Pro
     for table in tables:
         positions = table.positions(headings)
         if "split" in headings and "split" not in chosen:
-            _find_split(table, positions, columns.notes)
+            usual = positions.pop("split", None)
+            if (place := find_split(table, usual, set(positions.values()), columns.notes)) is not None:
+                positions["split"] = place
         if "site" not in chosen and positions.get("site") == positions.get("label"):
             positions.pop("site", None)
         columns.headings.update({column: table.header[at] for column, at in positions.items()})
@@ -113,16 +102,15 @@ def patient_name(row: Row) -> str | None:
     return barcode[0] if barcode else None
 
 
-def split_of(cell: str, heading: str) -> Split | None:
-    flags, answer = SPLIT_FLAGS.get(heading_key(heading)), ANSWERS.get(word(cell).casefold())
-    return (
-        flags[answer] if flags and answer is not None else SPLITS.get(heading_key(cell).removesuffix("set"))
-    )
+def event_parts(options: TableOptions) -> tuple[str, str]:
+    """The heading and the values of heading=values. A sign in brackets is the heading's: status (1=dead)."""
+    heading, *values = re.split(r"=(?=[^)\]]*$)", options.event or "", maxsplit=1)
+    return heading, "".join(values)
 
 
 def _chosen_headings(options: TableOptions) -> dict[str, str]:
     given = {column: getattr(options, option) for column, option in OPTIONS.items()}
-    given["event"] = (options.event or "").partition("=")[0]
+    given["event"] = event_parts(options)[0]
     return {column: heading for column, heading in given.items() if heading and isinstance(heading, str)}
 
 
@@ -130,30 +118,6 @@ def _in_both(tables: Sequence[Table], candidates: Sequence[str]) -> Sequence[str
     """A table may have two kinds of id, as the GDC's do. The one that both tables have joins them."""
     shared = [name for name in candidates if all(table.positions({"id": [name]}) for table in tables)]
     return shared or candidates
-
-
-def _find_split(table: Table, positions: dict[str, int], notes: list[str]) -> None:
-    """Adds to `positions` the column that plainly holds a split, whatever its heading."""
-    taken = {at for column, at in positions.items() if column != "split"}
-    if "split" in positions and positions["split"] not in taken:
-        return
-    positions.pop("split", None)
-    divisions = {}
-    for at, heading in enumerate(table.header):
-        cells = [row[at] if at < len(row) else "" for _, row in table.body]
-        splits = [split_of(cell, heading) for cell in cells]
-        known = [split for split in splits if split]
-        # "valid" alone is more likely a check of quality than a split.
-        is_plain = {"train", "test"} & set(known) and 2 * len(known) > sum(not is_blank(it) for it in cells)
-        is_named = "split" in re.split(r"[\W\d_]+", heading.casefold()) and any(cells)
-        if at not in taken and (is_plain or is_named):
-            divisions[at] = tuple(splits)
-    if len(set(divisions.values())) > 1:
-        either = some_of([table.header[at] for at in divisions], 10)
-        raise invalid_table(table.path, f"has several splits: {either}. Pick one with `split_column`.")
-    if divisions:
-        positions["split"] = min(divisions)
-        notes.append(f"The column {table.header[min(divisions)]} holds a split, which is followed.")
 
 
 def _joined(clinical: list[Row], slides: list[Row], columns: Columns, problems: Problems) -> Iterator[Row]:
@@ -182,7 +146,7 @@ def _joined(clinical: list[Row], slides: list[Row], columns: Columns, problems: 
         )
     if strangers:
         columns.notes.append(
-            f"Left out {len(strangers)} slide(s) with no row in {names[0]}: {some_of(strangers)}."
+            f"Left out {len(strangers)} slide(s) with no row in {names[0]}: {some_of(strangers, 2)}."
         )
     if unused := by_key.keys() - set(map(key, slides)):
         columns.notes.append(f"{len(unused)} patient(s) of {names[0]} have no slide in {names[1]}.")

@@ -12,11 +12,11 @@ from milscope.cohorts.columns import (
     Columns,
     patient_name,
     read_columns,
-    split_of,
 )
 from milscope.cohorts.problems import Problems, some_of
 from milscope.cohorts.samples import Entry, Per, samples_of
 from milscope.cohorts.slide_lookup import FeatureFinder, SlideFinder, SlideInput
+from milscope.cohorts.split_column import split_of
 from milscope.cohorts.tables import Row
 from milscope.cohorts.targets import Targets, UnreadableTargetError, read_targets
 from milscope.errors import MilscopeError

@@ -19,7 +19,7 @@ class Entry:
     row: int
     name: str  # as the table gives it
     source: SlideInput
-    label: str  # the target's cell: a class, a number or a time
+    label: str  # a class, or a number or a time as text
     patient: str | None
     split: Split | None
     mpp: float | None

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -43,12 +44,12 @@ class Table:
 
     def positions(self, headings: Headings) -> dict[str, int]:
         """Where each of the columns is, of those that the table has."""
-        found = {column: _matches(self.header, candidates) for column, candidates in headings.items()}
+        found = _places(self.header, headings)
         for places in found.values():
             if len(places) > 1:
                 first, second = (self.header[place] for place in places[:2])
                 raise invalid_table(self.path, f"has two columns headed {first} and {second}. Rename one.")
-        return {column: places[0] for column, places in found.items() if places}
+        return {column: places[0] for column, places in found.items()}
 
     def rows(self, positions: Mapping[str, int]) -> Iterator[Row]:
         for number, cells in self.body:
@@ -100,7 +101,7 @@ def _find_table(path: Path, headings: Headings, required: Sequence[str]) -> Tabl
     """The header is the row that names most of the columns, under any separator or on any sheet."""
 
     def merit(header: Cells) -> tuple[int, int]:
-        named = {column for column, candidates in headings.items() if _matches(header, candidates)}
+        named = _places(header, headings).keys()
         return len(named & set(required)), len(named)
 
     is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
@@ -132,15 +133,17 @@ def _tidy(values: Iterable[object]) -> Cells:
     return [unicodedata.normalize("NFC", "" if value is None else str(value)).strip() for value in values]
 
 
-def _matches(header: Cells, candidates: Sequence[str]) -> list[int]:
-    """The places of the first candidate that the header has, under the closest spelling."""
-    exact = [cell.casefold() for cell in header]
-    plain = [heading_key(cell) for cell in header]
-    # A unit or a remark may follow in brackets.
-    bare = [heading_key(re.sub(r"[(\[].*", "", cell)) for cell in header]
-    for candidate in candidates:
-        key = heading_key(candidate)
-        for wanted, spellings in ((candidate.strip().casefold(), exact), (key, plain), (key, bare)):
-            if wanted and wanted in spellings:
-                return [place for place, spelling in enumerate(spellings) if spelling == wanted]
-    return []
+def _places(header: Cells, headings: Headings) -> dict[str, list[int]]:
+    """For each column that the header has, the places of its best heading, under the closest spelling."""
+    exact, plain, bare = (defaultdict[str, list[int]](list) for _ in range(3))
+    for place, cell in enumerate(header):
+        exact[cell.casefold()].append(place)
+        plain[heading_key(cell)].append(place)
+        bare[heading_key(re.sub(r"[(\[].*", "", cell))].append(place)  # a unit or a remark may follow
+    found: dict[str, list[int]] = {}
+    for column, candidates in headings.items():
+        for candidate in candidates:
+            key = heading_key(candidate)
+            if places := exact[candidate.strip().casefold()] or (key and (plain[key] or bare[key])):
+                found.setdefault(column, places)
+    return found

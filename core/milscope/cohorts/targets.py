@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from milscope.cohorts.cells import ANSWERS, is_blank, number, thousands_mark, word
-from milscope.cohorts.columns import Columns
+from milscope.cohorts.columns import Columns, event_parts
 from milscope.cohorts.problems import some_of
 from milscope.cohorts.tables import Row
 from milscope.errors import ErrorCode, MilscopeError
@@ -57,16 +57,16 @@ def read_targets(columns: Columns, options: TableOptions, classes: Sequence[str]
         return Targets(
             task,
             has_value=lambda row: not is_blank(row.cells["label"]),
-            read=lambda row: (word(row.cells["label"]), read_number(row)),
+            read=lambda row: (f"{read_number(row):.15g}", read_number(row)),
         )
-    read_event = _event_reader(columns, options.event or "")
+    read_event = _event_reader(columns, event_parts(options)[1])
 
     def read_survival(row: Row) -> tuple[str, Survival]:
         if (time := read_number(row)) < 0:
             raise UnreadableTargetError(
                 f"The time under {columns.headings['label']} is negative. Correct it."
             )
-        return word(row.cells["label"]), Survival(time, read_event(row))
+        return f"{time:.15g}", Survival(time, read_event(row))
 
     return Targets(
         task, lambda row: not any(is_blank(row.cells[it]) for it in ("label", "event")), read_survival
@@ -109,13 +109,13 @@ def _number_reader(cells: Sequence[str], heading: str) -> Callable[[Row], float]
     return read
 
 
-def _event_reader(columns: Columns, option: str) -> Callable[[Row], bool]:
+def _event_reader(columns: Columns, event_values: str) -> Callable[[Row], bool]:
     if "event" not in columns.headings:
         raise columns.missing("event")
     heading = columns.headings["event"]
     cells = {word(row.cells["event"]).casefold() for row in columns.rows if not is_blank(row.cells["event"])}
     meanings: dict[str, bool | None]
-    if named := {word(value).casefold() for value in option.partition("=")[2].split(",")} - {""}:
+    if named := {word(value).casefold() for value in event_values.split(",")} - {""}:
         if absent := named - cells:
             raise _invalid(f"{heading} never holds {some_of(sorted(absent))}, only {some_of(sorted(cells))}.")
         meanings = {cell: cell in named for cell in cells}

@@ -23,6 +23,8 @@ from milscope_pipelines.features.bag import Bag
 from milscope_pipelines.features.embedding.embedder import Embedder
 from milscope_pipelines.features.fast.screening import embed_fast
 
+_RELEASE = version("milscope")  # looking it up takes longer than classifying a small bag
+
 
 @lru_cache(maxsize=1)
 def load_model(files: ModelFiles) -> SlideModel:
@@ -113,7 +115,7 @@ def classify(
             device=bag.device,
             precision=precision,
             computation=bag.computation,
-            version=version("milscope"),
+            version=_RELEASE,
         ),
     )
     return Analysis(result, card, bag.tiles, maps)

@@ -1,7 +1,9 @@
 """One fold's work: fit a model to some slides, and score it on the others."""
 
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from milscope.cohorts.leaks import describe_training_data
 from milscope.cohorts.samples import Entry, samples_of
@@ -9,6 +11,7 @@ from milscope.cohorts.splits import Fold
 from milscope.progress import ReportProgress
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.training import TrainingOptions
+from milscope_models.slide_model import SlideModel
 from milscope_models.training.fit import FittedModel, fit_model
 from milscope_pipelines.cohort.bags import Bags, labelled_bags
 from milscope_pipelines.cohort.scoring import Scored, Scorer
@@ -38,5 +41,12 @@ class FoldWork:
         if fold.test and "linear" not in fitted.model.card.heads:
             linear = TrainingOptions(seed=self.options.seed, device=self.options.device, heads=("linear",))
             baseline = fit_model(card, labelled, linear, report).model
-        scorer = Scorer(fitted.model, fold.name, self.bags, baseline)
+        scorer = Scorer(_as_stored(fitted.model), fold.name, self.bags, baseline)
         return fitted, scorer.score(samples_of(fold.test, card.per), self.truths, results, report)
+
+
+def _as_stored(model: SlideModel) -> SlideModel:
+    """Storing gives a model the digest of its weights, which each result records."""
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder))
+        return SlideModel.load(Path(folder))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import entropy
+from scipy.special import entr
 
 from milscope.cohorts.samples import Entry, Sample
 from milscope.cohorts.splits import TEST
@@ -104,7 +104,8 @@ class Scorer:
             no_call=predicted.no_call,
             heads={head: outcome.figures for head, outcome in predicted.heads.items()},
             tile_count=len(bag.tiles),
-            attention_entropy=attention and entropy(attention.values, base=max(2, len(attention.values))),
+            attention_entropy=attention
+            and entr(attention.values).sum() / np.log(max(2, len(attention.values))),
             top_10_attention=attention and np.sort(attention.values)[-10:].sum(),
             warnings=[*predicted.warnings, *bag.warnings],
             result=results.keep(entry, replace(analysis, result=result)),

@@ -52,7 +52,7 @@ def plan_training(request: TrainingRequest, reporter: Reporter) -> Plan:
     problems = Problems()
     checker = Checker(declared, problems, reporter)
     cohort = read_cohort(files, problems, [*request.classes, *filter(None, [request.negative_class])])
-    for note in (*cohort.notes, *_notes(cohort, files)):
+    for note in (*cohort.notes, *_notes(cohort, request)):
         reporter.note(note)
     classes, negative = _classes(cohort, request, problems)
     entries = spelled_as(cohort.entries, classes, problems)
@@ -82,7 +82,8 @@ def plan_training(request: TrainingRequest, reporter: Reporter) -> Plan:
         negative_class=negative,
         features=spec or spec_for_slides(declared, inputs),
     )
-    choose_heads(request.options, card)  # it refuses a head that is unknown, or does not suit the task
+    if choose_heads(request.options, card) == ["linear"]:
+        reporter.note("This model is the linear baseline itself.")
     digests = checker.digests(entries, needs_positions=truth is not None)
     check_no_copies(digests, problems)
     problems.refuse_if_any(files.table)
@@ -91,7 +92,7 @@ def plan_training(request: TrainingRequest, reporter: Reporter) -> Plan:
     return Plan(card, final, folds, digests, truths)
 
 
-def _notes(cohort: Cohort, files: CohortFiles) -> list[str]:
+def _notes(cohort: Cohort, request: TrainingRequest) -> list[str]:
     notes = []
     if cohort.entries and not any(entry.patient or entry.chosen_group for entry in cohort.entries):
         notes.append(
@@ -99,9 +100,14 @@ def _notes(cohort: Cohort, files: CohortFiles) -> list[str]:
             f"these is, pick it with `patient_column`: {', '.join(filter(None, cohort.headings))}."
         )
     unused = next(filter(FOLD_HEADING.search, cohort.headings), None)
-    if unused and not isinstance(files.options.folds, str):
+    if unused and not isinstance(request.files.options.folds, str):
         notes.append(
             f"The column {unused} is not used. To cross-validate in its folds, name it with `folds`."
+        )
+    if request.options.recipe != "paper" and any(entry.split == "validation" for entry in cohort.entries):
+        notes.append(
+            "The validation rows are learned from too, since the model validates itself in folds of its own. "
+            "Mark them test to have them scored instead."
         )
     return notes
 

@@ -157,7 +157,7 @@ def _marks(axes: Axes, points: NDArray[np.float64], report: Report, scored: Sequ
     size = 25 if len(points) < 300 else 12
     if report.model.task == "number":
         marks = axes.scatter(x, y, c=np.array(targets), s=size, alpha=0.8, linewidths=0)
-        axes.figure.subplots_adjust(right=0.92)
+        axes.figure.subplots_adjust(right=0.86)
         axes.figure.colorbar(marks, label=short(report.model.target or ""), fraction=0.06).ax.grid(False)
         return
     kinds = np.array([("censored", "event")[it[1]] if isinstance(it, tuple) else it for it in targets])
