@@ -53,13 +53,12 @@ def test_the_compiled_encoder_gives_torchs_features_and_is_converted_once(
 
 
 def test_half_precision_keeps_a_cosine_of_0_9999(spec, expected):
-    features = CudaEngine(load_encoder(spec.encoder, 32), 32, DEVICE).encode(PIXELS)
+    features = CudaEngine(load_encoder(spec.encoder, 32), DEVICE).encode(PIXELS)
     assert torch.cosine_similarity(torch.from_numpy(features), torch.from_numpy(expected)).min() > 0.9999
 
 
 def test_running_out_of_gpu_memory_shrinks_the_batch():
-    engine = CudaEngine(SmallGpu(room_tiles=11), 32, DEVICE)
-    assert engine.batch_size == 8
+    engine = CudaEngine(SmallGpu(room_tiles=3), DEVICE)
     np.testing.assert_array_equal(engine.encode(PIXELS), PIXELS[:, 0, 0])
 
 
@@ -70,14 +69,12 @@ def test_a_tile_that_overflows_half_precision_is_computed_in_fp32():
 
     pixels = torch.cat([PIXELS // 4, PIXELS])
     assert pixels[:, 0, 0].max() >= 128
-    np.testing.assert_array_equal(
-        CudaEngine(Overflowing(), 32, DEVICE).encode(pixels), 512.0 * pixels[:, 0, 0]
-    )
+    np.testing.assert_array_equal(CudaEngine(Overflowing(), DEVICE).encode(pixels), 512.0 * pixels[:, 0, 0])
 
 
 def test_a_gpu_with_no_room_at_all_says_so():
     with pytest.raises(MilscopeError, match="out_of_memory"):
-        CudaEngine(SmallGpu(room_tiles=0), 32, DEVICE)
+        CudaEngine(SmallGpu(room_tiles=0), DEVICE).encode(PIXELS)
 
 
 def test_an_encoder_too_large_for_the_gpu_says_so():
@@ -86,7 +83,7 @@ def test_an_encoder_too_large_for_the_gpu_says_so():
             raise torch.OutOfMemoryError
 
     with pytest.raises(MilscopeError, match=r"out_of_memory: .* for the encoder"):
-        CudaEngine(TooLarge(), 32, DEVICE)
+        CudaEngine(TooLarge(), DEVICE)
 
 
 def test_the_engines_load_no_telemetry_client():

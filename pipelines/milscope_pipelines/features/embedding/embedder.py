@@ -125,7 +125,7 @@ class Embedder:
 
     def _load(self, spec: FeatureSpec, is_int8: bool) -> Engine:
         if self._device.type == "cuda":
-            return CudaEngine(load_encoder(spec.encoder, spec.tile_px), spec.tile_px, self._device)
+            return CudaEngine(load_encoder(spec.encoder, spec.tile_px), self._device)
         from milscope_pipelines.features.engines.cpu import CpuEngine  # a GPU needs no OpenVINO
 
         return CpuEngine(
