@@ -15,7 +15,7 @@ from milscope.slides.content import content_sha256
 from milscope.slides.digest import SlideDigest
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.model_store import ModelStore
-from milscope_pipelines.features.embedding import embedder, tiled_slide
+from milscope_pipelines.features.embedding import embedder, streaming
 from milscope_pipelines.features.store import tile_plans
 from tests.drawing import draw_tissue, write_svs
 
@@ -111,7 +111,7 @@ def write_over(path, other):
         (digest, "content_sha256"),
         (embedder, "open_slide"),
         (tile_plans, "plan_tiles"),
-        (tiled_slide, "encode_tiles"),
+        (streaming, "encode_tiles"),
     ],
 )
 def test_a_slide_that_changes_at_any_step_stores_no_features(
