@@ -48,7 +48,7 @@ class Tiles:
 
 @dataclass(frozen=True)
 class Lattice:
-    """Every whole tile that fits a slide's bounds, counted from their origin."""
+    """The tiles that cover a slide's bounds, from their origin. The last column and row may overhang."""
 
     bounds: Rect
     width_px: int
@@ -56,11 +56,19 @@ class Lattice:
 
     @property
     def columns(self) -> int:
-        return self.bounds.width // self.width_px
+        return math.ceil(self.bounds.width / self.width_px)
 
     @property
     def rows(self) -> int:
-        return self.bounds.height // self.height_px
+        return math.ceil(self.bounds.height / self.height_px)
+
+    def whole_tiles(self) -> Self:
+        """The lattice without the tiles that overhang."""
+        bounds = self.bounds
+        width, height = bounds.width % self.width_px, bounds.height % self.height_px
+        return replace(
+            self, bounds=replace(bounds, width=bounds.width - width, height=bounds.height - height)
+        )
 
     def box(self, left: float, top: float, right: float, bottom: float) -> tuple[float, float, float, float]:
         """Edges counted in tiles, as level-0 pixels."""

@@ -47,21 +47,25 @@ class SlideNetwork(nn.Module):
             weights = {re.sub(old, new, name): tensor for name, tensor in weights.items()}
         self.load_state_dict({name: tensor.float() for name, tensor in weights.items()}, assign=True)
 
-    def forward(self, pieces: Iterable[Tensor]) -> tuple[dict[str, HeadOutput], Tensor]:
-        """Return each head's output for one bag, and each tile's novelty. The features come in pieces."""
-        networks = [network for head in self.heads for network in self.ensemble(head)]
-        scored: dict[Head, list[Tensor]] = {network: [] for network in networks}
+    def score(self, pieces: Iterable[Tensor]) -> tuple[dict[Head, Tensor], Tensor]:
+        """Return each network's scores of one bag's tiles, and their novelty. The features come in pieces."""
+        scored: dict[Head, list[Tensor]] = {each: [] for head in self.heads for each in self.ensemble(head)}
         novelties = []
         for features in pieces:
             novelties.append(self.memory(features) if self.memory else features.new_ones(len(features)))
             tiles = self.standardise(features)[None]
-            for network in networks:
-                scored[network].append(network.score_tiles(tiles))
-        outputs = {
-            head: mean_output([pool_whole(network, scored.pop(network)) for network in self.ensemble(head)])
+            for network, parts in scored.items():
+                parts.append(network.score_tiles(tiles))
+        joined = {network: torch.cat(scored.pop(network), dim=1) for network in list(scored)}
+        return joined, torch.cat(novelties)
+
+    def pool(self, scored: Mapping[Head, Tensor], is_used: Tensor) -> dict[str, HeadOutput]:
+        """Return each head's output from the tiles (N,) that are used. The others get no attention."""
+        log_weights = is_used.float().log()[None]
+        return {
+            head: mean_output([network.pool(scored[network], log_weights) for network in self.ensemble(head)])
             for head in self.heads
         }
-        return outputs, torch.cat(novelties)
 
 
 def pool_whole(network: Head, scored_pieces: list[Tensor]) -> HeadOutput:

@@ -1,7 +1,21 @@
 """A model's memory of its training tissue, which says how unfamiliar a tile is."""
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
+
+from milscope.checked_tiles import CheckedTiles, sum_around
+from milscope.geometry import Tiles
+from milscope.schemas.assessment import Flaw
+from milscope.schemas.model_card import Reference
+
+Novelty = NDArray[np.float32]
+Mask = NDArray[np.bool_]
+FEWEST_REGION_TILES = 4
+# For a model that recorded only the limit for a slide's median tile, as multiples of that.
+ASSUMED_TILE_LIMIT, ASSUMED_REGION_LIMIT = 2.5, 1.25
+RARE_SHARE = 0.1
 
 
 class TissueMemory(nn.Module):
@@ -21,5 +35,45 @@ class TissueMemory(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """(N, D) -> (N,): the distance to the nearest prototype, where 1 is usual in training."""
-        whitened = (features - self.centre) @ self.projection
+        return self.distances(self.whiten(features))
+
+    def whiten(self, features: Tensor) -> Tensor:
+        return (features - self.centre) @ self.projection
+
+    def distances(self, whitened: Tensor) -> Tensor:
         return torch.cdist(whitened, self.prototypes).amin(1) / self.usual_distance
+
+
+def is_slide_unfamiliar(checked: CheckedTiles, novelty: Novelty, reference: Reference) -> bool:
+    of_tissue = novelty[checked.flaws != Flaw.GLASS]
+    return bool((of_tissue > reference.novelty_limit).sum() > len(of_tissue) / 2)
+
+
+def region_novelty(tiles: Tiles, novelty: Novelty) -> NDArray[np.float64]:
+    """Return the geometric mean over each tile and its eight neighbours, or its own novelty if that is less.
+
+    Sound tissue has odd tiles here and there. Another tissue has many, side by side, that are less odd.
+    """
+    if not tiles.has_positions:
+        return np.zeros(len(tiles))
+    counts = sum_around(tiles, np.ones(len(tiles)))
+    means = np.exp(sum_around(tiles, np.log(novelty + 1e-6)) / counts)
+    return np.where(counts >= FEWEST_REGION_TILES, np.minimum(means, novelty), 0)
+
+
+def find_unfamiliar(
+    checked: CheckedTiles, novelty: Novelty, reference: Reference, is_marked: Mask | None
+) -> Mask:
+    """Return which of the tiles with sound pixels are unlike the training tissue."""
+    is_sound: Mask = checked.flaws == Flaw.NONE
+    if is_slide_unfamiliar(checked, novelty, reference):
+        return is_sound & (novelty > reference.novelty_limit)
+    tile_limit = reference.tile_novelty_limit or ASSUMED_TILE_LIMIT * reference.novelty_limit
+    region_limit = reference.region_novelty_limit or ASSUMED_REGION_LIMIT * reference.novelty_limit
+    is_unfamiliar = is_sound & (novelty > tile_limit)
+    if (novelty[is_sound] > region_limit).any():
+        is_unfamiliar[is_sound] |= region_novelty(checked.tiles[is_sound], novelty[is_sound]) > region_limit
+    # A format 1 memory has no prototypes of rare lesions, so to it a small one may look unfamiliar.
+    if reference.tile_novelty_limit is None and is_marked is not None and is_unfamiliar.mean() <= RARE_SHARE:
+        return is_unfamiliar & ~is_marked
+    return is_unfamiliar

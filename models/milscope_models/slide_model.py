@@ -3,17 +3,20 @@
 import hashlib
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import safetensors.torch
 import torch
 from numpy.typing import NDArray
 
+from milscope.checked_tiles import CheckedTiles, Flaws
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.results.tile_map import TileMap
+from milscope.geometry import Tiles
+from milscope.results.tile_map import NO_LABEL, TileMap
+from milscope.schemas.assessment import Flaw
 from milscope.schemas.base import Notice
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.task import Outcome
@@ -28,7 +31,8 @@ from milscope_models.calibration import calibrate
 from milscope_models.heads import HEADS
 from milscope_models.heads.head import PIECE_TILES, HeadOutput
 from milscope_models.network import SlideNetwork
-from milscope_models.no_call import no_call_reason, warnings_for
+from milscope_models.no_call import Evidence, Mask, no_call_reason, warnings_for
+from milscope_models.novelty import find_unfamiliar
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +41,19 @@ class Prediction:
     call: str | None  # the outcome in a word or two; None is "no call"
     heads: dict[str, Outcome]  # of each head alone
     branches: list[Outcome]  # not calibrated
-    maps: list[TileMap]
+    maps: list[TileMap]  # a tile that was not assessed keeps its own scores, but has no label or attention
+    flaws: Flaws
     slide_features: NDArray[np.float32]  # the mean of the tiles' features, weighted by any attention
     no_call: Notice | None
     warnings: list[Notice]  # without the reason for no call
+
+
+class _Answer(NamedTuple):
+    outputs: dict[str, HeadOutput]
+    outcome: Outcome
+    by_head: dict[str, torch.Tensor]
+    is_negative: bool
+    is_used: Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,48 +110,92 @@ class SlideModel:
         )
 
     @torch.no_grad()
-    def predict(self, features: NDArray[np.floating[Any]]) -> Prediction:
-        """Run the heads over features (tiles, width), which are read a piece at a time."""
-        task, (outputs, novelty) = self.network.task, self.network(self._pieces(features))
-        raw = {name: output.outputs[0] for name, output in outputs.items()}
-        activated, by_head = calibrate(raw, len(features), self.card.calibration, task)
-        outcome, no_call = task.outcome(activated), no_call_reason(self.card, novelty)
-        in_order = self._for_maps(outputs)
+    def predict(self, features: NDArray[np.floating[Any]], checked: CheckedTiles | None = None) -> Prediction:
+        """Run the heads over features (tiles, width), which are read a piece at a time.
+
+        Tiles that `checked` finds flawed, or that are unfamiliar, have no part in the answer.
+        """
+        card, task = self.card, self.network.task
+        scored, novelty = self.network.score(self._pieces(features))
+        checked = checked or CheckedTiles.unchecked(Tiles.without_positions(len(features)))
+
+        def answer_from(is_used: Mask) -> _Answer:
+            is_used = is_used if is_used.any() else ~is_used  # a slide with no call still has figures
+            outputs = self.network.pool(scored, torch.from_numpy(is_used))
+            raw = {name: output.outputs[0] for name, output in outputs.items()}
+            activated, by_head = calibrate(raw, int(is_used.sum()), card.calibration, task)
+            outcome = task.outcome(activated)
+            return _Answer(outputs, outcome, by_head, task.call(outcome) == card.negative_class, is_used)
+
+        answer = answer_from(checked.flaws == Flaw.NONE)
+        is_marked = self._marked(answer.outputs)
+        if card.reference:
+            is_unfamiliar = find_unfamiliar(checked, novelty.numpy(), card.reference, is_marked)
+            if is_unfamiliar.any():
+                checked = replace(
+                    checked, flaws=np.where(is_unfamiliar, Flaw.UNFAMILIAR.value, checked.flaws)
+                )
+                answer = answer_from(checked.flaws == Flaw.NONE)
+        evidence = Evidence(
+            checked,
+            novelty.numpy(),
+            is_marked,
+            answer.is_negative,
+            lambda used: answer_from(used).is_negative,
+        )
+        no_call = no_call_reason(card, evidence)
+
+        in_order = self._for_maps(answer.outputs)
+        maps = self._maps(in_order, checked.flaws)
+        attending = next((output for output in in_order.values() if output.attention is not None), None)
+        shares = maps["attention"].values if attending else np.float32(answer.is_used / answer.is_used.sum())
+        return Prediction(
+            outcome=answer.outcome,
+            call=None if no_call else task.call(answer.outcome),
+            heads={name: task.outcome(values) for name, values in answer.by_head.items()},
+            branches=[task.outcome(task.activate(values.double())) for values in _branch_outputs(attending)],
+            maps=list(maps.values()),
+            flaws=checked.flaws,
+            slide_features=(shares @ features).astype(np.float32),
+            no_call=no_call,
+            warnings=warnings_for(card, checked, has_call=no_call is None),
+        )
+
+    def heads_for_maps(self) -> list[str]:
+        """Order the heads as they supply maps: tile probabilities first, then by their share."""
+        shares = self.card.calibration.heads if self.card.calibration else {}
+        return sorted(
+            self.card.heads,
+            key=lambda name: (HEADS[name].tile_scale != "probability", -shares[name].weight if shares else 0),
+        )
+
+    def _marked(self, outputs: dict[str, HeadOutput]) -> Mask | None:
+        """The tiles labelled as a lesion. Mere evidence counts only beside a record of normal slides."""
+        negative, reference = self.network.task.negative, self.card.reference
+        for name in self.heads_for_maps():
+            if negative is not None and (tile_outputs := outputs[name].tile_outputs) is not None:
+                is_telling = HEADS[name].tile_scale == "probability" or (reference and reference.normal_marks)
+                return (tile_outputs[0].argmax(1) != negative).numpy() if is_telling else None
+        return None
+
+    def _for_maps(self, outputs: dict[str, HeadOutput]) -> dict[str, HeadOutput]:
+        """Put the outputs in that order, and the effects of tiles on the answer's scale."""
+        ordered = {name: outputs[name] for name in self.heads_for_maps()}
+        if self.card.calibration and not self.card.classes:
+            for name, head in self.card.calibration.heads.items():
+                if (effects := ordered[name].tile_outputs) is not None:
+                    scaled = math.exp(head.log_scale) * effects + head.offsets[0]
+                    ordered[name] = ordered[name]._replace(tile_outputs=scaled)
+        return ordered
+
+    def _maps(self, in_order: dict[str, HeadOutput], flaws: Flaws) -> dict[str, TileMap]:
         maps: dict[str, TileMap] = {}
         for name, output in in_order.items():
             for tile_map in self.network.ensemble(name)[0].tile_maps(output):
+                if tile_map.scale == "label":
+                    tile_map.values[flaws != Flaw.NONE] = NO_LABEL
                 maps.setdefault(tile_map.name, tile_map)
-        attending = next((output for output in in_order.values() if output.attention is not None), None)
-        shares = (
-            maps["attention"].values if attending else np.full(len(features), 1 / len(features), np.float32)
-        )
-        return Prediction(
-            outcome=outcome,
-            call=None if no_call else task.call(outcome),
-            heads={name: task.outcome(values) for name, values in by_head.items()},
-            branches=[task.outcome(task.activate(values.double())) for values in _branch_outputs(attending)],
-            maps=list(maps.values()),
-            slide_features=(shares @ features).astype(np.float32),
-            no_call=no_call,
-            warnings=warnings_for(self.card, len(features)),
-        )
-
-    def _for_maps(self, outputs: dict[str, HeadOutput]) -> dict[str, HeadOutput]:
-        """Order the heads as they supply maps: tile probabilities first, then by their share."""
-        if self.card.calibration is None:
-            return dict(sorted(outputs.items(), key=lambda item: HEADS[item[0]].tile_scale != "probability"))
-        ordered = {}
-        for name, head in sorted(
-            self.card.calibration.heads.items(),
-            key=lambda item: (HEADS[item[0]].tile_scale != "probability", -item[1].weight),
-        ):
-            ordered[name] = output = outputs[name]
-            if (
-                output.tile_outputs is not None and not self.card.classes
-            ):  # an effect is on the answer's scale
-                effects = math.exp(head.log_scale) * output.tile_outputs + head.offsets[0]
-                ordered[name] = output._replace(tile_outputs=effects)
-        return ordered
+        return maps
 
     def _pieces(self, features: NDArray[np.floating[Any]]) -> Iterator[torch.Tensor]:
         width = self.card.feature_width

@@ -52,7 +52,7 @@ def test_a_new_outline_embeds_only_new_tiles_and_keeps_no_second_copy(embed, set
     x = whole.tiles.corners_px[:, 0]
     reused = [bag.computation.reused_tiles for bag in (left, middle, whole)]
     assert reused == [0, np.sum((x >= 640) & (x < 960)), np.sum(x < 1280)]
-    assert shard_records(settings) == len(x)
+    assert shard_records(settings) == 2 * len(x)  # the features, and the measures of the pixels
     assert (left.outline.tissue_share, whole.outline) == (np.mean(x < 960), None)
     stored = np.asarray(whole.features)
     shutil.rmtree(settings.data_dir / "features")

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from milscope.geometry import Rect, Tiles
 from milscope.results.layers import find_layer
 from milscope.results.overlay import render_overlay
-from milscope.results.scales import SCORE_STOPS, TILE_STOPS, colorize
+from milscope.results.scales import ASSESSED_STOP, FLAW_STOPS, SCORE_STOPS, colorize
+from milscope.schemas.assessment import Flaw
 from tests.exports.analyses import lattice, make_analysis, scattered_tiles, slide_info
 
 
@@ -56,4 +57,4 @@ def test_unreadable_tiles_are_shown():
 
     drawn = overlay(analysis, "tiles", Rect(0, 0, 200, 100), (2, 1))
 
-    assert [tuple(pixel) for pixel in drawn[0, :, :3]] == [stop.rgb for stop in TILE_STOPS]
+    assert [tuple(pixel) for pixel in drawn[0, :, :3]] == [ASSESSED_STOP.rgb, FLAW_STOPS[Flaw.UNREADABLE].rgb]

@@ -63,6 +63,7 @@ def test_tiles_json_has_the_layers_values_from_the_origin_of_the_bounds():
         "x": [0, 100],
         "y": [0, 0],
         "unreadable": {"x": [200], "y": [0]},
+        "not_assessed": {"unreadable": {"x": [200], "y": [0]}},
         "values": {
             "prob_tumour": [0, 1],
             "prob_normal": [1, 0],

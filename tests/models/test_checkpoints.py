@@ -26,7 +26,8 @@ def imported(shared_data, variant, classes=CLASSES):
 
 @torch.no_grad()
 def output_of(model, features):
-    return model.network([torch.from_numpy(features)])[0]["acmil"]
+    scored, _ = model.network.score([torch.from_numpy(features)])
+    return model.network.pool(scored, torch.ones(len(features)))["acmil"]
 
 
 @pytest.mark.parametrize("variant", CHECKPOINTS)

@@ -43,7 +43,8 @@ def places(slide, tiles):
 
 def tissue_of(path, mpp=None, outline=None):
     with open_slide(path, mpp) as slide:
-        return set(places(slide, plan_tiles(slide, TILE, TILE, outline).tiles))
+        plan = plan_tiles(slide, TILE, TILE)
+        return set(places(slide, (plan.within(outline, slide.info.bounds) if outline else plan).tiles))
 
 
 def tiles_of(path, mpp=None):

@@ -19,7 +19,7 @@ from tests.slides.reading import section
 
 
 def every_tile(slide, side_px):
-    lattice = Lattice(slide.info.bounds, side_px, side_px)
+    lattice = Lattice(slide.info.bounds, side_px, side_px).whole_tiles()
     return lattice.tiles(np.ones((lattice.rows, lattice.columns), bool))
 
 

@@ -50,8 +50,8 @@ def test_tissue_out_of_focus_is_found(found):
     assert found(Image.fromarray(section()).filter(ImageFilter.GaussianBlur(5))) == SECTION_TILES
 
 
-def test_a_slide_that_is_all_tissue_keeps_every_whole_tile(found):
-    assert found(draw_texture(500, 400)) == block(0, 0, 5, 4)
+def test_a_slide_that_is_all_tissue_keeps_the_partial_tiles_at_its_edges(found):
+    assert found(draw_texture(530, 430)) == block(0, 0, 6, 5)
 
 
 @pytest.mark.parametrize("stain", STAINS)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 from zipfile import BadZipFile
@@ -10,9 +10,11 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.typing import NDArray
 
+from milscope.checked_tiles import Flaws
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Tiles
 from milscope.results.tile_map import TileMap, format_1_maps
+from milscope.schemas.assessment import CAUSES, Flaw
 from milscope.schemas.model_card import ModelCard, without_digests
 from milscope.schemas.result import RESULT_FORMAT_VERSION, Result
 from milscope.slides.content import content_sha256
@@ -24,6 +26,23 @@ class Analysis:
     card: ModelCard  # as it stood then: the model may since have been replaced
     tiles: Tiles
     maps: list[TileMap]  # in the order of `result.maps`
+    flaws: Flaws | None = None  # None in format 1, where every tile was taken to be sound
+
+    @property
+    def is_assessed(self) -> NDArray[np.bool_]:
+        return np.ones(len(self.tiles), bool) if self.flaws is None else self.flaws == Flaw.NONE
+
+    def not_assessed(self) -> dict[Flaw, Tiles]:
+        """The tissue that was not assessed, be it among `tiles` or left out, for each flaw that it has."""
+        left_out = {Flaw.INK: self.result.inked_tiles, Flaw.UNREADABLE: self.result.unreadable_tiles}
+        found = {}
+        for flaw in CAUSES:
+            corners_px = np.array(left_out.get(flaw) or [], np.int64).reshape(-1, 2)
+            if self.flaws is not None:
+                corners_px = np.concatenate([self.tiles.corners_px[self.flaws == flaw], corners_px])
+            if len(corners_px):
+                found[flaw] = replace(self.tiles, corners_px=corners_px)
+        return found
 
     def values(self, map_name: str) -> NDArray[Any]:
         """One map's value on each tile."""
@@ -40,6 +59,7 @@ class Analysis:
             allow_pickle=False,
             corners_px=self.tiles.corners_px,
             footprint_px=(self.tiles.width_px, self.tiles.height_px),
+            **({} if self.flaws is None else {"flaws": self.flaws}),
             **{f"map_{index}": tile_map.values for index, tile_map in enumerate(self.maps)},
         )
 
@@ -74,6 +94,7 @@ class Analysis:
                     card=ModelCard.model_validate_json((folder / "model.json").read_bytes()),
                     tiles=Tiles(arrays["corners_px"], *arrays["footprint_px"].tolist()),
                     maps=_stored_maps(result, arrays),
+                    flaws=arrays.get("flaws"),
                 )
         except (FileNotFoundError, EOFError, BadZipFile, KeyError, TypeError, ValueError) as error:
             raise MilscopeError(

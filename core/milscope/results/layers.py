@@ -10,15 +10,17 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Tiles
 from milscope.results.analysis import Analysis
 from milscope.results.scales import (
+    ASSESSED_STOP,
     ATTENTION_STOPS,
     EFFECT_STOPS,
+    FLAW_STOPS,
     SCORE_STOPS,
-    TILE_STOPS,
     Scale,
     Stop,
     class_stops,
 )
-from milscope.results.tile_map import describe_maps
+from milscope.results.tile_map import NO_LABEL, describe_maps
+from milscope.schemas.assessment import CAUSES, Cause, Flaw
 from milscope.schemas.base import Schema
 from milscope.schemas.result import MapInfo, MapScale, Result
 
@@ -69,6 +71,7 @@ class Layer(Schema):
     description: str
     scale: Scale
     stops: tuple[Stop, ...]
+    not_assessed: dict[Cause, Stop] = {}  # the causes that occur. They are drawn over the layer, striped.
 
 
 def list_layers(result: Result) -> list[Layer]:
@@ -92,21 +95,36 @@ def find_layer(result: Result, name: str) -> Layer:
 
 
 def layer_values(analysis: Analysis, layer: Layer) -> tuple[Tiles, NDArray[np.float64]]:
-    """The layer's tiles, placed from the origin of the slide's bounds, and their values in its unit."""
-    tiles, result = analysis.tiles, analysis.result
+    """The analysis's tiles, placed from the origin of the slide's bounds, and their values in its unit.
+
+    A tile that was not assessed has 0, which is drawn clear, or among categories NO_LABEL.
+    """
+    tiles, is_assessed = from_bounds(analysis.tiles, analysis.result), analysis.is_assessed
+    values = np.zeros(len(tiles)) if layer.kind == "tiles" else analysis.values(layer.name).astype(float)
+    if layer.kind == "attention":
+        values *= is_assessed.sum()
+    return tiles, np.where(is_assessed, values, NO_LABEL if layer.scale == "categories" else 0)
+
+
+def not_assessed_tiles(analysis: Analysis) -> dict[Flaw, Tiles]:
+    """The tissue that was not assessed, placed from the origin of the slide's bounds."""
+    return {flaw: from_bounds(tiles, analysis.result) for flaw, tiles in analysis.not_assessed().items()}
+
+
+def from_bounds(tiles: Tiles, result: Result) -> Tiles:
     if not result.has_positions:
         raise MilscopeError(
             ErrorCode.NOT_FOUND,
             "This result's features came without coordinates, so it has no maps. tiles.csv has its numbers.",
         )
-    if layer.kind == "tiles":
-        unreadable = np.array(result.unreadable_tiles, dtype=np.int64).reshape(-1, 2)
-        values = np.repeat([0.0, 1.0], [len(tiles), len(unreadable)])
-        tiles = replace(tiles, corners_px=np.concatenate([tiles.corners_px, unreadable]))
-    else:
-        values = analysis.values(layer.name).astype(float) * (len(tiles) if layer.kind == "attention" else 1)
-    bounds = result.slide.bounds
-    return replace(tiles, corners_px=tiles.corners_px - (bounds.x, bounds.y)), values
+    return replace(tiles, corners_px=tiles.corners_px - (result.slide.bounds.x, result.slide.bounds.y))
+
+
+def _flaw_stops(result: Result) -> dict[Cause, Stop]:
+    occurring = {*(result.assessment.not_assessed if result.assessment else ())}
+    if result.unreadable_tiles:
+        occurring.add("unreadable")
+    return {cause: FLAW_STOPS[flaw] for flaw, cause in CAUSES.items() if cause in occurring}
 
 
 def _map_layer(info: MapInfo, result: Result) -> Layer:
@@ -125,6 +143,7 @@ def _map_layer(info: MapInfo, result: Result) -> Layer:
         ),
         scale=style.scale,
         stops=style.stops or class_stops(list(result.probabilities), result.negative_class),
+        not_assessed=_flaw_stops(result),
     )
 
 
@@ -133,7 +152,8 @@ def _tiles_layer(result: Result) -> Layer:
         name="tiles",
         title="Tiles analysed",
         kind="tiles",
-        description="Tissue outside these tiles had no part in the result.",
+        description="Only the tiles marked as analysed had a part in the result.",
         scale="categories",
-        stops=TILE_STOPS if result.unreadable_tiles else TILE_STOPS[:1],
+        stops=(ASSESSED_STOP, *_flaw_stops(result).values()),
+        not_assessed=_flaw_stops(result),
     )

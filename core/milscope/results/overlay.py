@@ -2,22 +2,51 @@
 
 import numpy as np
 from imagecodecs import PNG, png_encode
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import Image
 
-from milscope.geometry import Rect
+from milscope.geometry import Rect, Tiles
 from milscope.results.analysis import Analysis
-from milscope.results.layers import Layer, layer_values
-from milscope.results.scales import colorize
+from milscope.results.layers import Layer, layer_values, not_assessed_tiles
+from milscope.results.scales import FLAW_STOPS, Scale, Stop, colorize
+
+_STRIPE_PERIOD_PX = 8
 
 
 def render_overlay(analysis: Analysis, layer: Layer, region: Rect, size_px: tuple[int, int]) -> Image.Image:
     """RGBA pixels of `region`, which is counted from the origin of the slide's bounds.
 
     Where tiles overlap, or several share a pixel, values are averaged, and of their categories
-    the most opaque is shown. Time and memory follow tiles plus pixels, not their product.
+    the most opaque is shown. Tissue that was not assessed lies over all, striped. Time and memory follow
+    tiles plus pixels, not their product.
     """
     tiles, values = layer_values(analysis, layer)
+    is_assessed = analysis.is_assessed
+    colors = _paint(tiles[is_assessed], values[is_assessed], layer.scale, layer.stops, region, size_px)
+    for flaw, flawed in not_assessed_tiles(analysis).items():
+        stop = FLAW_STOPS[flaw]
+        marks = _paint(flawed, np.full(len(flawed), stop.value), "categories", (stop,), region, size_px)
+        is_marked = marks[..., 3] > 0
+        colors[is_marked] = striped(stop, size_px)[is_marked]
+    return Image.fromarray(colors)
+
+
+def striped(stop: Stop, size_px: tuple[int, int]) -> NDArray[np.uint8]:
+    """RGBA pixels of the stop's colour, with paler stripes."""
+    shades = np.array([(*stop.rgb, 255), (*((level + 255) // 2 for level in stop.rgb), 255)], np.uint8)
+    diagonal = shades[(np.arange(sum(size_px)) % _STRIPE_PERIOD_PX >= _STRIPE_PERIOD_PX - 3).astype(int)]
+    return sliding_window_view(diagonal, size_px[0], axis=0)[: size_px[1]].transpose(0, 2, 1)
+
+
+def _paint(
+    tiles: Tiles,
+    values: NDArray[np.float64],
+    scale: Scale,
+    stops: tuple[Stop, ...],
+    region: Rect,
+    size_px: tuple[int, int],
+) -> NDArray[np.uint8]:
     x, y = (tiles.corners_px - (region.x, region.y)).T
     seen = (x > -tiles.width_px) & (x < region.width) & (y > -tiles.height_px) & (y < region.height)
     values = values[seen]
@@ -25,15 +54,16 @@ def render_overlay(analysis: Analysis, layer: Layer, region: Rect, size_px: tupl
     rows = _Axis(y[seen], tiles.height_px, region.height, size_px[1])
 
     counts = _sum_over_cells(rows, columns, np.ones_like(values))
-    if layer.scale == "categories":
+    if scale == "categories":
+        stops = tuple(sorted(stops, key=lambda stop: stop.value))
         cells = np.zeros_like(counts)
-        for stop in sorted(layer.stops, key=lambda stop: stop.alpha):
+        for stop in sorted(stops, key=lambda stop: stop.alpha):
             cells[_sum_over_cells(rows, columns, 1.0 * (values == stop.value)) > 0] = stop.value
     else:
         cells = _sum_over_cells(rows, columns, values) / np.maximum(counts, 1)
-    colors = colorize(cells, layer.scale, layer.stops)
+    colors = colorize(cells, scale, stops)
     colors[counts == 0] = 0
-    return Image.fromarray(colors.repeat(columns.cell_sizes_px, axis=1).repeat(rows.cell_sizes_px, axis=0))
+    return colors.repeat(columns.cell_sizes_px, axis=1).repeat(rows.cell_sizes_px, axis=0)
 
 
 def encode_png(image: Image.Image) -> bytes:

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 from milscope.geometry import Rect
 from milscope.results.analysis import Analysis
 from milscope.results.layers import Layer
-from milscope.results.overlay import encode_png, render_overlay
+from milscope.results.overlay import encode_png, render_overlay, striped
 from milscope.results.scales import colorize
 from milscope.results.wording import TRAINED_ON_SLIDE, describe_scope
 from milscope.schemas.result import Result
@@ -54,6 +54,7 @@ def _draw(analysis: Analysis, layer: Layer, backdrop: Image.Image) -> Image.Imag
     bounds = analysis.result.slide.bounds
     overlay = render_overlay(analysis, layer, Rect(0, 0, bounds.width, bounds.height), backdrop.size)
     legend = _category_legend(layer) if layer.scale == "categories" else _ramp_legend(layer)
+    legend = _with_flaw_legend(legend, layer)
     cautions = _cautions(analysis.result)
     left = _MARGIN_PX + (_MAP_PX - backdrop.width) // 2
     top = _HEADER_PX + len(cautions) * (_LINE_PX + 6)
@@ -125,14 +126,29 @@ def _ramp_legend(layer: Layer) -> Image.Image:
 def _category_legend(layer: Layer) -> Image.Image:
     per_line = 3
     column_px = _LEGEND_PX // per_line
-    lines = math.ceil(len(layer.stops) / per_line)
+    stops = [stop for stop in layer.stops if stop not in layer.not_assessed.values()]
+    lines = math.ceil(len(stops) / per_line)
     legend = Image.new("RGB", (_LEGEND_PX, max(46, lines * _LINE_PX)), "white")
     draw = ImageDraw.Draw(legend, "RGBA")
-    for index, stop in enumerate(layer.stops):
+    for index, stop in enumerate(stops):
         x, y = index % per_line * column_px, index // per_line * _LINE_PX
         draw.rectangle((x, y, x + 16, y + 16), (*stop.rgb, round(255 * stop.alpha)), _MUTED)
         _write(draw, (x + 24, y), stop.label, 14, _INK, column_px - 32)
     return legend
+
+
+def _with_flaw_legend(legend: Image.Image, layer: Layer) -> Image.Image:
+    if not layer.not_assessed:
+        return legend
+    both, top = Image.new("RGB", (_MAP_PX, legend.height + _LINE_PX), "white"), legend.height + 2
+    both.paste(legend)
+    draw, x = ImageDraw.Draw(both), 112
+    _write(draw, (0, top), "Not assessed:", 14, _INK, x)
+    for stop in layer.not_assessed.values():
+        both.paste(Image.fromarray(striped(stop, (17, 17))), (x, top))
+        _write(draw, (x + 24, top), stop.label, 14, _INK, 300)
+        x += 48 + round(_font(14).getlength(stop.label))
+    return both
 
 
 def _draw_scale_bar(draw: ImageDraw.ImageDraw, top: int, um_per_px: float) -> None:

@@ -8,11 +8,15 @@ import shapely
 from numpy.typing import NDArray
 from pydantic_core import from_json, to_json
 
+from milscope.geometry import Tiles
 from milscope.results.analysis import Analysis
 from milscope.results.foci import find_foci, outline_of
-from milscope.results.layers import find_layer, layer_values, list_layers
+from milscope.results.layers import find_layer, from_bounds, layer_values, list_layers, not_assessed_tiles
+from milscope.results.scales import FLAW_STOPS
 from milscope.results.tile_map import first_on_scale
 from milscope.results.tile_tables import TILES_PER_PIECE, pieces
+from milscope.schemas.assessment import CAUSES, Flaw
+from milscope.schemas.slide import PixelSize
 
 JsonObject = dict[str, object]
 
@@ -23,7 +27,7 @@ def tiles_geojson(analysis: Analysis) -> Iterator[str]:
 
 
 def regions_geojson(analysis: Analysis) -> Iterator[str]:
-    """One annotation for each focus of each class. A model without tile labels gives none."""
+    """One annotation for each focus of each class, and for each region that was not assessed."""
     return _collection(_region_features(analysis))
 
 
@@ -35,8 +39,7 @@ def _tile_features(analysis: Analysis) -> Iterator[JsonObject]:
         for layer in list_layers(analysis.result)
         if layer.scale != "categories"
     }
-    tiles, _ = layer_values(analysis, find_layer(analysis.result, "tiles"))
-    tiles, (labels, classifications) = tiles[: len(analysis.tiles)], _labels(analysis)
+    tiles, (labels, classifications) = from_bounds(analysis.tiles, analysis.result), _labels(analysis)
     for piece in pieces(len(tiles)):
         rows = zip(*(values[piece].tolist() for values in (tiles.corners_px, *columns.values())), strict=True)
         for index, ((x, y), *row) in enumerate(rows, start=piece.start):
@@ -45,7 +48,9 @@ def _tile_features(analysis: Analysis) -> Iterator[JsonObject]:
                 "objectType": "tile",
                 "measurements": dict(zip(columns, row, strict=True)),
             }
-            if classifications:
+            if analysis.flaws is not None and (flaw := Flaw(analysis.flaws[index])):
+                properties |= {"measurements": {}, "classification": _flaw_class(flaw)}
+            elif classifications:
                 properties["classification"] = classifications[labels[index]]
             ring = [[x, y], [right, y], [right, bottom], [x, bottom], [x, y]]
             yield _feature({"type": "Polygon", "coordinates": [ring]}, properties)
@@ -54,7 +59,7 @@ def _tile_features(analysis: Analysis) -> Iterator[JsonObject]:
 def _region_features(analysis: Analysis) -> Iterator[JsonObject]:
     result = analysis.result
     pixel_size = result.slide.pixel_size if result.tile_scores == "probability" else None
-    all_tiles, _ = layer_values(analysis, find_layer(result, "tiles"))
+    all_tiles = from_bounds(analysis.tiles, result)
     labels, classifications = _labels(analysis)
     for index, classification in enumerate(classifications):
         of_class = [each for each in analysis.maps if each.class_name == classification["name"]]
@@ -62,22 +67,35 @@ def _region_features(analysis: Analysis) -> Iterator[JsonObject]:
         labelled = np.flatnonzero(labels == index)
         tiles = all_tiles[labelled]
         for focus in find_foci(tiles):
-            outline = shapely.orient_polygons(
-                shapely.simplify(outline_of(tiles[focus]), 0, preserve_topology=False)
-            )
-            measurements: dict[str, float] = {"Tiles": len(focus)}
+            measurements = {}
             if scores:
                 values = scores.values[labelled[focus]].astype(float)
                 measurements[f"Mean {scores.scale}"] = round(values.mean(), 4)
                 measurements[f"Peak {scores.scale}"] = round(values.max(), 4)
-            if pixel_size:
-                measurements["Area mm²"] = round(
-                    shapely.area(outline) * pixel_size.x_um * pixel_size.y_um / 1e6, 6
-                )
-            yield _feature(
-                from_json(shapely.to_geojson(outline)),
-                {"objectType": "annotation", "classification": classification, "measurements": measurements},
-            )
+            yield _region(tiles[focus], classification, measurements, pixel_size)
+    for flaw, tiles in not_assessed_tiles(analysis).items():
+        for focus in find_foci(tiles):
+            yield _region(tiles[focus], _flaw_class(flaw), {}, result.slide.pixel_size)
+
+
+def _region(
+    tiles: Tiles, classification: JsonObject, scores: dict[str, float], pixel_size: PixelSize | None
+) -> JsonObject:
+    outline = shapely.orient_polygons(shapely.simplify(outline_of(tiles), 0, preserve_topology=False))
+    measurements = {"Tiles": len(tiles), **scores}
+    if pixel_size:
+        measurements["Area mm²"] = round(shapely.area(outline) * pixel_size.x_um * pixel_size.y_um / 1e6, 6)
+    return _feature(
+        from_json(shapely.to_geojson(outline)),
+        {"objectType": "annotation", "classification": classification, "measurements": measurements},
+    )
+
+
+def _flaw_class(flaw: Flaw) -> JsonObject:
+    """With no colon, which QuPath takes to mean a subclass."""
+    if flaw == Flaw.GLASS:
+        return {"name": "Glass", "color": (255, 255, 255)}
+    return {"name": f"Not assessed ({CAUSES[flaw]})", "color": FLAW_STOPS[flaw].rgb}
 
 
 def _labels(analysis: Analysis) -> tuple[NDArray[np.int64], list[JsonObject]]:

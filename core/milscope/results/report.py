@@ -50,7 +50,8 @@ def render_report(analysis: Analysis, name: str, tissue: Image.Image | None, sli
 def _strongest_tiles(analysis: Analysis, layer: Layer, slide: Slide) -> list[_GalleryTile]:
     _, values = layer_values(analysis, layer)
     tiles, gallery = analysis.tiles, []
-    for index in np.argsort(-np.abs(values), kind="stable")[:_GALLERY_TILES]:
+    assessed = np.flatnonzero(analysis.is_assessed)
+    for index in assessed[np.argsort(-np.abs(values[assessed]), kind="stable")[:_GALLERY_TILES]]:
         x, y = tiles.corners_px[index].tolist()
         region, file = Rect(x, y, tiles.width_px, tiles.height_px), BytesIO()
         render_region(slide, region, (_GALLERY_TILE_PX, _GALLERY_TILE_PX)).save(file, "JPEG", quality=90)

@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from milscope.schemas.assessment import CAUSE_WORDS, CAUSES, Flaw
 from milscope.schemas.base import Schema
 
 Scale = Literal["linear", "log", "categories"]
@@ -50,10 +51,18 @@ EFFECT_STOPS = (
     Stop(value=1.5, color="#f2a007", alpha=0.75, label="+1.5"),
     Stop(value=3, color="#ffe11f", alpha=1, label="+3 (higher)"),
 )
-TILE_STOPS = (
-    Stop(value=0, color="#009e73", alpha=0.5, label="analysed"),
-    Stop(value=1, color="#111111", alpha=1, label="unreadable"),
-)
+ASSESSED_STOP = Stop(value=Flaw.NONE, color="#009e73", alpha=0.5, label="analysed")
+# Dull, and drawn with stripes, so that none passes for a finding.
+_FLAW_COLORS = {
+    Flaw.FOCUS: "#66717c",
+    Flaw.INK: "#7a4a1d",
+    Flaw.UNREADABLE: "#111111",
+    Flaw.UNFAMILIAR: "#27477d",
+}
+FLAW_STOPS = {
+    flaw: Stop(value=flaw, color=color, alpha=1, label=CAUSE_WORDS[CAUSES[flaw]])
+    for flaw, color in _FLAW_COLORS.items()
+}
 _CLASS_COLORS = ("#f0e442", "#0072b2", "#009e73", "#d55e00", "#56b4e9", "#e69f00", "#111111")
 _NEGATIVE_COLOR = "#7f9aa8"
 _GOLDEN_TURN = 0.381966  # steps of hue that never repeat

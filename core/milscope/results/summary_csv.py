@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from milscope.schemas.assessment import CAUSES
 from milscope.schemas.base import Notice
 from milscope.schemas.result import Result
 from milscope.storage.atomic import atomic_file
@@ -42,6 +43,7 @@ def write_summary(rows: Sequence[SummaryRow], path: Path) -> None:
     columns += filled("target", "value", "risk")
     columns += [f"{measure}_{name}" for name in measured for measure in ("area_mm2", "largest_focus_mm2")]
     columns += ["tile_count", "warnings", "error", "message", "model", "mpp", "seconds"]
+    columns += filled("assessed_share", *(f"not_assessed_mm2_{cause}" for cause in CAUSES.values()))
     columns += filled("outline_tissue_share", "held_out_fold", "true_label", "job_id", "path")
     with (
         atomic_file(path) as partial,
@@ -68,6 +70,10 @@ def _cells(row: SummaryRow) -> dict[str, object]:
     for name, area in (result.areas or {}).items():
         cells[f"area_mm2_{name}"] = round(area.area_mm2, 4)
         cells[f"largest_focus_mm2_{name}"] = round(area.largest_focus_mm2, 4)
+    if assessment := result.assessment:
+        cells["assessed_share"] = round(assessment.assessed_share, 6)
+        for cause, part in assessment.not_assessed.items():
+            cells[f"not_assessed_mm2_{cause}"] = part.area_mm2 and round(part.area_mm2, 4)
     if result.outline:
         cells["outline_tissue_share"] = round(result.outline.tissue_share, 6)
     if result.held_out:

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from milscope.schemas.result import MapInfo, MapScale, Result
 
+NO_LABEL = -1  # of a tile that was not assessed
+
 
 @dataclass(frozen=True, eq=False)
 class TileMap:

@@ -9,12 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import to_json
 
+from milscope.geometry import Tiles
 from milscope.results.analysis import Analysis
-from milscope.results.layers import find_layer, layer_values, list_layers
+from milscope.results.layers import from_bounds, layer_values, list_layers, not_assessed_tiles
 from milscope.results.summary_csv import spreadsheet_text
-from milscope.results.tile_map import TileMap
+from milscope.results.tile_map import NO_LABEL, TileMap
+from milscope.schemas.assessment import CAUSES, Flaw
 
 TILES_PER_PIECE = 2000
+_ASSESSMENTS = {Flaw.NONE: "assessed", Flaw.GLASS: "glass", **CAUSES}
 
 
 def pieces(tile_count: int) -> Iterator[slice]:
@@ -28,25 +31,27 @@ def tiles_csv(analysis: Analysis) -> Iterator[str]:
     usual = ["attention", *(name for name, tile_map in maps.items() if tile_map.scale == "attention")]
     usual += [*(f"prob_{name}" for name in classes), "label"]
     names = list(dict.fromkeys([*usual, *maps]))
-    yield _csv_lines([["x", "y", "size", *names]])
+    yield _csv_lines([["x", "y", "size", *names, *([] if analysis.flaws is None else ["assessment"])]])
 
-    labels = [spreadsheet_text(name) for name in classes]
+    labels = {NO_LABEL: ""} | {index: spreadsheet_text(name) for index, name in enumerate(classes)}
     for piece in pieces(len(analysis.tiles)):
         x, y = analysis.tiles.corners_px[piece].T.tolist()
         empty = [""] * len(x)
         columns = [x, y, [analysis.tiles.width_px] * len(x)] if analysis.result.has_positions else [empty] * 3
         columns += [_cells(maps[name], piece, labels) if name in maps else empty for name in names]
+        if analysis.flaws is not None:
+            columns.append([_ASSESSMENTS[flaw] for flaw in analysis.flaws[piece].tolist()])
         yield _csv_lines(list(zip(*columns, strict=True)))
 
 
 def tiles_json(analysis: Analysis) -> Iterator[str]:
     """Columns for a viewer that draws the layers itself: positions from the bounds, values in their units."""
-    count = len(analysis.tiles)
-    tiles, _ = layer_values(analysis, find_layer(analysis.result, "tiles"))
-    x, y = tiles.corners_px.T
-    yield f'{{"count":{count},"width":{tiles.width_px},"height":{tiles.height_px},'
-    yield f'"unreadable":{{"x":{_json_list(x[count:])},"y":{_json_list(y[count:])}}},'
-    yield f'"x":{_json_list(x[:count])},"y":{_json_list(y[:count])},"values":{{'
+    tiles = from_bounds(analysis.tiles, analysis.result)
+    missed = {CAUSES[flaw]: _positions(each) for flaw, each in not_assessed_tiles(analysis).items()}
+    unreadable = missed.get("unreadable", _positions(tiles[:0]))
+    yield f'{{"count":{len(tiles)},"width":{tiles.width_px},"height":{tiles.height_px},'
+    yield f'"unreadable":{to_json(unreadable).decode()},"not_assessed":{to_json(missed).decode()},'
+    yield f'"x":{_json_list(tiles.corners_px[:, 0])},"y":{_json_list(tiles.corners_px[:, 1])},"values":{{'
     layers = [layer for layer in list_layers(analysis.result) if layer.kind != "tiles"]
     for index, layer in enumerate(layers):
         _, values = layer_values(analysis, layer)
@@ -55,7 +60,11 @@ def tiles_json(analysis: Analysis) -> Iterator[str]:
     yield "}}"
 
 
-def _cells(tile_map: TileMap, piece: slice, labels: list[str]) -> list[str]:
+def _positions(tiles: Tiles) -> dict[str, list[int]]:
+    return dict(zip("xy", tiles.corners_px.T.tolist(), strict=True))
+
+
+def _cells(tile_map: TileMap, piece: slice, labels: dict[int, str]) -> list[str]:
     values = tile_map.values[piece].tolist()
     return [labels[index] for index in values] if tile_map.scale == "label" else [f"{v:.7g}" for v in values]
 

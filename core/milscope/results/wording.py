@@ -2,6 +2,7 @@
 
 import math
 
+from milscope.schemas.assessment import CAUSE_WORDS, Assessment
 from milscope.schemas.base import Notice
 from milscope.schemas.result import Result
 
@@ -9,6 +10,7 @@ TRAINED_ON_SLIDE = Notice(
     code="trained_on_slide",
     message="The model was trained on this slide, so its result and maps flatter the model.",
 )
+_CHECKS = {"focus": "focus", "ink": "ink", "unreadable": "damage", "unfamiliar": "unfamiliar tissue"}
 
 
 def describe_figures(result: Result) -> str:
@@ -21,13 +23,39 @@ def describe_figures(result: Result) -> str:
 
 
 def describe_scope(result: Result) -> list[str]:
-    """A sentence if the result was held out in a study, and one if an outline limited it."""
+    """A sentence if the result was held out in a study, and one if an outline limited it.
+
+    Others say how much of the tissue was assessed, and what was not checked.
+    """
     sentences = []
     if held_out := result.held_out:
         part = "the test set" if held_out.fold is None else f"fold {held_out.fold}"
         sentences.append(f"Held-out result, from {part}. True label: {held_out.label}.")
     if outline := result.outline:
-        # Rounded down, so that 100% means all of it.
-        percent = math.floor(round(100 * outline.tissue_share, 6))
-        sentences.append(f"An outline limited the analysis to {percent or 'under 1'}% of the tissue.")
+        sentences.append(
+            f"An outline limited the analysis to {_percent(outline.tissue_share)} of the tissue."
+        )
+    if not result.provenance.detect_tissue:
+        sentences.append("Tissue detection was off.")
+    if assessment := result.assessment:
+        is_negative = result.prediction is not None and result.prediction == result.negative_class
+        if is_negative or assessment.not_assessed:
+            sentences.append(_describe_coverage(assessment))
+        if assessment.not_checked:
+            unchecked = " or ".join(_CHECKS[cause] for cause in assessment.not_checked)
+            sentences.append(f"Tiles were not checked for {unchecked}.")
     return sentences
+
+
+def _describe_coverage(assessment: Assessment) -> str:
+    missed = [
+        f"{CAUSE_WORDS[cause]} " + (f"{part.area_mm2:.3g} mm²" if part.area_mm2 else f"{part.share:.1%}")
+        for cause, part in assessment.not_assessed.items()
+    ]
+    share = _percent(assessment.assessed_share) if assessment.assessed_share else "none"
+    return f"Assessed: {share} of the tissue." + (f" Not assessed: {', '.join(missed)}." if missed else "")
+
+
+def _percent(share: float) -> str:
+    """Rounded down, so that 100% means all of it."""
+    return f"{math.floor(round(100 * share, 6)) or 'under 1'}%"

@@ -60,6 +60,13 @@ class Calibration(Schema):
     most_tiles: int = Field(ge=1)
 
 
+class NormalMarks(Schema):
+    """The most that a model's map marks as a lesion on nearly all slides of the negative class."""
+
+    largest_focus_tiles: int = Field(ge=0)
+    marked_share: float = Field(ge=0, le=1)
+
+
 class Reference(Schema):
     """How a slide unlike the training data is recognised. The tensors are among the weights."""
 
@@ -68,6 +75,10 @@ class Reference(Schema):
     # No call where a slide's median tile lies this many times further from the prototypes than usual.
     novelty_limit: float = Field(gt=0)
     most_tiles: int = Field(ge=1)
+    # Format 1 has none of these. A tile is unfamiliar past the first, or with its neighbours past the second.
+    tile_novelty_limit: float | None = Field(default=None, gt=0)
+    region_novelty_limit: float | None = Field(default=None, gt=0)
+    normal_marks: NormalMarks | None = None
 
 
 class ModelCard(Schema):

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from milscope.schemas.assessment import Assessment
 from milscope.schemas.base import Notice, Schema
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.slide import SlideInfo
@@ -75,6 +76,7 @@ class Provenance(Schema):
     mpp_source: Literal["file", "user"] | None
     device: str
     precision: Precision
+    detect_tissue: bool = Field(default=True, exclude_if=bool)
     computation: Computation
     version: str
 
@@ -95,6 +97,8 @@ class Result(Outcome):
     tile_scores: TileScores | None
     areas: dict[str, ClassArea] | None  # only where tile_scores is "probability"
     unreadable_tiles: list[tuple[int, int]]  # corners of the tiles left out for damage
+    inked_tiles: IfAny[list[tuple[int, int]]] = None  # and of those left out for ink over tissue
+    assessment: IfAny[Assessment] = None  # None in format 1
     outline: IfAny[OutlineCoverage] = None
     held_out: IfAny[HeldOut] = None
     warnings: list[Notice]

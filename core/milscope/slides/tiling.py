@@ -1,6 +1,9 @@
 """Decide which tiles of a slide a model will see."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
 
 from milscope.annotations.outline import Outline
 from milscope.errors import ErrorCode, MilscopeError
@@ -15,7 +18,7 @@ from milscope.slides.tissue.detection import find_tissue
 from milscope.slides.tissue.overview import read_overview
 
 # Stored plans are keyed by this. Raise it with any change to which tiles are chosen, or to their warnings.
-TISSUE_VERSION = 1
+TISSUE_VERSION = 2
 # How much coarser than the model's own pixels a slide's may be. Scanners' "20x" varies by a tenth.
 MAX_COARSENESS = 2.2
 WARNED_COARSENESS = 1.25
@@ -25,20 +28,40 @@ DOUBTED_UM = 0.06
 
 @dataclass(frozen=True)
 class TilePlan:
-    tiles: Tiles
+    tiles: Tiles  # in reading order; damaged ones are among them
+    inked: Tiles  # left out for ink that seems to hide tissue
     warnings: list[Notice]
+
+    def within(self, outline: Outline, bounds: Rect) -> Self:
+        """Keep the tiles whose centres the outline covers."""
+        tiles, inked = (each[outline.keeps(each, bounds)] for each in (self.tiles, self.inked))
+        if not len(tiles):
+            raise MilscopeError(
+                ErrorCode.NO_TISSUE,
+                "The slide has tissue, but the outline leaves none of it. Check that the outline is this "
+                "slide's, and in level-0 pixels.",
+            )
+        return replace(self, tiles=tiles, inked=inked)
+
+
+def plan_every_tile(slide: Slide, tile_um: float, tile_px: int) -> TilePlan:
+    """Choose the whole lattice, without looking for tissue."""
+    lattice = plan_lattice(slide, tile_um, tile_px)
+    tiles = lattice.tiles(np.ones((lattice.rows, lattice.columns), bool))
+    return TilePlan(tiles, tiles[:0], _slide_warnings(slide, tile_um / tile_px))
 
 
 def plan_tiles(
     slide: Slide,
     tile_um: float,
     tile_px: int,
-    outline: Outline | None = None,
     report: ReportProgress = ignore_progress,
+    whole_tiles_only: bool = False,
 ) -> TilePlan:
-    """The tiles with tissue, in reading order, and any damaged ones among them."""
+    """Choose the tiles with tissue."""
     lattice = plan_lattice(slide, tile_um, tile_px)
-    warnings = [*slide.warnings, *_check_resolution(_pixel_size(slide), tile_um / tile_px)]
+    lattice = lattice.whole_tiles() if whole_tiles_only else lattice
+    warnings = _slide_warnings(slide, tile_um / tile_px)
     overview = read_overview(slide, lattice, tile_um, report)
     tissue = find_tissue(slide, overview)
     tiles = lattice.tiles(tissue.tiles)
@@ -46,10 +69,10 @@ def plan_tiles(
         if overview.damaged.any():
             raise corrupt_slide("parts of it cannot be read, and the rest holds no tissue")
         raise _no_tissue(
-            slide, "No tissue was found: only glass, ink or dirt. Check that the section was scanned."
+            slide,
+            "No tissue was found: only glass, ink or dirt. Check that the section was scanned. If it is very "
+            "pale, turn tissue detection off.",
         )
-    if outline:
-        tiles = within_outline(outline, tiles, lattice.bounds)
     if (overview.damaged & ~tissue.tiles).any():
         message = "Parts of the file away from the tissue cannot be read. They were taken to be glass."
         warnings.append(Notice(code="unreadable_background", message=message))
@@ -59,7 +82,11 @@ def plan_tiles(
             "Look at the tiles analysed; to include the others, clean the slide and rescan it."
         )
         warnings.append(Notice(code="ink_on_tissue", message=message))
-    return TilePlan(tiles, warnings)
+    return TilePlan(tiles, lattice.tiles(tissue.under_ink), warnings)
+
+
+def _slide_warnings(slide: Slide, needed_um: float) -> list[Notice]:
+    return [*slide.warnings, *_check_resolution(_pixel_size(slide), needed_um)]
 
 
 def plan_lattice(slide: Slide, tile_um: float, tile_px: int) -> Lattice:
@@ -122,7 +149,7 @@ def _check_resolution(pixel: PixelSize, needed_um: float) -> list[Notice]:
 
 def _check_lattice(slide: Slide, lattice: Lattice, tile_um: float, tile_px: int) -> None:
     count = lattice.rows * lattice.columns
-    if not count:
+    if lattice.bounds.width < lattice.width_px or lattice.bounds.height < lattice.height_px:
         raise _no_tissue(slide, f"The image is smaller than one tile of {tile_um:g} µm.")
     if count > MAX_LATTICE_TILES:
         raise MilscopeError(
@@ -138,15 +165,3 @@ def _check_lattice(slide: Slide, lattice: Lattice, tile_um: float, tile_px: int)
             f"One tile of {tile_um:g} µm would be read as {side_px:,} pixels a side; the limit is "
             f"{MAX_TILE_SIDE_PX:,}. Check the slide's pixel size, or save it with a pyramid.",
         )
-
-
-def within_outline(outline: Outline, tiles: Tiles, bounds: Rect) -> Tiles:
-    """The tiles whose centres the outline covers."""
-    tiles = tiles[outline.keeps(tiles, bounds)]
-    if not len(tiles):
-        raise MilscopeError(
-            ErrorCode.NO_TISSUE,
-            "The slide has tissue, but the outline leaves none of it. Check that the outline is this "
-            "slide's, and in level-0 pixels.",
-        )
-    return tiles

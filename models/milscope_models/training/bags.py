@@ -8,6 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from milscope.geometry import Tiles
 from milscope.schemas.task import Target
 
 NO_FOLD = -1  # for a bag that every network learns from
@@ -18,6 +19,7 @@ class LabelledBag(NamedTuple):
     target: Target
     group: str = ""  # bags of one patient stay in one fold; a bag with no group is a group of its own
     is_validation: bool = False  # the paper's recipe validates on these
+    tiles: Tiles | None = None  # where its tiles lie, if that is known
 
     def read(self) -> Tensor:
         return torch.from_numpy(np.array(np.asarray(self.features), dtype=np.float32))

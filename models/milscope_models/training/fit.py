@@ -81,7 +81,8 @@ def _fit(
         for fold in range(card.ensemble_size)
     ]
     calibration = fit_calibration(held_out, task, int((folds != NO_FOLD).sum()))
-    model = remember_tissue(SlideModel(card, network.cpu()).with_card(calibration=calibration), pool)
+    model = SlideModel(card, network.cpu()).with_card(calibration=calibration)
+    model = remember_tissue(model, pool, is_cross_fitted=True)
     report("calibrating", 1, 1)
     return FittedModel(model, curves)
 

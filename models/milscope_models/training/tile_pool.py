@@ -43,7 +43,7 @@ class TilePool:
         device: torch.device,
         report: ReportProgress,
     ) -> None:
-        self._bags, self.task, self.device = bags, task, device
+        self.bags, self.task, self.device = bags, task, device
         self.folds, self.targets = folds.to(device), task.encode([bag.target for bag in bags]).to(device)
         width = bags[0].read().shape[1]
         room = min(max(MOST_HELD_VALUES // (len(bags) * width), SAMPLED_TILES), HELD_TILES)
@@ -77,7 +77,7 @@ class TilePool:
 
     def even_sample(self, chosen: Tensor | None = None) -> Tensor:
         """Return at most STATISTICS_TILES tiles (N, D) of these bags or of all, as many of each as it has."""
-        chosen = torch.arange(len(self._bags)) if chosen is None else chosen
+        chosen = torch.arange(len(self.bags)) if chosen is None else chosen
         each = STATISTICS_TILES // len(chosen) + 1
         return torch.cat([self.held_tiles(index)[:each] for index in chosen.tolist()])
 
@@ -128,7 +128,7 @@ class TilePool:
     def _read(self, index: int) -> Tensor:
         if self._counts[index] <= self._held.shape[1]:
             return self.held_tiles(index)
-        tiles = self._standardise.in_place(self._bags[index].read().to(self.device))
+        tiles = self._standardise.in_place(self.bags[index].read().to(self.device))
         self._hold(index, tiles)
         return tiles
 

@@ -1,18 +1,21 @@
 """From a slide and a model's name to a finished analysis."""
 
 import time
+from dataclasses import replace
 from functools import lru_cache
 from importlib.metadata import version
 from typing import cast, get_args
 
 import numpy as np
 
+from milscope.checked_tiles import Flaws
 from milscope.cohorts.patch_folders import PatchFolder
 from milscope.progress import ReportProgress, ignore_progress
 from milscope.results.analysis import Analysis
-from milscope.results.foci import class_area
+from milscope.results.foci import area_px2, class_area
 from milscope.results.tile_map import first_on_scale
 from milscope.results.wording import TRAINED_ON_SLIDE
+from milscope.schemas.assessment import CAUSES, Assessment, Cause, Flaw, NotAssessed
 from milscope.schemas.base import Notice
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import Branch, Precision, Provenance, Result, TileScores
@@ -49,7 +52,13 @@ class Analyser:
         exact = self.embedder.engine(spec)
         screening = self.embedder.engine(spec, screening=True) if request.precision == "fast" else None
         with self.embedder.tiled(
-            request.path, spec, request.mpp, request.outline, request.content_sha256, report
+            request.path,
+            spec,
+            request.mpp,
+            request.outline,
+            request.content_sha256,
+            report,
+            request.detect_tissue,
         ) as tiled:
             if screening:
                 bag = embed_fast(tiled, model, exact, screening)
@@ -65,7 +74,7 @@ def classify(
     """Turn a slide's features into its result. Give `predicted` if the model has been run on them already."""
     started = time.perf_counter()
     card, pixel_size, has_positions = model.card, bag.slide.pixel_size, bag.tiles.has_positions
-    predicted = predicted or model.predict(np.asarray(bag.features))
+    predicted = predicted or model.predict(np.asarray(bag.features), bag.checked)
     maps = predicted.maps
     scores, labels = first_on_scale(maps, *get_args(TileScores)), first_on_scale(maps, "label")
     tile_scores = cast(TileScores, scores.scale) if scores else None
@@ -95,6 +104,8 @@ def classify(
         tile_scores=tile_scores,
         areas=areas,
         unreadable_tiles=bag.unreadable.corners_px.tolist(),
+        inked_tiles=bag.inked.corners_px.tolist() or None,
+        assessment=_assessment(card, bag, predicted.flaws),
         warnings=[
             *filter(None, [predicted.no_call, _training_warning(card, bag)]),
             *predicted.warnings,
@@ -114,11 +125,29 @@ def classify(
             mpp_source=pixel_size.source if pixel_size else None,
             device=bag.device,
             precision=precision,
+            detect_tissue=bag.detect_tissue,
             computation=bag.computation,
             version=_RELEASE,
         ),
     )
-    return Analysis(result, card, bag.tiles, maps)
+    return Analysis(result, card, bag.tiles, maps, predicted.flaws)
+
+
+def _assessment(card: ModelCard, bag: Bag, flaws: Flaws) -> Assessment:
+    checked, pixel_size = replace(bag.checked, flaws=flaws), bag.slide.pixel_size
+    left_out, counts = {Flaw.INK: bag.inked, Flaw.UNREADABLE: bag.unreadable}, checked.tissue_counts()
+    not_assessed = {}
+    for flaw, share in checked.missed_shares().items():
+        parts, area_mm2 = [bag.tiles[flaws == flaw], left_out.get(flaw)], None
+        if bag.tiles.has_positions and pixel_size:
+            area_mm2 = sum(map(area_px2, filter(None, parts))) * pixel_size.x_um * pixel_size.y_um / 1e6
+        not_assessed[CAUSES[flaw]] = NotAssessed(tiles=counts[flaw], share=share, area_mm2=area_mm2)
+    not_checked: list[Cause] = ["focus", "ink"] if bag.flaws is None else []
+    return Assessment(
+        assessed_share=counts[Flaw.NONE] / max(1, counts.total()),
+        not_assessed=not_assessed,
+        not_checked=not_checked if card.reference else [*not_checked, "unfamiliar"],
+    )
 
 
 def _training_warning(card: ModelCard, bag: Bag) -> Notice | None:

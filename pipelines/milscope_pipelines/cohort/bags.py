@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from milscope.checked_tiles import CheckedTiles
 from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.feature_sources import FeatureSource
 from milscope.cohorts.leaks import Digests
@@ -17,11 +18,13 @@ from milscope.cohorts.samples import Entry, Per, Sample, samples_of
 from milscope.cohorts.slide_lookup import SlideFinder
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import Reporter, ReportProgress
+from milscope.schemas.assessment import Flaw
 from milscope.schemas.base import Notice
 from milscope.schemas.features import FeatureSpec
 from milscope.settings import Settings
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.feature_holds import holding_features
+from milscope_models.no_call import MOST_MISSED_FOR_ANY_CALL
 from milscope_models.training.bags import LabelledBag
 from milscope_pipelines.analyse.feature_file import attached_bag
 from milscope_pipelines.analyse.warm_child import borrowed_analyser
@@ -61,6 +64,14 @@ class Bags(dict[Entry, Bag]):
                 ErrorCode.INVALID_INPUT,
                 f"{failed} of {len(entries)} slides could not be embedded. Mend them, or remove "
                 "their rows, and run this again: the other slides' features are stored.",
+            )
+        if (flawed := sum(_is_mostly_flawed(self[entry]) for entry in present)) > MOST_LEFT_OUT * len(
+            entries
+        ):
+            raise MilscopeError(
+                ErrorCode.INVALID_INPUT,
+                f"{flawed} of {len(entries)} slides are mostly out of focus or under ink. Scan them again, "
+                "or remove their rows, and run this again: the other slides' features are stored.",
             )
         return present
 
@@ -113,31 +124,54 @@ def cohort_bags(
                 "These results are not tied to a slide, so the viewer cannot show them: "
                 f"{some_of(list(unattached))}. For the first: {next(iter(unattached.values())).message}"
             )
+        if flawed := [entry for entry, bag in bags.items() if _is_mostly_flawed(bag)]:
+            reporter.note(
+                "These slides are mostly out of focus, under ink or unreadable, so they get no call and no "
+                f"model learns from them: {some_of(flawed)}."
+            )
         yield bags
 
 
 @dataclass(frozen=True)
 class JoinedRows:
-    """The features of several slides as one bag."""
+    """The features of several slides as one bag, or the chosen rows of that."""
 
-    parts: Sequence[FeatureRows]
+    parts: Sequence[ArrayLike]
+    is_chosen: NDArray[np.bool_] | None = None
 
     def __array__(self, dtype: object = None, copy: object = None) -> NDArray[Any]:
-        return np.concatenate([np.asarray(part) for part in self.parts])
+        rows = np.concatenate([np.asarray(part) for part in self.parts])
+        return rows if self.is_chosen is None else rows[self.is_chosen]
 
 
-def sample_features(sample: Sample, bags: Bags) -> FeatureRows | JoinedRows:
-    parts = [bag.features for bag in sorted((bags[entry] for entry in sample.slides), key=_content)]
-    return JoinedRows(parts) if len(parts) > 1 else parts[0]
+def sample_features(sample: Sample, bags: Bags) -> tuple[FeatureRows | JoinedRows, CheckedTiles]:
+    own = sorted((bags[entry] for entry in sample.slides), key=_content)
+    features = JoinedRows([bag.features for bag in own]) if len(own) > 1 else own[0].features
+    return features, CheckedTiles.joined([bag.checked for bag in own])
 
 
 def labelled_bags(entries: Sequence[Entry], per: Per, bags: Bags) -> list[LabelledBag]:
+    """Return what a model learns from: the sound tiles, of the slides that are mostly sound."""
+    usable = [entry for entry in entries if not _is_mostly_flawed(bags[entry])]
     # In the order of their content, so that neither row order nor file names change a seeded run.
-    samples = samples_of(sorted(entries, key=lambda entry: _content(bags[entry])), per)
-    return [
-        LabelledBag(sample_features(it, bags), it.target, it.case, it.slides[0].split == "validation")
-        for it in samples
-    ]
+    samples = samples_of(sorted(usable, key=lambda entry: _content(bags[entry])), per)
+    return [_labelled_bag(sample, bags) for sample in samples]
+
+
+def _labelled_bag(sample: Sample, bags: Bags) -> LabelledBag:
+    features, checked = sample_features(sample, bags)
+    is_sound = checked.flaws == Flaw.NONE
+    return LabelledBag(
+        features if is_sound.all() else JoinedRows([features], is_sound),
+        sample.target,
+        sample.case,
+        sample.slides[0].split == "validation",
+        checked.tiles if is_sound.all() else checked.tiles[is_sound],
+    )
+
+
+def _is_mostly_flawed(bag: Bag) -> bool:
+    return sum(bag.checked.missed_shares().values()) > MOST_MISSED_FOR_ANY_CALL
 
 
 def _content(bag: Bag) -> str:

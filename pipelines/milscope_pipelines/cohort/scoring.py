@@ -60,11 +60,12 @@ class Scorer:
         """Without `results`, no slide is looked at by itself."""
         scored = []
         for done, sample in enumerate(samples, start=1):
-            features = np.asarray(sample_features(sample, self.bags))
-            predicted = self.model.predict(features)
-            baseline = (
-                self.baseline.predict(features).outcome if self.baseline else predicted.heads.get("linear")
-            )
+            rows, checked = sample_features(sample, self.bags)
+            features = np.asarray(rows)
+            predicted = self.model.predict(features, checked)
+            baseline = predicted.heads.get("linear")
+            if self.baseline:
+                baseline = self.baseline.predict(features, checked).outcome
             outcomes = {MODEL: predicted.outcome, **predicted.heads} | (
                 {BASELINE: baseline} if baseline else {}
             )
@@ -110,7 +111,8 @@ class Scorer:
             warnings=[*predicted.warnings, *bag.warnings],
             result=results.keep(entry, replace(analysis, result=result)),
         )
-        tile_scores, findings = _tile_scores(analysis.maps, self.model.card.negative_class), {}
+        scores_by_kind, findings = _tile_scores(analysis.maps, self.model.card.negative_class), {}
+        tile_scores = {kind: scores * analysis.is_assessed for kind, scores in scores_by_kind.items()}
         if truth is not None and (pixel_size := bag.slide.pixel_size):
             lesions = lesions_on(bag, truth)
             findings = {

@@ -1,11 +1,15 @@
 """One slide as the heads see it."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
+from milscope.checked_tiles import CheckedTiles, Flaws
 from milscope.geometry import Tiles
+from milscope.schemas.assessment import Flaw
 from milscope.schemas.base import Notice
 from milscope.schemas.result import Computation, OutlineCoverage
 from milscope.schemas.slide import SlideInfo
@@ -35,3 +39,12 @@ class Bag:
     computation: Computation
     device: str
     outline: OutlineCoverage | None = None
+    flaws: Flaws | None = None  # what the tiles' pixels show; None for a feature file
+    inked: Tiles = field(default_factory=lambda: Tiles.without_positions(0))  # tissue left out for ink
+    detect_tissue: bool = True
+
+    @property
+    def checked(self) -> CheckedTiles:
+        flaws = np.zeros(len(self.tiles), np.uint8) if self.flaws is None else self.flaws
+        left_out = Counter({Flaw.INK: len(self.inked), Flaw.UNREADABLE: len(self.unreadable)})
+        return CheckedTiles(self.tiles, flaws, left_out)

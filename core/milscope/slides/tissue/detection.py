@@ -34,14 +34,16 @@ BAND_TILES = 16
 @dataclass(frozen=True)
 class Tissue:
     tiles: Mask  # over the lattice
+    under_ink: Mask  # left out, though they seem to hold tissue
     touches_ink: bool
 
 
 def find_tissue(slide: Slide, overview: Overview) -> Tissue:
     squares = Squares.of(overview.pixels)
-    if is_dark_field(squares):
+    on_slide = squares[overview.within_bounds]
+    if is_dark_field(on_slide):
         raise not_brightfield("is dark where glass would be bright")
-    glass = Glass(squares)
+    glass = Glass(on_slide)
     ink = find_ink(slide, overview, squares, glass)
     density = glass.density(squares.mean)
     stained_px, inner_px = _count_stained(overview, glass)
@@ -57,10 +59,31 @@ def find_tissue(slide: Slide, overview: Overview) -> Tissue:
     # Fat is nearly empty, and is known by what surrounds it.
     tiles |= pool(np.logical_or, marked, side) & (around(np.add, tiles.view(np.uint8)) >= 5)
     tiles &= ~inked
+    # A filter dims the detail under it in proportion.
+    has_detail = (squares.contrast > FLAT_LEVELS) & (squares.contrast > squares.mean.max(axis=0) // 8)
+    shows_tissue = pool(np.add, has_detail, side, np.int32) > side**2 / 2
     return Tissue(
-        tiles=tiles | _damage_within(tiles, overview.damaged),
+        tiles=(kept := tiles | _damage_within(tiles, overview.damaged)),
+        under_ink=_tissue_under_ink(tiles, inked, shows_tissue) & ~kept,
         touches_ink=bool((inked & around(np.logical_or, tiles)).any()),
     )
+
+
+def _tissue_under_ink(tissue: Mask, inked: Mask, shows_tissue: Mask) -> Mask:
+    """Most ink lies on glass. Follow each inked tile's row and column through the ink, and see what is there.
+
+    It hides tissue if it has some right beside it or in two directions, or in one and shows detail itself.
+    """
+    if not inked.any():
+        return inked
+    directions = np.zeros(inked.shape, np.uint8)
+    for turns in range(4):
+        under_ink, is_tissue = np.rot90(inked, turns), np.rot90(tissue, turns)
+        last_clear = np.maximum.accumulate(np.where(under_ink, 0, np.arange(under_ink.shape[1])), axis=1)
+        directions += np.rot90(np.take_along_axis(is_tissue, last_clear, axis=1), -turns)
+    is_beside = around(np.logical_or, tissue, 1, 0) | around(np.logical_or, tissue, 0, 1)
+    hidden: Mask = inked & (is_beside | (directions + shows_tissue >= 2))
+    return hidden
 
 
 def _count_stained(overview: Overview, glass: Glass) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:

@@ -37,6 +37,15 @@ class Overview:
     def square_um(self) -> float:
         return self.tile_um / self.squares_per_tile
 
+    @property
+    def within_bounds(self) -> tuple[slice, slice]:
+        """The rows and columns of the squares that do not overhang the slide."""
+        lattice, side = self.lattice, self.squares_per_tile
+        bounds = lattice.bounds
+        return slice(side * bounds.height // lattice.height_px), slice(
+            side * bounds.width // lattice.width_px
+        )
+
     def square_box(self, row: int, column: int) -> Box:
         return self.lattice.box(
             *(edge / self.squares_per_tile for edge in (column, row, column + 1, row + 1))

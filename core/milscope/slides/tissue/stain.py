@@ -36,6 +36,9 @@ class Squares:
             brightest, darkest, (sums // SQUARE_PX**2).astype(np.uint8), (brightest - darkest).max(axis=0)
         )
 
+    def __getitem__(self, part: tuple[slice, slice]) -> Self:
+        return type(self)(*(values[..., *part] for values in vars(self).values()))
+
 
 class Glass:
     """The usual colour of what is flat, light and nearly neutral."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from milscope.annotations.outline import Outline
@@ -13,7 +12,7 @@ from milscope.schemas.result import OutlineCoverage
 from milscope.settings import Settings
 from milscope.slides.digest import SlideDigest
 from milscope.slides.opening import open_slide
-from milscope.slides.tiling import within_outline
+from milscope.slides.tiling import plan_every_tile
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.feature_holds import holding_features
 from milscope_models.devices import choose_device
@@ -27,6 +26,7 @@ from milscope_pipelines.features.engines.cuda import CudaEngine
 from milscope_pipelines.features.engines.engine import Engine
 from milscope_pipelines.features.store.folder import SlideFolder
 from milscope_pipelines.features.store.tile_plans import tissue_plan
+from milscope_pipelines.features.store.version_1 import tiles_of_old_stores
 
 
 class Embedder:
@@ -79,6 +79,7 @@ class Embedder:
         outline: Outline | None,
         content_sha256: str | None,
         report: ReportProgress,
+        detect_tissue: bool = True,
     ) -> Iterator[TiledSlide]:
         """Open a slide and choose its tiles. Nothing is stored for it in any other way.
 
@@ -97,16 +98,20 @@ class Embedder:
             folder = SlideFolder(
                 self._folder.features(digest), slide.decoding_revision, digest.check_unchanged
             )
-            tissue = plan = tissue_plan(folder, slide, spec, report)
+            if detect_tissue:
+                tissue = plan = tissue_plan(folder, slide, spec, report)
+            else:
+                tissue = plan = plan_every_tile(slide, spec.slide_tile_um(), spec.tile_px)
             coverage = None
             if outline:
-                plan = replace(tissue, tiles=within_outline(outline, tissue.tiles, slide.info.bounds))
+                plan = tissue.within(outline, slide.info.bounds)
                 coverage = OutlineCoverage(tissue_share=len(plan.tiles) / len(tissue.tiles))
             stopwatch.lap("tissue")
             yield TiledSlide(
                 slide=slide,
                 plan=plan,
-                tissue=tissue.tiles,
+                detect_tissue=detect_tissue,
+                old_tile_lists=tiles_of_old_stores(folder, slide, spec, outline),
                 outline=coverage,
                 spec=_with_weights_hash(spec),
                 content_sha256=str(digest),

@@ -21,14 +21,14 @@ from milscope.storage.data_folder import DataFolder
 from milscope.storage.feature_holds import holding_features
 from milscope.storage.registered_slides import state_on_disk
 from milscope_pipelines.features.bag import Bag
-from milscope_pipelines.features.embedding.batches import resized_batches
-from milscope_pipelines.features.embedding.streaming import store_tiles
+from milscope_pipelines.features.embedding.batches import ReadBatch, resized_batches
+from milscope_pipelines.features.embedding.checked_store import CheckedStore
 from milscope_pipelines.features.engines.cores import CoreShare
 from milscope_pipelines.features.engines.engine import Engine
 from milscope_pipelines.features.files.placement import Placement, extent, without_positions
 from milscope_pipelines.features.files.tile_spacing import commonest_step
 from milscope_pipelines.features.store.folder import SlideFolder
-from milscope_pipelines.features.store.shards import FeatureStore
+from milscope_pipelines.features.store.shards import Rows
 
 
 @dataclass(frozen=True)
@@ -58,35 +58,40 @@ class PatchEmbedder:
             )
         stopwatch.lap("embedding")
         slide, tiles, warnings = _place(patches, self.spec.tile_um)
-        left_out = [file.name for file, is_done in zip(patches.files, store.done, strict=True) if not is_done]
+        left_out = [
+            file.name for file, is_done in zip(patches.files, store.is_complete, strict=True) if not is_done
+        ]
         return Bag(
             slide=slide,
-            tiles=tiles[store.done],
-            features=store.rows(),
+            tiles=tiles[store.is_complete],
+            features=store.complete_rows(),
             content_sha256=digest,
             slide_sha256=None,
-            unreadable=tiles[~store.done] if tiles.has_positions else tiles[:0],
+            unreadable=tiles[~store.is_complete] if tiles.has_positions else tiles[:0],
             warnings=[*warnings, *_check_left_out(left_out, patches)],
             seconds=stopwatch.seconds,
             computation=Computation(
                 arithmetic=self.engine.arithmetic,
-                exact_tiles=int(store.done.sum()),
+                exact_tiles=int(store.is_complete.sum()),
                 reused_tiles=int(store.was_stored.sum()),
             ),
             device=self.device,
+            flaws=store.flaws(),
         )
 
     def _filled_store(
         self, patches: PatchFolder, folder: SlideFolder, report: ReportProgress
-    ) -> FeatureStore:
+    ) -> CheckedStore:
         # A patch is stored under its place among the names. Its size on the glass changes no feature.
         places = np.arange(len(patches.files))
         in_a_row = Tiles(np.column_stack([places, np.zeros_like(places)]), patches.side_px, patches.side_px)
         spec = self.spec.model_copy(update={"tile_um": None})
-        store = FeatureStore(folder, spec, in_a_row, self.engine.arithmetic)
-        missing = places[~store.done]
-        read_batch = resized_batches(lambda at: _read(patches.files[missing[at]], patches.side_px), spec)
-        store_tiles(store, missing, read_batch, self.engine, self.cores, "embedding", report)
+        store = CheckedStore(folder, spec, in_a_row, self.engine.arithmetic, self.spec.tile_um)
+
+        def reader_of(missing: Rows) -> ReadBatch:
+            return resized_batches(lambda at: _read(patches.files[missing[at]], patches.side_px), spec)
+
+        store.add_missing(places, reader_of, self.engine, self.cores, "embedding", report)
         return store
 
 

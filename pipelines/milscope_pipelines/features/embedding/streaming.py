@@ -1,65 +1,72 @@
-"""Streams tiles through an engine. Each thread reads a batch and then has it encoded."""
+"""Streams tiles from a reader into stores. Each thread reads a batch, measures it and has it encoded."""
 
 import itertools
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 
-import numpy as np
-from numpy.typing import NDArray
+from torch import Tensor
 
 from milscope.progress import ReportProgress
 from milscope_pipelines.features.embedding.batches import ReadBatch
 from milscope_pipelines.features.engines.cores import CoreShare
-from milscope_pipelines.features.engines.engine import Engine
-from milscope_pipelines.features.store.shards import FeatureStore, Rows
+from milscope_pipelines.features.store.shards import Features, FeatureStore, Rows
 
 _RESHARE_SECONDS = 2
 _CHECKPOINT_SECONDS = 2
 
-# How many tiles were tried, the indices of those that could be read, and their features.
-EncodedBatch = tuple[int, list[int], NDArray[np.float32]]
+Compute = Callable[[Tensor], Features]  # from a batch's pixels to a row for each tile
+# How many tiles were tried, the indices of those that could be read, and the rows from each computation.
+EncodedBatch = tuple[int, list[int], list[Features]]
 
 
 def store_tiles(
-    store: FeatureStore,
+    work: Mapping[FeatureStore, Compute],
     missing: Rows,
     read_batch: ReadBatch,
-    engine: Engine,
+    batch_size: int,
     cores: CoreShare,
     stage: str,
     report: ReportProgress,
 ) -> None:
-    """Embed the `missing` tiles, which `read_batch` counts from 0. However this ends, the work is kept."""
-    total = len(store.done)
+    """Fill each store for the `missing` tiles, which `read_batch` counts from 0.
+
+    However this ends, the work is kept.
+    """
+
+    def checkpoint() -> None:
+        for store in work:
+            store.checkpoint()
+
+    total = len(next(iter(work)).done)
     done, saved_at = total - len(missing), time.monotonic()
     report(stage, done, total)
     try:
-        with closing(encode_tiles(len(missing), read_batch, engine, cores)) as batches:
-            for tried, readable, features in batches:
-                if readable:
-                    store.write(missing[readable], features)
+        with closing(encode_tiles(len(missing), read_batch, [*work.values()], batch_size, cores)) as batches:
+            for tried, readable, computed in batches:
+                for store, rows in zip(work, computed, strict=False):
+                    store.write(missing[readable], rows)
                 if time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
-                    store.checkpoint()
+                    checkpoint()
                     saved_at = time.monotonic()
                 done += tried
                 report(stage, done, total)
     finally:
-        store.checkpoint()
+        checkpoint()
 
 
 def encode_tiles(
-    tile_count: int, read_batch: ReadBatch, engine: Engine, cores: CoreShare
+    tile_count: int, read_batch: ReadBatch, computations: Sequence[Compute], batch_size: int, cores: CoreShare
 ) -> Generator[EncodedBatch]:
     """Yield batches as they finish. Only a few are in memory at once."""
 
     def encode(start: int) -> EncodedBatch:
-        indices = range(start, min(start + engine.batch_size, tile_count))
+        indices = range(start, min(start + batch_size, tile_count))
         readable, pixels = read_batch(indices)
-        return len(indices), readable, engine.encode(pixels) if readable else np.empty((0, 0), np.float32)
+        return len(indices), readable, [compute(pixels) for compute in computations if readable]
 
-    starts = iter(range(0, tile_count, engine.batch_size))
+    starts = iter(range(0, tile_count, batch_size))
     running: set[Future[EncodedBatch]] = set()
     # One batch more than there are cores, so that a core never waits for a read or a hand-over.
     with cores.working(), ThreadPoolExecutor(cores.allowed + 1, "embed") as pool:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from milscope.geometry import Tiles
 from milscope.progress import ReportProgress, Stopwatch
@@ -15,11 +14,11 @@ from milscope.slides.slide import Slide
 from milscope.slides.tiling import TilePlan
 from milscope_pipelines.features.bag import Bag, FeatureRows
 from milscope_pipelines.features.embedding.batches import ReadBatch, cpu_batches
-from milscope_pipelines.features.embedding.streaming import store_tiles
+from milscope_pipelines.features.embedding.checked_store import CheckedStore
 from milscope_pipelines.features.engines.cores import CoreShare
 from milscope_pipelines.features.engines.engine import Engine
 from milscope_pipelines.features.store.folder import SlideFolder
-from milscope_pipelines.features.store.shards import FeatureStore, Rows
+from milscope_pipelines.features.store.shards import Rows
 from milscope_pipelines.features.store.version_1 import take_over
 
 
@@ -27,7 +26,8 @@ from milscope_pipelines.features.store.version_1 import take_over
 class TiledSlide:
     slide: Slide
     plan: TilePlan  # within the outline, if there is one
-    tissue: Tiles  # all of it
+    detect_tissue: bool
+    old_tile_lists: list[Tiles]
     outline: OutlineCoverage | None
     spec: FeatureSpec
     content_sha256: str
@@ -37,41 +37,40 @@ class TiledSlide:
     stopwatch: Stopwatch
     report: ReportProgress
 
-    def store(self, engine: Engine, screening: bool = False) -> FeatureStore:
+    def store(self, engine: Engine, screening: bool = False) -> CheckedStore:
         arithmetic = f"{engine.arithmetic} screening" if screening else engine.arithmetic
-        take_over(self.folder, self.spec, self.tissue, arithmetic)
-        if self.outline:
-            take_over(self.folder, self.spec, self.plan.tiles, arithmetic)
-        return FeatureStore(self.folder, self.spec, self.plan.tiles, arithmetic)
+        for tiles in self.old_tile_lists:
+            take_over(self.folder, self.spec, tiles, arithmetic)
+        return CheckedStore(self.folder, self.spec, self.plan.tiles, arithmetic, self.spec.tile_um)
 
-    def fill(self, store: FeatureStore, engine: Engine, stage: str, screening: bool = False) -> None:
+    def fill(self, store: CheckedStore, engine: Engine, stage: str, screening: bool = False) -> None:
         """Embed every tile that the store lacks. Raises if too many cannot be read."""
         self.add_missing(store, np.arange(len(store.done)), engine, stage, screening)
-        check_damage(int(np.sum(~store.done)), len(store.done))
+        check_damage(int(np.sum(~store.is_complete)), len(store.done))
         self.stopwatch.lap(stage)
 
     def add_missing(
-        self, store: FeatureStore, rows: Rows, engine: Engine, stage: str, screening: bool = False
+        self, store: CheckedStore, rows: Rows, engine: Engine, stage: str, screening: bool = False
     ) -> None:
-        """Embed those of these tiles that the store lacks. However this ends, what was done is kept."""
-        missing = rows[~store.done[rows]]
-        if not len(missing):
-            return
-        read_batch = self._reader(self.plan.tiles[missing], screening)
-        store_tiles(store, missing, read_batch, engine, self.cores, stage, self.report)
+        def reader_of(missing: Rows) -> ReadBatch:
+            return self._reader(self.plan.tiles[missing], screening)
 
-    def embed_exactly(self, store: FeatureStore, engine: Engine, note: str | None = None) -> Bag:
+        store.add_missing(rows, reader_of, engine, self.cores, stage, self.report)
+
+    def embed_exactly(self, store: CheckedStore, engine: Engine, note: str | None = None) -> Bag:
         self.fill(store, engine, "embedding")
-        features = store.rows()
+        features = store.complete_rows()
         computation = Computation(
             arithmetic=engine.arithmetic,
             exact_tiles=len(features),
-            reused_tiles=int(store.was_stored.sum()),
+            reused_tiles=int((store.was_stored & store.is_complete).sum()),
             note=note,
         )
-        return self.bag(store.done, features, computation)
+        return self.bag(store, features, computation)
 
-    def bag(self, is_readable: NDArray[np.bool_], features: FeatureRows, computation: Computation) -> Bag:
+    def bag(self, store: CheckedStore, features: FeatureRows, computation: Computation) -> Bag:
+        """`features` are those of the store's complete tiles."""
+        is_readable = store.is_complete
         unreadable = self.plan.tiles[~is_readable]
         damage = check_damage(len(unreadable), len(is_readable))
         return Bag(
@@ -86,6 +85,9 @@ class TiledSlide:
             computation=computation,
             device=str(self.device),
             outline=self.outline,
+            flaws=store.flaws(may_be_glass=not self.detect_tissue),
+            inked=self.plan.inked,
+            detect_tissue=self.detect_tissue,
         )
 
     def _reader(self, tiles: Tiles, screening: bool) -> ReadBatch:

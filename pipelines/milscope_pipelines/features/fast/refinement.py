@@ -6,10 +6,12 @@ moves too far in any such trial, the tiles that matter most are made exact, and 
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from milscope.checked_tiles import CheckedTiles
 from milscope.results.tile_map import first_on_scale
 from milscope_models.slide_model import Prediction, SlideModel
 
@@ -36,8 +38,10 @@ class Refinement:
         features: Features,
         scratch: Features,
         embed_exactly: Callable[[Rows], Features],
+        checked: CheckedTiles | None = None,
     ) -> None:
         self._model = model
+        self._predict = partial(model.predict, checked=checked)
         self._features = features
         self._scratch = scratch
         self._embed_exactly = embed_exactly
@@ -50,7 +54,7 @@ class Refinement:
         return self._settle_labels(errors) and self._settle_slide(errors)
 
     def _settle_labels(self, errors: Features) -> bool:
-        while (labels := _labels(self._model.predict(self._features))) is not None:
+        while (labels := _labels(self._predict(self._features))) is not None:
             changes = np.mean([_labels(trial) != labels for trial in self._trials(errors)], axis=0)
             chosen = _fewest_to_settle(changes, _allowed_label_changes(len(labels)))
             if not len(chosen):
@@ -63,8 +67,8 @@ class Refinement:
     def _settle_slide(self, errors: Features) -> bool:
         step = max(8, len(self._features) // 200)
         while (step := min(step, self._affordable_tiles())) > 0:
-            self._make_exact(self._most_influential(self._model.predict(self._features), step))
-            answer = self._model.predict(self._features)
+            self._make_exact(self._most_influential(self._predict(self._features), step))
+            answer = self._predict(self._features)
             if not any(self._differs(answer, trial) for trial in self._trials(_ERROR_MARGIN * errors)):
                 return True
             # A small sample's mean is itself a cause of doubt, and no influential tile cures that.
@@ -107,7 +111,7 @@ class Refinement:
         for _ in range(_TRIALS):
             # Add a bootstrapped mean error, to simulate the uncertainty of the bias correction.
             self._add_errors(errors + self._rng.choice(errors, len(errors)).mean(axis=0))
-            yield self._model.predict(self._scratch)
+            yield self._predict(self._scratch)
 
     def _add_errors(self, errors: Features) -> None:
         for start in range(0, len(self._features), _PIECE_TILES):

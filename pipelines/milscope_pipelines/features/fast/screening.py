@@ -1,6 +1,7 @@
 """`--precision fast`: screen every tile cheaply, then embed exactly those that the answer rests on."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,7 @@ def embed_fast(tiled: TiledSlide, model: SlideModel, exact: Engine, screening: E
         return tiled.embed_exactly(exact_store, exact, "The exact features were already stored.")
     store = tiled.store(screening, screening=True)
     tiled.fill(store, screening, "screening", screening=True)
-    screened, screened_tiles = store.rows(), np.flatnonzero(store.done)
+    screened, screened_tiles = store.complete_rows(), np.flatnonzero(store.is_complete)
 
     def embed_exactly(chosen: Rows) -> Features:
         rows = screened_tiles[chosen]
@@ -41,7 +42,8 @@ def embed_fast(tiled: TiledSlide, model: SlideModel, exact: Engine, screening: E
     # The refined set suits this model alone, so it is not kept.
     features, scratch = (_temporary_rows(screened.shape, tiled.folder.path) for _ in range(2))
     screened.read_into(features)
-    refinement = Refinement(model, features, scratch, embed_exactly)
+    bag = tiled.bag(store, features, Computation(arithmetic="", exact_tiles=0, reused_tiles=0))
+    refinement = Refinement(model, features, scratch, embed_exactly, bag.checked)
     try:
         is_within_tolerance = refinement.run()
     except _UnreadableTileError:
@@ -56,7 +58,7 @@ def embed_fast(tiled: TiledSlide, model: SlideModel, exact: Engine, screening: E
         exact_tiles=int(refinement.is_exact.sum()),
         reused_tiles=int(exact_store.was_stored[screened_tiles[refinement.is_exact]].sum()),
     )
-    return tiled.bag(store.done, features, computation)
+    return replace(bag, computation=computation)
 
 
 def _temporary_rows(shape: tuple[int, int], folder: Path) -> Features:

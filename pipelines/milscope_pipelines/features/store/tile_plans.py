@@ -12,26 +12,34 @@ from milscope_pipelines.features.store.folder import SlideFolder
 
 
 class _StoredPlan(Schema):
-    x_px: list[int]
-    y_px: list[int]
+    corners_px: list[int]  # x and y in turn
+    inked_px: list[int]
     warnings: list[Notice]
 
 
-def tissue_plan(folder: SlideFolder, slide: Slide, spec: FeatureSpec, report: ReportProgress) -> TilePlan:
+def tissue_plan(
+    folder: SlideFolder,
+    slide: Slide,
+    spec: FeatureSpec,
+    report: ReportProgress,
+    whole_tiles_only: bool = False,
+) -> TilePlan:
     """Return the plan of all the slide's tissue, before any outline."""
     tile_um = spec.slide_tile_um()
     lattice = plan_lattice(slide, tile_um, spec.tile_px)
-    key = folder.key(
-        "plan", TISSUE_VERSION, tile_um, spec.tile_px, slide.info.model_dump_json(), slide.warnings
-    )
+    recipe = TISSUE_VERSION, tile_um, spec.tile_px, whole_tiles_only
+    key = folder.key("plan", *recipe, slide.info.model_dump_json(), slide.warnings)
     if path := next(folder.sound_files(key), None):
         stored = _StoredPlan.model_validate_json(path.read_bytes())
-        corners_px = np.column_stack([stored.x_px, stored.y_px]).astype(np.int64)
-        return TilePlan(Tiles(corners_px, lattice.width_px, lattice.height_px), stored.warnings)
-    plan = plan_tiles(slide, tile_um, spec.tile_px, report=report)
+        tiles, inked = (
+            Tiles(np.array(numbers, np.int64).reshape(-1, 2), lattice.width_px, lattice.height_px)
+            for numbers in (stored.corners_px, stored.inked_px)
+        )
+        return TilePlan(tiles, inked, stored.warnings)
+    plan = plan_tiles(slide, tile_um, spec.tile_px, report, whole_tiles_only)
     # What could not be read was taken to be glass. If the disk was at fault, the next try may read it.
     if not any(warning.code == "unreadable_background" for warning in plan.warnings):
-        x_px, y_px = plan.tiles.corners_px.T.tolist()
-        stored = _StoredPlan(x_px=x_px, y_px=y_px, warnings=plan.warnings)
+        corners_px, inked_px = (tiles.corners_px.ravel().tolist() for tiles in (plan.tiles, plan.inked))
+        stored = _StoredPlan(corners_px=corners_px, inked_px=inked_px, warnings=plan.warnings)
         folder.add(key, ".json", stored.model_dump_json().encode())
     return plan

@@ -6,18 +6,38 @@ all of a slide's tissue, or the same outline again.
 """
 
 import hashlib
+from contextlib import suppress
 from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
 
+from milscope.annotations.outline import Outline
+from milscope.errors import MilscopeError
 from milscope.geometry import Tiles
+from milscope.progress import ignore_progress
 from milscope.schemas.features import FeatureSpec
+from milscope.slides.slide import Slide
 from milscope_pipelines.features.store.folder import SlideFolder
 from milscope_pipelines.features.store.shards import Features, FeatureStore, Rows
+from milscope_pipelines.features.store.tile_plans import tissue_plan
 
 _PIECE_ROWS = 256
 _LARGEST_FEATURE = 1e9  # about two in five random floats are larger
+
+
+def tiles_of_old_stores(
+    folder: SlideFolder, slide: Slide, spec: FeatureSpec, outline: Outline | None
+) -> list[Tiles]:
+    """Return the lists of tiles that the slide's old stores may hold. Those had no partial tiles."""
+    lists = []
+    if any(folder.path.glob("*.f32")) or any(folder.path.glob("*.npz")):
+        with suppress(MilscopeError):  # whole tiles hold no tissue, so nothing was stored for them
+            plan = tissue_plan(folder, slide, spec, ignore_progress, whole_tiles_only=True)
+            lists.append(plan.tiles)
+            if outline:
+                lists.append(plan.within(outline, slide.info.bounds).tiles)
+    return lists
 
 
 def take_over(folder: SlideFolder, spec: FeatureSpec, tiles: Tiles, arithmetic: str) -> None:

@@ -1,0 +1,72 @@
+"""A bag's tiles with what was seen in their pixels, and sums over each tile's neighbours."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from milscope.geometry import Tiles
+from milscope.schemas.assessment import Flaw
+
+Flaws = NDArray[np.uint8]  # a Flaw for each tile
+_ROW = 2**32
+_GAP_CELLS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class CheckedTiles:
+    tiles: Tiles
+    flaws: Flaws
+    left_out: Counter[Flaw] = field(default_factory=Counter)  # how many more tiles were never embedded
+
+    @classmethod
+    def unchecked(cls, tiles: Tiles) -> Self:
+        return cls(tiles, np.zeros(len(tiles), np.uint8))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Several slides as one bag. Each is laid below the last, so that no tiles of two are neighbours."""
+        if len(parts) == 1:
+            return parts[0]
+        flaws = np.concatenate([part.flaws for part in parts])
+        tiles = Tiles.without_positions(len(flaws))
+        if all(part.tiles.has_positions for part in parts):
+            cells = [cells_of(part.tiles) for part in parts]
+            step = max(int(each.max()) for each in cells) + _GAP_CELLS
+            tiles = Tiles(
+                np.concatenate([np.add(each, (0, at * step)) for at, each in enumerate(cells)]), 1, 1
+            )
+        return cls(tiles, flaws, sum((part.left_out for part in parts), Counter()))
+
+    def tissue_counts(self) -> Counter[Flaw]:
+        """Return how many tiles of tissue have each flaw, or none."""
+        counts = Counter(dict(zip(Flaw, np.bincount(self.flaws).tolist(), strict=False))) + self.left_out
+        del counts[Flaw.GLASS]
+        return counts
+
+    def missed_shares(self) -> dict[Flaw, float]:
+        """Return the share of the tissue that has each flaw, the largest first."""
+        counts = self.tissue_counts()
+        return {flaw: count / counts.total() for flaw, count in counts.most_common() if flaw != Flaw.NONE}
+
+
+def cells_of(tiles: Tiles) -> NDArray[np.int64]:
+    """Return each tile's column and row on a lattice of its size. Overlapping tiles may share a cell."""
+    corners = tiles.corners_px - tiles.corners_px.min(axis=0)
+    return np.array(np.rint(corners / (tiles.width_px, tiles.height_px)), np.int64)
+
+
+def sum_around(tiles: Tiles, values: NDArray[Any], reach: int = 1) -> NDArray[np.float64]:
+    """For each tile, sum the values of the tiles up to `reach` rows and columns away, and its own."""
+    column, row = cells_of(tiles).T
+    places = row * _ROW + column
+    order = np.argsort(places, kind="stable")
+    places, totals = places[order], np.append(0, np.cumsum(values[order], dtype=np.float64))
+    sums = np.zeros(len(places))
+    for rows in range(-reach, reach + 1):
+        first, end = (np.searchsorted(places, places + rows * _ROW + shift) for shift in (-reach, reach + 1))
+        sums[order] += totals[end] - totals[first]
+    return sums

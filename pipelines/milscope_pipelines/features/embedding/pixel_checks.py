@@ -1,0 +1,106 @@
+"""Finds the tiles that are out of focus or under ink. docs/calls.md gives the rules in words.
+
+Tiles are measured in batches as they are embedded, on whichever device holds them. The measures are stored,
+and judged later, when the whole slide's are known.
+"""
+
+import math
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from milscope.checked_tiles import Flaws
+from milscope.schemas.assessment import Flaw
+
+# Stored measures are keyed by this. Raise it with any change to `measure_tiles`.
+MEASURES_VERSION = 1
+Measures = NDArray[np.float32]  # (tiles, 7): sharpness, the brightest colour and the mean colour
+
+FOCUS_PIXEL_UM = 0.97  # finer detail depends more on the scanner and its compression than on focus
+LINES = 16  # of a tile, in each direction
+LAGS_PX = (2, 6, 14)
+# Curvature is in levels. Glass and clear mucin have less than this, and nothing in them to focus on.
+MIN_CURVATURE = 5.0
+NO_DETAIL = 2.0  # the sharpness of such a tile; any other has at most 1
+MIN_GLASS_LEVEL = 190
+MIN_DIRECTION_SHARE = 0.35  # fibres are smooth along their length
+# Sharp tissue gives 0.5 to 0.9. A Gaussian blur of 1.5 pixels gives about 0.31, and of 2 pixels 0.25.
+# The limit is half the sharpness of the slide's better tiles, held to this range.
+SHARPNESS_LIMITS = (0.26, 0.35)
+# Sound tissue has a bright gap in most squares of the first size, and in nearly all of the second.
+USUAL_GAP_UM, SURE_GAP_UM = 30, 45
+# The share of the slide's usual light, in red, green and blue, that such gaps let through.
+MIN_LIGHT = (0.65, 0.5, 0.65)
+MIN_TINT = 0.8  # of red or blue against green, which haematoxylin and eosin absorb the most
+
+
+def measure_tiles(tiles: Tensor, pixel_um: float, scan_pixel_um: float) -> Measures:
+    """Measure uint8 tiles (tiles, side, side, 3), whose pixels have been resized from the scan's."""
+    step = math.ceil(tiles.shape[1] / LINES)
+    sharpness = _sharpness(tiles[..., 1], step, max(FOCUS_PIXEL_UM, scan_pixel_um) / pixel_um)
+    mean = tiles[:, ::step].float().mean(1).mean(1)
+    return torch.column_stack([sharpness, _brightest(tiles, pixel_um), mean]).cpu().numpy()
+
+
+def _brightest(tiles: Tensor, pixel_um: float) -> Tensor:
+    """Return the brightest levels in the second darkest quarter, so that half a tile under a pen shows."""
+    half = tiles.shape[1] // 2
+    columns = tiles[:, : 2 * half, : 2 * half].unflatten(1, (2, half))[:, :, ::2].amax(2)
+    halves: Tensor = columns.unflatten(2, (2, half)).transpose(3, 4).contiguous()
+    quarters = halves.amax(4).flatten(1, 2).float()
+    if 2 * half * pixel_um < USUAL_GAP_UM:
+        return torch.full_like(quarters[:, 0], math.nan)
+    return quarters.sort(1).values[:, 1 if half * pixel_um >= SURE_GAP_UM else -1]
+
+
+def _sharpness(green: Tensor, step: int, shrink: float) -> Tensor:
+    """Compare the curvature of rows and columns over a short lag with that over a longer one.
+
+    The ratio does not depend on how strong the stain is, nor on how much of the tile it fills. Under a heavy
+    blur the shortest lag shows only noise, so the next pair of lags is tried too.
+    """
+    across, down = green[:, step // 2 :: step], green[:, :, step // 2 :: step].transpose(1, 2)
+    lines = torch.stack([across, down], dim=1).float()
+    if shrink > 1.15:
+        length = round(lines.shape[3] / shrink)
+        lines = interpolate(lines.flatten(1, 2), max(1, length), mode="linear").unflatten(1, (2, -1))
+    if lines.shape[3] <= 2 * LAGS_PX[-1]:
+        return lines.new_full((len(lines),), math.nan)
+    fine, middle, coarse = (_curvature(lines, lag) for lag in LAGS_PX)
+    has_detail = coarse >= (MIN_DIRECTION_SHARE * coarse.amax(1, keepdim=True)).clamp(min=MIN_CURVATURE)
+    ratios = torch.minimum(fine / middle, middle / coarse).nan_to_num(1).clamp(max=1)
+    return ratios.where(has_detail, NO_DETAIL).amin(1)
+
+
+def _curvature(lines: Tensor, lag_px: int) -> Tensor:
+    """The root mean square of the second difference: (tiles, 2, lines, length) -> (tiles, 2)."""
+    bends = (lines[..., 2 * lag_px :] + lines[..., : -2 * lag_px]).sub_(lines[..., lag_px:-lag_px], alpha=2)
+    norms: Tensor = torch.linalg.vector_norm(bends.flatten(2), dim=2)
+    return norms / math.sqrt(bends[0, 0].numel())
+
+
+def find_flaws(measures: Measures, may_be_glass: bool = False) -> Flaws:
+    """Return the flaw of each of one slide's tiles. They `may_be_glass` if no tissue was looked for."""
+    sharpness, brightest, mean = measures[:, 0], measures[:, 1:4] + 1, measures[:, 4:] + 1
+    of_details = sharpness[sharpness < NO_DETAIL]
+    limit = np.clip(np.quantile(of_details, 0.75) / 2 if len(of_details) else 0, *SHARPNESS_LIMITS)
+    is_glass = may_be_glass & (sharpness == NO_DETAIL) & (mean.min(axis=1) > MIN_GLASS_LEVEL)
+    found = {Flaw.GLASS: is_glass, Flaw.INK: _is_inked(brightest, mean), Flaw.FOCUS: sharpness < limit}
+    return np.select(list(found.values()), list(found), Flaw.NONE).astype(np.uint8)
+
+
+def _is_inked(brightest: Measures, mean: Measures) -> NDArray[np.bool_]:
+    """Stain leaves bright gaps between cells. Ink is a filter, and darkens or tints those too."""
+    light = np.minimum(brightest / np.median(brightest, axis=0), 1)
+    is_filtered = (light < MIN_LIGHT).any(axis=1) | (light[:, [0, 2]].min(axis=1) < MIN_TINT * light[:, 1])
+    # Blood and brown pigment can leave no gaps. But their detail has their own hue, and under a pen it
+    # keeps that of the stain.
+    red, green, blue = brightest.T
+    red_detail, green_detail, blue_detail = np.log(brightest / mean).T
+    is_pigment = (green < red) & (red < 200) & (green > 1.2 * blue) & (blue_detail > 0.85 * green_detail)
+    is_blood = (red > 2 * green) & (red > 1.5 * blue) & (red_detail < 0.45 * green_detail)
+    inked: NDArray[np.bool_] = is_filtered & ~((is_pigment | is_blood) & (green_detail > 0.1))
+    return inked
