@@ -18,6 +18,7 @@ def save_tiny_model(
     encoder_folder,
     name="tiny",
     *,
+    task="classes",
     classes=("normal", "tumour"),
     tile_um=64.0,
     tile_px=32,
@@ -42,7 +43,9 @@ def save_tiny_model(
     card = ModelCard(
         name=name,
         description="Random weights, for tests.",
-        classes=list(classes),
+        task=task,
+        target=None if task == "classes" else "months",
+        classes=list(classes) if task == "classes" else [],
         negative_class=classes[0] if targetedmil else None,
         features=features,
         feature_width=width,

@@ -13,6 +13,7 @@ MODELS = {
     "gated-only": {"targetedmil": False, "classes": ("benign", "atypical", "in situ", "A/B & <i>")},
     "multi-head-only": {"targetedmil": False, "attention": "multihead", "branches": 1},
     "targetedmil-only": {"branches": 0},
+    "survival": {"task": "survival", "targetedmil": False},
 }
 
 

@@ -82,6 +82,7 @@ def test_no_call_is_stated_with_its_reason_in_both_views(page, service, slide_fi
         ("gated-only", ["Tile evidence", "Attention by branch", "Tiles"], False),
         ("multi-head-only", ["Attention by branch", "Tiles"], False),
         ("targetedmil-only", ["Tile probability", "Tiles"], True),
+        ("survival", ["Tile effect", "Attention by branch", "Tiles"], False),
     ],
 )
 def test_a_model_offers_only_what_its_heads_give(page, service, slide_file, model, groups, has_areas):
