@@ -93,3 +93,14 @@ def test_an_outline_is_stated_with_its_share_of_the_tissue(page, service, job, s
     open_slide(page, service, outlined)
 
     expect(page.get_by_text(f"limited the analysis to {percent}% of the tissue")).to_be_in_viewport()
+
+
+def test_the_list_keeps_a_result_within_reach_when_a_later_analysis_fails(page, service, jobs):
+    earlier, off_the_slide = jobs["no maps"], shapely.box(5000, 0, 6000, 10).__geo_interface__
+    again = {"model": "tiny", "outline": off_the_slide}
+    service.wait(service.http.post(f"/slides/{earlier['slide_id']}/jobs", json=again).json()["job_id"])
+
+    page.goto(service.url)
+    page.get_by_role("link", name="Earlier result: tumour, by made-up").click()
+
+    expect(page.locator(".call")).to_contain_text("tumour")

@@ -19,7 +19,7 @@ interface Props {
 }
 
 export function Row({ slide, negativeClass, onDelete }: Props) {
-  const { id, name, job } = slide;
+  const { id, name, job, result_job: earlier } = slide;
   return (
     <tr>
       <th scope="row">
@@ -37,6 +37,15 @@ export function Row({ slide, negativeClass, onDelete }: Props) {
       ) : (
         <td colSpan={2}>
           <JobState job={job} />
+          {/* The list is filtered and sorted by this result, so it must show. */}
+          {earlier?.summary && (
+            <div class="verdict">
+              <a href={`#/slides/${id}?job=${earlier.id}`}>
+                Earlier result: {earlier.summary.prediction ?? "no call"}, by {earlier.model}
+              </a>
+              <WarningTags warnings={earlier.summary.warnings} />
+            </div>
+          )}
         </td>
       )}
       <td class="muted clipped">{job.model}</td>
