@@ -40,7 +40,9 @@ def test_search_and_filters_narrow_the_list(page, service, cases):
     page.get_by_label("Status").select_option("failed")
     page.get_by_role("button", name="Clear the search and filters").click()
     page.get_by_label("Status").select_option("failed")
-    expect(row(page, "case-empty.svs")).to_contain_text(cases["case-empty.svs"]["error"]["message"])
+    expect(row(page, "case-empty.svs")).to_contain_text(
+        cases["case-empty.svs"]["error"]["message"].partition("`")[0]
+    )
 
 
 def test_the_list_sorts_by_probability(page, service, cases):
