@@ -1,7 +1,7 @@
 """How a job passes between the queue and a worker.
 
-Every step is one conditional UPDATE. A lease is the pair of a job and its attempt number, so a worker
-whose job has since been cancelled, deleted or given to another can change nothing.
+Every step changes the job with one conditional UPDATE. A lease is the pair of a job and its attempt number,
+so a worker whose job has since been cancelled, deleted or given to another can change nothing.
 """
 
 import time
