@@ -97,6 +97,14 @@ def test_a_name_in_use_is_refused_before_the_table_is_read(graded):
     assert "conflict" in milscope(graded.data, "train", Path(__file__), "--name", "m", succeeds=False)
 
 
+@pytest.mark.parametrize(
+    ("option", "reason"),
+    [(("--folds", 1), "Give 2 to 100 folds"), (("--heads", "vit"), "Choose --heads from")],
+)
+def test_a_wrong_option_is_refused_with_the_choices(graded, option, reason):
+    assert reason in milscope(graded.data, "train", graded.table, "--name", "n", *option, succeeds=False)
+
+
 def test_the_training_table_is_scored_on_its_held_out_rows(graded, tmp_path):
     assert "trained this model: scored on the rows that it did not learn from" in evaluate(
         graded, graded.table, tmp_path

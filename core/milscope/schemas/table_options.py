@@ -1,8 +1,9 @@
 """How a cohort's tables are read. docs/training.md explains each option."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import Field, field_validator
+from pydantic import field_validator
+from pydantic_core import PydanticCustomError
 
 from milscope.schemas.base import Schema
 from milscope.schemas.task import TaskName
@@ -17,14 +18,18 @@ class TableOptions(Schema):
     task: TaskName | None = None
     event: str | None = None  # a heading, or heading=value where that value means the event
     per: Literal["slide", "patient"] | None = None
-    folds: Annotated[int, Field(ge=2, le=MOST_FOLDS)] | str | None = None  # how many, or their column
+    folds: int | str | None = None  # how many, or their column
     group_by: str | None = None
     slide_column: str | None = None
     patient_column: str | None = None
     site_column: str | None = None  # or "none"
     split_column: str | None = None  # or "none"
 
-    @field_validator("folds", mode="before")
+    @field_validator("folds")
     @classmethod
-    def _digits_are_a_count(cls, folds: object) -> object:
-        return int(folds) if isinstance(folds, str) and folds.strip().lstrip("-").isdecimal() else folds
+    def _digits_are_a_count(cls, folds: int | str | None) -> int | str | None:
+        if isinstance(folds, str) and folds.strip().removeprefix("-").isdecimal():
+            folds = int(folds)
+        if folds == "" or (isinstance(folds, int) and not 2 <= folds <= MOST_FOLDS):
+            raise PydanticCustomError("folds", "Give 2 to {most} folds, or a heading", {"most": MOST_FOLDS})
+        return folds

@@ -59,12 +59,12 @@ def findings(comparison: Comparison, sites: Sites | None, card: ModelCard) -> It
     if score and score.low <= chance:
         yield Notice(
             code="no_better_than_chance",
-            message=f"The model is no better than chance on these slides: its {title} is "
-            f"{estimate_text(score)}, and guessing gives {chance:g}.",
+            message=f"The model is no better than chance, as far as these {comparison.samples} samples can "
+            f"show: its {title} is {estimate_text(score)}, and guessing gives {chance:g}.",
         )
     if difference and difference.low <= 0 and list(comparison.heads) != ["linear"]:
         verdict = "worse" if difference.high < 0 else "no better"
-        doubt = "" if difference.high < 0 else ", as far as these slides can show"
+        doubt = "" if difference.high < 0 else ", as far as these samples can show"
         yield Notice(
             code="no_better_than_baseline",
             message=f"The model is {verdict} than a {BASELINE_TITLE.lower()}{doubt}: the difference in "
