@@ -1,0 +1,216 @@
+"""The bodies of the HTTP API for cohorts, and for the studies that run on them."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from milscope.schemas.api import JobId, JobState, SlideId
+from milscope.schemas.base import Notice, Schema
+from milscope.schemas.model_card import ModelName
+from milscope.schemas.pooling import Pooling
+from milscope.schemas.result import Precision
+from milscope.schemas.table_options import TableOptions
+from milscope.schemas.task import IfAny, Outcome, TaskName
+from milscope.schemas.training import TrainingOptions
+from milscope.slides.pixel_size import COARSEST_UM, FINEST_UM
+
+StudyKind = Literal["train", "evaluate", "analyse", "distil"]
+STUDY_KINDS: tuple[str, ...] = get_args(StudyKind)
+CohortId = Annotated[str, Field(examples=["c41b9e0a7d2f4358b6e1a9f03c7d5e82"])]
+CohortName = Annotated[str, Field(min_length=1, max_length=200, examples=["Lymph nodes 2026"])]
+Cell = Annotated[str, Field(max_length=1000)]
+
+
+def _split_at_commas(names: object) -> object:
+    return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_split_at_commas)]
+
+
+class CohortChange(TableOptions):
+    """Only what is given changes, and null clears an option."""
+
+    model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{"target": "diagnosis"}]})
+
+    name: CohortName | None = None
+
+
+class LabelChange(Schema):
+    model_config = ConfigDict(extra="forbid")
+
+    slide: Cell = Field(description="As the table spells it.", examples=["case-17.svs"])
+    label: Cell | None = Field(
+        description="Empty leaves the slide out, and null restores the table's own cell.", examples=["tumour"]
+    )
+    event: bool | None = Field(None, description="For survival: whether the follow-up ended in the event.")
+
+
+class LabelChanges(Schema):
+    model_config = ConfigDict(extra="forbid")
+
+    labels: list[LabelChange] = Field(min_length=1)
+    revision: int | None = Field(None, description="If given, the cohort must still be at this revision.")
+
+
+class Column(Schema):
+    heading: str
+    filled: int = Field(description="How many rows have a value.")
+    distinct: int
+    values: dict[str, int] = Field(description="The commonest values, at most ten, with their counts.")
+    is_numeric: bool
+
+
+class CohortSlide(Schema):
+    """A row of the table."""
+
+    row: int = Field(description="As a spreadsheet numbers it.")
+    slide: str = Field(description="As the table spells it.")
+    slide_id: SlideId | None
+    status: Literal["slide", "features", "missing", "deleted"] = Field(
+        description="What the row is matched to. Studies leave out a slide that was deleted."
+    )
+    patient: str | None
+    label: str | None = Field(description="With any correction. Null until the cohort has a target.")
+    event: IfAny[str] = None
+    table_label: IfAny[str] = Field(default=None, description="The table's own cell, where it is corrected.")
+
+
+class CohortRow(Schema):
+    """A cohort, as a list shows it."""
+
+    id: CohortId
+    name: CohortName
+    table: str = Field(description="The name of the uploaded file.", examples=["labels.csv"])
+    slide_table: str | None
+    features: str | None = Field(description="The folder or file of features, if the cohort has one.")
+    options: TableOptions
+    revision: int = Field(description="It rises with each change to the labels or the options.")
+    created_at: datetime
+    deleted_slides: int = Field(description="How many of its slides have been deleted.")
+    runs: int
+
+
+class Cohort(CohortRow):
+    columns: list[Column]
+    target: str | None = Field(description="The target's heading. Null until one is found or chosen.")
+    task: TaskName | None
+    classes: dict[str, int] = Field(description="How many slides each class has.")
+    slides: list[CohortSlide]
+    problems: list[Notice] = Field(description="All that would stop training, each with its row if any.")
+    notes: list[str] = Field(description="What was left out or assumed.")
+
+
+class _StudyOptions(TableOptions):
+    """The options of the table are those of the cohort unless they are given."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    priority: int = Field(-1, ge=-1000, le=1000, description="Higher runs first. Slides have 0 by default.")
+    mpp: float | None = Field(None, ge=FINEST_UM, le=COARSEST_UM, description="For rows that give none.")
+    encoder: str | None = Field(None, max_length=200, description="A short name or a hub repository.")
+    pooling: Pooling | None = None
+    tile_um: float | None = None
+    tile_px: int | None = None
+    step_um: float | None = None
+
+
+class TrainOptions(_StudyOptions, TrainingOptions):
+    """The options of `milscope train`."""
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"kind": "train", "name": "nodes", "folds": 5}]}
+    )
+
+    kind: Literal["train"]
+    name: ModelName
+    description: str = Field("", max_length=10_000)
+    classes: Names = ()
+    negative_class: str | None = None
+    heads: Names = ()
+    device: Literal["auto"] = Field("auto", description="Each worker uses its own.")
+    annotations: bool = Field(True, description="Whether to learn from the training slides' annotations.")
+    replace: bool = False
+
+
+class EvaluateOptions(_StudyOptions):
+    """The options of `milscope evaluate`."""
+
+    kind: Literal["evaluate"]
+    model: str | None = Field(None, max_length=200, description="By default, the service's default model.")
+
+
+class AnalyseOptions(_StudyOptions):
+    """Analyse each of the cohort's slides. It needs no labels."""
+
+    kind: Literal["analyse"]
+    model: str | None = Field(None, max_length=200, description="By default, the service's default model.")
+    precision: Precision = "exact"
+
+
+class DistilOptions(_StudyOptions):
+    """The options of `milscope models distil`."""
+
+    kind: Literal["distil"]
+    model: str = Field(max_length=200, description="The model to copy.")
+    name: ModelName
+    seed: int = Field(0, ge=0, le=2**31)
+    replace: bool = False
+
+
+StudyOptions = Annotated[
+    TrainOptions | EvaluateOptions | AnalyseOptions | DistilOptions, Field(discriminator="kind")
+]
+
+
+class StudyAccepted(Schema):
+    cohort_id: CohortId
+    job_id: JobId
+
+
+class Score(Schema):
+    value: float
+    low: float | None = Field(description="With `high`, the 95% interval.")
+    high: float | None
+
+
+class StudySummary(Schema):
+    """A finished study's headline."""
+
+    model: str = Field(description="The model that it made or used.")
+    slides: int = Field(description="How many were scored or analysed.")
+    no_calls: int
+    left_out: int = Field(description="How many slides could not be used.")
+    task: TaskName
+    target: str | None
+    metric: Literal["auc", "c_index", "pearson_r"] | None = None
+    score: Score | None = None
+    baseline: Score | None = Field(None, description="The linear baseline's score on the same slides.")
+    accuracy: Score | None = None
+    findings: list[Notice] = Field([], description="Reasons to doubt the model, the gravest first.")
+    has_report: bool = Field(description="Whether it has report.html and report.json.")
+
+
+class Study(JobState):
+    """A job on a cohort."""
+
+    cohort_id: CohortId
+    options: dict[str, Any] = Field(description="As they were given, with the cohort's own.")
+    revision: int = Field(description="The cohort's revision when the study was asked for.")
+    problems: list[Notice] = Field(description="Where the table was refused, each problem with its row.")
+    summary: StudySummary | None
+
+
+class StudySlide(Outcome):
+    """A slide of a finished study, with the label that the study used."""
+
+    slide: str = Field(description="As the table spells it.")
+    slide_id: SlideId | None = Field(description="Null for a feature file.")
+    job_id: JobId | None = Field(description="Its own result, which opens like any analysis of a slide.")
+    patient: str | None
+    label: str | None
+    event: IfAny[bool] = None
+    fold: str | None = Field(description="The fold that held it out, or test. Null if none did.")
+    is_scored: bool
+    prediction: str | None = Field(description="For a scored slide, null is no call.")
