@@ -6,6 +6,21 @@ export interface Accepted {
   slide_id: string;
   job_id: string;
 }
+/**
+ * The tissue is the tiles that were embedded, and those left out as inked or unreadable.
+ */
+export interface Assessment {
+  assessed_share: number;
+  not_assessed: {
+    [k: string]: NotAssessed;
+  };
+  not_checked: ("focus" | "ink" | "unreadable" | "unfamiliar")[];
+}
+export interface NotAssessed {
+  tiles: number;
+  share: number;
+  area_mm2: number | null;
+}
 export interface Branch {
   probabilities: {
     [k: string]: number;
@@ -220,6 +235,8 @@ export interface Result {
     [k: string]: ClassArea;
   } | null;
   unreadable_tiles: [number, number][];
+  inked_tiles?: [number, number][] | null;
+  assessment?: Assessment | null;
   outline?: OutlineCoverage | null;
   held_out?: HeldOut | null;
   warnings: Notice[];
@@ -276,6 +293,7 @@ export interface Provenance {
   mpp_source: ("file" | "user") | null;
   device: string;
   precision: "exact" | "fast";
+  detect_tissue?: boolean;
   computation: Computation;
   version: string;
 }
@@ -373,6 +391,9 @@ export interface Layer {
   description: string;
   scale: "linear" | "log" | "categories";
   stops: Stop[];
+  not_assessed: {
+    [k: string]: Stop;
+  };
 }
 /**
  * A colour of a scale, and a tick of its legend.
@@ -424,6 +445,16 @@ export interface Reference {
   prototypes: number;
   novelty_limit: number;
   most_tiles: number;
+  tile_novelty_limit: number | null;
+  region_novelty_limit: number | null;
+  normal_marks: NormalMarks | null;
+}
+/**
+ * The most that a model's map marks as a lesion on nearly all slides of the negative class.
+ */
+export interface NormalMarks {
+  largest_focus_tiles: number;
+  marked_share: number;
 }
 export interface TrainingData {
   description: string;
