@@ -53,6 +53,31 @@ class SlideFigureRecord(Record):
     figure: Mapped[float]
 
 
+class AnnotationRevisionRecord(Record):
+    """One change to a slide's annotations."""
+
+    __tablename__ = "annotation_revisions"
+
+    slide_id: Mapped[str] = mapped_column(ForeignKey("slides.id", ondelete="CASCADE"), primary_key=True)
+    revision: Mapped[int] = mapped_column(primary_key=True)  # from 1
+    author: Mapped[str]
+    created_at: Mapped[float] = mapped_column(default=time.time)
+    added: Mapped[int]
+    removed: Mapped[int]
+
+
+class AnnotationRecord(Record):
+    """An annotation, from the revision that added it to the one that removed it. An edit does both."""
+
+    __tablename__ = "annotations"
+
+    slide_id: Mapped[str] = mapped_column(ForeignKey("slides.id", ondelete="CASCADE"), primary_key=True)
+    added_in: Mapped[int] = mapped_column(primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True)  # among those added with it
+    removed_in: Mapped[int | None]
+    feature: Mapped[str]  # GeoJSON
+
+
 class JobRecord(Record):
     """Work for a worker. The kind picks a handler, which gives the payload and the summary their meaning."""
 

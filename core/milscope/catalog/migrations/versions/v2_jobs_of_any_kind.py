@@ -4,7 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
-from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey, Text
+from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey, Integer, Text
 
 from milscope.catalog.worklist import figures_of, name_columns, result_columns
 from milscope.schemas.api import Summary
@@ -36,6 +36,7 @@ def upgrade() -> None:
     op.create_index("ix_slides_by_created", "slides", ["created_at", "id"])
     op.create_index("ix_slides_by_name", "slides", ["sort_name", "id"])
     op.create_index("ix_slide_figures_sorted", "slide_figures", ["name", "figure", "slide_id"])
+    _add_annotations()
 
 
 def _add_columns() -> None:
@@ -51,6 +52,26 @@ def _add_columns() -> None:
         Column("slide_id", Text, ForeignKey("slides.id", ondelete="CASCADE"), primary_key=True),
         Column("name", Text, primary_key=True),
         Column("figure", Double, nullable=False),
+    )
+
+
+def _add_annotations() -> None:
+    op.create_table(
+        "annotation_revisions",
+        Column("slide_id", Text, ForeignKey("slides.id", ondelete="CASCADE"), primary_key=True),
+        Column("revision", Integer, primary_key=True),
+        Column("author", Text, nullable=False),
+        Column("created_at", Double, nullable=False),
+        Column("added", Integer, nullable=False),
+        Column("removed", Integer, nullable=False),
+    )
+    op.create_table(
+        "annotations",
+        Column("slide_id", Text, ForeignKey("slides.id", ondelete="CASCADE"), primary_key=True),
+        Column("added_in", Integer, primary_key=True),
+        Column("position", Integer, primary_key=True),
+        Column("removed_in", Integer),
+        Column("feature", Text, nullable=False),
     )
 
 
