@@ -29,7 +29,7 @@ STYLE: dict[Any, Any] = {
     "ytick.color": RULE,
     "xtick.labelcolor": MUTED,
     "ytick.labelcolor": MUTED,
-    "legend.edgecolor": "none",
+    "legend.edgecolor": RULE,  # a frame, so that its marks are not read as data
     "legend.fontsize": 9,
 }
 
