@@ -17,6 +17,7 @@ from milscope_service.problems import answer_errors_as_problems
 from milscope_service.rendering.views import Views
 from milscope_service.response_middleware import ResponseMiddleware
 from milscope_service.routes import (
+    annotations,
     docs,
     jobs,
     models,
@@ -30,6 +31,7 @@ from milscope_service.routes import (
 from milscope_service.service import Service
 
 _STATIC = Path(__file__).with_name("static")
+_RESOURCES = (slides, uploads, jobs, slide_images, results, annotations, models, session, operations, docs)
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -57,7 +59,7 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.state.service = service
     app.state.metrics = Metrics(service.catalog)
-    for resource in (slides, uploads, jobs, slide_images, results, models, session, operations, docs):
+    for resource in _RESOURCES:
         app.include_router(resource.router)
     if _STATIC.is_dir():
         app.frontend("/", directory=_STATIC, fallback=None)

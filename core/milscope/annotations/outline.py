@@ -51,15 +51,16 @@ class Outline(Schema):
         """Which tiles are to be analysed, judged by their centres. `bounds` are the slide's."""
         origin = (bounds.x, bounds.y) if self.is_relative_to_bounds else (0, 0)
         centres = tiles.corners_px - origin + (tiles.width_px / 2, tiles.height_px / 2)
-        included = _within(self.include, centres) if self.include else np.ones(len(tiles), bool)
-        return included & ~_within(self.exclude, centres)
+        included = within(self.include, centres) if self.include else np.ones(len(tiles), bool)
+        return included & ~within(self.exclude, centres)
 
 
-def _within(polygons: list[Polygon], points: NDArray[np.float64]) -> NDArray[np.bool_]:
+def within(polygons: list[Polygon], points: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Which of the points lie in any of the polygons."""
     import shapely  # slow to import, and most slides have no outline
 
     shapes = np.array([to_geometry([polygon]) for polygon in polygons], object)
     _, hits = shapely.STRtree(np.asarray(shapely.points(points))).query(shapes, predicate="intersects")
-    within = np.zeros(len(points), bool)
-    within[hits] = True
-    return within
+    is_within = np.zeros(len(points), bool)
+    is_within[hits] = True
+    return is_within

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from defusedxml import ElementTree
@@ -22,16 +23,52 @@ _YES_OR_NO = TypeAdapter(bool)
 
 def read_annotations(content: str | bytes, source: str) -> list[Annotation]:
     """The regions in a file, without its points and lines. `source` names the file in a message."""
-    try:
+    with refusing_malformed(f"{source} is neither CAMELYON XML nor QuPath GeoJSON"):
         data = content.encode() if isinstance(content, str) else content
-        is_xml = re.match(rb"\W{0,200}?<", data)
-        return list(_from_xml(data) if is_xml else _from_geojson(json.loads(data)))
+        if re.match(rb"\W{0,200}?<", data):
+            return list(_from_xml(data))
+        return list(filter(None, map(annotation_of, geojson_features(json.loads(data)))))
+
+
+@contextmanager
+def refusing_malformed(refusal: str) -> Iterator[None]:
+    """Turn any fault in a file's structure into this refusal, with its cause."""
+    try:
+        yield
     except (ValueError, SyntaxError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise MilscopeError(
             ErrorCode.INVALID_INPUT,
-            f"{source} is neither CAMELYON XML nor QuPath GeoJSON ({_cause(error)}). "
-            "Export it again, as polygons in level-0 pixels.",
+            f"{refusal} ({_cause(error)}). Export it again, as polygons in level-0 pixels.",
         ) from error
+
+
+def geojson_features(node: Any) -> Iterator[dict[str, Any]]:
+    """Every feature of a GeoJSON document. One that QuPath nested in another follows it."""
+    if isinstance(node, list) or node["type"] == "FeatureCollection":
+        for child in node if isinstance(node, list) else node["features"]:
+            yield from geojson_features(child)
+        return
+    feature = node if node["type"] == "Feature" else {"geometry": node}
+    given = feature.get("properties")
+    properties = given if isinstance(given, dict) else {}
+    own = {key: value for key, value in properties.items() if _plain_key(key) != "childobjects"}
+    yield feature | {"properties": own}
+    yield from geojson_features(_plain_keys(properties).get("childobjects") or [])
+
+
+def annotation_of(feature: dict[str, Any]) -> Annotation | None:
+    """None for a point or a line."""
+    if not (polygons := list(_polygons(feature["geometry"]))):
+        return None
+    properties = _plain_keys(feature["properties"])
+    kind = str(properties.get("objecttype") or feature.get("id"))
+    return Annotation(
+        polygons=polygons,
+        class_name=_class_name(properties) or ("TMA core" if _TMA_CORE.fullmatch(kind) else ""),
+        name=str(properties.get("name") or "").strip(),
+        exclude=_exclude_property(_plain_keys(properties.get("metadata")) | properties),
+        is_detection=bool(_DETECTION.fullmatch(kind)) or "nucleusGeometry" in feature,
+    )
 
 
 def _cause(error: Exception) -> str:
@@ -58,29 +95,14 @@ def _from_xml(data: bytes) -> Iterator[Annotation]:
             )
 
 
-def _from_geojson(node: Any) -> Iterator[Annotation]:
-    if isinstance(node, list) or node["type"] == "FeatureCollection":
-        for child in node if isinstance(node, list) else node["features"]:
-            yield from _from_geojson(child)
-        return
-    feature = node if node["type"] == "Feature" else {"geometry": node}
-    properties = _plain_keys(feature.get("properties"))
-    if polygons := list(_polygons(feature["geometry"])):
-        kind = str(properties.get("objecttype") or feature.get("id"))
-        yield Annotation(
-            polygons=polygons,
-            class_name=_class_name(properties) or ("TMA core" if _TMA_CORE.fullmatch(kind) else ""),
-            name=str(properties.get("name") or "").strip(),
-            exclude=_exclude_property(_plain_keys(properties.get("metadata")) | properties),
-            is_detection=bool(_DETECTION.fullmatch(kind)) or "nucleusGeometry" in feature,
-        )
-    yield from _from_geojson(properties.get("childobjects") or [])
+def _plain_key(key: str) -> str:
+    """In lower case and without underscores, so that object_type is objectType."""
+    return key.strip().casefold().replace("_", "")
 
 
 def _plain_keys(properties: Any) -> dict[str, Any]:
-    """With keys in lower case and without underscores, so that object_type is objectType."""
     items = properties.items() if isinstance(properties, dict) else ()
-    return {key.strip().casefold().replace("_", ""): value for key, value in items}
+    return {_plain_key(key): value for key, value in items}
 
 
 def _polygons(geometry: Any) -> Iterator[Polygon]:

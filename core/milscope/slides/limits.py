@@ -9,6 +9,7 @@ MAX_LATTICE_TILES = 4_000_000  # tissue or not
 MAX_TILE_SIDE_PX = 4096  # at the pyramid level that is read
 MAX_INDEX_BYTES = 16 * 2**20
 MAX_OUTLINE_BYTES = 32 * 2**20
+MAX_ANNOTATIONS = 20_000  # on one slide of the service
 MAX_ZIP_MEMBERS = 10_000
 MAX_ZIP_DIRECTORY_BYTES = 8 * 2**20
 MAX_UNPACKED_BYTES = 200 * 10**9

@@ -68,7 +68,7 @@ def read_slide(slide_id: str, service: ServiceDep) -> SlideRow:
 
 @router.delete("/{slide_id}", status_code=204)
 def delete_slide(slide_id: str, service: ServiceDep, caller: CallerDep) -> None:
-    """Erase the slide with its jobs, results and features. A job that is running stops."""
+    """Erase the slide with its jobs, results, features and annotations. A job that is running stops."""
     slides.delete_slide(service, slide_id, caller)
 
 

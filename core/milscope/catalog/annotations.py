@@ -1,0 +1,102 @@
+"""Slides' annotations and their history. A change marks rows as removed, so every revision can be read."""
+
+import json
+from collections.abc import Collection, Iterable
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from milscope.annotations.storable import check_annotation_count
+from milscope.catalog.tables import AnnotationRecord, AnnotationRevisionRecord
+from milscope.schemas.annotations import AnnotationFeature, AnnotationRevision, Annotations
+
+
+def newest_revision(session: Session, slide_id: str) -> int:
+    """0 for a slide that has never had an annotation."""
+    newest = sa.select(sa.func.max(AnnotationRevisionRecord.revision)).filter_by(slide_id=slide_id)
+    return session.scalar(newest) or 0
+
+
+def history(session: Session, slide_id: str) -> list[AnnotationRevision]:
+    """Newest first."""
+    query = sa.select(AnnotationRevisionRecord).filter_by(slide_id=slide_id)
+    records = session.scalars(query.order_by(AnnotationRevisionRecord.revision.desc()))
+    return [AnnotationRevision.model_validate(record, from_attributes=True) for record in records]
+
+
+def records_at(session: Session, slide_id: str, revision: int) -> list[AnnotationRecord]:
+    """Oldest first."""
+    query = sa.select(AnnotationRecord).where(AnnotationRecord.slide_id == slide_id, _exists_at(revision))
+    return list(session.scalars(query.order_by(AnnotationRecord.added_in, AnnotationRecord.position)))
+
+
+def annotations_at(session: Session, slide_id: str, revision: int) -> Annotations:
+    changes = {change.revision: change for change in history(session, slide_id)}
+    features = [
+        AnnotationFeature.model_validate(
+            json.loads(record.feature)
+            | {"author": changes[record.added_in].author, "created_at": changes[record.added_in].created_at}
+        )
+        for record in records_at(session, slide_id, revision)
+    ]
+    return Annotations(revision=revision, features=features)
+
+
+def revisions_as_of(session: Session, slide_ids: Collection[str], moment: float) -> dict[str, int]:
+    """The revision that each slide had then, for those that had been annotated."""
+    query = (
+        sa.select(AnnotationRevisionRecord.slide_id, sa.func.max(AnnotationRevisionRecord.revision))
+        .where(AnnotationRevisionRecord.created_at <= moment)
+        .group_by(AnnotationRevisionRecord.slide_id)
+    )
+    wanted = set(slide_ids)  # a cohort may have more slides than a query may have values
+    return {slide_id: revision for slide_id, revision in session.execute(query) if slide_id in wanted}
+
+
+def geojson_at(session: Session, slide_id: str, revision: int) -> str:
+    """A JSON list of the features."""
+    return f"[{','.join(record.feature for record in records_at(session, slide_id, revision))}]"
+
+
+def geojson_as_of(session: Session, slide_ids: Collection[str], moment: float) -> dict[str, str]:
+    """The annotations that each slide had then, for those that had any. Later changes never alter this."""
+    revisions = revisions_as_of(session, slide_ids, moment)
+    texts = {slide_id: geojson_at(session, slide_id, revision) for slide_id, revision in revisions.items()}
+    return {slide_id: text for slide_id, text in texts.items() if text != "[]"}
+
+
+def add_revision(
+    session: Session,
+    slide_id: str,
+    author: str,
+    current: Collection[AnnotationRecord],
+    wanted: Iterable[str],
+) -> bool:
+    """Replace the `current` annotations with the `wanted` ones. Return False if they are the same.
+
+    An annotation that is in both keeps its author. The caller holds the slide's lock.
+    """
+    texts, known = dict.fromkeys(wanted), {record.feature for record in current}
+    check_annotation_count(len(texts))
+    added = [text for text in texts if text not in known]
+    removed = [record for record in current if record.feature not in texts]
+    if not (added or removed):
+        return False
+    revision = newest_revision(session, slide_id) + 1
+    for record in removed:
+        record.removed_in = revision
+    session.add_all(
+        AnnotationRecord(slide_id=slide_id, added_in=revision, position=position, feature=text)
+        for position, text in enumerate(added)
+    )
+    session.add(
+        AnnotationRevisionRecord(
+            slide_id=slide_id, revision=revision, author=author, added=len(added), removed=len(removed)
+        )
+    )
+    return True
+
+
+def _exists_at(revision: int) -> sa.ColumnElement[bool]:
+    is_kept = AnnotationRecord.removed_in.is_(None) | (AnnotationRecord.removed_in > revision)
+    return (AnnotationRecord.added_in <= revision) & is_kept

@@ -1,0 +1,100 @@
+"""A slide's annotations, as QuPath's GeoJSON."""
+
+import json
+import re
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from milscope.annotations.reading import refusing_malformed
+from milscope.annotations.storable import NOT_GEOJSON
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.annotations import AnnotationEdit, AnnotationRevision, Annotations
+from milscope.slides.limits import MAX_OUTLINE_BYTES
+from milscope_service.dependencies import CallerDep, ServiceDep
+from milscope_service.ingest.body import pour_body
+from milscope_service.problems import problem_response
+from milscope_service.queries import annotations
+
+router = APIRouter(prefix="/slides/{slide_id}/annotations", tags=["annotations"])
+
+_GEOJSON_BODY = {"required": True, "content": {"application/json": {"schema": {"type": ["object", "array"]}}}}
+
+
+@router.get("")
+def read_annotations(
+    slide_id: str,
+    response: Response,
+    service: ServiceDep,
+    caller: CallerDep,
+    revision: Annotated[int | None, Query(ge=0, description="By default, the newest.")] = None,
+) -> Annotations:
+    """The ETag is the revision."""
+    found = annotations.read(service, slide_id, revision)
+    service.audit.viewed(caller, slide_id)
+    return _tagged(found, response)
+
+
+@router.put("", response_model=Annotations, openapi_extra={"requestBody": _GEOJSON_BODY})
+async def replace_annotations(
+    slide_id: str,
+    request: Request,
+    response: Response,
+    service: ServiceDep,
+    caller: CallerDep,
+    if_match: Annotated[str | None, Header(description="The revision that was edited.")] = None,
+) -> Annotations | Response:
+    """Replace them all. To remove or alter any, name the newest revision in If-Match or as `revision`."""
+    body = bytearray()
+
+    def collect(block: bytes) -> None:
+        body.extend(block)
+        if len(body) > MAX_OUTLINE_BYTES:
+            raise MilscopeError(
+                ErrorCode.TOO_LARGE,
+                f"The annotations are over {MAX_OUTLINE_BYTES // 2**20} MiB. Export them without cells.",
+            )
+
+    def replace() -> Annotations:
+        with refusing_malformed(NOT_GEOJSON):
+            document = json.loads(body)  # whatever the Content-Type, since curl calls any file a form
+        seen = if_match or (document.get("revision") if isinstance(document, dict) else None)
+        return annotations.replace(service, slide_id, caller, document, _revision(seen))
+
+    await pour_body(request, collect)
+    try:
+        return _tagged(await run_in_threadpool(replace), response)
+    except MilscopeError as error:
+        if if_match and error.code == ErrorCode.CONFLICT:
+            return problem_response(error, 412)
+        raise
+
+
+@router.patch("")
+def edit_annotations(
+    slide_id: str, edit: AnnotationEdit, response: Response, service: ServiceDep, caller: CallerDep
+) -> Annotations:
+    """Add and remove some. Others' changes since `revision` are kept; one at odds with this is a conflict."""
+    return _tagged(annotations.edit(service, slide_id, caller, edit), response)
+
+
+@router.get("/history")
+def read_annotation_history(slide_id: str, service: ServiceDep) -> list[AnnotationRevision]:
+    """Who changed them and when, newest first."""
+    return annotations.read_history(service, slide_id)
+
+
+def _tagged(found: Annotations, response: Response) -> Annotations:
+    response.headers["ETag"] = f'"{found.revision}"'
+    return found
+
+
+def _revision(given: object) -> int | None:
+    if given is None:
+        return None
+    if number := re.fullmatch(r'(?:W/)?"?([0-9]{1,9})"?', str(given)):  # a proxy may weaken an ETag
+        return int(number[1])
+    raise MilscopeError(
+        ErrorCode.INVALID_INPUT, 'Name the revision that you edited by its number, as in If-Match: "3".'
+    )
