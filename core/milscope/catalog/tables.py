@@ -78,6 +78,33 @@ class AnnotationRecord(Record):
     feature: Mapped[str]  # GeoJSON
 
 
+class CohortRecord(Record):
+    """A label table. Its files lie in the data folder, as they were uploaded."""
+
+    __tablename__ = "cohorts"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    table_name: Mapped[str]
+    slide_table_name: Mapped[str | None]
+    features: Mapped[str | None]  # a path in one of the operator's folders
+    options: Mapped[dict[str, Any]]
+    corrections: Mapped[dict[str, Any]]  # cells that replace the table's, by heading and then by slide
+    revision: Mapped[int] = mapped_column(default=1)
+    created_at: Mapped[float] = mapped_column(default=time.time)
+
+
+class CohortSlideRecord(Record):
+    """The slide that a name in a cohort's table was matched to. A deleted slide leaves the name behind."""
+
+    __tablename__ = "cohort_slides"
+
+    cohort_id: Mapped[str] = mapped_column(ForeignKey("cohorts.id", ondelete="CASCADE"), primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    slide_id: Mapped[str | None] = mapped_column(ForeignKey("slides.id", ondelete="SET NULL"), index=True)
+    is_fixed: Mapped[bool]  # once a study has used the match, no other slide of that name replaces it
+
+
 class JobRecord(Record):
     """Work for a worker. The kind picks a handler, which gives the payload and the summary their meaning."""
 
@@ -95,13 +122,16 @@ class JobRecord(Record):
     # A job is deleted with the job that it is a part of, and with the slide that it is about.
     parent_id: Mapped[str | None] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), index=True)
     slide_id: Mapped[str | None] = mapped_column(ForeignKey("slides.id", ondelete="CASCADE"), index=True)
+    cohort_id: Mapped[str | None] = mapped_column(ForeignKey("cohorts.id", ondelete="CASCADE"), index=True)
     priority: Mapped[int] = mapped_column(default=0)
 
     status: Mapped[str] = mapped_column(default="queued")
     attempts: Mapped[int] = mapped_column(default=0)  # also the fencing token of the lease
     crashes: Mapped[int] = mapped_column(default=0)
     worker: Mapped[str | None]
-    lease_until: Mapped[float | None]
+    lease_until: Mapped[float | None]  # a running job has none while it waits for its parts
+    # The attempts that ended by handing work to parts. Each has left a folder for the next.
+    rounds: Mapped[list[int] | None] = mapped_column(JSON(none_as_null=True))
     stage: Mapped[str] = mapped_column(default="queued")
     done: Mapped[int] = mapped_column(default=0)
     total: Mapped[int] = mapped_column(default=0)

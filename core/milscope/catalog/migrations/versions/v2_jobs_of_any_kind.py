@@ -1,4 +1,4 @@
-"""Give each job a kind, a payload and a parent, and move what lists need from jobs to slides."""
+"""Give each job a kind, a payload and a parent, move what lists need to slides, and add cohorts."""
 
 from typing import Any
 
@@ -16,6 +16,7 @@ _OPTIONS = ("model", "mpp", "precision")
 
 
 def upgrade() -> None:
+    _add_cohorts()
     _add_columns()
     tables = sa.MetaData()
     tables.reflect(op.get_bind(), only=["slides", "jobs", "slide_figures"])
@@ -29,6 +30,8 @@ def upgrade() -> None:
         jobs.alter_column("kind", nullable=False)
         jobs.alter_column("payload", nullable=False)
         jobs.create_foreign_key("jobs_parent_id_fkey", "jobs", ["parent_id"], ["id"], ondelete="CASCADE")
+        jobs.create_foreign_key("jobs_cohort_id_fkey", "cohorts", ["cohort_id"], ["id"], ondelete="CASCADE")
+    op.create_index("ix_jobs_cohort_id", "jobs", ["cohort_id"])
     op.drop_index("ix_jobs_created_at", "jobs")
     op.create_index("ix_jobs_by_created", "jobs", ["created_at", "kind"])
     op.create_index("ix_jobs_parent_id", "jobs", ["parent_id"])
@@ -39,9 +42,33 @@ def upgrade() -> None:
     _add_annotations()
 
 
+def _add_cohorts() -> None:
+    op.create_table(
+        "cohorts",
+        Column("id", Text, primary_key=True),
+        Column("name", Text, nullable=False),
+        Column("table_name", Text, nullable=False),
+        Column("slide_table_name", Text),
+        Column("features", Text),
+        Column("options", JSON, nullable=False),
+        Column("corrections", JSON, nullable=False),
+        Column("revision", sa.Integer, nullable=False),
+        Column("created_at", Double, nullable=False),
+    )
+    op.create_table(
+        "cohort_slides",
+        Column("cohort_id", Text, ForeignKey("cohorts.id", ondelete="CASCADE"), primary_key=True),
+        Column("name", Text, primary_key=True),
+        Column("slide_id", Text, ForeignKey("slides.id", ondelete="SET NULL"), index=True),
+        Column("is_fixed", Boolean, nullable=False),
+    )
+
+
 def _add_columns() -> None:
-    for column in (Column("kind", Text), Column("payload", JSON), Column("parent_id", Text)):
-        op.add_column("jobs", column)
+    for name in ("kind", "parent_id", "cohort_id"):
+        op.add_column("jobs", Column(name, Text))
+    for name in ("payload", "rounds"):
+        op.add_column("jobs", Column(name, JSON))
     for name in ("sort_name", "model", "warning_codes"):
         op.add_column("slides", Column(name, Text, nullable=False, server_default=""))
     for name in ("result_job_id", "call"):
