@@ -2,7 +2,7 @@
 
 import numpy as np
 import tifffile
-from PIL import Image
+from PIL import Image, ImageFilter
 
 GLASS = (243, 243, 243)
 EOSIN = (228, 160, 198)
@@ -31,6 +31,10 @@ def draw_tissue(width=1200, height=1000, *, tissue=None, lesion=None, seed=0, gl
         x, y, across, down = lesion
         pixels[y : y + down, x : x + across] = draw_texture(across, down, seed=seed + 1, nuclei=0.75)
     return pixels
+
+
+def blurred(pixels, sigma_px):
+    return np.asarray(Image.fromarray(pixels).filter(ImageFilter.GaussianBlur(sigma_px)))
 
 
 def write_svs(path, pixels, mpp=1.0, *, downsamples=(1, 4), file_tile_px=240, **tiff_options):

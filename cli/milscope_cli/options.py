@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 Command = Callable[..., None]
 EXISTING = click.Path(exists=True, path_type=Path)
+detect_tissue_option = click.option(
+    "--detect-tissue/--no-detect-tissue", default=True, help="Look for the tissue, or analyse every tile."
+)
 TABLE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 

@@ -43,12 +43,14 @@ class PredictOptions:
     outline: FilePath | None = None
     slides: tuple[Path, ...] = ()
     declared: FeatureOptions = field(default_factory=FeatureOptions)
+    detect_tissue: bool = True
 
 
 class _Keywords(FeatureKeywords, total=False):
     model: str | None
     out: PathLike | None
     precision: Precision
+    detect_tissue: bool
     outline: PathLike | None
     slides: PathLike | Iterable[PathLike]
     progress: bool | Reporter
@@ -64,6 +66,7 @@ def predict(
     model: str | None = None,
     out: PathLike | None = None,
     precision: Precision = "exact",
+    detect_tissue: bool = True,
     outline: PathLike | None = None,
     slides: PathLike | Iterable[PathLike] = (),
     progress: bool | Reporter = True,
@@ -77,13 +80,14 @@ def predict(
     With `out`, the results are also written there, with a summary.csv. `outline` is a GeoJSON file of
     regions to include or exclude, and `slides` says where the slides of feature files are. `mpp`
     replaces the files' pixel size. `encoder`, `pooling`, `tile_um`, `tile_px` and `step_um` declare
-    what a feature file does not record.
+    what a feature file does not record. With `detect_tissue` off, every tile of a slide is analysed.
     """
     options = checked(
         PredictOptions,
         model=model,
         out=None if out is None else as_path(out),
         precision=precision,
+        detect_tissue=detect_tissue,
         outline=None if outline is None else as_path(outline),
         slides=as_paths(slides),
         declared=feature_options(declared),
@@ -123,7 +127,14 @@ def predict_each(
         if isinstance(one.source, Path):
             if patches := PatchFolder.at(one.source):
                 patches.check_size(declared, spec.tile_um)
-            request = AnalysisRequest(one.source, model, declared.mpp, options.precision, regions)
+            request = AnalysisRequest(
+                one.source,
+                model,
+                declared.mpp,
+                options.precision,
+                regions,
+                detect_tissue=options.detect_tissue,
+            )
             return analyser.analyse(request, report, one.folder)
         # Imported here, since for slides only the child process pays for torch.
         from milscope_pipelines.analyse.feature_file import analyse_features

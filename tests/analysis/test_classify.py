@@ -38,6 +38,7 @@ def test_features_without_positions_give_no_area_and_name_no_picture(model, bag)
     result = classify(model, bag).result
 
     assert (result.has_positions, result.areas, result.provenance.mpp) == (False, None, None)
+    assert result.assessment.not_checked == ["focus", "ink"]
     assert [branch.map for branch in result.branches] == [None] * 3
 
 

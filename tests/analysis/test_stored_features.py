@@ -47,6 +47,15 @@ def shard_records(settings):
     return sum(len(np.load(path)) for path in settings.data_dir.glob("features/*/*.npy"))
 
 
+def store_in_format_1(folder, spec, tiles, features):
+    for path in folder.iterdir():
+        path.unlink()
+    recipe = repr((1, spec.model_dump_json(), 64, 64, "fp32")).encode()
+    key = hashlib.sha256(recipe + tiles.corners_px.tobytes()).hexdigest()[:32]
+    features.tofile(folder / f"{key}.f32")
+    np.savez(folder / f"{key}.npz", done=np.ones(len(features), bool), feature_count=features.shape[1])
+
+
 def test_a_new_outline_embeds_only_new_tiles_and_keeps_no_second_copy(embed, settings, slide):
     left, middle, whole = (embed(slide, outline=each) for each in (strip(0, 960), strip(640, 1280), None))
     x = whole.tiles.corners_px[:, 0]
@@ -63,15 +72,18 @@ def test_a_new_outline_embeds_only_new_tiles_and_keeps_no_second_copy(embed, set
 def test_features_of_format_1_are_not_embedded_again(embed, settings, slide, spec, old_outline):
     old = embed(slide, outline=old_outline)
     features, (folder,) = np.asarray(old.features) + 1, settings.data_dir.glob("features/*")
-    for path in folder.iterdir():
-        path.unlink()
-    recipe = repr((1, spec.model_dump_json(), 64, 64, "fp32")).encode()
-    key = hashlib.sha256(recipe + old.tiles.corners_px.tobytes()).hexdigest()[:32]
-    features.tofile(folder / f"{key}.f32")
-    np.savez(folder / f"{key}.npz", done=np.ones(len(features), bool), feature_count=features.shape[1])
+    store_in_format_1(folder, spec, old.tiles, features)
     left = embed(slide, outline=strip(0, 960))
     np.testing.assert_array_equal(left.features, features[old.tiles.corners_px[:, 0] < 960])
     assert embed(slide).computation.reused_tiles == len(features)
+
+
+def test_format_1_lacks_only_the_partial_tiles_at_the_edge(embed, settings, spec, tmp_path):
+    slide = write_svs(tmp_path / "full.svs", draw_tissue(360, 256, tissue=(0, 0, 360, 256)))
+    bag = embed(slide)
+    is_whole, (folder,) = bag.tiles.corners_px[:, 0] < 320, settings.data_dir.glob("features/*")
+    store_in_format_1(folder, spec, bag.tiles[is_whole], np.asarray(bag.features)[is_whole])
+    assert (embed(slide).computation.reused_tiles, len(bag.tiles)) == (20, 24)
 
 
 def test_tissue_is_found_once_unless_something_that_decides_it_changes(embed, settings, pair, monkeypatch):

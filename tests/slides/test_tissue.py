@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw, ImageFilter
 from milscope.slides.opening import open_slide
 from milscope.slides.tiling import plan_tiles
 from tests.drawing import GLASS, draw_texture, draw_tissue, write_svs
-from tests.slides.reading import SECTION_TILES, TILE, block, refused, section, tissue_of
+from tests.slides.reading import SECTION_TILES, TILE, block, places, refused, section, tissue_of
 
 PENS = {"green": (20, 120, 70), "blue": (25, 60, 170), "red": (200, 30, 40), "black": (25, 25, 28)}
 STAINS = {
@@ -137,6 +137,23 @@ def test_ink_on_tissue_is_warned_of(tmp_path):
     pixels[:, 400:600] = pixels[:, 400:600] * np.array([0.15, 0.6, 0.35])
     with open_slide(write_svs(tmp_path / "a.svs", pixels)) as slide:
         assert [warning.code for warning in plan_tiles(slide, TILE, TILE).warnings] == ["ink_on_tissue"]
+
+
+@pytest.mark.parametrize(
+    ("stroke", "hidden"),
+    [
+        (block(4, 3, 7, 6), block(4, 3, 7, 6)),
+        (block(2, 2, 5, 5), block(2, 2, 5, 5)),
+        (block(11, 0, 13, 10), set()),
+    ],
+    ids=["inside", "on a corner", "on glass"],
+)
+def test_opaque_ink_hides_tissue_unless_it_lies_on_glass(tmp_path, stroke, hidden):
+    pixels = section()
+    for column, row in stroke:
+        pixels[row * TILE : (row + 1) * TILE, column * TILE : (column + 1) * TILE] = PENS["black"]
+    with open_slide(write_svs(tmp_path / "a.svs", pixels)) as slide:
+        assert set(places(slide, plan_tiles(slide, TILE, TILE).inked)) == hidden
 
 
 def test_no_tile_touches_a_black_margin(found):

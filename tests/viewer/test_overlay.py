@@ -5,8 +5,9 @@ from io import BytesIO
 import numpy as np
 import pytest
 from PIL import Image
+from playwright.sync_api import expect
 
-from tests.drawing import draw_tissue, write_svs
+from tests.drawing import blurred, draw_tissue, write_svs
 from tests.viewer.browsing import open_slide, overlay_pixels, to_screen
 
 # Neither side is a multiple of the analysis's tile, the file's or the pyramid's.
@@ -64,14 +65,14 @@ def test_the_overlay_lies_within_a_pixel_of_its_tiles_with_no_seams(page, servic
     assert np.ptp(overlay[top : round(expected[1]) - 1, left : round(expected[0]) - 1]) == 0
 
 
-def open_with_tiles(page, service, job, corners, values, *, size=(200, 200), unreadable=(), **view):
+def open_with_tiles(page, service, job, corners, values, *, size=(200, 200), **view):
     """Show made-up tiles on the drawn slide, and return a function from a point to its colour."""
 
     def columns(points):
         return {"x": [x for x, _ in points], "y": [y for _, y in points]}
 
     tiles = {"count": len(corners), "width": size[0], "height": size[1], **columns(corners)}
-    tiles |= {"values": {"prob_tumour": values}, "unreadable": columns(unreadable)}
+    tiles |= {"values": {"prob_tumour": values}, "not_assessed": {}}
     page.route("**/tiles.json", lambda route: route.fulfill(json=tiles))
     page.route("**/region.jpg?*", lambda route: route.fulfill())  # a tile may lie off the slide
     open_slide(page, service, job, opacity=1, box=",".join(map(str, WHOLE_DRAWN_SLIDE)), **view)
@@ -116,10 +117,21 @@ def test_a_smooth_map_blends_between_tile_centres(page, service, job):
     assert [colour_at(x, 200)[3] for x in (200, 300, 400)] == pytest.approx([255, 128, 0], abs=20)
 
 
-def test_unreadable_tiles_are_crossed_out(page, service, job):
-    colour_at = open_with_tiles(page, service, job, [(100, 100)], [1], unreadable=[(500, 500)])
-    assert colour_at(600, 600)[3] == 255
-    assert colour_at(600, 540)[3] == 0
+def test_blurred_tissue_is_striped_named_and_no_finding(page, service, tmp_path):
+    pixels = draw_tissue(lesion=(320, 256, 256, 192))
+    pixels[256:448, 320:576] = blurred(pixels, 6)[256:448, 320:576]
+    job = service.analyse(write_svs(tmp_path / "blurred.svs", pixels))
+    open_slide(page, service, job, opacity=1, min_probability=1, box=",".join(map(str, WHOLE_DRAWN_SLIDE)))
+
+    x, y = map(int, to_screen(page, WHOLE_DRAWN_SLIDE, 420, 340))
+    marks = overlay_pixels(page)[y, x : x + 16]
+    assert (marks[:, 3] == 255).all()
+    assert np.ptp(marks[:, 0]) > 40
+    expect(page.locator(".flaw-legend")).to_contain_text("out of focus")
+    expect(page.get_by_role("row", name="out of focus")).to_contain_text("0.049")
+    stage = page.locator(".stage").bounding_box()
+    page.mouse.move(stage["x"] + x, stage["y"] + y)
+    expect(page.get_by_label("Tile", exact=True)).to_contain_text("Not assessed: out of focus")
 
 
 def test_holding_h_shows_the_bare_tissue(page, service, job):

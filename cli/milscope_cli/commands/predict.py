@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from milscope_cli.options import EXISTING, feature_options, terminal_reporter
+from milscope_cli.options import EXISTING, detect_tissue_option, feature_options, terminal_reporter
 
 if TYPE_CHECKING:
     from milscope.schemas.feature_options import FeatureOptions
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 )
 @click.option("--model", help="The model's name.  [default: lymph-node]")
 @click.option("--precision", type=click.Choice(["exact", "fast"]), default="exact")
+@detect_tissue_option
 @click.option(
     "--outline",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -31,6 +32,7 @@ def predict(
     out: Path,
     model: str | None,
     precision: "Precision",
+    detect_tissue: bool,
     outline: Path | None,
     slides: tuple[Path, ...],
     declared: "FeatureOptions",
@@ -42,6 +44,6 @@ def predict(
     from milscope_cli.result_text import describe_prediction, print_outcomes
     from milscope_pipelines.predict import PredictOptions, predict_each
 
-    options = PredictOptions(model, out, precision, outline, slides, declared)
+    options = PredictOptions(model, out, precision, outline, slides, declared, detect_tissue)
     with terminal_reporter() as reporter:
         print_outcomes(predict_each(paths, options, reporter), describe_prediction, reporter)

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from milscope_cli.options import terminal_reporter
+from milscope_cli.options import detect_tissue_option, terminal_reporter
 
 if TYPE_CHECKING:
     from milscope.schemas.result import Precision
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 @click.option("--model", help="The model's name.  [default: the service's]")
 @click.option("--mpp", type=float, help="Micrometres per pixel, in place of what the files say.")
 @click.option("--precision", type=click.Choice(["exact", "fast"]), default="exact")
+@detect_tissue_option
 @click.option("--priority", default=0, help="Higher runs first.")
 @click.option("--wait/--no-wait", default=True, help="Wait for the results, or stop once all is sent.")
 def submit(
@@ -32,6 +33,7 @@ def submit(
     model: str | None,
     mpp: float | None,
     precision: "Precision",
+    detect_tissue: bool,
     priority: int,
     wait: bool,
 ) -> None:
@@ -46,7 +48,17 @@ def submit(
 
     paths = slides_named(slides)
     with Client(server, token) as client, terminal_reporter() as reporter:
-        batch = Batch(client, out, {"model": model, "mpp": mpp, "precision": precision, "priority": priority})
+        batch = Batch(
+            client,
+            out,
+            {
+                "model": model,
+                "mpp": mpp,
+                "precision": precision,
+                "priority": priority,
+                "detect_tissue": detect_tissue,
+            },
+        )
         rows = batch.run(list(dict.fromkeys(paths)), reporter, wait=wait)
     print_summary(rows)
     click.echo(f"The table is in {out / 'summary.csv'}.", err=True)

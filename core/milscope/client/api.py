@@ -30,6 +30,7 @@ class Options(TypedDict, total=False):
     model: str | None
     mpp: float | None
     precision: Precision
+    detect_tissue: bool
     priority: int
     outline: dict[str, Any] | list[Any] | None
 
@@ -76,7 +77,7 @@ class Client:
         return self._queue("slides/register", job_options(options).model_dump() | {"path": path})
 
     def analyse_again(self, slide_id: str, **options: Unpack[Options]) -> Accepted:
-        """The last job's model, pixel size and outline hold unless they are given."""
+        """The last job's model, pixel size, outline and tissue detection hold unless they are given."""
         body = job_options(options).model_dump(exclude_unset=True)
         return self._queue(f"slides/{_segment(slide_id)}/jobs", body)
 

@@ -71,7 +71,7 @@ class Layer(Schema):
     description: str
     scale: Scale
     stops: tuple[Stop, ...]
-    not_assessed: dict[Cause, Stop] = {}  # the causes that occur. They are drawn over the layer, striped.
+    not_assessed: dict[Cause, Stop]  # the causes that occur. They are drawn over the layer, striped.
 
 
 def list_layers(result: Result) -> list[Layer]:

@@ -4,6 +4,7 @@ import csv
 import json
 from collections.abc import Iterator
 from io import StringIO
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,6 +52,8 @@ def tiles_json(analysis: Analysis) -> Iterator[str]:
     unreadable = missed.get("unreadable", _positions(tiles[:0]))
     yield f'{{"count":{len(tiles)},"width":{tiles.width_px},"height":{tiles.height_px},'
     yield f'"unreadable":{to_json(unreadable).decode()},"not_assessed":{to_json(missed).decode()},'
+    if analysis.flaws is not None and analysis.flaws.any():
+        yield f'"flaws":{_json_list(analysis.flaws)},'
     yield f'"x":{_json_list(tiles.corners_px[:, 0])},"y":{_json_list(tiles.corners_px[:, 1])},"values":{{'
     layers = [layer for layer in list_layers(analysis.result) if layer.kind != "tiles"]
     for index, layer in enumerate(layers):
@@ -75,5 +78,5 @@ def _csv_lines(rows: list[list[str]] | list[tuple[object, ...]]) -> str:
     return text.getvalue()
 
 
-def _json_list(values: NDArray[np.int64] | NDArray[np.float64]) -> str:
+def _json_list(values: NDArray[Any]) -> str:
     return to_json(values.tolist()).decode()

@@ -46,6 +46,7 @@ class JobOptions(Schema):
         description="Micrometres per pixel. It wins over the file's own value.",
     )
     precision: Precision = "exact"
+    detect_tissue: bool = Field(True, description="If false, every tile is analysed.")
     priority: int = Field(0, ge=-1000, le=1000, description="Higher runs first.")
     outline: dict[str, Any] | list[Any] | None = Field(
         None, description="GeoJSON of the regions to include or exclude."
@@ -117,6 +118,7 @@ class JobRow(JobState):
     model: str = Field(examples=["lymph-node"])
     mpp: float | None = Field(description="The value that the user gave.")
     precision: Precision
+    detect_tissue: bool = True
     summary: Summary | None
 
 

@@ -22,6 +22,11 @@ FORM_SCHEMA = {
         "model": {"type": "string", "examples": ["lymph-node"]},
         "mpp": {"type": "number", "description": "Micrometres per pixel. It wins over the file's own value."},
         "precision": {"type": "string", "enum": ["exact", "fast"], "default": "exact"},
+        "detect_tissue": {
+            "type": "boolean",
+            "default": True,
+            "description": "If false, every tile is analysed.",
+        },
         "priority": {"type": "integer", "default": 0, "description": "Higher runs first."},
         "outline": {
             "type": "string",

@@ -41,7 +41,10 @@ def add_local_result(service: Service, slide_path: Path, analysis: Analysis, sum
 def _succeeded_job(slide_id: str, analysis: Analysis, summary: Summary) -> JobRecord:
     made = analysis.result.provenance
     mpp = made.mpp if made.mpp_source == "user" else None
-    job = new_job(slide_id, JobOptions(model=made.model, mpp=mpp, precision=made.precision))
+    options = JobOptions(
+        model=made.model, mpp=mpp, precision=made.precision, detect_tissue=made.detect_tissue
+    )
+    job = new_job(slide_id, options)
     job.attempts, job.created_at, job.started_at = 1, time.time(), time.time()
     for column, value in Success(summary, summary.tile_count).columns().items():
         setattr(job, column, value)

@@ -13,8 +13,9 @@ export type {
   Summary,
 } from "./types";
 
-/** The page always chooses the model, the precision and the priority. */
-export type JobOptions = Pick<JobRow, "model" | "precision" | "priority"> & Pick<AnyOptions, "mpp">;
+/** The page always chooses the model, the precision, the priority and whether to look for tissue. */
+export type JobOptions = Pick<JobRow, "model" | "precision" | "priority" | "detect_tissue"> &
+  Pick<AnyOptions, "mpp">;
 
 export type Page<Item> = Omit<Page_SlideRow_, "items"> & { items: Item[] };
 

@@ -17,7 +17,10 @@ export interface TileData {
   y: number[];
   /** By layer name, in the layer's unit. */
   values: Record<string, number[]>;
-  unreadable: { x: number[]; y: number[] };
+  /** Not 0 for a tile that was not assessed: the value of its cause's stop. */
+  flaws?: number[];
+  /** By cause. These include the tiles that were left out. */
+  not_assessed: Record<string, { x: number[]; y: number[] }>;
 }
 
 type Ring = [x: number, y: number][];

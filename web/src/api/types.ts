@@ -148,6 +148,7 @@ export interface Job {
    */
   mpp: number | null;
   precision: "exact" | "fast";
+  detect_tissue: boolean;
   summary: Summary | null;
   result: Result | null;
 }
@@ -308,6 +309,10 @@ export interface JobOptions {
   mpp?: number | null;
   precision?: "exact" | "fast";
   /**
+   * If false, every tile is analysed.
+   */
+  detect_tissue?: boolean;
+  /**
    * Higher runs first.
    */
   priority?: number;
@@ -353,6 +358,7 @@ export interface JobRow {
    */
   mpp: number | null;
   precision: "exact" | "fast";
+  detect_tissue: boolean;
   summary: Summary | null;
 }
 /**
@@ -519,6 +525,10 @@ export interface Registration {
    */
   mpp?: number | null;
   precision?: "exact" | "fast";
+  /**
+   * If false, every tile is analysed.
+   */
+  detect_tissue?: boolean;
   /**
    * Higher runs first.
    */

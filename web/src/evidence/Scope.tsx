@@ -1,8 +1,12 @@
 import type { Result } from "../api/results";
 import { Callout } from "../ui/Callout";
 
-/** Says so if the result was held out in a study, or limited by an outline. */
-export function Scope({ result: { held_out, outline } }: { result: Result }) {
+const CHECKS = { focus: "focus", ink: "ink", unreadable: "damage", unfamiliar: "unfamiliar tissue" };
+
+/** Says how much of the tissue was assessed, and if the result was held out or limited by an outline. */
+export function Scope({ result }: { result: Result }) {
+  const { held_out, outline, assessment, prediction, negative_class, provenance } = result;
+  const isNegative = prediction !== null && prediction === negative_class;
   return (
     <>
       {held_out && (
@@ -13,6 +17,17 @@ export function Scope({ result: { held_out, outline } }: { result: Result }) {
       {outline && (
         <Callout tone="note">
           {`An outline limited the analysis to ${wholePercent(outline.tissue_share)} of the tissue.`}
+        </Callout>
+      )}
+      {provenance.detect_tissue === false && <Callout tone="note">Tissue detection was off.</Callout>}
+      {assessment && (isNegative || assessment.assessed_share < 1) && (
+        <Callout tone="note">
+          {`Assessed: ${assessment.assessed_share ? wholePercent(assessment.assessed_share) : "none"} of the tissue.`}
+        </Callout>
+      )}
+      {assessment && assessment.not_checked.length > 0 && (
+        <Callout tone="note">
+          {`Tiles were not checked for ${assessment.not_checked.map((cause) => CHECKS[cause]).join(" or ")}.`}
         </Callout>
       )}
     </>

@@ -14,7 +14,7 @@ export interface Finding {
 }
 
 export function findTiles(tiles: TileData, layer: Layer, limit: number): Finding[] {
-  return strongestTiles(tiles.values[layer.name] ?? [], limit).map(({ index, value }) => {
+  return strongestTiles(tiles.values[layer.name] ?? [], limit, tiles.flaws).map(({ index, value }) => {
     const box = tileBox(tiles, index);
     return { box, outline: [corners(box)], caption: describeValue(layer, value), tile: index };
   });

@@ -12,7 +12,9 @@ export function AnalyseDialog({ job, onClose }: { job: JobRow; onClose: () => vo
   const [chosen, setChosen] = useState<JobOptions>();
   const [pixelSize, setPixelSize] = useState("");
   const [error, setError] = useState<Error>();
-  const options = chosen ?? (models.data && defaultOptions(models.data, job.model));
+  const options =
+    chosen ??
+    (models.data && { ...defaultOptions(models.data, job.model), detect_tissue: job.detect_tissue });
   const problem = error ?? models.error;
 
   const submit = (event: Event) => {

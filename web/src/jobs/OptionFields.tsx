@@ -35,6 +35,16 @@ export function OptionFields({ models, options, onChange }: Props) {
         </select>
       </label>
       <label class="field">
+        Tissue detection
+        <select
+          value={String(options.detect_tissue)}
+          onChange={(event) => onChange({ ...options, detect_tissue: event.currentTarget.value === "true" })}
+        >
+          <option value="true">On</option>
+          <option value="false">Off</option>
+        </select>
+      </label>
+      <label class="field">
         Priority
         <select
           value={options.priority}
@@ -51,5 +61,10 @@ export function OptionFields({ models, options, onChange }: Props) {
 /** Plain options, with the preferred model if the service still has it. */
 export function defaultOptions(models: Models, preferred: string | null): JobOptions {
   const isThere = models.items.some(({ name }) => name === preferred);
-  return { model: preferred && isThere ? preferred : models.default, precision: "exact", priority: 0 };
+  return {
+    model: preferred && isThere ? preferred : models.default,
+    precision: "exact",
+    priority: 0,
+    detect_tissue: true,
+  };
 }

@@ -10,8 +10,10 @@ export function PixelSizeForm({ job }: { job: JobRow }) {
 
   const submit = (event: Event) => {
     event.preventDefault();
-    const { model, precision, priority } = job;
-    analyse(job.slide_id, { model, precision, priority, mpp: parsePixelSize(text) }).catch(announceError);
+    const { model, precision, priority, detect_tissue } = job;
+    analyse(job.slide_id, { model, precision, priority, detect_tissue, mpp: parsePixelSize(text) }).catch(
+      announceError,
+    );
   };
 
   return (

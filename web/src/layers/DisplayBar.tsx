@@ -5,7 +5,7 @@ import type { Layer } from "../api/results";
 import { Choice } from "../ui/Choice";
 import { useKeys } from "../ui/useKeys";
 import { isBare, isSmooth, opacity } from "./display";
-import { Legend } from "./Legend";
+import { FlawLegend, Legend } from "./Legend";
 
 const STYLES = [
   { value: "blocks", text: "Blocks" },
@@ -37,6 +37,7 @@ export function DisplayBar({ layer, note }: { layer: Layer; note: string }) {
         onChange={(style) => setParams({ style: style === "smooth" ? style : null })}
       />
       <BareTissueButton />
+      <FlawLegend layer={layer} />
       <p class="muted">{note}</p>
     </section>
   );

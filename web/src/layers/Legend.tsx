@@ -1,4 +1,3 @@
-import { SquareX } from "lucide-preact";
 import { setParams } from "../address";
 import type { Layer } from "../api/results";
 import { Scale } from "../overlay/scale";
@@ -9,21 +8,37 @@ export function Legend({ layer }: { layer: Layer }) {
   return layer.scale === "categories" ? <Swatches layer={layer} /> : <Ramp layer={layer} />;
 }
 
+/** Why the striped tiles were not assessed. */
+export function FlawLegend({ layer }: { layer: Layer }) {
+  const stops = Object.values(layer.not_assessed);
+  if (stops.length === 0) return null;
+  return (
+    <div class="flaw-legend">
+      <p class="caption">Not assessed</p>
+      <ul class="swatches">
+        {stops.map(({ label, color }) => (
+          <li key={label}>
+            <span class="striped" style={{ backgroundColor: color }} />
+            {label}
+          </li>
+        ))}
+      </ul>
+    </div>
+  );
+}
+
 function Swatches({ layer }: { layer: Layer }) {
   const colours = new Scale(layer).colours();
+  const stops = layer.kind === "tiles" ? layer.stops.slice(0, 1) : layer.stops;
   return (
     <div class="legend">
       <p class="caption">
         <span>{layer.title}</span>
       </p>
       <ul class="swatches">
-        {layer.stops.map(({ label }, index) => (
+        {stops.map(({ label }, index) => (
           <li key={label}>
-            {layer.kind === "tiles" && index > 0 ? (
-              <SquareX />
-            ) : (
-              <span style={{ background: colours[index]?.colour }} />
-            )}
+            <span style={{ background: colours[index]?.colour }} />
             {label}
           </li>
         ))}

@@ -13,14 +13,17 @@ interface Props {
 export function TileReadout({ analysis: { result, layers, tiles }, index, current }: Props) {
   if (!tiles) return null;
   const { bounds } = result.slide;
+  const flaw = tiles.flaws?.[index];
+  const cause = Object.values(current.not_assessed).find(({ value }) => value === flaw);
   const shown = layers.filter(
-    (layer) => layer.name in tiles.values && (layer.branch === null || layer === current),
+    (layer) => !flaw && layer.name in tiles.values && (layer.branch === null || layer === current),
   );
   return (
     <section class="readout floating" aria-label="Tile">
       <p class="caption">
         Tile at {bounds.x + (tiles.x[index] ?? 0)}, {bounds.y + (tiles.y[index] ?? 0)}
       </p>
+      {flaw ? <p class="current">{cause ? `Not assessed: ${cause.label}` : "Glass"}</p> : null}
       {shown.map((layer) => (
         <p key={layer.name} class={layer === current ? "current" : ""}>
           <span class="clipped">{rowName(layer)}</span>

@@ -5,7 +5,7 @@ import { useMemo } from "preact/hooks";
 import { numberParam, param } from "../address";
 import type { Layer, TileData } from "../api/results";
 import { clamp, type Point } from "../geometry";
-import { Heatmap } from "../overlay/heatmap";
+import { flawMaps, Heatmap } from "../overlay/heatmap";
 import type { Scene } from "../overlay/scene";
 
 const DEFAULT_OPACITY = 0.7;
@@ -40,6 +40,10 @@ export function useScene(
     () => tiles && layer && new Heatmap(tiles, layer, least, smooth),
     [tiles, layer, least, smooth],
   );
-  const scene = useMemo(() => heatmap && { heatmap, opacity: alpha, outlines }, [heatmap, alpha, outlines]);
+  const flaws = useMemo(() => (tiles && layer ? flawMaps(tiles, layer) : []), [tiles, layer]);
+  const scene = useMemo(
+    () => heatmap && { heatmap, flaws, opacity: alpha, outlines },
+    [heatmap, flaws, alpha, outlines],
+  );
   return scene && !isBare.value ? scene : null;
 }

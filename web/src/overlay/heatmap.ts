@@ -73,6 +73,7 @@ export class Heatmap {
     const columnAt = (x: number) => clamp(Math.round((x - grid.x) / grid.cellWidth), 0, grid.columns);
     const rowAt = (y: number) => clamp(Math.round((y - grid.y) / grid.cellHeight), 0, grid.rows);
     for (let index = 0; index < tiles.count; index++) {
+      if (tiles.flaws?.[index]) continue;
       const x = tiles.x[index] ?? 0;
       const y = tiles.y[index] ?? 0;
       const left = columnAt(x);
@@ -92,4 +93,14 @@ export class Heatmap {
 function cellsInView(start: number, length: number, cellSize: number, cells: number): [number, number] {
   const first = clamp(Math.floor(start / cellSize) - 1, 0, cells);
   return [first, clamp(Math.ceil((start + length) / cellSize) + 1, 0, cells) - first];
+}
+
+/** The tiles that were not assessed, as a map of one colour for each cause. */
+export function flawMaps(tiles: TileData, layer: Layer): Heatmap[] {
+  return Object.entries(layer.not_assessed).flatMap(([cause, stop]) => {
+    const places = tiles.not_assessed[cause];
+    if (!places) return [];
+    const flawed = { ...tiles, ...places, count: places.x.length, values: {}, flaws: undefined };
+    return new Heatmap(flawed, { ...layer, scale: "categories", stops: [{ ...stop, value: 0 }] }, 0, false);
+  });
 }

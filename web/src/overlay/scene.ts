@@ -1,11 +1,14 @@
 /** All that is drawn over the tissue. */
 
-import type { TileData } from "../api/results";
 import type { Box, Point } from "../geometry";
 import type { Heatmap } from "./heatmap";
 
+const STRIPE_PERIOD_PX = 8;
+
 export interface Scene {
   heatmap: Heatmap;
+  /** The tissue that was not assessed. It is drawn on every layer, striped. */
+  flaws: Heatmap[];
   opacity: number;
   /** Rings around the chosen tile or region, and around the tile under the pointer. */
   outlines: Point[][];
@@ -18,25 +21,29 @@ export function drawScene(context: CanvasRenderingContext2D, scene: Scene, view:
     y: ((y - view.y) * height) / view.height,
   });
   context.globalAlpha = scene.opacity;
+  for (const flaw of scene.flaws) flaw.draw(context, view);
+  if (scene.flaws.length > 0) stripeWhatIsDrawn(context);
   scene.heatmap.draw(context, view);
   context.globalAlpha = 1;
   context.beginPath();
-  traceCrosses(context, scene.heatmap.tiles, onScreen);
   for (const ring of scene.outlines) traceRing(context, ring.map(onScreen));
   strokeOnAnyBackground(context);
 }
 
-/** Unreadable tiles are crossed out on every layer. */
-function traceCrosses(context: CanvasRenderingContext2D, tiles: TileData, onScreen: (at: Point) => Point) {
-  tiles.unreadable.x.forEach((x, index) => {
-    const y = tiles.unreadable.y[index] ?? 0;
-    const from = onScreen({ x, y });
-    const to = onScreen({ x: x + tiles.width, y: y + tiles.height });
-    context.rect(from.x, from.y, to.x - from.x, to.y - from.y);
-    context.lineTo(to.x, to.y);
-    context.moveTo(to.x, from.y);
-    context.lineTo(from.x, to.y);
-  });
+function stripeWhatIsDrawn(context: CanvasRenderingContext2D): void {
+  const { width, height } = context.canvas;
+  context.save();
+  context.globalCompositeOperation = "source-atop";
+  context.globalAlpha = 0.5;
+  context.strokeStyle = "#ffffff";
+  context.lineWidth = 2 * devicePixelRatio;
+  context.beginPath();
+  for (let x = 0; x < width + height; x += STRIPE_PERIOD_PX * devicePixelRatio) {
+    context.moveTo(x, 0);
+    context.lineTo(x - height, height);
+  }
+  context.stroke();
+  context.restore();
 }
 
 function traceRing(context: CanvasRenderingContext2D, ring: Point[]): void {

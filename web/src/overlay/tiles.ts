@@ -20,11 +20,16 @@ export function tileAt(tiles: TileData, point: Point): number | null {
   return nearest;
 }
 
-/** The tiles whose values are furthest from zero, furthest first. */
-export function strongestTiles(values: number[], limit: number): { index: number; value: number }[] {
+/** The tiles whose values are furthest from zero, furthest first. Flawed ones are no findings. */
+export function strongestTiles(
+  values: number[],
+  limit: number,
+  flaws?: number[],
+): { index: number; value: number }[] {
   const best: { index: number; value: number }[] = [];
   values.forEach((value, index) => {
     const [strength, weakest] = [Math.abs(value), best[limit - 1]];
+    if (flaws?.[index]) return;
     if (weakest && strength <= Math.abs(weakest.value)) return;
     best.splice(best.findLastIndex((other) => Math.abs(other.value) >= strength) + 1, 0, { index, value });
     best.length = Math.min(best.length, limit);

@@ -1,5 +1,5 @@
 import type { Job } from "../api/catalog";
-import { Areas } from "../evidence/Areas";
+import { Areas, NotAssessed } from "../evidence/Areas";
 import { Gallery } from "../evidence/Gallery";
 import { Sidebar } from "../evidence/Sidebar";
 import { useTilePointer } from "../evidence/useTilePointer";
@@ -46,6 +46,7 @@ export function ResultView({ job, analysis }: { job: Job; analysis: Analysis }) 
         <DisplayBar layer={layer} note={layer.description} />
       </div>
       <Sidebar job={job}>
+        <NotAssessed analysis={analysis} />
         <Areas analysis={analysis} />
         {hasScores && <Gallery analysis={analysis} current={layer} pointer={pointer} />}
       </Sidebar>

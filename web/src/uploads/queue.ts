@@ -24,9 +24,15 @@ export interface Transfer {
 export const transfers = signal<Transfer[]>([]);
 let nextId = 0;
 
-export function enqueue(file: File, { model, precision, priority }: JobOptions): void {
+export function enqueue(file: File, { model, precision, priority, detect_tissue }: JobOptions): void {
   const id = nextId++;
-  const metadata = { filename: file.name, model, precision, priority: String(priority) };
+  const metadata = {
+    filename: file.name,
+    model,
+    precision,
+    priority: String(priority),
+    detect_tissue: String(detect_tissue),
+  };
   // The same file with other options is another upload: the service keeps the options it began with.
   const identity = JSON.stringify([location.pathname, metadata, file.size, file.lastModified]);
   const upload = new Upload(file, {
