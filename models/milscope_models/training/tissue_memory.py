@@ -19,7 +19,7 @@ from milscope_models.suspicious_foci import largest_focus
 from milscope_models.training.bags import NO_FOLD
 from milscope_models.training.tile_pool import TilePool
 
-COMPONENTS, PROTOTYPES, RARE_PROTOTYPES = 32, 64, 16
+COMPONENTS, PROTOTYPES, RARE_PROTOTYPES = 64, 64, 16
 TILES_PER_PARAMETER = 20  # with fewer, the memory learns its own tiles and finds every other one strange
 RARE_TILES = 4  # of each bag
 MOST_SURVEYED_BAGS = 200
