@@ -3,11 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["Client", "MilscopeError", "embed", "evaluate", "predict", "train"]
+__all__ = ["Client", "MilscopeError", "distil", "embed", "evaluate", "predict", "train"]
 
 if TYPE_CHECKING:
     from milscope.client.api import Client
     from milscope.errors import MilscopeError
+    from milscope_pipelines.distil.copying import distil
     from milscope_pipelines.embed import embed
     from milscope_pipelines.evaluate import evaluate
     from milscope_pipelines.predict import predict
@@ -17,6 +18,7 @@ else:
     _HOMES = {
         "Client": "milscope.client.api",
         "MilscopeError": "milscope.errors",
+        "distil": "milscope_pipelines.distil.copying",
         "embed": "milscope_pipelines.embed",
         "evaluate": "milscope_pipelines.evaluate",
         "predict": "milscope_pipelines.predict",

@@ -11,22 +11,17 @@ from milscope.cohorts.splits import Fold, shortages, site_folds
 from milscope.progress import Reporter, reporting
 from milscope.schemas.training import AttentionKind, Recipe, TrainingOptions
 from milscope.settings import Settings
-from milscope.storage.data_folder import DataFolder
-from milscope.storage.free_space import require_space
-from milscope.storage.model_store import ModelStore
 from milscope_models.slide_model import SlideModel
 from milscope_pipelines.arguments import PathLike, checked
 from milscope_pipelines.cohort.bags import Bags, cohort_bags
 from milscope_pipelines.cohort.folds import FoldWork
 from milscope_pipelines.cohort.keywords import CohortKeywords, as_names, cohort_files, optional_path
+from milscope_pipelines.cohort.new_model import check_room, store_and_report
 from milscope_pipelines.cohort.scoring import Scored
 from milscope_pipelines.cohort.training_plan import Plan, TrainingRequest, plan_training
-from milscope_pipelines.report.building import Study, build_report, training_section
-from milscope_pipelines.report.folder import HeldOutResults, check_report_folder, held_out_results
-from milscope_pipelines.report.wording import with_findings
-from milscope_pipelines.report.writing import WrittenReport, write_report
-
-MODEL_BYTES = 50_000_000  # more than a default model takes with the widest encoder's features
+from milscope_pipelines.report.building import Study, training_section
+from milscope_pipelines.report.folder import HeldOutResults, held_out_results
+from milscope_pipelines.report.writing import WrittenReport
 
 
 class _Keywords(CohortKeywords, total=False):
@@ -83,31 +78,19 @@ def train(
 
 
 def train_model(settings: Settings, request: TrainingRequest, reporter: Reporter) -> WrittenReport:
-    data_folder, out = (
-        DataFolder(settings.data_dir),
-        request.out or Path("reports") / f"{request.name}-training",
-    )
-    store = ModelStore(data_folder)
-    store.check_name(request.name, replace=request.replace)
-    advice = "Set MILSCOPE_DATA_DIR to a folder that you can write to."
-    require_space(data_folder.models, MODEL_BYTES, "The model", advice)
-    check_report_folder(out)
+    out = request.out or Path("reports") / f"{request.name}-training"
+    check_room(settings, request.name, request.replace, out)
     plan = plan_training(request, reporter)
     with (
         cohort_bags(settings, plan.card.features, request.files, plan.digests, reporter) as bags,
         held_out_results(out, list(bags)) as results,
     ):
         # The features that were just stored have taken room.
-        require_space(data_folder.models, MODEL_BYTES, "The model", advice)
-        check_report_folder(out, [len(bag.tiles) for bag in bags.values()])
+        check_room(settings, request.name, request.replace, out, [len(bag.tiles) for bag in bags.values()])
         model, study = _fit_and_score(plan, request, bags, results, reporter)
-        reporter.report("writing the report", 0, 1)
-        report = build_report(study, bags.left_out, reporter.notes)
-        card = with_findings(model.card, report)
-        with store.adding(request.name, replace=request.replace) as folder:
-            SlideModel(card, model.network).save(folder)
-            report = report.model_copy(update={"model": SlideModel.load(folder).card})
-        return write_report(report, study, results, out)
+        return store_and_report(
+            settings, model, request.replace, study, bags.left_out, results, out, reporter
+        )
 
 
 def _fit_and_score(

@@ -10,12 +10,14 @@ import milscope
 from milscope.progress import Reporter
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.model_store import ModelStore
+from milscope_cli.commands.models import models
 from milscope_cli.main import main
 
 
-@pytest.mark.parametrize("name", ["predict", "embed", "train", "evaluate"])
+@pytest.mark.parametrize("name", ["predict", "embed", "train", "evaluate", "distil"])
 def test_every_option_of_a_command_is_a_keyword_of_its_function(name):
-    function, command = getattr(milscope, name), main.get_command(click.Context(main), name)
+    group = models if name == "distil" else main
+    function, command = getattr(milscope, name), group.get_command(click.Context(group), name)
     *named, rest = inspect.signature(function).parameters
     (further,) = get_args(get_type_hints(function)[rest])
 

@@ -3,7 +3,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from milscope_cli.options import cohort_options, terminal_reporter
+from milscope_cli.messages import echo
+from milscope_cli.options import cohort_options, report_options, terminal_reporter
 
 if TYPE_CHECKING:
     from milscope.cohorts.cohort_files import CohortFiles
@@ -20,7 +21,7 @@ def _store() -> "ModelStore":
 
 @click.group()
 def models() -> None:
-    """List, inspect, import, export, calibrate and remove models."""
+    """List, inspect, import, export, calibrate, distil and remove models."""
 
 
 @models.command("list")
@@ -124,3 +125,37 @@ def calibrate(model_name: str, files: "CohortFiles", name: str | None, replace: 
     with store.adding(name, replace=replace) as folder:
         model.with_card(name=name).save(folder)
     click.echo(f"Calibrated {name} on {slide_count} slides. Measure it on others with `milscope evaluate`.")
+
+
+@models.command()
+@click.argument("model_name", metavar="MODEL")
+@click.option("--name", required=True, help="The copy's name.")
+@click.option("--replace", is_flag=True, help="Replace a model of that name.")
+@click.option("--steps", type=click.IntRange(1, 10**6), help="Of the encoder's training.  [default: 3000]")
+@click.option("--seed", type=click.IntRange(0, 2**31), default=0, help="For the split and the training.")
+@report_options
+@cohort_options
+def distil(
+    model_name: str,
+    files: "CohortFiles",
+    name: str,
+    replace: bool,
+    steps: int | None,
+    seed: int,
+    truth: Path | None,
+    out: Path | None,
+) -> None:
+    """Make a fast copy of MODEL from the slides in TABLE, and report how close it comes.
+
+    The copy has a small encoder of its own, which runs on any CPU. With --features and --slides, feature
+    files stand in for MODEL's encoder.
+    """
+    from milscope.settings import Settings
+    from milscope_pipelines.distil.copying import distil_model
+    from milscope_pipelines.distil.plan import DEFAULT_STEPS, DistilOptions, DistilRequest
+
+    options = DistilOptions(seed=seed, steps=steps or DEFAULT_STEPS)
+    request = DistilRequest(files, model_name, name, options, out, truth, replace)
+    with terminal_reporter() as reporter:
+        written = distil_model(Settings(), request, reporter)
+    echo(f"{written}\nUse it: milscope predict SLIDE --model {name} --out results")

@@ -71,6 +71,14 @@ def read_cohort(
 
 def read_cohort_for(card: ModelCard, files: CohortFiles, problems: Problems, is_for_testing: bool) -> Cohort:
     """The cohort with the task, target and classes of a model: its test rows, or else all the others."""
+    cohort = read_whole_cohort_for(card, files, problems)
+    tests = [entry for entry in cohort.entries if entry.split == "test"]
+    entries = tests if is_for_testing and tests else [it for it in cohort.entries if it.split != "test"]
+    return replace(cohort, entries=spelled_as(entries, card.classes, problems))
+
+
+def read_whole_cohort_for(card: ModelCard, files: CohortFiles, problems: Problems) -> Cohort:
+    """All the rows, with the task and target of a model. The labels are spelled as in the table."""
     given = files.options
     if given.task not in (None, card.task):
         problems.add(f"The task of {card.name} is {card.task}, not {given.task}. Leave out `task`.")
@@ -84,9 +92,7 @@ def read_cohort_for(card: ModelCard, files: CohortFiles, problems: Problems, is_
         cohort.notes.append(
             f"The model predicts {card.target}, which is read from the column {cohort.target}."
         )
-    tests = [entry for entry in cohort.entries if entry.split == "test"]
-    entries = tests if is_for_testing and tests else [it for it in cohort.entries if it.split != "test"]
-    return replace(cohort, entries=spelled_as(entries, card.classes, problems))
+    return cohort
 
 
 def spelled_as(entries: Sequence[Entry], classes: Sequence[str], problems: Problems) -> list[Entry]:

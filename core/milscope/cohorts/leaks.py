@@ -37,6 +37,17 @@ def without_the_training_set(digests: Digests, seen: TrainingData) -> Digests:
     return {entry: digest for entry, digest in digests.items() if digest not in trained_on}
 
 
+def groups_unseen(digests: Digests, seen: TrainingData) -> list[Entry]:
+    """Return the slides of those groups from which the model has had no slide and no patient."""
+    slides, patients = set(seen.slide_sha256s), set(seen.patient_sha256s)
+    known = {
+        entry.group
+        for entry, digest in digests.items()
+        if digest in slides or (entry.patient and _sha256(entry.patient) in patients)
+    }
+    return [entry for entry in digests if entry.group not in known]
+
+
 def check_no_leaks(digests: Digests, seen: TrainingData, problems: Problems) -> None:
     slides, patients = set(seen.slide_sha256s), set(seen.patient_sha256s)
     same_slide = [entry for entry, digest in digests.items() if digest in slides]

@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from multiprocessing.connection import Connection
@@ -22,6 +23,7 @@ from milscope_pipelines.features.bag import Bag
 
 if TYPE_CHECKING:
     from milscope_pipelines.analyse.analyser import Analyser
+    from milscope_pipelines.features.embedding.embedder import Embedder
 
 STOP = "stop"
 
@@ -34,9 +36,17 @@ class HeaderCheck:
     tile_px: int
 
 
-# A check; or what to do, and a folder for an analysis's files.
-Question = HeaderCheck | tuple[AnalysisRequest | EmbeddingRequest, Path | None]
-Answer = Analysis | Bag | SlideInfo
+@dataclass(frozen=True)
+class Errand:
+    """Any other work that decodes a slide. It is sent with `work`, and comes back with `outcome`."""
+
+    work: "Callable[[Embedder, ReportProgress], Any] | None" = None
+    outcome: Any = None
+
+
+# A check; an errand; or what to do, and a folder for an analysis's files.
+Question = HeaderCheck | Errand | tuple[AnalysisRequest | EmbeddingRequest, Path | None]
+Answer = Analysis | Bag | SlideInfo | Errand
 
 
 class _StoppedError(Exception):
@@ -65,6 +75,9 @@ def serve(pipe_descriptor: int) -> None:
             with naming_a_full_disk():
                 if isinstance(question, HeaderCheck):
                     return _check_header(question, report)
+                if isinstance(question, Errand):
+                    assert question.work
+                    return Errand(outcome=question.work(analyser().embedder, report))
                 request, out = question
                 if isinstance(request, AnalysisRequest):
                     request = replace(request, model=request.model_files(settings))

@@ -7,11 +7,12 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress, ignore_progress
@@ -19,10 +20,14 @@ from milscope.results.analysis import Analysis
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.slide import SlideInfo
 from milscope.settings import Settings
-from milscope_pipelines.analyse.isolated_child import STOP, Answer, HeaderCheck, Question
+from milscope_pipelines.analyse.isolated_child import STOP, Answer, Errand, HeaderCheck, Question
 from milscope_pipelines.analyse.requests import LOADING_STAGE, AnalysisRequest, EmbeddingRequest
 from milscope_pipelines.features.bag import Bag
 
+if TYPE_CHECKING:
+    from milscope_pipelines.features.embedding.embedder import Embedder
+
+Outcome = TypeVar("Outcome")
 _HEARTBEAT_SECONDS = 1
 _STOP_GRACE_SECONDS = 3
 # Ctrl-C reaches the whole process group, and the parent decides what happens to the job.
@@ -81,6 +86,12 @@ class IsolatedAnalyser:
         info = self._ask(HeaderCheck(path, mpp, tile_um, tile_px), ignore_progress)
         assert isinstance(info, SlideInfo)
         return info
+
+    def run(self, work: "Callable[[Embedder, ReportProgress], Outcome]", report: ReportProgress) -> Outcome:
+        """Call `work` in the child. It is pickled, and so is what it returns."""
+        done = self._ask(Errand(work), report)
+        assert isinstance(done, Errand)
+        return cast(Outcome, done.outcome)
 
     def close(self) -> None:
         child, self._child = self._child, None

@@ -17,11 +17,13 @@ from milscope_models.training.descent import LearningCurve
 from milscope_pipelines.cohort.scoring import Scored
 from milscope_pipelines.report.answers import Answers, ClassAnswers, SurvivalAnswers, answers_of
 from milscope_pipelines.report.localisation import Localisation, localisation
+from milscope_pipelines.report.original import doubts_of_copy
 from milscope_pipelines.report.schema import (
     AttentionSpread,
     Comparison,
     CrossValidation,
     LeftOut,
+    Original,
     Report,
     Sites,
     TileScoreKind,
@@ -43,6 +45,7 @@ class Study:
     site_held_out: Sequence[Scored] = ()
     site_guess_folds: Sequence[Fold] = ()  # in which the site alone is tried as a predictor
     training: Training | None = None
+    original: Original | None = None
 
     @property
     def reported(self) -> Sequence[Scored]:
@@ -57,13 +60,14 @@ def build_report(study: Study, left_out: Mapping[Entry, Notice], notes: Sequence
         classes = {name: answers.class_scores(label) for label, name in enumerate(card.classes)}
         positive = [name for name in card.classes if name != card.negative_class][-1]
         calibration = answers.calibration(positive if len(card.classes) == 2 else None)
+    doubts = doubts_of_copy(study.original, comparison.metric) if study.original else ()
     return Report(
         version=version("milscope"),
         created_at=datetime.now(UTC),
         table=study.table.name,
         basis=study.basis,
         per=study.per,
-        findings=list(findings(comparison, sites, card)),
+        findings=[*doubts, *findings(comparison, sites, card)],
         notes=list(notes),
         comparison=comparison,
         by_patient=_by_patient(study),
@@ -76,6 +80,7 @@ def build_report(study: Study, left_out: Mapping[Entry, Notice], notes: Sequence
         attention=_attention(study.reported),
         localisation=_localisations(study.reported),
         training=study.training,
+        original=study.original,
         left_out=[LeftOut(slide=entry.name, label=entry.label, error=why) for entry, why in left_out.items()],
         slides=[slide.score for sample in study.reported for slide in sample.slides],
         model=card,

@@ -136,6 +136,22 @@ class Training(Schema):
     cross_validation: CrossValidation | None
 
 
+class Original(Schema):
+    """The model that a distilled one is a copy of, on the same samples."""
+
+    name: str
+    weights_sha256: str
+    is_held_out: bool  # False where it had learned from those samples
+    scores: Scores
+    score: Estimate | None  # the task's main one
+    difference: Estimate | None  # copy less original, in each resample
+    same_calls: Estimate | None  # among the samples that both give a call
+    mean_gap: float  # between their probabilities, numbers or risks
+    # Reading and encoding, on the machine that distilled. None where feature files stood in for the encoder.
+    tiles_per_second: float | None
+    copy_tiles_per_second: float | None
+
+
 class Report(Schema):
     format_version: int = REPORT_FORMAT_VERSION
     version: str
@@ -156,6 +172,7 @@ class Report(Schema):
     attention: AttentionSpread | None
     localisation: dict[TileScoreKind, Localisation]
     training: Training | None
+    original: IfAny[Original] = None
     left_out: list[LeftOut]
     slides: list[SlideScore]
     model: ModelCard

@@ -3,7 +3,7 @@
 from milscope.schemas.model_card import ModelCard
 from milscope_models.heads import HEADS
 from milscope_pipelines.report.metrics import Estimate
-from milscope_pipelines.report.schema import Comparison, Report
+from milscope_pipelines.report.schema import Comparison, Original, Report
 
 BASELINE_TITLE = "Linear model on the mean feature"
 METRIC_TITLES = {"auc": "AUC", "c_index": "C-index", "pearson_r": "Pearson’s r"}
@@ -41,6 +41,20 @@ def comparisons(report: Report) -> dict[str, Comparison]:
     return {name: comparison for name, comparison in found.items() if comparison}
 
 
+def agreement(original: Original, card: ModelCard) -> dict[str, str]:
+    """How close a copy's answers and speed are to its original's, by title."""
+    lines = {"Same call as the original": estimate_text(original.same_calls)} if original.same_calls else {}
+    figure = {"classes": "probability", "number": "value", "survival": "risk"}[card.task]
+    lines[f"Mean gap in {figure}"] = f"{original.mean_gap:.3g}"
+    if own := original.copy_tiles_per_second:
+        other = original.tiles_per_second
+        beside = (
+            f"{own / other:.1f} times the original's {other:,.1f}" if other else "the original was not run"
+        )
+        lines["Tiles read and encoded"] = f"{own:,.0f} a second; {beside}"
+    return lines
+
+
 def summary(report: Report) -> str:
     """The findings first, then the main figures."""
     scores, main, title = report.scores, report.comparison, METRIC_TITLES[report.comparison.metric]
@@ -60,6 +74,11 @@ def summary(report: Report) -> str:
             for head, own in main.heads.items()
             if head != "linear"
         }
+    if original := report.original:
+        lines[f"{title} of {original.name}"] = estimate_text(original.score)
+        if original.difference:
+            lines["  the copy's difference"] = difference_text(original.difference)
+        lines |= agreement(original, report.model)
     for name, other in list(ways.items())[1:]:
         beside = f"; baseline {other.baseline.value:.3f}" if other.baseline else ""
         lines[f"{title}, {HOLDING_OUT[name].lower()}"] = estimate_text(other.model) + beside
@@ -88,6 +107,8 @@ def with_findings(card: ModelCard, report: Report) -> ModelCard:
     figures |= {f"{main}_{head}_{metric}": own for head, own in report.comparison.heads.items()}
     figures |= {f"{main}_macro_f1": report.scores.macro_f1, f"{main}_mae": report.scores.mae}
     figures[f"site_alone_{metric}"] = report.sites.site_alone if report.sites else None
+    if original := report.original:
+        figures |= {f"test_original_{metric}": original.score, "test_same_calls": original.same_calls}
     metrics = {name: round(estimate.value, 4) for name, estimate in figures.items() if estimate}
     return card.model_copy(
         update={

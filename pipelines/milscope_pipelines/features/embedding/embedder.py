@@ -35,7 +35,7 @@ class Embedder:
     def __init__(self, settings: Settings) -> None:
         self._folder = DataFolder(settings.data_dir)
         self._device = choose_device(settings.device)
-        self._cores = CoreShare(self._folder.root, settings.threads)
+        self.cores = CoreShare(self._folder.root, settings.threads)
         self._loaded_spec: FeatureSpec | None = None
         self._engines: dict[bool, Engine] = {}
 
@@ -53,7 +53,7 @@ class Embedder:
         report(LOADING_STAGE, 0, 1)
         if patches := PatchFolder.at(path):
             embedder = PatchEmbedder(
-                _with_weights_hash(spec), self.engine(spec), self._cores, self._folder, str(self._device)
+                _with_weights_hash(spec), self.engine(spec), self.cores, self._folder, str(self._device)
             )
             return embedder.embed(patches, content_sha256, report)
         spec.slide_tile_um()  # it may refuse, and the encoder takes long to load
@@ -117,7 +117,7 @@ class Embedder:
                 content_sha256=str(digest),
                 folder=folder,
                 device=self._device,
-                cores=self._cores,
+                cores=self.cores,
                 stopwatch=stopwatch,
                 report=report,
             )
@@ -134,7 +134,7 @@ class Embedder:
         from milscope_pipelines.features.engines.cpu import CpuEngine  # a GPU needs no OpenVINO
 
         return CpuEngine(
-            spec, "int8" if is_int8 else "fp32", self._folder.compiled_encoders, self._cores.allowed
+            spec, "int8" if is_int8 else "fp32", self._folder.compiled_encoders, self.cores.allowed
         )
 
 

@@ -89,7 +89,7 @@ class PatchEmbedder:
         store = CheckedStore(folder, spec, in_a_row, self.engine.arithmetic, self.spec.tile_um)
 
         def reader_of(missing: Rows) -> ReadBatch:
-            return resized_batches(lambda at: _read(patches.files[missing[at]], patches.side_px), spec)
+            return resized_batches(lambda at: read_patch(patches.files[missing[at]], patches.side_px), spec)
 
         store.add_missing(places, reader_of, self.engine, self.cores, "embedding", report)
         return store
@@ -102,7 +102,7 @@ def _state(patches: PatchFolder) -> str | None:
         return None
 
 
-def _read(path: Path, side_px: int) -> Pixels | None:
+def read_patch(path: Path, side_px: int) -> Pixels | None:
     """Decode a patch as a slide would be. One of another size would be stretched, and is left out."""
     try:
         with open_slide(path) as image:
