@@ -14,7 +14,7 @@ Novelty = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 FEWEST_REGION_TILES = 4
 # For a model that recorded only the limit for a slide's median tile, as multiples of that.
-ASSUMED_TILE_LIMIT, ASSUMED_REGION_LIMIT = 2.5, 1.25
+ASSUMED_TILE_LIMIT, ASSUMED_REGION_LIMIT = 2.0, 1.05
 RARE_SHARE = 0.1
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from imagecodecs import jpeg8_decode, jpeg8_encode
 from PIL import Image, ImageDraw
 
 from milscope.schemas.assessment import Flaw
@@ -10,7 +11,7 @@ from milscope.slides.opening import open_slide
 from milscope.slides.tile_reader import TileReader
 from milscope.slides.tiling import plan_tiles
 from milscope_pipelines.features.embedding.pixel_checks import find_flaws, measure_tiles
-from tests.drawing import GLASS, blurred, draw_texture
+from tests.drawing import EOSIN, GLASS, blurred, draw_texture
 
 SIDE = 96
 PENS = {
@@ -72,7 +73,7 @@ def test_a_coarse_scan_that_was_enlarged_is_in_focus():
 def test_half_a_tile_under_a_pen_of_any_colour_is_inked(pen):
     tile = tissue()
     tile[:, : SIDE // 2] = tile[:, : SIDE // 2] * PENS[pen]
-    assert flaw_of(tile) == Flaw.INK
+    assert flaw_of(jpeg8_decode(jpeg8_encode(tile, level=80))) == Flaw.INK
 
 
 @pytest.mark.parametrize(
@@ -80,8 +81,10 @@ def test_half_a_tile_under_a_pen_of_any_colour_is_inked(pen):
     [((225, 80, 100), (165, 25, 45)), ((165, 115, 75), (75, 40, 20))],
     ids=["blood", "DAB"],
 )
-def test_blood_and_pigment_are_not_ink(stroma, nucleus):
-    assert flaw_of(tissue(stroma=stroma, nucleus=nucleus)) == Flaw.NONE
+def test_blood_and_pigment_with_gaps_between_cells_are_not_ink(stroma, nucleus):
+    tile = tissue(stroma=stroma, nucleus=nucleus)
+    tile[20::40, 20::40] = EOSIN
+    assert flaw_of(tile) == Flaw.NONE
 
 
 def test_a_stain_that_covers_the_slide_is_not_ink():

@@ -16,8 +16,8 @@ from milscope.checked_tiles import Flaws
 from milscope.schemas.assessment import Flaw
 
 # Stored measures are keyed by this. Raise it with any change to `measure_tiles`.
-MEASURES_VERSION = 1
-Measures = NDArray[np.float32]  # (tiles, 7): sharpness, the brightest colour and the mean colour
+MEASURES_VERSION = 2
+Measures = NDArray[np.float32]  # (tiles, 4): sharpness, and the brightest red, green and blue
 
 FOCUS_PIXEL_UM = 0.97  # finer detail depends more on the scanner and its compression than on focus
 LINES = 16  # of a tile, in each direction
@@ -25,7 +25,7 @@ LAGS_PX = (2, 6, 14)
 # Curvature is in levels. Glass and clear mucin have less than this, and nothing in them to focus on.
 MIN_CURVATURE = 5.0
 NO_DETAIL = 2.0  # the sharpness of such a tile; any other has at most 1
-MIN_GLASS_LEVEL = 190
+MIN_GLASS_LEVEL = 205
 MIN_DIRECTION_SHARE = 0.35  # fibres are smooth along their length
 # Sharp tissue gives 0.5 to 0.9. A Gaussian blur of 1.5 pixels gives about 0.31, and of 2 pixels 0.25.
 # The limit is half the sharpness of the slide's better tiles, held to this range.
@@ -34,15 +34,14 @@ SHARPNESS_LIMITS = (0.26, 0.35)
 USUAL_GAP_UM, SURE_GAP_UM = 30, 45
 # The share of the slide's usual light, in red, green and blue, that such gaps let through.
 MIN_LIGHT = (0.65, 0.5, 0.65)
+BLURRED_LIGHT = 0.6  # of that, since a blur closes the gaps too
 MIN_TINT = 0.8  # of red or blue against green, which haematoxylin and eosin absorb the most
 
 
 def measure_tiles(tiles: Tensor, pixel_um: float, scan_pixel_um: float) -> Measures:
     """Measure uint8 tiles (tiles, side, side, 3), whose pixels have been resized from the scan's."""
-    step = math.ceil(tiles.shape[1] / LINES)
-    sharpness = _sharpness(tiles[..., 1], step, max(FOCUS_PIXEL_UM, scan_pixel_um) / pixel_um)
-    mean = tiles[:, ::step].float().mean(1).mean(1)
-    return torch.column_stack([sharpness, _brightest(tiles, pixel_um), mean]).cpu().numpy()
+    sharpness = _sharpness(tiles[..., 1], max(FOCUS_PIXEL_UM, scan_pixel_um) / pixel_um)
+    return torch.column_stack([sharpness, _brightest(tiles, pixel_um)]).cpu().numpy()
 
 
 def _brightest(tiles: Tensor, pixel_um: float) -> Tensor:
@@ -56,12 +55,13 @@ def _brightest(tiles: Tensor, pixel_um: float) -> Tensor:
     return quarters.sort(1).values[:, 1 if half * pixel_um >= SURE_GAP_UM else -1]
 
 
-def _sharpness(green: Tensor, step: int, shrink: float) -> Tensor:
+def _sharpness(green: Tensor, shrink: float) -> Tensor:
     """Compare the curvature of rows and columns over a short lag with that over a longer one.
 
     The ratio does not depend on how strong the stain is, nor on how much of the tile it fills. Under a heavy
     blur the shortest lag shows only noise, so the next pair of lags is tried too.
     """
+    step = math.ceil(green.shape[1] / LINES)
     across, down = green[:, step // 2 :: step], green[:, :, step // 2 :: step].transpose(1, 2)
     lines = torch.stack([across, down], dim=1).float()
     if shrink > 1.15:
@@ -84,23 +84,19 @@ def _curvature(lines: Tensor, lag_px: int) -> Tensor:
 
 def find_flaws(measures: Measures, may_be_glass: bool = False) -> Flaws:
     """Return the flaw of each of one slide's tiles. They `may_be_glass` if no tissue was looked for."""
-    sharpness, brightest, mean = measures[:, 0], measures[:, 1:4] + 1, measures[:, 4:] + 1
+    sharpness, brightest = measures[:, 0], measures[:, 1:] + 1
     of_details = sharpness[sharpness < NO_DETAIL]
     limit = np.clip(np.quantile(of_details, 0.75) / 2 if len(of_details) else 0, *SHARPNESS_LIMITS)
-    is_glass = may_be_glass & (sharpness == NO_DETAIL) & (mean.min(axis=1) > MIN_GLASS_LEVEL)
-    found = {Flaw.GLASS: is_glass, Flaw.INK: _is_inked(brightest, mean), Flaw.FOCUS: sharpness < limit}
+    is_glass = may_be_glass & (sharpness == NO_DETAIL) & (brightest.min(axis=1) > MIN_GLASS_LEVEL)
+    is_blurred = sharpness < limit
+    found = {Flaw.GLASS: is_glass, Flaw.INK: _is_inked(brightest, is_blurred), Flaw.FOCUS: is_blurred}
     return np.select(list(found.values()), list(found), Flaw.NONE).astype(np.uint8)
 
 
-def _is_inked(brightest: Measures, mean: Measures) -> NDArray[np.bool_]:
+def _is_inked(brightest: Measures, is_blurred: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Stain leaves bright gaps between cells. Ink is a filter, and darkens or tints those too."""
     light = np.minimum(brightest / np.median(brightest, axis=0), 1)
-    is_filtered = (light < MIN_LIGHT).any(axis=1) | (light[:, [0, 2]].min(axis=1) < MIN_TINT * light[:, 1])
-    # Blood and brown pigment can leave no gaps. But their detail has their own hue, and under a pen it
-    # keeps that of the stain.
-    red, green, blue = brightest.T
-    red_detail, green_detail, blue_detail = np.log(brightest / mean).T
-    is_pigment = (green < red) & (red < 200) & (green > 1.2 * blue) & (blue_detail > 0.85 * green_detail)
-    is_blood = (red > 2 * green) & (red > 1.5 * blue) & (red_detail < 0.45 * green_detail)
-    inked: NDArray[np.bool_] = is_filtered & ~((is_pigment | is_blood) & (green_detail > 0.1))
+    is_tinted = light[:, [0, 2]].min(axis=1) < MIN_TINT * light[:, 1]
+    least = np.outer(np.where(is_blurred, BLURRED_LIGHT, 1), MIN_LIGHT)
+    inked: NDArray[np.bool_] = (light < least).any(axis=1) | is_tinted
     return inked
