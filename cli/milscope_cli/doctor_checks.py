@@ -88,9 +88,10 @@ def _service(settings: Settings) -> Iterator[Finding]:
 
 
 def _encoder(settings: Settings) -> str:
-    from milscope.storage.model_store import ModelStore
+    from milscope.storage.model_store import ModelStore, default_model
     from milscope_models.encoders.loading import load_encoder
 
-    features = ModelStore(DataFolder(settings.data_dir)).features(settings.default_model)
+    name = default_model(settings)
+    features = ModelStore(DataFolder(settings.data_dir)).features(name)
     load_encoder(features.encoder, features.tile_px)
-    return f"{features.encoder.name}, of the model {settings.default_model}, is on disk and runs."
+    return f"{features.encoder.name}, of the model {name}, is on disk and runs."

@@ -19,7 +19,7 @@ class Settings(BaseSettings):
     token: SecretStr | None = None
     redis_url: str | None = Field(None, pattern=r"^rediss?://", repr=False)
     database_url: str | None = Field(None, pattern=r"^(postgres(ql)?|sqlite)(\+\w+)?://", repr=False)
-    default_model: str = "lymph-node"
+    default_model: str | None = None  # it overrides the one chosen: see `model_store.default_model`
 
     # The address that users see, where a proxy stands in front of the gateway.
     public_url: str | None = Field(None, pattern=r"^https?://[^/?#\s]+(/[\w.~/-]*)?$")

@@ -24,8 +24,10 @@ from milscope.storage.model_files import (
     CARD_FILE,
     ENCODER_TENSOR,
     WEIGHTS_FILE,
+    check_weights,
     parse_card,
     with_held_encoder,
+    wrong_weights,
 )
 from milscope_models.calibration import calibrate
 from milscope_models.heads import HEADS
@@ -75,19 +77,15 @@ class SlideModel:
     @classmethod
     def from_files(cls, card_json: bytes, weights: bytes) -> Self:
         card = parse_card(card_json)
+        check_weights(card, weights)
         try:
-            if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
-                raise ValueError("the digests differ")
             with torch.device("meta"):  # the card's sizes cost no memory until the weights bear them out
                 network = SlideNetwork(card)
             tensors = safetensors.torch.load(weights)
             tensors.pop(ENCODER_TENSOR, None)
             network.load_weights(tensors)
         except (ValueError, RuntimeError, safetensors.SafetensorError) as error:
-            raise MilscopeError(
-                ErrorCode.INVALID_MODEL,
-                f"The weights of {card.name!r} are not those its card describes. Import the model again.",
-            ) from error
+            raise wrong_weights(card) from error
         return cls(with_held_encoder(card, weights), network, weights)
 
     def save(self, folder: Path) -> None:

@@ -13,6 +13,7 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import Reporter, reporting
 from milscope.schemas.model_card import ModelCard, TrainingData
 from milscope.settings import Settings
+from milscope.storage.model_store import default_model
 from milscope_pipelines.analyse.analyser import load_model
 from milscope_pipelines.analyse.requests import ModelFiles
 from milscope_pipelines.arguments import PathLike
@@ -52,7 +53,7 @@ def evaluate_model(
     out: Path | None,
     reporter: Reporter,
 ) -> WrittenReport:
-    name = name or settings.default_model
+    name = name or default_model(settings)
     out = out or Path("reports") / f"{name}-on-{files.table.stem}"
     model = load_model(ModelFiles.read(settings, name))
     card, problems = model.card, Problems()

@@ -21,6 +21,7 @@ from milscope.schemas.feature_options import FeatureOptions
 from milscope.schemas.result import Precision
 from milscope.settings import Settings
 from milscope.storage.model_files import parse_card
+from milscope.storage.model_store import default_model
 from milscope_pipelines.analyse.requests import AnalysisRequest, ModelFiles
 from milscope_pipelines.analyse.warm_child import borrowed_analyser
 from milscope_pipelines.arguments import (
@@ -105,7 +106,7 @@ def predict_each(
 ) -> Generator[PredictOutcome]:
     """Yield each slide's outcome as it is reached. However this ends, summary.csv lists those so far."""
     settings, out, declared = Settings(), options.out, options.declared
-    model = ModelFiles.read(settings, options.model or settings.default_model)
+    model = ModelFiles.read(settings, options.model or default_model(settings))
     spec = parse_card(model.card_json).features  # a damaged model is refused once, and not for each slide
     regions = Outline.from_geojson(options.outline.read_bytes()) if options.outline else None
     sources = expand(paths, declared, spec.tile_um)

@@ -51,8 +51,8 @@ class Gateway(Api):
 
 
 @contextmanager
-def running_gateway(data_dir, **settings):
-    app = create_app(Settings(data_dir=data_dir, token=TOKEN, default_model="tiny", **settings))
+def running_gateway(data_dir, default_model="tiny", **settings):
+    app = create_app(Settings(data_dir=data_dir, token=TOKEN, default_model=default_model, **settings))
     server, listener = http_server(app), listen("127.0.0.1", 0)
     gateway = Gateway(app, local_url(listener))
     thread = threading.Thread(target=server.run, args=([listener],))

@@ -28,9 +28,10 @@ def models() -> None:
 def list_models() -> None:
     """List the models. A star marks the default one."""
     from milscope.settings import Settings
+    from milscope.storage.model_store import default_model
     from milscope_cli.model_text import print_models
 
-    print_models(_store(), Settings().default_model)
+    print_models(_store(), default_model(Settings()))
 
 
 @models.command()
@@ -93,6 +94,14 @@ def import_model(
 def export(name: str, file: Path | None, replace: bool) -> None:
     """Write the model NAME as one FILE (NAME.milscope by default) that `models import` reads."""
     click.echo(f"Wrote {_store().export(name, file or Path(), replace=replace)}.")
+
+
+@models.command("default")
+@click.argument("name")
+def choose_default(name: str) -> None:
+    """Use the model NAME wherever none is named and MILSCOPE_DEFAULT_MODEL is not set."""
+    _store().choose_default(name)
+    click.echo(f"{name} is the default wherever MILSCOPE_DEFAULT_MODEL is not set.")
 
 
 @models.command()

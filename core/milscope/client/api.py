@@ -16,6 +16,7 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress, ignore_progress
 from milscope.results.tile_frame import read_tiles_csv
 from milscope.schemas.api import Accepted, Job, JobOptions, Models, Page, SlideRow, Status
+from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import Precision
 from milscope.storage.atomic import atomic_file
 
@@ -113,9 +114,7 @@ class Client:
 
     def download(self, job_id: str, name: str, path: str | Path) -> None:
         """Save an export, such as "regions.geojson", "report.html" or "maps/attention_1.png"."""
-        content = self.connection.get(f"jobs/{_segment(job_id)}/{quote(name)}").content
-        with atomic_file(Path(path)) as partial:
-            partial.write_bytes(content)
+        self._save(f"jobs/{_segment(job_id)}/{quote(name)}", path)
 
     def slides(self, *, search: str | None = None, status: Status | None = None) -> Iterator[SlideRow]:
         """Every slide that matches, oldest first, with its newest job."""
@@ -129,6 +128,26 @@ class Client:
 
     def models(self) -> Models:
         return parse_answer(Models, self.connection.get("models"))
+
+    def import_model(self, path: str | Path, *, name: str | None = None, replace: bool = False) -> ModelCard:
+        """Add a .milscope file to the service, under its own name unless one is given."""
+        query = {"replace": replace} | ({} if name is None else {"name": name})
+        with Path(path).open("rb") as file:
+            return parse_answer(ModelCard, self.connection.send("POST", "models", params=query, content=file))
+
+    def export_model(self, name: str, path: str | Path) -> None:
+        self._save(f"models/{_segment(name)}/file", path)
+
+    def choose_default_model(self, name: str) -> None:
+        self.connection.send("POST", f"models/{_segment(name)}/default")
+
+    def remove_model(self, name: str) -> None:
+        self.connection.send("DELETE", f"models/{_segment(name)}")
+
+    def _save(self, address: str, path: str | Path) -> None:
+        content = self.connection.get(address).content
+        with atomic_file(Path(path)) as partial:
+            partial.write_bytes(content)
 
     def _queue(self, path: str, body: dict[str, Any]) -> Accepted:
         # Not repeated: an answer lost on the way would mean a second job.

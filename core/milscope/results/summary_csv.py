@@ -1,7 +1,8 @@
 """summary.csv: one row a slide."""
 
 import csv
-from collections.abc import Sequence
+import io
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,10 +19,12 @@ class SummaryRow:
     error: Notice | None = None
     job_id: str | None = None
     path: Path | None = None  # tells apart slides of one name in different folders
+    job_status: str = "submitted"  # for a row with neither a result nor an error
+    newer_status: str | None = None  # of a later job, which has given no result
 
     @property
     def status(self) -> str:
-        return "succeeded" if self.result else "failed" if self.error else "submitted"
+        return "succeeded" if self.result else "failed" if self.error else self.job_status
 
 
 def spreadsheet_text(text: str) -> str:
@@ -30,36 +33,38 @@ def spreadsheet_text(text: str) -> str:
     return f"'{text}" if is_formula else text
 
 
-def write_summary(rows: Sequence[SummaryRow], path: Path) -> None:
+def write_summary(rows: Iterable[SummaryRow], path: Path) -> None:
+    with atomic_file(path) as partial:
+        partial.write_bytes(summary_csv(rows))
+
+
+def summary_csv(rows: Iterable[SummaryRow]) -> bytes:
     table = [_cells(row) for row in rows]
 
     def filled(*names: str) -> list[str]:
         return [name for name in names if any(cells.get(name) is not None for cells in table)]
 
-    results = [row.result for row in rows if row.result]
-    classes = dict.fromkeys(name for result in results for name in result.probabilities)
-    measured = dict.fromkeys(name for result in results for name in result.areas or ())
-    columns = ["slide", "status", "prediction", *(f"prob_{name}" for name in classes)]
+    def starting(*prefixes: str) -> list[str]:
+        return list(dict.fromkeys(name for cells in table for name in cells if name.startswith(prefixes)))
+
+    columns = ["slide", "status", "prediction", *starting("prob_")]
     columns += filled("target", "value", "risk")
-    columns += [f"{measure}_{name}" for name in measured for measure in ("area_mm2", "largest_focus_mm2")]
+    columns += starting("area_mm2_", "largest_focus_mm2_")
     columns += ["tile_count", "warnings", "error", "message", "model", "mpp", "seconds"]
     columns += filled("assessed_share", *(f"not_assessed_mm2_{cause}" for cause in CAUSES.values()))
-    columns += filled("outline_tissue_share", "held_out_fold", "true_label", "job_id", "path")
-    with (
-        atomic_file(path) as partial,
-        partial.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
-    ):
-        # Quoted, so that a semicolon in a name starts no new cell where that is the separator.
-        writer = csv.DictWriter(file, columns, quoting=csv.QUOTE_NONNUMERIC, extrasaction="ignore")
-        writer.writeheader()
-        for cells in table:
-            writer.writerow(
-                {key: spreadsheet_text(v) if isinstance(v, str) else v for key, v in cells.items()}
-            )
+    columns += filled("outline_tissue_share", "held_out_fold", "true_label", "job_id", "newer_job", "path")
+    text = io.StringIO(newline="")
+    # Quoted, so that a semicolon in a name starts no new cell where that is the separator.
+    writer = csv.DictWriter(text, columns, quoting=csv.QUOTE_NONNUMERIC, extrasaction="ignore")
+    writer.writeheader()
+    for cells in table:
+        writer.writerow({key: spreadsheet_text(v) if isinstance(v, str) else v for key, v in cells.items()})
+    return text.getvalue().encode(errors="backslashreplace")
 
 
 def _cells(row: SummaryRow) -> dict[str, object]:
     cells: dict[str, object] = {"slide": row.slide, "status": row.status, "job_id": row.job_id}
+    cells["newer_job"] = row.newer_status
     if row.path:
         cells["path"] = str(row.path)
     if row.error:

@@ -159,6 +159,8 @@ class SlideCounts(Schema):
 class Models(Schema):
     items: list[ModelCard]
     default: str
+    default_is_fixed: bool = Field(False, description="Whether MILSCOPE_DEFAULT_MODEL names the default.")
+    shipped: list[str] = Field([], description="The models that come with milscope, and cannot be removed.")
 
 
 class Upload(Schema):

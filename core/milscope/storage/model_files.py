@@ -1,5 +1,6 @@
 """A model's two files, and the zip archive that carries them to another machine."""
 
+import hashlib
 import json
 import zipfile
 import zlib
@@ -15,7 +16,9 @@ from milscope.storage.atomic import atomic_file
 CARD_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
 ENCODER_TENSOR = "encoder"  # among the weights: the bytes of a compact encoder's own safetensors file
 ARCHIVE_SUFFIX = ".milscope"
+ARCHIVE_START = b"PK"  # as every zip archive starts
 MAX_ARCHIVE_BYTES = 2**30
+_MAX_CARD_BYTES = 2**26  # room for the digests of 200,000 slides
 
 
 def parse_card(text: bytes) -> ModelCard:
@@ -26,11 +29,30 @@ def parse_card(text: bytes) -> ModelCard:
                 ErrorCode.NEWER_FORMAT, f"This model has the newer format {version}. Upgrade milscope."
             )
         return ModelCard.model_validate_json(text)
-    except (ValueError, TypeError, KeyError) as error:
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
         cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else "not a model card"
         raise MilscopeError(
             ErrorCode.INVALID_MODEL, f"The model's {CARD_FILE} is damaged ({cause}). Import the model again."
         ) from error
+
+
+def check_weights(card: ModelCard, weights: bytes) -> None:
+    """Raise unless these are the card's weights, as far as can be told without building its networks."""
+    try:
+        if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
+            raise ValueError("the digests differ")
+        tensors = dict(safetensors.deserialize(weights))
+        if not card.heads or tensors["standardise.mean"]["shape"] != [card.feature_width]:
+            raise ValueError("the card is another network's")
+    except (KeyError, ValueError, safetensors.SafetensorError) as error:
+        raise wrong_weights(card) from error
+
+
+def wrong_weights(card: ModelCard) -> MilscopeError:
+    return MilscopeError(
+        ErrorCode.INVALID_MODEL,
+        f"The weights of {card.name!r} are not those its card describes. Export and import the model again.",
+    )
 
 
 def with_held_encoder(card: ModelCard, weights: bytes) -> ModelCard:
@@ -70,12 +92,27 @@ def read_archive(path: Path) -> tuple[bytes, bytes]:
     """The card and the weights."""
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_ARCHIVE_BYTES:
+            card, weights = archive.getinfo(CARD_FILE), archive.getinfo(WEIGHTS_FILE)
+            if card.file_size > _MAX_CARD_BYTES or card.file_size + weights.file_size > MAX_ARCHIVE_BYTES:
                 raise MilscopeError(
-                    ErrorCode.TOO_LARGE, f"{path.name} holds over 1 GiB, which no model does."
+                    ErrorCode.TOO_LARGE,
+                    f"{path.name} holds over 1 GiB, or a card of over 64 MiB, which no model does.",
                 )
-            return archive.read(CARD_FILE), archive.read(WEIGHTS_FILE)
-    except (zipfile.BadZipFile, zlib.error, KeyError, RuntimeError) as error:
+            return _read_member(archive, card), _read_member(archive, weights)
+    except KeyError as error:
+        raise MilscopeError(
+            ErrorCode.INVALID_MODEL,
+            f"{path.name} is not an exported model, which holds {CARD_FILE} and {WEIGHTS_FILE}.",
+        ) from error
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
         raise MilscopeError(
             ErrorCode.INVALID_MODEL, f"{path.name} is damaged. Copy or export the model again."
         ) from error
+
+
+def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    """Unpack no more than the member's stated size. zipfile can promise that for these two methods only."""
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise zipfile.BadZipFile("an unusual compression")
+    with archive.open(member) as file:
+        return file.read(member.file_size)

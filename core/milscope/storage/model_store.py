@@ -10,19 +10,28 @@ from pathlib import Path
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.model_card import MODEL_NAME_PATTERN, ModelCard
-from milscope.storage.atomic import atomic_folder
+from milscope.settings import Settings
+from milscope.storage.atomic import atomic_file, atomic_folder
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.locks import locked
 from milscope.storage.model_files import (
     ARCHIVE_SUFFIX,
     CARD_FILE,
     WEIGHTS_FILE,
+    check_weights,
     parse_card,
+    read_archive,
     with_held_encoder,
     write_archive,
 )
 
 SHIPPED_MODELS = Path(__file__).parent.parent / "shipped"
+_FIRST_DEFAULT = "lymph-node"
+
+
+def default_model(settings: Settings) -> str:
+    """The model to use where none is named: MILSCOPE_DEFAULT_MODEL if set, or else the data folder's."""
+    return settings.default_model or ModelStore(DataFolder(settings.data_dir)).chosen_default()
 
 
 class ModelStore:
@@ -30,6 +39,7 @@ class ModelStore:
 
     def __init__(self, folder: DataFolder) -> None:
         self._root = folder.models
+        self._default_file = self._root / ".default"
 
     def names(self) -> list[str]:
         cards = (card for root in (SHIPPED_MODELS, self._root) for card in root.glob(f"*/{CARD_FILE}"))
@@ -54,6 +64,20 @@ class ModelStore:
         folder = self.path(name)
         card = parse_card((folder / CARD_FILE).read_bytes())
         return with_held_encoder(card, (folder / WEIGHTS_FILE).read_bytes()).features
+
+    def is_shipped(self, name: str) -> bool:
+        return self.path(name).is_relative_to(SHIPPED_MODELS.resolve())
+
+    def chosen_default(self) -> str:
+        try:
+            return self._default_file.read_text(encoding="utf-8").strip()
+        except FileNotFoundError:
+            return _FIRST_DEFAULT
+
+    def choose_default(self, name: str) -> None:
+        with self._lock(), atomic_file(self._default_file) as partial:
+            self.card(name).features.slide_tile_um()  # the default must be able to analyse a slide
+            partial.write_text(name, encoding="utf-8")
 
     def check_name(self, name: str, *, replace: bool = False) -> None:
         """Raise unless a model may be added under this name."""
@@ -90,6 +114,17 @@ class ModelStore:
                 if older.name not in (version.name, previous.name):
                     shutil.rmtree(older, ignore_errors=True)
 
+    def import_archive(self, path: Path, name: str | None, *, replace: bool = False) -> ModelCard:
+        """Add an exported model, under its own name unless one is given. This needs no torch."""
+        card_json, weights = read_archive(path)
+        card = parse_card(card_json)
+        check_weights(card, weights)
+        card = with_held_encoder(card, weights).model_copy(update={"name": name or card.name})
+        with self.adding(card.name, replace=replace) as folder:
+            (folder / WEIGHTS_FILE).write_bytes(weights)
+            (folder / CARD_FILE).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        return card
+
     def export(self, name: str, destination: Path, *, replace: bool = False) -> Path:
         """Write the model as this file, or as a file in this folder, and return the file."""
         folder = self.path(name)
@@ -103,11 +138,18 @@ class ModelStore:
             raise MilscopeError(ErrorCode.INVALID_INPUT, f"{path} cannot be written: {error}") from error
         return path
 
-    def remove(self, name: str) -> None:
-        if self.path(name).is_relative_to(SHIPPED_MODELS.resolve()):
-            raise MilscopeError(ErrorCode.CONFLICT, f"{name!r} ships with milscope and cannot be removed.")
+    def remove(self, name: str, fixed_default: str | None = None) -> None:
+        """The default is refused, since slides would then go unnoticed to another model."""
         versions = self._versions(name)
         with self._lock():
+            if self.is_shipped(name):
+                raise MilscopeError(
+                    ErrorCode.CONFLICT, f"{name!r} ships with milscope and cannot be removed."
+                )
+            if name == (fixed_default or self.chosen_default()):
+                raise MilscopeError(
+                    ErrorCode.CONFLICT, f"{name!r} is the default model. Choose another default first."
+                )
             versions.mkdir(parents=True, exist_ok=True)
             (self._root / name).rename(versions / uuid.uuid4().hex)
             shutil.rmtree(versions)

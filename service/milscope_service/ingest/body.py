@@ -42,7 +42,7 @@ def check_upload_fits(settings: Settings, size_bytes: int) -> None:
 
 
 class LimitParsedBodies:
-    """FastAPI reads a JSON body whole. Only the two routes that stream theirs may be sent more."""
+    """FastAPI reads a JSON body whole. Only the routes that stream theirs may be sent more."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app

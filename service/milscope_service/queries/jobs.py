@@ -14,8 +14,11 @@ from milscope.catalog.worklist import list_job
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import ANALYSE_SLIDE, Accepted, Job, JobOptions, JobRow, JobState, Status
 from milscope.schemas.result import Result
+from milscope.storage.model_store import default_model
 from milscope_service.queries.records import find_job, find_slide, job_state, waiting_notice
 from milscope_service.service import Service
+
+RESULT_IS_GONE = "This job's result is not in the data folder. Analyse the slide again."
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class FinishedJob:
 
 def check_options(service: Service, options: JobOptions) -> JobOptions:
     """Refuse what can be refused without opening the slide, and name the model."""
-    model = options.model or service.settings.default_model
+    model = options.model or default_model(service.settings)
     service.models.card(model)
     if options.outline is not None:
         Outline.from_geojson(_as_text(options.outline))
@@ -135,9 +138,7 @@ async def _read_result(service: Service, job: JobRow) -> Result:
         try:
             text = await run_in_threadpool(path.read_bytes)
         except FileNotFoundError as error:
-            raise MilscopeError(
-                ErrorCode.NOT_FOUND, "This job's result is not in the data folder. Analyse the slide again."
-            ) from error
+            raise MilscopeError(ErrorCode.NOT_FOUND, RESULT_IS_GONE) from error
         await service.cache.put(job.slide_id, job.id, text)
     result = Result.model_validate_json(text)
     maps = f"{service.settings.path_prefix}/jobs/{job.id}/maps"

@@ -30,12 +30,18 @@ _SORTED_COLUMNS = {"created": SlideRecord.created_at, "name": SlideRecord.sort_n
 _NEWEST_JOB_SUCCEEDED = SlideRecord.newest_job_id == SlideRecord.result_job_id
 
 
-class _PageQuery(Schema):
+_MOST_ROWS = 500
+
+
+class _Filter(Schema):
     model_config = ConfigDict(extra="forbid")  # a misspelt filter must not quietly list everything
 
     status: list[Status] = Field([], description="Any of these.")
+
+
+class _PageQuery(_Filter):
     offset: int = Field(0, ge=0, le=10**9)
-    limit: int = Field(50, ge=1, le=500)
+    limit: int = Field(50, ge=1, le=_MOST_ROWS)
 
 
 class JobQuery(_PageQuery):
@@ -44,7 +50,7 @@ class JobQuery(_PageQuery):
     parent_id: str = Field("", description="The parts of this job.")
 
 
-class SlideQuery(_PageQuery):
+class SlideFilter(_Filter):
     search: str = Field("", max_length=255, description="Words of the name. Case and accents do not matter.")
     call: str = Field("", description="The predicted class or risk group.")
     no_call: bool = Field(False, description="Only results that make no call.")
@@ -53,6 +59,10 @@ class SlideQuery(_PageQuery):
     sha256: str = Field("", description="Slides with this content.")
     sort: SlideOrder = Field("-created", description="A leading minus puts the largest first.")
     probability_of: str = Field("", description="Sort by this class's probability, not the summary's.")
+
+
+class SlideQuery(SlideFilter, _PageQuery):
+    pass
 
 
 def list_jobs(catalog: Catalog, query: JobQuery) -> Page[JobRow | JobState]:
@@ -76,8 +86,19 @@ def list_slides(catalog: Catalog, query: SlideQuery) -> Page[SlideRow]:
     matching = sa.select(SlideRecord.id).where(*_conditions(query))
     with catalog.statements() as session:
         total = _count(session, matching)
-        slide_ids = _sorted_page(session, matching, query, total) if total else []
+        slide_ids = _sorted_ids(
+            session, matching, query, query.offset, min(query.limit, total - query.offset)
+        )
     return Page(items=_slide_rows(catalog, slide_ids), total=total, offset=query.offset, limit=query.limit)
+
+
+def all_slides(catalog: Catalog, wanted: SlideFilter) -> Iterator[SlideRow]:
+    """Every slide that matches. The order is fixed first, so no row repeats while results come in."""
+    matching = sa.select(SlideRecord.id).where(*_conditions(wanted))
+    with catalog.statements() as session:
+        slide_ids = _sorted_ids(session, matching, wanted, 0, _count(session, matching))
+    for start in range(0, len(slide_ids), _MOST_ROWS):
+        yield from _slide_rows(catalog, slide_ids[start : start + _MOST_ROWS])
 
 
 def read_slide(catalog: Catalog, slide_id: str) -> SlideRow:
@@ -110,7 +131,7 @@ def _count(session: Session, matching: sa.Select[Any]) -> int:
     return session.execute(sa.select(sa.func.count()).select_from(matching.subquery())).scalar_one()
 
 
-def _conditions(query: SlideQuery) -> Iterator[sa.ColumnElement[bool]]:
+def _conditions(query: SlideFilter) -> Iterator[sa.ColumnElement[bool]]:
     for word in folded(query.search).split():
         yield SlideRecord.folded_name.contains(word, autoescape=True)
     if query.status:
@@ -135,23 +156,27 @@ def _newest_job_has(status: Status) -> sa.ColumnElement[bool]:
     return SlideRecord.newest_job_id.in_(sa.select(JobRecord.id).filter_by(status=status))
 
 
-def _sorted_page(session: Session, matching: sa.Select[str], query: SlideQuery, total: int) -> list[str]:
-    """The ids of the page's slides, read in the order of an index."""
+def _sorted_ids(
+    session: Session, matching: sa.Select[str], query: SlideFilter, offset: int, count: int
+) -> list[str]:
+    """The ids of `count` slides from `offset` on, read in the order of an index."""
+    if count <= 0:
+        return []
     key, direction = query.sort.removeprefix("-"), sa.desc if query.sort.startswith("-") else sa.asc
     if key in _SORTED_COLUMNS:
         ordered = matching.order_by(direction(_SORTED_COLUMNS[key]), direction(SlideRecord.id))
-        return list(session.scalars(ordered.offset(query.offset).limit(query.limit)))
+        return list(session.scalars(ordered.offset(offset).limit(count)))
     name = class_figure(query.probability_of) if key == "probability" and query.probability_of else key
     is_its_figure = (SlideFigureRecord.slide_id == SlideRecord.id) & (SlideFigureRecord.name == name)
     ranked = matching.join(SlideFigureRecord, is_its_figure)
     ordered = ranked.order_by(direction(SlideFigureRecord.figure), direction(SlideFigureRecord.slide_id))
-    slide_ids = list(session.scalars(ordered.offset(query.offset).limit(query.limit)))
-    if len(slide_ids) < min(query.limit, total - query.offset):
+    slide_ids = list(session.scalars(ordered.offset(offset).limit(count)))
+    if len(slide_ids) < count:
         # Slides that lack this figure come last in either direction, the newest first.
         rest = matching.where(~sa.exists().where(is_its_figure))
         rest = rest.order_by(SlideRecord.created_at.desc(), SlideRecord.id.desc())
-        offset = max(0, query.offset - _count(session, ranked))
-        slide_ids += session.scalars(rest.offset(offset).limit(query.limit - len(slide_ids)))
+        offset = max(0, offset - _count(session, ranked))
+        slide_ids += session.scalars(rest.offset(offset).limit(count - len(slide_ids)))
     return slide_ids
 
 

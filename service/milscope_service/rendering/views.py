@@ -75,7 +75,7 @@ class Views:
         headers |= {"Content-Encoding": "gzip"} if gzipped else {}
         stem = job.slide_name.rpartition(".")[0] or job.slide_name
         headers["Content-Disposition"] = f"attachment; filename*=UTF-8''{quote(f'{stem}-{name}', safe='')}"
-        return StreamingResponse(_drain(file), headers=headers, media_type=media_type)
+        return StreamingResponse(drain(file), headers=headers, media_type=media_type)
 
     def _key(self, task: Callable[..., Any], *arguments: object) -> str:
         identity = repr((self._release, task.__module__, task.__name__, arguments))
@@ -88,7 +88,7 @@ def documented(media_type: str) -> dict[str, Any]:
     return {"response_class": Response, "responses": {200: {"content": {media_type: {}}}, 304: unchanged}}
 
 
-def _drain(file: BinaryIO) -> Iterator[bytes]:
+def drain(file: BinaryIO) -> Iterator[bytes]:
     with file:
         while block := file.read(1 << 18):
             yield block

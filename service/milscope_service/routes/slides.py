@@ -14,6 +14,7 @@ from milscope_service.ingest import new_slides
 from milscope_service.ingest.body import check_upload_fits, pour_body
 from milscope_service.ingest.form import FORM_SCHEMA, SlideForm
 from milscope_service.queries import jobs, slides, worklist
+from milscope_service.queries.worklist_table import worklist_csv
 from milscope_service.routes.jobs import located
 
 router = APIRouter(prefix="/slides", tags=["slides"])
@@ -59,6 +60,16 @@ def list_slides(query: Annotated[worklist.SlideQuery, Query()], service: Service
 @router.get("/counts")
 def count_slides(service: ServiceDep) -> SlideCounts:
     return worklist.count_slides(service.catalog)
+
+
+@router.get("/summary.csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
+def export_slides(
+    wanted: Annotated[worklist.SlideFilter, Query()], service: ServiceDep, caller: CallerDep
+) -> Response:
+    """The whole list, filtered and sorted alike, with each slide's last result."""
+    service.audit.record(caller, "exported the list")
+    headers = {"Content-Disposition": 'attachment; filename="summary.csv"'}
+    return Response(worklist_csv(service, wanted), headers=headers, media_type="text/csv")
 
 
 @router.get("/{slide_id}")

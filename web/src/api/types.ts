@@ -6,6 +6,71 @@ export interface Accepted {
   slide_id: string;
   job_id: string;
 }
+export interface AnnotationEdit {
+  /**
+   * The last revision that the sender has seen.
+   */
+  revision: number;
+  /**
+   * GeoJSON.
+   */
+  add?:
+    | {
+        [k: string]: unknown;
+      }
+    | unknown[];
+  /**
+   * Ids of features.
+   */
+  remove?: string[];
+}
+/**
+ * A GeoJSON feature as it was sent. The service adds `label`, `author` and `created_at`.
+ */
+export interface AnnotationFeature {
+  type: "Feature";
+  id: string;
+  /**
+   * In level-0 pixels from the origin of the slide's bounds.
+   */
+  geometry: {
+    [k: string]: unknown;
+  };
+  properties: {
+    [k: string]: unknown;
+  };
+  /**
+   * A region's class, or else its name.
+   */
+  label: string;
+  /**
+   * The name of the token that added it.
+   */
+  author: string;
+  created_at: string;
+  [k: string]: unknown;
+}
+export interface AnnotationRevision {
+  revision: number;
+  author: string;
+  created_at: string;
+  /**
+   * An annotation that was edited counts as added and as removed.
+   */
+  added: number;
+  removed: number;
+}
+/**
+ * A slide's annotations, as QuPath imports them.
+ */
+export interface Annotations {
+  type: "FeatureCollection";
+  /**
+   * How often they have been changed.
+   */
+  revision: number;
+  features: AnnotationFeature[];
+}
 /**
  * The tissue is the tiles that were embedded, and those left out as inked or unreadable.
  */
@@ -474,6 +539,14 @@ export interface TrainingData {
 export interface Models {
   items: ModelCard[];
   default: string;
+  /**
+   * Whether MILSCOPE_DEFAULT_MODEL names the default.
+   */
+  default_is_fixed: boolean;
+  /**
+   * The models that come with milscope, and cannot be removed.
+   */
+  shipped: string[];
 }
 export interface Page_SlideRow_ {
   items: SlideRow[];
