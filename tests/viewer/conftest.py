@@ -2,6 +2,8 @@
 
 import pytest
 
+from milscope.storage.data_folder import DataFolder
+from milscope.storage.model_store import ModelStore
 from tests.drawing import draw_tissue, write_svs
 from tests.running_service import running_service
 from tests.tiny_model import save_tiny_model
@@ -37,7 +39,8 @@ def data_dir(tmp_path_factory):
 def service(browser, data_dir, tiny_encoder):
     for name, options in MODELS.items():
         save_tiny_model(data_dir, tiny_encoder, name, **options)
-    with running_service(data_dir, default_model="tiny") as service:
+    ModelStore(DataFolder(data_dir)).choose_default("tiny")
+    with running_service(data_dir) as service:
         yield service
 
 

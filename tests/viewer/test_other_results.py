@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -101,6 +102,11 @@ def test_the_list_keeps_a_result_within_reach_when_a_later_analysis_fails(page, 
     service.wait(service.http.post(f"/slides/{earlier['slide_id']}/jobs", json=again).json()["job_id"])
 
     page.goto(service.url)
-    page.get_by_role("link", name="Earlier result: tumour, by made-up").click()
+    link = page.locator(f"a[href$='{earlier['slide_id']}']")
+    row = page.get_by_role("row").filter(has=link)
+    expect(row).to_contain_text(re.compile("tumour.*Newer analysis, by tinyFailed.*90.0%made-up"))
+    link.click()
 
     expect(page.locator(".call")).to_contain_text("tumour")
+    expect(page.get_by_text("Model: made-up")).to_be_visible()
+    expect(page.locator(".newer-job")).to_contain_text("Failed")

@@ -1,6 +1,7 @@
 import { useLayoutEffect, useState } from "preact/hooks";
 import { path } from "./address";
 import { type ApiError, caller } from "./api/http";
+import { ModelsPage } from "./models/ModelsPage";
 import { SignIn } from "./session/SignIn";
 import { resumeSession, signIn } from "./session/session";
 import { SlidePage } from "./slide/SlidePage";
@@ -33,11 +34,17 @@ export function App() {
 
   if (caller.value === undefined) return null;
   if (caller.value === null) return <SignIn problem={problem} />;
-  const slideId = path.value.match(/^\/slides\/(\w+)/)?.[1];
   return (
     <>
-      {slideId ? <SlidePage key={slideId} slideId={slideId} /> : <Worklist />}
+      <CurrentPage />
       <Toast />
     </>
   );
+}
+
+function CurrentPage() {
+  const [, section, id] = path.value.match(/^\/(\w+)(?:\/(\w+))?/) ?? [];
+  if (section === "slides" && id) return <SlidePage key={id} slideId={id} />;
+  if (section === "models") return <ModelsPage />;
+  return <Worklist />;
 }

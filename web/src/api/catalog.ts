@@ -1,11 +1,12 @@
 /** What the service says of slides and jobs. */
 
-import type { JobOptions as AnyOptions, JobRow, Page_SlideRow_ } from "./types";
+import type { JobOptions as AnyOptions, JobRow, JobState, Page_SlideRow_, SlideRow } from "./types";
 
 export type {
   Caller,
   Job,
   JobRow,
+  JobState,
   Models,
   SlideCounts,
   SlideRow,
@@ -19,10 +20,16 @@ export type JobOptions = Pick<JobRow, "model" | "precision" | "priority" | "dete
 
 export type Page<Item> = Omit<Page_SlideRow_, "items"> & { items: Item[] };
 
-export function isActive(job: JobRow): boolean {
+export function isActive(job: JobState): boolean {
   return job.status === "queued" || job.status === "running";
 }
 
-export function needsPixelSize(job: JobRow): boolean {
-  return job.error?.code === "mpp_unknown";
+/** The job that stands for a slide: its last result or, until it has one, its newest job. */
+export function shownJob(slide: SlideRow): JobRow {
+  return slide.result_job ?? slide.job;
+}
+
+/** Whether this is a slide's analysis that lacks only the pixel size. */
+export function needsPixelSize(job: JobState): job is JobRow & { error: object } {
+  return "slide_id" in job && job.error?.code === "mpp_unknown";
 }

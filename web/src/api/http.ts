@@ -38,9 +38,17 @@ export async function request<Body>(url: string, init?: RequestInit): Promise<Bo
   return response.status === 204 ? (undefined as Body) : response.json();
 }
 
-export async function change<Body>(method: "POST" | "DELETE", url: string, body?: object): Promise<Body> {
-  const headers = { "Content-Type": "application/json" };
-  const answer = await request<Body>(url, { method, headers, body: JSON.stringify(body) });
+/** A file or a form is sent as it is, and any other body as JSON. */
+export async function change<Body>(
+  method: "POST" | "PATCH" | "DELETE",
+  url: string,
+  body?: object,
+): Promise<Body> {
+  const content =
+    body instanceof Blob || body instanceof FormData
+      ? { body }
+      : { body: JSON.stringify(body), headers: { "Content-Type": "application/json" } };
+  const answer = await request<Body>(url, { method, ...content });
   revision.value++;
   return answer;
 }

@@ -25,6 +25,7 @@ export function Verdict({ result }: { result: Result }) {
           {prediction}
         </h2>
       )}
+      <p class="caption">Model: {result.provenance.model}</p>
       {no_call && <p class="caption">Do not rely on the numbers and maps here.</p>}
       {!isCallTheFigure && <Figures outcome={result} strong={prediction} />}
       <Scope result={result} />

@@ -1,48 +1,40 @@
 import { useState } from "preact/hooks";
 import type { JobOptions, JobRow, Models } from "../api/catalog";
 import { useResource } from "../api/useResource";
+import { ActionDialog } from "../ui/actions";
 import { Callout } from "../ui/Callout";
 import { Dialog } from "../ui/Dialog";
 import { analyse } from "./actions";
 import { defaultOptions, OptionFields } from "./OptionFields";
 import { PixelSizeInput, parsePixelSize } from "./PixelSizeInput";
 
+const TITLE = "Analyse again";
+
 export function AnalyseDialog({ job, onClose }: { job: JobRow; onClose: () => void }) {
-  const models = useResource<Models>("models");
+  const { data: models, error } = useResource<Models>("models");
   const [chosen, setChosen] = useState<JobOptions>();
   const [pixelSize, setPixelSize] = useState("");
-  const [error, setError] = useState<Error>();
-  const options =
-    chosen ??
-    (models.data && { ...defaultOptions(models.data, job.model), detect_tissue: job.detect_tissue });
-  const problem = error ?? models.error;
+  if (error) {
+    return (
+      <Dialog title={TITLE} onClose={onClose}>
+        <Callout tone="error">{error.message}</Callout>
+      </Dialog>
+    );
+  }
+  if (!models) return null;
 
-  const submit = (event: Event) => {
-    event.preventDefault();
-    if (options)
-      analyse(job.slide_id, { ...options, mpp: parsePixelSize(pixelSize) }).then(onClose, setError);
-  };
-
+  const options = chosen ?? defaultOptions(models, job.model);
+  const start = () => analyse(job.slide_id, { ...options, mpp: parsePixelSize(pixelSize) });
   return (
-    <Dialog title="Analyse again" onClose={onClose}>
-      <form onSubmit={submit}>
-        <p class="muted">The stored slide is used, and its earlier results are kept.</p>
-        <div class="option-grid">
-          {models.data && options && (
-            <OptionFields models={models.data} options={options} onChange={setChosen} />
-          )}
-          <label class="field">
-            Pixel size in µm
-            <PixelSizeInput placeholder="As before" value={pixelSize} onInput={setPixelSize} />
-          </label>
-        </div>
-        {problem && <Callout tone="error">{problem.message}</Callout>}
-        <div class="dialog-actions">
-          <button type="submit" class="primary" disabled={!options}>
-            Analyse
-          </button>
-        </div>
-      </form>
-    </Dialog>
+    <ActionDialog title={TITLE} verb="Analyse" action={start} onClose={onClose}>
+      <p class="muted">The stored slide is used, and its earlier results are kept.</p>
+      <div class="option-grid">
+        <OptionFields models={models} options={options} onChange={setChosen} />
+        <label class="field">
+          Pixel size in µm
+          <PixelSizeInput placeholder="As before" value={pixelSize} onInput={setPixelSize} />
+        </label>
+      </div>
+    </ActionDialog>
   );
 }

@@ -1,4 +1,4 @@
-import { type JobRow, needsPixelSize } from "../api/catalog";
+import { needsPixelSize, type JobState as State } from "../api/catalog";
 import { count, words } from "../format";
 import { mayWrite } from "../session/session";
 import { Prose } from "../ui/Prose";
@@ -6,7 +6,7 @@ import { PixelSizeForm } from "./PixelSizeForm";
 import "./jobs.css";
 
 /** Where a job that has no result stands, and what it needs. */
-export function JobState({ job }: { job: JobRow }) {
+export function JobState({ job }: { job: State }) {
   if (job.status === "running") return <Running progress={job.progress} />;
   const asks = needsPixelSize(job);
   const tone = asks || job.waiting ? "warning" : job.status === "failed" ? "error" : "";
@@ -24,12 +24,12 @@ export function JobState({ job }: { job: JobRow }) {
   );
 }
 
-function Running({ progress: { stage, done, total } }: { progress: JobRow["progress"] }) {
+function Running({ progress: { stage, done, total } }: { progress: State["progress"] }) {
   return (
     <div class="job-progress">
       <span>{words(stage)}</span>
       <span class="muted">{total > 1 && `${count(done)} of ${count(total)}`}</span>
-      <progress aria-label="Analysis" max={1} value={total > 0 ? done / total : 0} />
+      <progress aria-label="Progress" max={1} value={total > 0 ? done / total : 0} />
     </div>
   );
 }

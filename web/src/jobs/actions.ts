@@ -1,5 +1,5 @@
 import { param, setParams } from "../address";
-import type { JobOptions, JobRow } from "../api/catalog";
+import type { JobOptions, JobState } from "../api/catalog";
 import { change } from "../api/http";
 
 /** The service keeps the pixel size and outline of the slide's newest job unless they are given. */
@@ -8,10 +8,10 @@ export async function analyse(slideId: string, options: JobOptions): Promise<voi
   if (param("job")) setParams({ job: accepted.job_id, layer: null }); // a slide's page moves on to the new job
 }
 
-export async function retry(job: JobRow): Promise<void> {
-  await change("POST", `jobs/${job.id}/retry`);
+export async function retry(job: JobState): Promise<{ job_id: string }> {
+  return change("POST", `jobs/${job.id}/retry`);
 }
 
-export async function cancel(job: JobRow): Promise<void> {
+export async function cancel(job: JobState): Promise<void> {
   await change("POST", `jobs/${job.id}/cancel`);
 }

@@ -6,10 +6,10 @@ import { IconButton } from "../ui/IconButton";
 import { announce } from "../ui/Toast";
 import { TopBar } from "../ui/TopBar";
 import { useKeys } from "../ui/useKeys";
-import { lastList } from "../worklist/query";
 import type { Analysis } from "./analysis";
 import { Downloads } from "./Downloads";
 import { KeysDialog } from "./KeysDialog";
+import { lastList } from "./lastList";
 
 const VIEWS = [
   { value: "", text: "Slide" },
@@ -43,7 +43,7 @@ export function SlideBar({ slideId, name, analysis, showsBranches }: Props) {
       }
     >
       <a class="back" href={lastList.value.link}>
-        <ArrowLeft /> Slides
+        <ArrowLeft /> <span class="clipped">{lastList.value.title}</span>
       </a>
       <h1 class="clipped" title={name}>
         {name ?? "Slide"}
@@ -63,16 +63,19 @@ export function SlideBar({ slideId, name, analysis, showsBranches }: Props) {
 
 /** Steps through the list that the user came from. */
 function Neighbours({ slideId }: { slideId: string }) {
-  const { slideIds } = lastList.value;
-  const place = slideIds.indexOf(slideId);
-  const [previous, next] = place < 0 ? [] : [slideIds[place - 1], slideIds[place + 1]];
-  const open = (id?: string) => () => id && location.assign(`#/slides/${id}`);
+  const { slides } = lastList.value;
+  const place = slides.findIndex(({ id }) => id === slideId);
+  const [previous, next] = place < 0 ? [] : [slides[place - 1]?.link, slides[place + 1]?.link];
+  const open = (link?: string) => () => link && location.assign(link);
   useKeys({ k: open(previous), j: open(next) });
 
   if (!previous && !next) return null;
   return (
     <div class="tools">
       <IconButton icon={ChevronUp} label="Previous slide" disabled={!previous} onClick={open(previous)} />
+      <span>
+        {place + 1} of {slides.length}
+      </span>
       <IconButton icon={ChevronDown} label="Next slide" disabled={!next} onClick={open(next)} />
     </div>
   );

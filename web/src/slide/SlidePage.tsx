@@ -1,10 +1,11 @@
 import { FileQuestionMark } from "lucide-preact";
 import { useEffect } from "preact/hooks";
 import { param, setParams } from "../address";
-import { isActive, type Job, type SlideRow } from "../api/catalog";
+import { isActive, type Job, type SlideRow, shownJob } from "../api/catalog";
 import { useResource } from "../api/useResource";
 import { BranchesView } from "../branches/BranchesView";
 import { Sidebar } from "../evidence/Sidebar";
+import { NewerJob } from "../jobs/NewerJob";
 import { Callout } from "../ui/Callout";
 import { Loading, Placeholder } from "../ui/Placeholder";
 import { useTitle } from "../ui/useTitle";
@@ -15,10 +16,13 @@ import { SlideBar } from "./SlideBar";
 import "./slide.css";
 
 const PROGRESS_REFRESH_MS = 700;
+const NEWEST_REFRESH_MS = 2000;
 
 export function SlidePage({ slideId }: { slideId: string }) {
-  const slide = useResource<SlideRow>(`slides/${slideId}`, () => null);
-  const jobId = param("job") ?? slide.data?.job.id;
+  const slide = useResource<SlideRow>(`slides/${slideId}`, ({ job }) =>
+    isActive(job) ? NEWEST_REFRESH_MS : null,
+  );
+  const jobId = param("job") ?? (slide.data && shownJob(slide.data).id);
   const fetched = useResource<Job>(jobId ? `jobs/${encodeURIComponent(jobId)}` : null, (job) =>
     isActive(job) ? PROGRESS_REFRESH_MS : null,
   );
@@ -35,11 +39,15 @@ export function SlidePage({ slideId }: { slideId: string }) {
   useEffect(() => job && setParams({ job: job.id }), [job?.id]);
 
   const isReady = slide.data && job && (analysis || !job.result);
+  const newest = slide.data?.job;
+  const isOutdated =
+    job && newest && !job.result?.held_out && new Date(newest.created_at) > new Date(job.created_at);
   const showsBranches = param("view") === "branches" && !!analysis?.result.branches.length;
   return (
     <div class="slide-page">
       <SlideBar slideId={slideId} name={slide.data?.name} analysis={analysis} showsBranches={showsBranches} />
       {isReady && problem && <Callout tone="error">{problem}</Callout>}
+      {isOutdated && <NewerJob job={newest} />}
       <main>
         {!isReady ? (
           <Unready problem={problem} />

@@ -1,9 +1,9 @@
-import { Search } from "lucide-preact";
+import { Download, Search } from "lucide-preact";
 import { param } from "../address";
 import type { Page, SlideCounts, SlideRow } from "../api/catalog";
 import { useResource } from "../api/useResource";
 import { count, words } from "../format";
-import { refine } from "./query";
+import { exportLink, refine } from "./query";
 
 const COUNTS_REFRESH_MS = 5000;
 // Holds a character that no class name does.
@@ -12,7 +12,7 @@ const NO_CALL = "\0";
 export function Filters({ page }: { page?: Page<SlideRow> }) {
   const counts = useResource<SlideCounts>("slides/counts", () => COUNTS_REFRESH_MS).data;
   return (
-    <div class="filters">
+    <div class="page-title filters">
       <h1>
         Slides <span class="muted">{page && count(page.total)}</span>
       </h1>
@@ -50,6 +50,14 @@ export function Filters({ page }: { page?: Page<SlideRow> }) {
         options={[["", "Warned or not"], ["any", "With a warning"], ...counted(counts?.warnings, words)]}
         onChange={(warning) => refine({ warning })}
       />
+      <a
+        class="button"
+        href={exportLink()}
+        download=""
+        title="Every slide that matches, in this order, as CSV"
+      >
+        <Download /> Export
+      </a>
     </div>
   );
 }

@@ -1,10 +1,11 @@
 import { CircleStop, RotateCw, Trash2 } from "lucide-preact";
-import { isActive, needsPixelSize, type SlideRow, type Summary } from "../api/catalog";
+import { isActive, needsPixelSize, type SlideRow, type Summary, shownJob } from "../api/catalog";
 import { singleFigure } from "../evidence/Figures";
 import { count, dateTime, fileSize, hazardRatio, percent } from "../format";
 import { cancel, retry } from "../jobs/actions";
 import { CallBadge, isFinding } from "../jobs/CallBadge";
 import { JobState } from "../jobs/JobState";
+import { NewerJob } from "../jobs/NewerJob";
 import { WarningTags } from "../jobs/WarningTags";
 import { mayWrite } from "../session/session";
 import { IconButton } from "../ui/IconButton";
@@ -19,7 +20,8 @@ interface Props {
 }
 
 export function Row({ slide, negativeClass, onDelete }: Props) {
-  const { id, name, job, result_job: earlier } = slide;
+  const { id, name, job } = slide;
+  const { summary, model } = shownJob(slide);
   return (
     <tr>
       <th scope="row">
@@ -28,27 +30,26 @@ export function Row({ slide, negativeClass, onDelete }: Props) {
           <span class="clipped">{name}</span>
           <span class="muted">
             {fileSize(slide.size_bytes)}
-            {job.summary && ` · ${count(job.summary.tile_count, "tile")}`}
+            {summary && ` · ${count(summary.tile_count, "tile")}`}
           </span>
         </a>
       </th>
-      {job.summary ? (
-        <SummaryCells summary={job.summary} negativeClass={negativeClass} />
+      {summary ? (
+        <>
+          <td>
+            <Verdict summary={summary} negativeClass={negativeClass} />
+            {!job.summary && <NewerJob job={job} />}
+          </td>
+          <td>{summary.prediction !== null && <Figure summary={summary} negativeClass={negativeClass} />}</td>
+        </>
       ) : (
         <td colSpan={2}>
           <JobState job={job} />
-          {/* The list is filtered and sorted by this result, so it must show. */}
-          {earlier?.summary && (
-            <div class="verdict">
-              <a href={`#/slides/${id}?job=${earlier.id}`}>
-                Earlier result: {earlier.summary.prediction ?? "no call"}, by {earlier.model}
-              </a>
-              <WarningTags warnings={earlier.summary.warnings} />
-            </div>
-          )}
         </td>
       )}
-      <td class="muted clipped">{job.model}</td>
+      <td class="muted clipped" title={model}>
+        {model}
+      </td>
       <td class="muted">{dateTime(slide.created_at)}</td>
       {mayWrite.value && (
         <td>
@@ -75,30 +76,32 @@ export function Row({ slide, negativeClass, onDelete }: Props) {
   );
 }
 
-function SummaryCells({ summary, negativeClass }: { summary: Summary } & Pick<Props, "negativeClass">) {
-  const { prediction, probability, value, risk, warnings } = summary;
+type SummaryProps = { summary: Summary } & Pick<Props, "negativeClass">;
+
+function Verdict({ summary, negativeClass }: SummaryProps) {
+  const { prediction, value, risk, held_out, warnings } = summary;
   return (
-    <>
-      <td>
-        <div class="verdict">
-          <CallBadge prediction={prediction} negativeClass={negativeClass} value={value} risk={risk} />
-          {summary.held_out && <span class="muted">Held out · true: {summary.held_out.label}</span>}
-          <WarningTags warnings={warnings} />
-        </div>
-      </td>
-      <td>
-        <div class={prediction === null ? "row-probability muted" : "row-probability"}>
-          <span class="muted clipped">{summary.probability_of ?? summary.target}</span>
-          {typeof probability === "number" ? (
-            <>
-              <span>{percent(probability)}</span>
-              <Meter share={probability} strong={isFinding({ prediction, negativeClass })} />
-            </>
-          ) : (
-            <span>{typeof risk === "number" ? `hazard ${hazardRatio(risk)}` : singleFigure(summary)}</span>
-          )}
-        </div>
-      </td>
-    </>
+    <div class="verdict">
+      <CallBadge prediction={prediction} negativeClass={negativeClass} value={value} risk={risk} />
+      {held_out && <span class="muted">Held out · true: {held_out.label}</span>}
+      <WarningTags warnings={warnings} />
+    </div>
+  );
+}
+
+function Figure({ summary, negativeClass }: SummaryProps) {
+  const { prediction, probability, risk } = summary;
+  return (
+    <div class="row-probability">
+      <span class="muted clipped">{summary.probability_of ?? summary.target}</span>
+      {typeof probability === "number" ? (
+        <>
+          <span>{percent(probability)}</span>
+          <Meter share={probability} strong={isFinding({ prediction, negativeClass })} />
+        </>
+      ) : (
+        <span>{typeof risk === "number" ? `hazard ${hazardRatio(risk)}` : singleFigure(summary)}</span>
+      )}
+    </div>
   );
 }

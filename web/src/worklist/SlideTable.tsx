@@ -1,7 +1,7 @@
 import { ArrowDown, ArrowUp, ChevronsUpDown } from "lucide-preact";
 import { useState } from "preact/hooks";
 import { param } from "../address";
-import type { Models, SlideRow } from "../api/catalog";
+import { type Models, type SlideRow, shownJob } from "../api/catalog";
 import { DeleteDialog } from "../jobs/DeleteDialog";
 import { mayWrite } from "../session/session";
 import { refine } from "./query";
@@ -34,7 +34,7 @@ export function SlideTable({ slides, models }: { slides: SlideRow[]; models?: Mo
             <Row
               key={slide.id}
               slide={slide}
-              negativeClass={models?.items.find(({ name }) => name === slide.job.model)?.negative_class}
+              negativeClass={models?.items.find(({ name }) => name === shownJob(slide).model)?.negative_class}
               onDelete={() => setToDelete(slide)}
             />
           ))}
@@ -50,7 +50,7 @@ function figureShown(slides: SlideRow[]): keyof typeof FIGURE_TITLES {
   const figures = ["probability", "value", "risk"] as const;
   return (
     figures.find((name) => param("sort")?.endsWith(name)) ??
-    figures.find((name) => slides.some(({ job }) => typeof job.summary?.[name] === "number")) ??
+    figures.find((name) => slides.some((slide) => typeof shownJob(slide).summary?.[name] === "number")) ??
     "probability"
   );
 }

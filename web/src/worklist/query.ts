@@ -1,13 +1,8 @@
 /** The worklist's search, filters, order and page: keys of the address that the service takes as they are. */
 
-import { signal } from "@preact/signals";
 import { param, setParams } from "../address";
 
-export const PAGE_SIZE = 50;
 const FILTERS = ["search", "call", "no_call", "status", "warning"];
-
-/** The list as it was last seen, so that a slide can lead back to it and on to its neighbours. */
-export const lastList = signal({ link: "#/", slideIds: [] as string[] });
 
 export function listQuery(): URLSearchParams {
   const query = new URLSearchParams();
@@ -16,6 +11,13 @@ export function listQuery(): URLSearchParams {
     if (value) query.set(name, value);
   }
   return query;
+}
+
+/** The address of the whole list as a table. */
+export function exportLink(): string {
+  const query = listQuery();
+  query.delete("offset");
+  return `slides/summary.csv?${query}`;
 }
 
 /** Change what is listed, and go back to its first page. */

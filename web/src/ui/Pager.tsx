@@ -1,15 +1,24 @@
 import { ChevronLeft, ChevronRight } from "lucide-preact";
-import { useEffect } from "preact/hooks";
-import { setParams } from "../address";
-import type { Page, SlideRow } from "../api/catalog";
+import { useEffect, useRef } from "preact/hooks";
+import { numberParam, setParams } from "../address";
+import type { Page } from "../api/catalog";
 import { count } from "../format";
-import { IconButton } from "../ui/IconButton";
-import { PAGE_SIZE } from "./query";
+import { IconButton } from "./IconButton";
 
-export function Pager({ page: { items, offset, total } }: { page: Page<SlideRow> }) {
+export const PAGE_SIZE = 50;
+
+/** The page that the address names, of a list that the browser holds whole. */
+export function pageOf<Item>(all: Item[]): Page<Item> {
+  const offset = Math.max(0, numberParam("offset") ?? 0);
+  return { items: all.slice(offset, offset + PAGE_SIZE), total: all.length, offset, limit: PAGE_SIZE };
+}
+
+/** It stands at the foot of its list. */
+export function Pager({ page: { items, offset, total } }: { page: Page<unknown> }) {
+  const nav = useRef<HTMLElement>(null);
   const turnTo = (first: number) => {
     setParams({ offset: first > 0 ? first : null });
-    scrollTo(0, 0);
+    nav.current?.parentElement?.scrollIntoView();
   };
   // Deleting the last page's slides must not leave the user on an empty page.
   useEffect(() => {
@@ -18,7 +27,7 @@ export function Pager({ page: { items, offset, total } }: { page: Page<SlideRow>
 
   if (offset === 0 && total <= PAGE_SIZE) return null;
   return (
-    <nav class="pager" aria-label="Pages">
+    <nav ref={nav} class="pager" aria-label="Pages">
       <span class="muted" role="status">
         {count(offset + 1)}–{count(offset + items.length)} of {count(total)}
       </span>
