@@ -1,10 +1,10 @@
 """Where a slide's annotations say that its lesions are."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal, TypeVar, get_args
 
 import shapely
 from shapely.geometry.base import BaseGeometry
@@ -13,6 +13,7 @@ from milscope.annotations.annotation import Annotation, to_geometry, words_of
 from milscope.annotations.reading import read_annotations
 from milscope.errors import MilscopeError
 
+Meaning = TypeVar("Meaning")
 Role = Literal["lesion", "normal", "left out", "unlabelled", "other"]
 # CAMELYON16 draws tumour in the groups _0 and _1, and normal tissue within tumour in _2.
 _LESION_NAMES = ("_0", "_1", "tumor", "tumour", "metastases", "metastasis", "lesion", "positive")
@@ -29,15 +30,12 @@ class Drawing:
 def read_lesions(path: Path, lesion_classes: Collection[str], negative_class: str) -> Drawing:
     """The lesions in a file of annotations. The model's classes are given in lower case."""
     annotations = read_annotations(path.read_bytes(), path.name)
-    roles: dict[str, Role] = dict.fromkeys(_LESION_NAMES, "lesion")
-    roles |= dict.fromkeys(_NORMAL_NAMES, "normal")
-    roles |= dict.fromkeys(lesion_classes, "lesion")
-    roles[negative_class] = "normal"
+    roles = roles_by_name(lesion_classes, negative_class)
     drawn: dict[Role, list[Annotation]] = defaultdict(list)
     try:
         for annotation in annotations:
             if not annotation.is_detection:
-                drawn[_role(annotation, roles)].append(annotation)
+                drawn[role_of(annotation, roles)].append(annotation)
         lesions = _lesion_area(drawn)
     except MilscopeError as error:
         raise MilscopeError(error.code, f"{path.name}: {error.message}") from error
@@ -46,17 +44,28 @@ def read_lesions(path: Path, lesion_classes: Collection[str], negative_class: st
     return Drawing(lesions, all(annotation.is_relative_to_bounds for annotation in annotations), others)
 
 
-def _role(annotation: Annotation, roles: dict[str, Role]) -> Role:
-    def role_of(text: str) -> Role | None:
-        # "Tumor 2" and QuPath's "Tumor: Positive" are both tumour.
-        return roles.get(text.casefold()) or roles.get(words_of(text.partition(":")[0]))
+def roles_by_name(lesion_classes: Collection[str] = (), negative_class: str | None = None) -> dict[str, Role]:
+    """The usual names of lesions and of normal tissue, and a model's classes, in lower case."""
+    roles: dict[str, Role] = dict.fromkeys(_LESION_NAMES, "lesion")
+    roles |= dict.fromkeys(_NORMAL_NAMES, "normal")
+    roles |= dict.fromkeys(lesion_classes, "lesion")
+    if negative_class is not None:
+        roles[negative_class] = "normal"
+    return roles
 
-    by_class, by_name = role_of(annotation.class_name), role_of(annotation.name)
+
+def look_up(text: str, meanings: Mapping[str, Meaning]) -> Meaning | None:
+    """What a class or a name means. "Tumor 2" and QuPath's "Tumor: Positive" both mean what "tumor" does."""
+    return meanings.get(text.casefold()) or meanings.get(words_of(text.partition(":")[0]))
+
+
+def role_of(annotation: Annotation, roles: dict[str, Role]) -> Role:
+    by_class, by_name = look_up(annotation.class_name, roles), look_up(annotation.name, roles)
     if by_class and by_name and by_class != by_name:
         raise annotation.unclear("is marked both as a lesion and as normal")
     if annotation.is_left_out(tissue_names=roles):
         return "left out"
-    return by_class or role_of(annotation.label) or ("other" if annotation.label else "unlabelled")
+    return by_class or look_up(annotation.label, roles) or ("other" if annotation.label else "unlabelled")
 
 
 def _lesion_area(drawn: dict[Role, list[Annotation]]) -> BaseGeometry:
