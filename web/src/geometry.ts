@@ -16,6 +16,13 @@ export function boxAround(xs: Iterable<number>, ys: Iterable<number>): Box {
   return { x, y, width: right - x, height: bottom - y };
 }
 
+export function boxOf(points: Point[]): Box {
+  return boxAround(
+    points.map(({ x }) => x),
+    points.map(({ y }) => y),
+  );
+}
+
 export function corners({ x, y, width, height }: Box): Point[] {
   return [
     { x, y },

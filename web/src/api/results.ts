@@ -1,5 +1,6 @@
 /** What the service says of a finished analysis. */
 
+import type { Box } from "../geometry";
 import type { Branch, Notice } from "./types";
 
 export type { Branch, Layer, ModelCard, Notice, PixelSize, Result } from "./types";
@@ -34,6 +35,10 @@ export interface Regions {
       measurements: { Tiles: number; "Area mm²"?: number };
     };
   }[];
+}
+
+export function regionUrl(slideId: string, { x, y, width, height }: Box, sizePx: number): string {
+  return `slides/${slideId}/region.jpg?x=${x}&y=${y}&width=${width}&height=${height}&size=${sizePx}`;
 }
 
 /** A no call's message, for where a heading has already said "No call". */

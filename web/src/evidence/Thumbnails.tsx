@@ -1,3 +1,4 @@
+import { regionUrl } from "../api/results";
 import { Picture } from "../ui/Picture";
 import type { Finding } from "./findings";
 
@@ -15,17 +16,16 @@ export function Thumbnails({ slideId, label, findings, chosen, onChoose }: Props
   return (
     <ol class="thumbnails" aria-label={label}>
       {findings.map((finding, rank) => {
-        const { x, y, width, height } = finding.box;
-        const query = `x=${x}&y=${y}&width=${width}&height=${height}&size=${PICTURE_PX}`;
+        const src = regionUrl(slideId, finding.box, PICTURE_PX);
         return (
-          <li key={query}>
+          <li key={src}>
             <button
               type="button"
               aria-label={`Number ${rank + 1}: ${finding.caption}`}
               aria-current={finding === chosen}
               onClick={() => onChoose(finding)}
             >
-              <Picture src={`slides/${slideId}/region.jpg?${query}`} />
+              <Picture src={src} />
               {finding.caption}
             </button>
           </li>

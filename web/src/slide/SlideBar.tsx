@@ -14,21 +14,23 @@ import { lastList } from "./lastList";
 const VIEWS = [
   { value: "", text: "Slide" },
   { value: "branches", text: "Branches" },
+  { value: "correct", text: "Correct" },
 ];
 
 interface Props {
   slideId: string;
   name?: string;
   analysis?: Analysis;
-  showsBranches: boolean;
+  view: string;
 }
 
-export function SlideBar({ slideId, name, analysis, showsBranches }: Props) {
+export function SlideBar({ slideId, name, analysis, view }: Props) {
   const [showsKeys, setShowsKeys] = useState(false);
   const hasBranches = !!analysis?.result.branches.length;
   useKeys({
     "?": () => setShowsKeys(true),
-    b: () => setParams({ view: hasBranches && !showsBranches ? "branches" : null }),
+    b: () => setParams({ view: hasBranches && view !== "branches" ? "branches" : null }),
+    c: () => setParams({ view: view !== "correct" ? "correct" : null }),
   });
 
   return (
@@ -49,14 +51,12 @@ export function SlideBar({ slideId, name, analysis, showsBranches }: Props) {
         {name ?? "Slide"}
       </h1>
       <Neighbours slideId={slideId} />
-      {hasBranches && (
-        <Choice
-          label="View"
-          options={VIEWS}
-          value={showsBranches ? "branches" : ""}
-          onChange={(view) => setParams({ view })}
-        />
-      )}
+      <Choice
+        label="View"
+        options={VIEWS.filter(({ value }) => hasBranches || value !== "branches")}
+        value={view}
+        onChange={(chosen) => setParams({ view: chosen })}
+      />
     </TopBar>
   );
 }

@@ -4,6 +4,7 @@ import { param, setParams } from "../address";
 import { isActive, type Job, type SlideRow, shownJob } from "../api/catalog";
 import { useResource } from "../api/useResource";
 import { BranchesView } from "../branches/BranchesView";
+import { CorrectView } from "../corrections/CorrectView";
 import { Sidebar } from "../evidence/Sidebar";
 import { NewerJob } from "../jobs/NewerJob";
 import { Callout } from "../ui/Callout";
@@ -43,9 +44,10 @@ export function SlidePage({ slideId }: { slideId: string }) {
   const isOutdated =
     job && newest && !job.result?.held_out && new Date(newest.created_at) > new Date(job.created_at);
   const showsBranches = param("view") === "branches" && !!analysis?.result.branches.length;
+  const view = showsBranches ? "branches" : param("view") === "correct" ? "correct" : "";
   return (
     <div class="slide-page">
-      <SlideBar slideId={slideId} name={slide.data?.name} analysis={analysis} showsBranches={showsBranches} />
+      <SlideBar slideId={slideId} name={slide.data?.name} analysis={analysis} view={view} />
       {isReady && problem && <Callout tone="error">{problem}</Callout>}
       {isOutdated && <NewerJob job={newest} />}
       <main>
@@ -53,6 +55,8 @@ export function SlidePage({ slideId }: { slideId: string }) {
           <Unready problem={problem} />
         ) : showsBranches ? (
           <BranchesView key={job.id} analysis={analysis} />
+        ) : view === "correct" ? (
+          <CorrectView key={job.id} slideId={slideId} name={slide.data?.name} analysis={analysis} />
         ) : analysis ? (
           <ResultView key={job.id} job={job} analysis={analysis} />
         ) : (

@@ -2,11 +2,11 @@ import { ImageOff } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { request } from "../api/http";
-import type { Point } from "../geometry";
+import type { Box, Point } from "../geometry";
 import { drawScene, type Scene } from "../overlay/scene";
 import { Placeholder } from "../ui/Placeholder";
 import type { Camera } from "./camera";
-import { createViewer, type Viewer, visibleBox } from "./deepZoom";
+import { createViewer, takeOverDragging, type Viewer, visibleBox } from "./deepZoom";
 import "./stage.css";
 
 interface Props {
@@ -17,11 +17,16 @@ interface Props {
   /** The one large stage has the navigator and takes the keyboard. */
   isMain?: boolean;
   onPoint?: (point: Point | null) => void;
+  /** Draws over the scene. */
+  paint?: (context: CanvasRenderingContext2D, view: Box) => void;
+  /** With this, a drag does not pan. It gets each point of the drag, and then null. */
+  onDrag?: (point: Point | null) => void;
   children?: ComponentChildren;
 }
 
 /** The slide in deep zoom, with a scene drawn over it. */
-export function Stage({ slideId, label, camera, scene, isMain = false, onPoint, children }: Props) {
+export function Stage(props: Props) {
+  const { slideId, label, camera, scene, isMain = false, onPoint, paint, onDrag, children } = props;
   const host = useRef<HTMLDivElement>(null);
   const [overlay] = useState(() => Object.assign(document.createElement("canvas"), { className: "overlay" }));
   const [viewer, setViewer] = useState<Viewer>();
@@ -56,11 +61,14 @@ export function Stage({ slideId, label, camera, scene, isMain = false, onPoint, 
       if (overlay.width !== width || overlay.height !== height) Object.assign(overlay, { width, height });
       context.clearRect(0, 0, width, height);
       if (scene) drawScene(context, scene, visibleBox(viewer));
+      paint?.(context, visibleBox(viewer));
     };
     draw();
     viewer.addHandler("viewport-change", draw);
     return () => viewer.removeHandler("viewport-change", draw);
-  }, [viewer, scene]);
+  }, [viewer, scene, paint]);
+
+  useLayoutEffect(() => viewer && onDrag && takeOverDragging(viewer, onDrag), [viewer, onDrag]);
 
   const point = (event: PointerEvent) => {
     if (!viewer || event.target !== overlay) return onPoint?.(null);

@@ -34,11 +34,29 @@ export function createViewer(element: HTMLElement, tileSources: string, showNavi
     tileRetryMax: 2,
   });
   viewer.addHandler("canvas-key", (event) => {
-    // The overlay and the links know no rotation or flip.
-    if (/^[rf]$/i.test((event.originalEvent as KeyboardEvent).key)) event.preventDefaultAction = true;
+    // The overlay and the links know no rotation or flip, and the letters that would pan are the page's own keys.
+    if (/^[rfwasd]$/i.test((event.originalEvent as KeyboardEvent).key)) event.preventDefaultAction = true;
   });
   if (showNavigator) viewer.addHandler("open", () => fitNavigatorToSlide(viewer));
   return viewer;
+}
+
+/** Make a drag report its points, and then null, in place of panning. Returns what ends this. */
+export function takeOverDragging(viewer: Viewer, onDrag: (point: Point | null) => void): () => void {
+  const move = (event: OpenSeadragon.CanvasDragEvent) => {
+    event.preventDefaultAction = true;
+    onDrag(viewer.viewport.viewerElementToImageCoordinates(event.position));
+  };
+  const end = (event: Omit<OpenSeadragon.CanvasDragEvent, "delta">) => {
+    event.preventDefaultAction = true; // a flick
+    onDrag(null);
+  };
+  viewer.addHandler("canvas-drag", move);
+  viewer.addHandler("canvas-drag-end", end);
+  return () => {
+    viewer.removeHandler("canvas-drag", move);
+    viewer.removeHandler("canvas-drag-end", end);
+  };
 }
 
 function imageSize(viewer: Viewer): Point {

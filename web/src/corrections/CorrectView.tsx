@@ -1,0 +1,130 @@
+import { Lasso } from "lucide-preact";
+import { useCallback, useEffect, useMemo, useRef, useState } from "preact/hooks";
+import { IGNORE, newRegion } from "../api/annotations";
+import type { PixelSize } from "../api/results";
+import { useResource } from "../api/useResource";
+import { useTilePointer } from "../evidence/useTilePointer";
+import { type Box, boxOf, type Point } from "../geometry";
+import { DisplayBar } from "../layers/DisplayBar";
+import { isBare, useScene } from "../layers/display";
+import { LayerBar } from "../layers/LayerBar";
+import { mayWrite } from "../session/session";
+import { type Analysis, currentLayer } from "../slide/analysis";
+import { useCamera } from "../stage/camera";
+import { ScaleBar } from "../stage/ScaleBar";
+import { Stage } from "../stage/Stage";
+import { ZoomControls } from "../stage/ZoomControls";
+import { Choice } from "../ui/Choice";
+import { useKeys } from "../ui/useKeys";
+import { AnnotationList } from "./AnnotationList";
+import { EditorBar } from "./EditorBar";
+import { Editor } from "./editor";
+import { colorOf, paintShapes, shapeOf } from "./painting";
+import { labelText } from "./questions";
+import { SlideQuestions } from "./SlideQuestions";
+
+// Training reads these as a lesion of the slide's own class, and as the negative class.
+const USUAL_CLASSES = ["Tumor", "Normal"];
+// A stroke that is narrower than this on the screen is a slip of the hand.
+const LEAST_STROKE_PX = 6;
+
+interface Props {
+  slideId: string;
+  name?: string;
+  analysis?: Analysis;
+}
+
+/** The slide with its annotations, and the tools that change them. */
+export function CorrectView({ slideId, name = "slide", analysis }: Props) {
+  const editor = useMemo(() => new Editor(), []);
+  useEffect(() => void editor.load(slideId), []);
+  const features = editor.features(slideId);
+
+  const layers = analysis?.layers ?? [];
+  const layer = analysis && currentLayer(analysis);
+  const camera = useCamera();
+  const pointer = useTilePointer(analysis?.tiles, camera);
+  const scene = useScene(analysis?.tiles, layer, pointer.outlines);
+  const info = useResource<{ pixel_size: PixelSize | null }>(analysis ? null : `slides/${slideId}/info`);
+  const mpp = (analysis?.result.slide ?? info.data)?.pixel_size?.x_um;
+
+  const modelClasses = Object.keys(analysis?.result.probabilities ?? {});
+  const classes = [...(modelClasses.length > 0 ? modelClasses : USUAL_CLASSES), IGNORE];
+  const [wanted, setWanted] = useState<string>();
+  const label = wanted ?? classes.find((name) => name !== analysis?.result.negative_class) ?? IGNORE;
+  const [isDrawing, setDrawing] = useState(false);
+  const mayDraw = mayWrite.value && !!features;
+  const { stroke, drag } = useStroke(isDrawing, (ring) => {
+    const { width, height } = boxOf(ring);
+    if (ring.length < 3 || Math.min(width, height) * (camera.scale.value ?? 1) < LEAST_STROKE_PX) return;
+    editor.apply({ slideId, add: [newRegion(ring, label)], remove: [] });
+  });
+  useKeys({ d: () => setDrawing(mayDraw && !isDrawing), escape: () => setDrawing(false) });
+
+  const shapes = useMemo(() => features?.map((feature) => shapeOf(feature, layers)) ?? [], [features]);
+  const paint = useCallback(
+    (context: CanvasRenderingContext2D, view: Box) =>
+      paintShapes(context, view, [...shapes, { color: colorOf(label, layers), paths: [stroke] }]),
+    [shapes, stroke],
+  );
+
+  return (
+    <>
+      <div class={isDrawing ? "workspace drawing" : "workspace"}>
+        {layer && <LayerBar layers={layers} current={layer} />}
+        <Stage
+          slideId={slideId}
+          label="The slide"
+          camera={camera}
+          scene={scene}
+          isMain
+          paint={isBare.value ? undefined : paint}
+          onDrag={isDrawing ? drag : undefined}
+        >
+          {analysis && !analysis.tiles && <p class="readout floating">The map has not loaded yet</p>}
+          <ScaleBar camera={camera} mpp={mpp} />
+          <ZoomControls camera={camera} mpp={mpp} />
+        </Stage>
+        {layer && <DisplayBar layer={layer} note={layer.description} />}
+      </div>
+      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so the keyboard must reach it */}
+      <aside class="sidebar" aria-label="Corrections" tabIndex={0}>
+        <EditorBar editor={editor} title="Corrections" />
+        {mayDraw && (
+          <section>
+            <Choice
+              label="Class to draw"
+              options={classes.map((value) => ({ value, text: labelText(value) }))}
+              value={label}
+              onChange={setWanted}
+            />
+            <button type="button" aria-pressed={isDrawing} onClick={() => setDrawing(!isDrawing)}>
+              <Lasso /> Draw a region <kbd>D</kbd>
+            </button>
+            {isDrawing && <p class="muted">Drag around the region. The arrow keys pan meanwhile.</p>}
+          </section>
+        )}
+        {analysis && features && <SlideQuestions editor={editor} analysis={analysis} pointer={pointer} />}
+        {features && (
+          <AnnotationList editor={editor} slideId={slideId} name={name} layers={layers} camera={camera} />
+        )}
+      </aside>
+    </>
+  );
+}
+
+/** The line that is being dragged. `drag` takes each of its points, and then null. Turning it off drops it. */
+function useStroke(isOn: boolean, onEnd: (ring: Point[]) => void) {
+  const points = useRef<Point[]>([]); // several may come between two renders
+  const [stroke, setStroke] = useState<Point[]>([]);
+  const drag = (point: Point | null) => {
+    if (!point && points.current.length > 0) onEnd(points.current);
+    points.current = point ? [...points.current, point] : [];
+    setStroke(points.current);
+  };
+  useEffect(() => {
+    points.current = [];
+    setStroke([]);
+  }, [isOn]);
+  return { stroke, drag };
+}
