@@ -2,7 +2,7 @@
 
 import torch
 
-from milscope.schemas.features import FeatureSpec
+from milscope.schemas.features import EncoderSpec, FeatureSpec
 from milscope.schemas.model_card import ModelCard, Reference
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.model_store import ModelStore
@@ -15,7 +15,7 @@ from milscope_models.slide_model import SlideModel
 
 def save_tiny_model(
     data_dir,
-    encoder_folder,
+    encoder,
     name="tiny",
     *,
     task="classes",
@@ -28,8 +28,12 @@ def save_tiny_model(
     no_call=False,
     seed=0,
 ):
-    """Add the model to the data folder, in place of any of that name, and return it as stored."""
-    features = FeatureSpec(encoder=resolve_encoder(str(encoder_folder)), tile_um=tile_um, tile_px=tile_px)
+    """Add the model to the data folder, in place of any of that name, and return it as stored.
+
+    `encoder` is a folder, or a spec.
+    """
+    encoder = encoder if isinstance(encoder, EncoderSpec) else resolve_encoder(str(encoder))
+    features = FeatureSpec(encoder=encoder, tile_um=tile_um, tile_px=tile_px)
     with torch.no_grad():
         tile = torch.zeros(1, tile_px, tile_px, 3, dtype=torch.uint8)
         width = load_encoder(features.encoder, tile_px)(tile).shape[1]

@@ -51,6 +51,10 @@ class Stopwatch:
         self.seconds: dict[str, float] = {}
         self._last = time.perf_counter()
 
+    def skip(self) -> None:
+        """Give the time since the last lap to no stage."""
+        self._last = time.perf_counter()
+
     def lap(self, stage: str) -> None:
         """Give the time since the last lap to this stage."""
         now = time.perf_counter()

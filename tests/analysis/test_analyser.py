@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from milscope.errors import MilscopeError
+from milscope_models.compact.network import CompactNetwork
 from milscope_pipelines.analyse.requests import AnalysisRequest
+from milscope_pipelines.features.fast import screening
 from tests.drawing import damage_file_tile
 from tests.tiny_encoder import save_tiny_encoder
 from tests.tiny_model import save_tiny_model
@@ -68,6 +70,29 @@ def test_an_unknown_model_is_refused(analyser, slide):
         analyser.analyse(AnalysisRequest(slide, "absent"))
 
 
+@pytest.fixture
+def _screening_small_slides(monkeypatch):
+    monkeypatch.setattr(screening, "MIN_SCREENED_TILES", 100)
+
+
+def test_fast_is_exact_and_loads_nothing_more_where_screening_would_not_pay(
+    analyser, settings, slide, monkeypatch
+):
+    engine = analyser.embedder.engine
+    monkeypatch.setattr(analyser.embedder, "engine", lambda spec: engine(spec))  # refuses `screening`
+    small = analyser.analyse(AnalysisRequest(slide, "tiny", precision="fast"))
+    assert "too few tiles" in small.result.provenance.computation.note
+
+    monkeypatch.setattr(screening, "MIN_SCREENED_TILES", 100)
+    save_tiny_model(settings.data_dir, CompactNetwork(32, (8, 8, 16)).spec(), "compact")
+    cheap = analyser.analyse(AnalysisRequest(slide, "compact", precision="fast")).result
+    assert (cheap.provenance.computation.arithmetic, cheap.provenance.computation.exact_tiles) == (
+        "fp32",
+        cheap.tile_count,
+    )
+
+
+@pytest.mark.usefixtures("_screening_small_slides")
 def test_fast_stays_within_its_tolerance_and_leaves_no_rough_features_for_exact(analyser, slide):
     fast = analyser.analyse(AnalysisRequest(slide, "tiny", precision="fast"))
     exact = analyser.analyse(AnalysisRequest(slide, "tiny"))
@@ -78,6 +103,7 @@ def test_fast_stays_within_its_tolerance_and_leaves_no_rough_features_for_exact(
     assert np.mean(fast.values("label") == exact.values("label")) >= 0.98
 
 
+@pytest.mark.usefixtures("_screening_small_slides")
 def test_fast_takes_exact_features_that_are_already_stored(analyser, slide):
     exact = analyser.analyse(AnalysisRequest(slide, "tiny"))
     fast = analyser.analyse(AnalysisRequest(slide, "tiny", precision="fast"))

@@ -121,3 +121,15 @@ def test_no_jpeg_file_is_handed_out_for_a_cut_off_chunk(tmp_path):
     damage_file_tile(write_svs(tmp_path / "cut.svs", section()), 0, 0, keep=0.5)
     with open_slide(tmp_path / "cut.svs") as slide:
         assert slide.jpeg_stream(slide.levels[0], 0, 0) is None
+
+
+@pytest.mark.parametrize(("footprint_px", "read_px"), [(373, 93), (187, 94), (340, 170), (96, 96)])
+def test_the_fewest_pixels_show_the_same_tissue_nearly_as_finely(textured, footprint_px, read_px):
+    with open_slide(textured) as slide:
+        tiles = every_tile(slide, footprint_px)[-3:]
+        quick, full = TileReader(slide, tiles, 96, fewest_pixels=True), TileReader(slide, tiles, footprint_px)
+        for index in range(len(tiles)):
+            pixels = quick.read(index)
+            expected = Image.fromarray(full.read(index)).resize((read_px, read_px), Image.Resampling.BOX)
+            assert pixels.shape == (read_px, read_px, 3)
+            assert np.corrcoef(pixels[..., 1].ravel(), np.asarray(expected)[..., 1].ravel())[0, 1] > 0.9

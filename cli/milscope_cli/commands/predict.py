@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from milscope_cli.options import EXISTING, detect_tissue_option, feature_options, terminal_reporter
+from milscope_pipelines.analyse.child_process import child_started_early
 
 if TYPE_CHECKING:
     from milscope.schemas.feature_options import FeatureOptions
@@ -41,9 +42,10 @@ def predict(
 
     --encoder, --pooling and the tile sizes declare what a feature file does not record.
     """
-    from milscope_cli.result_text import describe_prediction, print_outcomes
-    from milscope_pipelines.predict import PredictOptions, predict_each
+    with child_started_early():
+        from milscope_cli.result_text import describe_prediction, print_outcomes
+        from milscope_pipelines.predict import PredictOptions, predict_each
 
-    options = PredictOptions(model, out, precision, outline, slides, declared, detect_tissue)
-    with terminal_reporter() as reporter:
-        print_outcomes(predict_each(paths, options, reporter), describe_prediction, reporter)
+        options = PredictOptions(model, out, precision, outline, slides, declared, detect_tissue)
+        with terminal_reporter() as reporter:
+            print_outcomes(predict_each(paths, options, reporter), describe_prediction, reporter)

@@ -11,13 +11,13 @@ from milscope.schemas.slide import PixelSize
 
 def find_foci(tiles: Tiles) -> list[NDArray[np.intp]]:
     """The indices of each focus's tiles, the focus with most tiles first."""
+    if not len(tiles):
+        return []
     # Here, because the gateway imports this module only to name the exports that use it.
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
     from scipy.spatial import KDTree
 
-    if not len(tiles):
-        return []
     # Half a pixel to spare keeps rounding from parting neighbours, and joins none a pixel apart.
     reach_px = np.array([tiles.width_px, tiles.height_px]) + 0.5
     pairs = KDTree(tiles.corners_px / reach_px).query_pairs(1, p=np.inf, output_type="ndarray")

@@ -14,6 +14,8 @@ from milscope.slides.resampling import Resampler
 from milscope.slides.slide import Pixels, Slide
 
 CACHE_BYTES = 320 * 2**20  # a row of 512 px chunks across 200,000 px
+# A scanner's "10x" level has 0.9 to 1.05 µm a pixel. The next finer one has up to 16 times the pixels.
+NEARLY_AS_FINE = 1.08
 
 
 class TileReader:
@@ -23,11 +25,15 @@ class TileReader:
     on it has been read, so little more than one row of chunks is ever held.
     """
 
-    def __init__(self, slide: Slide, tiles: Tiles, tile_px: int) -> None:
+    def __init__(self, slide: Slide, tiles: Tiles, tile_px: int, fewest_pixels: bool = False) -> None:
+        """With `fewest_pixels`, a level nearly as fine will do, and JPEG is decoded at a reduced scale."""
         self._slide = slide
         self._tiles = tiles
-        self._level = slide.best_level(tiles.width_px / tile_px, tiles.height_px / tile_px)
-        grid = self._grid = ChunkGrid.of(self._level)
+        needed_px = tile_px / NEARLY_AS_FINE if fewest_pixels else tile_px
+        scale = tiles.width_px / needed_px, tiles.height_px / needed_px
+        self._level = slide.best_level(*scale)
+        self._shrink = self._level.best_shrink(*scale) if fewest_pixels else 1
+        grid = self._grid = ChunkGrid.of(self._level, self._shrink)
         self.width = round(tiles.width_px / grid.downsample_x)
         self.height = round(tiles.height_px / grid.downsample_y)
         self._corners = np.rint(tiles.corners_px / (grid.downsample_x, grid.downsample_y)).astype(np.int64)
@@ -47,7 +53,7 @@ class TileReader:
 
     def _chunk(self, column: int, row: int) -> Pixels:
         key = row, column
-        pixels = self.cache.get(key, partial(self._slide.read_chunk, self._level, column, row, 1))
+        pixels = self.cache.get(key, partial(self._slide.read_chunk, self._level, column, row, self._shrink))
         if pixels is None:
             raise UnreadableChunkError
         with self._lock:

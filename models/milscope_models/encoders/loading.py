@@ -3,7 +3,6 @@
 timm is imported only to build a module: it takes seconds, and a compiled encoder does not need it.
 """
 
-import hashlib
 import json
 from pathlib import Path
 from pickle import UnpicklingError
@@ -53,13 +52,6 @@ def verified_files(spec: EncoderSpec) -> EncoderFiles:
             f"(SHA-256 {spec.weights_sha256}). Restore that file, or train the model again.",
         )
     return files
-
-
-def verified_sha256(spec: EncoderSpec) -> str:
-    """The digest of the weights that `load_encoder` will use."""
-    if spec.is_compact:
-        return hashlib.sha256(_held_weights(spec)).hexdigest()
-    return verified_files(spec).weights_sha256()
 
 
 def load_encoder(spec: EncoderSpec, tile_px: int) -> TileEncoder:

@@ -50,7 +50,6 @@ class Analyser:
             )
             return classify(model, bag)
         exact = self.embedder.engine(spec)
-        screening = self.embedder.engine(spec, screening=True) if request.precision == "fast" else None
         with self.embedder.tiled(
             request.path,
             spec,
@@ -60,8 +59,8 @@ class Analyser:
             report,
             request.detect_tissue,
         ) as tiled:
-            if screening:
-                bag = embed_fast(tiled, model, exact, screening)
+            if request.precision == "fast":
+                bag = embed_fast(tiled, model, exact, lambda: self.embedder.engine(spec, screening=True))
             else:
                 bag = tiled.embed_exactly(tiled.store(exact), exact)
             report("classifying", 0, 1)

@@ -1,5 +1,6 @@
 """The child of an IsolatedAnalyser. It answers each request with progress, and then one outcome."""
 
+import gc
 import os
 import sys
 import threading
@@ -61,8 +62,11 @@ def serve(pipe_descriptor: int) -> None:
 
     @cache
     def analyser() -> "Analyser":
+        gc.disable()  # it would search all of torch's objects, over and over, while they are made
         from milscope_pipelines.analyse.analyser import Analyser  # torch belongs in this process only
 
+        gc.freeze()
+        gc.enable()
         return Analyser(settings)
 
     def report(stage: str, done: int, total: int) -> None:

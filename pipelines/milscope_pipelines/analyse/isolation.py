@@ -1,18 +1,12 @@
 """Runs analyses in a child process, so that a decoder that crashes or hangs fails one slide only."""
 
 import logging
-import multiprocessing
-import os
 import signal
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress, ignore_progress
@@ -20,6 +14,7 @@ from milscope.results.analysis import Analysis
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.slide import SlideInfo
 from milscope.settings import Settings
+from milscope_pipelines.analyse.child_process import Child, start_child
 from milscope_pipelines.analyse.isolated_child import STOP, Answer, Errand, HeaderCheck, Question
 from milscope_pipelines.analyse.requests import LOADING_STAGE, AnalysisRequest, EmbeddingRequest
 from milscope_pipelines.features.bag import Bag
@@ -30,23 +25,8 @@ if TYPE_CHECKING:
 Outcome = TypeVar("Outcome")
 _HEARTBEAT_SECONDS = 1
 _STOP_GRACE_SECONDS = 3
-# Ctrl-C reaches the whole process group, and the parent decides what happens to the job.
-_CHILD_PROGRAM = """
-import signal, sys
-signal.signal(signal.SIGINT, signal.SIG_IGN)
-signal.signal(signal.SIGTERM, signal.SIG_IGN)
-sys.path[:] = sys.argv[2:]
-from milscope_pipelines.analyse.isolated_child import serve
-serve(int(sys.argv[1]))
-"""
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class _Child:
-    process: "subprocess.Popen[bytes]"
-    pipe: "Connection[Any, Any]"
 
 
 class IsolatedAnalyser:
@@ -54,7 +34,7 @@ class IsolatedAnalyser:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._child: _Child | None = None
+        self._child: Child | None = None
 
     def analyse(
         self, request: AnalysisRequest, report: ReportProgress = ignore_progress, out: Path | None = None
@@ -96,14 +76,14 @@ class IsolatedAnalyser:
     def close(self) -> None:
         child, self._child = self._child, None
         if child:
-            child.process.kill()
-            child.process.communicate()
-            child.pipe.close()
+            child.kill()
 
     def _ask(self, question: Question, report: ReportProgress) -> Answer:
         if self._child is None or self._child.process.poll() is not None:
             self.close()
-            self._child = self._start()
+            self._child = start_child()
+            with suppress(ConnectionError):
+                self._child.pipe.send(self._settings)
         try:
             with suppress(ConnectionError):  # a child that has died is reported as such
                 self._child.pipe.send(question)
@@ -118,18 +98,7 @@ class IsolatedAnalyser:
             raise outcome
         return outcome
 
-    def _start(self) -> _Child:
-        """Start a new interpreter. Those of multiprocessing would run the caller's script again."""
-        ours, theirs = multiprocessing.Pipe()
-        with theirs:
-            command = [sys.executable, "-P", "-c", _CHILD_PROGRAM, str(theirs.fileno())]
-            process = subprocess.Popen(
-                [*command, *map(os.fspath, sys.path)], stdin=subprocess.PIPE, pass_fds=[theirs.fileno()]
-            )
-        ours.send(self._settings)
-        return _Child(process, ours)
-
-    def _follow(self, child: _Child, report: ReportProgress) -> Answer | MilscopeError:
+    def _follow(self, child: Child, report: ReportProgress) -> Answer | MilscopeError:
         progress, silent_seconds = (LOADING_STAGE, 0, 1), 0
         while True:
             if child.pipe.poll(_HEARTBEAT_SECONDS):

@@ -18,7 +18,9 @@ ReadBatch = Callable[[range], tuple[list[int], Tensor]]
 
 
 def cpu_batches(slide: Slide, tiles: Tiles, spec: FeatureSpec, screening: bool = False) -> ReadBatch:
-    return resized_batches(TileReader(slide, tiles, spec.uncropped_px).read, spec, screening)
+    # Other encoders' stored features, and other tools', rest on the pixels that OpenSlide gives.
+    reader = TileReader(slide, tiles, spec.uncropped_px, fewest_pixels=spec.encoder.is_compact)
+    return resized_batches(reader.read, spec, screening)
 
 
 def resized_batches(

@@ -4,8 +4,9 @@ import itertools
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import closing
+from contextlib import closing, contextmanager
 
+import torch
 from torch import Tensor
 
 from milscope.progress import ReportProgress
@@ -69,7 +70,7 @@ def encode_tiles(
     starts = iter(range(0, tile_count, batch_size))
     running: set[Future[EncodedBatch]] = set()
     # One batch more than there are cores, so that a core never waits for a read or a hand-over.
-    with cores.working(), ThreadPoolExecutor(cores.allowed + 1, "embed") as pool:
+    with cores.working(), _torch_in_one_thread(), ThreadPoolExecutor(cores.allowed + 1, "embed") as pool:
         threads = _now_and_then(cores.threads)
         while True:
             free = max(0, next(threads) + 1 - len(running))
@@ -79,6 +80,17 @@ def encode_tiles(
             finished, running = wait(running, return_when=FIRST_COMPLETED)
             for future in finished:
                 yield future.result()
+
+
+@contextmanager
+def _torch_in_one_thread() -> Iterator[None]:
+    """Each batch has a thread already. More would only take cores from the encoder."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _now_and_then(measure: Callable[[], int]) -> Iterator[int]:

@@ -16,7 +16,7 @@ import torch
 from milscope.schemas.features import FeatureSpec
 from milscope.storage.atomic import atomic_folder
 from milscope.storage.locks import locked
-from milscope_models.encoders.loading import load_encoder, verified_sha256
+from milscope_models.encoders.loading import load_encoder, verified_files
 from milscope_pipelines.features.engines.calibration_tiles import draw_calibration_tiles
 from milscope_pipelines.features.engines.resnets import rearrange_resnet
 
@@ -24,11 +24,10 @@ CpuArithmetic = Literal["fp32", "int8"]
 
 _RECIPE_VERSION = 5  # raise it with any change here that changes a graph
 _CALIBRATION_TILES = 32
-_POOLING_OPERATIONS = ("Interpolate", "ReduceMean", "Power", "Subtract", "Sqrt")
 
 
 def compiled_graph(spec: FeatureSpec, arithmetic: CpuArithmetic, batch_size: int, cache: Path) -> Path:
-    weights_sha256 = verified_sha256(spec.encoder)
+    weights_sha256 = verified_files(spec.encoder).weights_sha256()
     recipe = (_RECIPE_VERSION, openvino.get_version(), weights_sha256, spec.encoder, spec.tile_px, batch_size)
     folder = cache / f"{arithmetic}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:32]}"
     cache.mkdir(exist_ok=True)
@@ -74,21 +73,10 @@ def _quantise(
             nncf.Dataset(list(batches)),
             subset_size=len(batches),
             preset=nncf.QuantizationPreset.MIXED,
-            ignored_scope=nncf.IgnoredScope(names=_kept_in_fp32(graph, spec)),
             model_type=nncf.ModelType.TRANSFORMER if is_transformer else None,
             # On ResNet-18 this correction made the errors half as large again. Each slide has its own.
             advanced_parameters=nncf.AdvancedQuantizationParameters(disable_bias_correction=True),
         )
-
-
-def _kept_in_fp32(graph: openvino.Model, spec: FeatureSpec) -> list[str]:
-    """Texture shows the first convolution's rounding, and its variance is a small difference of two means."""
-    if spec.encoder.pooling != "enlarged_texture":
-        return []
-    nodes = graph.get_ordered_ops()
-    first_convolution = [node for node in nodes if node.get_type_name() == "Convolution"][:1]
-    pooling = [node for node in nodes if node.get_type_name() in _POOLING_OPERATIONS]
-    return [node.get_friendly_name() for node in first_convolution + pooling]
 
 
 def _release_memory() -> None:

@@ -11,7 +11,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from milscope.schemas.features import FeatureSpec
+from milscope_pipelines.features.engines.compact_graph import compact_graph
 from milscope_pipelines.features.engines.compiling import CpuArithmetic, compiled_graph
+
+COMPACT_BATCH_TILES = 16
 
 
 class CpuEngine:
@@ -25,18 +28,24 @@ class CpuEngine:
             "INFERENCE_NUM_THREADS": threads,
             "ENABLE_CPU_PINNING": False,  # other workers may share the machine
         }
-        graph = compiled_graph(spec, arithmetic, self.batch_size, cache)
-        with graph.with_suffix(".bin").open("rb") as file:
-            self._weights = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-        core, weights = openvino.Core(), np.frombuffer(self._weights, np.uint8)
-        model = core.read_model(graph.read_text(), openvino.Tensor(weights, shared_memory=True))
+        core, self._weights = openvino.Core(), None
+        if spec.encoder.is_compact:
+            self.batch_size = COMPACT_BATCH_TILES
+            model = compact_graph(spec, self.batch_size)
+        else:
+            graph = compiled_graph(spec, arithmetic, self.batch_size, cache)
+            with graph.with_suffix(".bin").open("rb") as file:
+                self._weights = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+            weights = openvino.Tensor(np.frombuffer(self._weights, np.uint8), shared_memory=True)
+            model = core.read_model(graph.read_text(), weights)
         compiled = core.compile_model(model, "CPU", options)
         self._idle: SimpleQueue[openvino.InferRequest] = SimpleQueue()
         for _ in range(threads):
             self._idle.put(compiled.create_infer_request())
         # OpenVINO's bindings set themselves up on first use, and deadlock if two threads get there at once.
         self.encode(torch.zeros(1, spec.tile_px, spec.tile_px, 3, dtype=torch.uint8))
-        self._weights.madvise(mmap.MADV_DONTNEED)  # it has now copied most of them into its own layout
+        if self._weights:
+            self._weights.madvise(mmap.MADV_DONTNEED)  # it has now copied most of them into its own layout
 
     def encode(self, pixels: Tensor) -> NDArray[np.float32]:
         request = self._idle.get()

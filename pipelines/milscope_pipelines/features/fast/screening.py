@@ -1,6 +1,7 @@
 """`--precision fast`: screen every tile cheaply, then embed exactly those that the answer rests on."""
 
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,25 +10,34 @@ import numpy as np
 from milscope.schemas.result import Computation
 from milscope.storage.atomic import naming_a_full_disk
 from milscope_models.slide_model import SlideModel
+from milscope_pipelines.analyse.requests import LOADING_STAGE
 from milscope_pipelines.features.bag import Bag
 from milscope_pipelines.features.embedding.tiled_slide import TiledSlide
 from milscope_pipelines.features.engines.engine import Engine
 from milscope_pipelines.features.fast.refinement import Features, Refinement, Rows
 
-# On a smaller slide, checking the screening costs as much as it saves.
-MIN_SCREENED_TILES = 128
+# On a smaller slide, loading and checking the screening can cost more than it saves.
+MIN_SCREENED_TILES = 800
 
 
 class _UnreadableTileError(Exception):
     pass
 
 
-def embed_fast(tiled: TiledSlide, model: SlideModel, exact: Engine, screening: Engine) -> Bag:
-    exact_store = tiled.store(exact)
+def embed_fast(
+    tiled: TiledSlide, model: SlideModel, exact: Engine, load_screening: Callable[[], Engine]
+) -> Bag:
+    exact_store, encoder = tiled.store(exact), tiled.spec.encoder
+    # Little of a compact encoder's time is arithmetic, and texture shows the rounding of int8.
+    if encoder.is_compact or encoder.pooling == "enlarged_texture":
+        return tiled.embed_exactly(exact_store, exact, "This encoder does not gain from screening.")
     if len(tiled.plan.tiles) < MIN_SCREENED_TILES:
         return tiled.embed_exactly(exact_store, exact, "The slide has too few tiles to gain from screening.")
     if exact_store.done.all():
         return tiled.embed_exactly(exact_store, exact, "The exact features were already stored.")
+    tiled.report(LOADING_STAGE, 0, 1)
+    screening = load_screening()
+    tiled.stopwatch.skip()
     store = tiled.store(screening, screening=True)
     tiled.fill(store, screening, "screening", screening=True)
     screened, screened_tiles = store.complete_rows(), np.flatnonzero(store.is_complete)

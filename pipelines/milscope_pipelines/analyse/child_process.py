@@ -1,0 +1,60 @@
+"""Starts the process that decodes and embeds. It imports little, so a command can call it first of all."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any
+
+# Ctrl-C reaches the whole process group, and the parent decides what happens to the job.
+_PROGRAM = """
+import signal, sys
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+sys.path[:] = sys.argv[2:]
+from milscope_pipelines.analyse.isolated_child import serve
+serve(int(sys.argv[1]))
+"""
+
+
+@dataclass(frozen=True)
+class Child:
+    process: "subprocess.Popen[bytes]"
+    pipe: "Connection[Any, Any]"
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.communicate()
+        self.pipe.close()
+
+
+_started_early: list[Child] = []
+
+
+def start_child() -> Child:
+    """Start a new interpreter. Those of multiprocessing would run the caller's script again."""
+    if _started_early:
+        return _started_early.pop()
+    ours, theirs = multiprocessing.Pipe()
+    with theirs:
+        command = [sys.executable, "-P", "-c", _PROGRAM, str(theirs.fileno())]
+        process = subprocess.Popen(
+            [*command, *map(os.fspath, sys.path)], stdin=subprocess.PIPE, pass_fds=[theirs.fileno()]
+        )
+    return Child(process, ours)
+
+
+@contextmanager
+def child_started_early() -> Iterator[None]:
+    """Start the child that this block will ask for, so that both processes do their imports at once."""
+    if "milscope_pipelines.analyse.isolation" not in sys.modules:  # or else they are done already
+        _started_early.append(start_child())
+    try:
+        yield
+    finally:
+        while _started_early:
+            _started_early.pop().kill()
