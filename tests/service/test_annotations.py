@@ -5,10 +5,12 @@ import pytest
 import sqlalchemy as sa
 from shapely import Point, box
 
+from milscope import Client
 from milscope.catalog.annotations import geojson_as_of
 from milscope.catalog.tables import AnnotationRecord, AnnotationRevisionRecord, new_id
+from milscope.errors import MilscopeError
 from tests.annotations.files import asap_xml, feature, geojson
-from tests.running_service import api_client
+from tests.running_service import TOKEN, api_client
 from tests.service.gateway import problem_of
 
 
@@ -125,6 +127,20 @@ def test_a_bad_file_changes_nothing(gateway, body):
     url = address(gateway)
     assert problem_of(gateway.http.put(url, content=body)) == (422, "invalid_input")
     assert gateway.http.get(url).json()["revision"] == 0
+
+
+def test_the_client_makes_the_same_calls(gateway, tmp_path):
+    slide_id, file = gateway.add()["slide_id"], tmp_path / "case.geojson"
+    file.write_text(geojson(region("a"), region("b", x=200)))
+    with Client(gateway.url, TOKEN) as client:
+        first = client.replace_annotations(slide_id, file)
+        edited = client.edit_annotations(slide_id, first.revision, add=[region("c", x=400)], remove=["a"])
+        assert [each.id for each in edited.features] == ["b", "c"]
+        with pytest.raises(MilscopeError, match="You edited revision 1"):
+            client.replace_annotations(slide_id, first)
+        restored = client.replace_annotations(slide_id, client.annotations(slide_id, 1), edited.revision)
+        assert {each.id for each in restored.features} == {"a", "b"}
+        assert [change.revision for change in client.annotation_history(slide_id)] == [3, 2, 1]
 
 
 def test_a_study_keeps_the_annotations_of_its_start(gateway):

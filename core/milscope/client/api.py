@@ -3,18 +3,20 @@
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 from urllib.parse import parse_qs, quote
 
-from pydantic import ValidationError
+from pydantic import RootModel, ValidationError
+from pydantic_core import to_json, to_jsonable_python
 
 from milscope.client.connection import Connection, check_address, parse_answer
 from milscope.client.upload import finish_upload, packaged, start_upload
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress, ignore_progress
 from milscope.results.tile_frame import read_tiles_csv
+from milscope.schemas.annotations import AnnotationRevision, Annotations
 from milscope.schemas.api import Accepted, Job, JobOptions, Models, Page, SlideRow, Status
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import Precision
@@ -22,6 +24,8 @@ from milscope.storage.atomic import atomic_file
 
 if TYPE_CHECKING:
     import pandas as pd
+
+GeoJson = Annotations | dict[str, Any] | Sequence[Any]
 
 _PAGE_ROWS = 500
 _LONGEST_POLL_SECONDS = 1
@@ -149,6 +153,31 @@ class Client:
         with atomic_file(Path(path)) as partial:
             partial.write_bytes(content)
 
+    def annotations(self, slide_id: str, revision: int | None = None) -> Annotations:
+        """The newest, or those of an earlier revision. Their `model_dump_json()` is GeoJSON for QuPath."""
+        query = {} if revision is None else {"revision": revision}
+        return parse_answer(Annotations, self.connection.get(_annotations_of(slide_id), params=query))
+
+    def annotation_history(self, slide_id: str) -> list[AnnotationRevision]:
+        answer = self.connection.get(f"{_annotations_of(slide_id)}/history")
+        return parse_answer(RootModel[list[AnnotationRevision]], answer).root
+
+    def replace_annotations(
+        self, slide_id: str, geojson: str | Path | GeoJson, revision: int | None = None
+    ) -> Annotations:
+        """Send a file, or its content. To remove or alter any annotation, name the newest `revision`."""
+        content = Path(geojson).read_bytes() if isinstance(geojson, str | Path) else to_json(geojson)
+        headers = {} if revision is None else {"If-Match": f'"{revision}"'}
+        answer = self.connection.send("PUT", _annotations_of(slide_id), content=content, headers=headers)
+        return parse_answer(Annotations, answer)
+
+    def edit_annotations(
+        self, slide_id: str, revision: int, *, add: GeoJson = (), remove: Sequence[str] = ()
+    ) -> Annotations:
+        """Add features, and remove others by their ids. `revision` is the last that you have seen."""
+        body = to_jsonable_python({"revision": revision, "add": add, "remove": remove})
+        return parse_answer(Annotations, self.connection.send("PATCH", _annotations_of(slide_id), json=body))
+
     def _queue(self, path: str, body: dict[str, Any]) -> Accepted:
         # Not repeated: an answer lost on the way would mean a second job.
         return parse_answer(Accepted, self.connection.send("POST", path, json=body))
@@ -160,6 +189,10 @@ def job_options(options: Options) -> JobOptions:
     except ValidationError as error:
         first = error.errors()[0]
         raise MilscopeError(ErrorCode.INVALID_INPUT, f"`{first['loc'][0]}`: {first['msg']}.") from error
+
+
+def _annotations_of(slide_id: str) -> str:
+    return f"slides/{_segment(slide_id)}/annotations"
 
 
 def _segment(text: str) -> str:
