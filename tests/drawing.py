@@ -64,3 +64,13 @@ def damage_file_tile(path, x, y, *, level=0, keep=0.0):
     with path.open("r+b") as file:
         file.seek(start + kept)
         file.write(bytes(length - kept))
+
+
+def write_cohort(folder, count=12):
+    """Write small slides, every second one with a lesion, and return the rows of their table."""
+    rows = []
+    for number in range(count):
+        lesion = (64, 64, 192, 192) if number % 2 else None
+        write_svs(folder / f"case-{number:02}.svs", draw_tissue(400, 400, lesion=lesion, seed=2 * number))
+        rows.append((f"case-{number:02}.svs", "tumour" if lesion else "normal"))
+    return rows

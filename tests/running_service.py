@@ -52,6 +52,17 @@ class Api:
         assert response.status_code == 202, response.text
         return response.json()
 
+    def add_cohort(self, table, **options):
+        files = {"table": ("labels.csv", table)}
+        response = self.http.post("/cohorts", files=files, data=options)
+        assert response.status_code == 201, response.text
+        return response.json()
+
+    def start_study(self, cohort, kind="train", **options):
+        response = self.http.post(f"/cohorts/{cohort['id']}/jobs", json={"kind": kind, **options})
+        assert response.status_code == 202, response.text
+        return response.json()["job_id"]
+
     def job(self, job_id):
         return self.http.get(f"/jobs/{job_id}").raise_for_status().json()
 

@@ -23,3 +23,12 @@ def save_tiny_encoder(folder, seed=0):
     (folder / "config.json").write_text(json.dumps(config))
     save_file(model.state_dict(), folder / "model.safetensors")
     return folder
+
+
+def cache_tiny_encoder(hub_cache, repository="tests/tiny"):
+    """Put it where the hub keeps its downloads, since the service takes no folder. Return its name."""
+    home = hub_cache / f"models--{repository.replace('/', '--')}"
+    save_tiny_encoder(home / "snapshots" / ("0" * 40))
+    (home / "refs").mkdir()
+    (home / "refs" / "main").write_text("0" * 40)
+    return repository

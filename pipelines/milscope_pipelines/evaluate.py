@@ -1,5 +1,6 @@
 """`milscope.evaluate`: scores a stored model on slides that it has not learned from."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
@@ -7,7 +8,7 @@ from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.labels import read_cohort_for
 from milscope.cohorts.leaks import Digests, check_no_copies, check_no_leaks, without_the_training_set
 from milscope.cohorts.problems import Problems
-from milscope.cohorts.samples import samples_of
+from milscope.cohorts.samples import Entry, Per, samples_of
 from milscope.cohorts.splits import SITE_FOLDS, TEST, cross_validation
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import Reporter, reporting
@@ -17,14 +18,26 @@ from milscope.storage.model_store import default_model
 from milscope_pipelines.analyse.analyser import load_model
 from milscope_pipelines.analyse.requests import ModelFiles
 from milscope_pipelines.arguments import PathLike
-from milscope_pipelines.cohort.bags import cohort_bags
+from milscope_pipelines.cohort.bags import Bags, cohort_bags
 from milscope_pipelines.cohort.checks import Checker
 from milscope_pipelines.cohort.keywords import CohortKeywords, cohort_files, optional_path
 from milscope_pipelines.cohort.scoring import Scorer
-from milscope_pipelines.cohort.truth import read_truth
+from milscope_pipelines.cohort.truth import Truth, read_truth
 from milscope_pipelines.report.building import Study, build_report
 from milscope_pipelines.report.folder import check_report_folder, held_out_results
 from milscope_pipelines.report.writing import WrittenReport, write_report
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """All that is settled before a slide is embedded."""
+
+    model: ModelFiles
+    files: CohortFiles
+    per: Per
+    basis: str
+    digests: Digests  # of the slides to score
+    truths: dict[Entry, Truth]
 
 
 def evaluate(
@@ -55,9 +68,17 @@ def evaluate_model(
 ) -> WrittenReport:
     name = name or default_model(settings)
     out = out or Path("reports") / f"{name}-on-{files.table.stem}"
-    model = load_model(ModelFiles.read(settings, name))
-    card, problems = model.card, Problems()
+    model = ModelFiles.read(settings, name)
     check_report_folder(out)
+    plan = plan_evaluation(model, files, truth, reporter)
+    with cohort_bags(settings, load_model(model).card.features, files, plan.digests, reporter) as bags:
+        return score_and_report(plan, bags, out, reporter)
+
+
+def plan_evaluation(
+    model: ModelFiles, files: CohortFiles, truth: Path | None, reporter: Reporter
+) -> Evaluation:
+    card, problems = load_model(model).card, Problems()
     cohort = read_cohort_for(card, files, problems, is_for_testing=True)
     for note in cohort.notes:
         reporter.note(note)
@@ -74,19 +95,18 @@ def evaluate_model(
     problems.refuse_if_any(files.table)
     if "linear" not in card.heads:
         reporter.note("The model has no linear head, and its training features are not here: so no baseline.")
+    return Evaluation(model, files, cohort.per, basis, digests, truths)
 
-    with (
-        cohort_bags(settings, card.features, files, digests, reporter) as bags,
-        held_out_results(out, list(bags)) as results,
-    ):
-        entries = bags.any_of(list(digests))
-        tested = Scorer(model, TEST, bags).score(
-            samples_of(entries, cohort.per), truths, results, reporter.report
-        )
+
+def score_and_report(plan: Evaluation, bags: Bags, out: Path, reporter: Reporter) -> WrittenReport:
+    model, entries = load_model(plan.model), bags.any_of(list(plan.digests))
+    with held_out_results(out, list(bags)) as results:
+        samples = samples_of(entries, plan.per)
+        tested = Scorer(model, TEST, bags).score(samples, plan.truths, results, reporter.report)
         guess_folds = [
             fold for fold in cross_validation(entries, SITE_FOLDS, 0) if fold.test and fold.learning
         ]
-        study = Study(card, files.table, basis, cohort.per, tested, site_guess_folds=guess_folds)
+        study = Study(model.card, plan.files, plan.basis, plan.per, tested, site_guess_folds=guess_folds)
         return write_report(build_report(study, bags.left_out, reporter.notes), study, results, out)
 
 

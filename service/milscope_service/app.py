@@ -18,6 +18,7 @@ from milscope_service.rendering.views import Views
 from milscope_service.response_middleware import ResponseMiddleware
 from milscope_service.routes import (
     annotations,
+    cohorts,
     docs,
     jobs,
     models,
@@ -31,7 +32,19 @@ from milscope_service.routes import (
 from milscope_service.service import Service
 
 _STATIC = Path(__file__).with_name("static")
-_RESOURCES = (slides, uploads, jobs, slide_images, results, annotations, models, session, operations, docs)
+_RESOURCES = (
+    slides,
+    uploads,
+    jobs,
+    slide_images,
+    results,
+    annotations,
+    cohorts,
+    models,
+    session,
+    operations,
+    docs,
+)
 
 
 def create_app(settings: Settings) -> FastAPI:

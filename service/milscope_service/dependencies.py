@@ -30,11 +30,11 @@ async def _viewed_slide(slide_id: str, service: ServiceDep, caller: CallerDep) -
     return slide
 
 
-async def _viewed_job(job_id: str, service: ServiceDep, caller: CallerDep) -> FinishedJob:
+async def viewed_job(job_id: str, service: ServiceDep, caller: CallerDep) -> FinishedJob:
     job = await service.lookups.recall(("job", job_id), lambda: finished_job(service, job_id))
     service.audit.viewed(caller, job.slide_id)
     return job
 
 
 SlideDep = Annotated[StoredSlide, Depends(_viewed_slide)]
-FinishedJobDep = Annotated[FinishedJob, Depends(_viewed_job)]
+FinishedJobDep = Annotated[FinishedJob, Depends(viewed_job)]

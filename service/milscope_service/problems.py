@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import Problem
+from milscope.schemas.cohorts import STUDY_KINDS
 
 PROBLEM_TYPE = "application/problem+json"
 _STATUS_OF_CODE = {
@@ -33,6 +34,9 @@ _SENTENCES = {
     "string_too_short": "{name} must not be empty.",
     "string_too_long": "{name} may have at most {max_length:,} characters.",
     "string_type": "{name} must be text.",
+    **dict.fromkeys(
+        ("union_tag_invalid", "union_tag_not_found"), f"`kind` must be one of: {', '.join(STUDY_KINDS)}."
+    ),
     "json_invalid": "The body is not valid JSON. Check its quotes, commas and brackets.",
     **dict.fromkeys(
         ("float_parsing", "float_type", "finite_number"), "{name} must be a number, such as 0.25."
@@ -48,6 +52,7 @@ def problem_response(
     error: MilscopeError, status: int | None = None, headers: Mapping[str, str] | None = None, **members: Any
 ) -> Response:
     status = status or _STATUS_OF_CODE.get(error.code, 422)
+    members |= {"problems": error.problems} if error.problems else {}
     # Users' text may hold halves of characters, which JSON cannot carry.
     detail = error.message.encode(errors="replace").decode()
     problem = Problem(
@@ -66,6 +71,8 @@ def invalid_input(faults: Iterable[Mapping[str, Any]]) -> MilscopeError:
 
 def _sentence(fault: Mapping[str, Any]) -> str:
     place = fault["loc"][1:]  # after the part of the request, such as the body or the query
+    if len(place) > 1 and place[0] in STUDY_KINDS:  # pydantic names the kind of job before its option
+        place = place[1:]
     name = f"`{str(place[0])[:100]}`" if place else "The body"
     sentence = _SENTENCES.get(fault["type"], "{name} is not valid: {reason}.")
     return sentence.format(name=name, reason=fault["msg"], **fault.get("ctx", {}))

@@ -43,6 +43,8 @@ class Gateway(Api):
         return [path for part in parts for path in (self.folder.root / part).rglob("*") if path.is_file()]
 
     def clear(self):
+        for cohort in self.http.get("/cohorts", params={"limit": 500}).json()["items"]:
+            self.http.delete(f"/cohorts/{cohort['id']}").raise_for_status()
         for upload in self.folder.uploads.iterdir():
             self.http.delete(f"/uploads/{upload.name}", headers={"Tus-Resumable": "1.0.0"}).raise_for_status()
         while slides := self.slides(limit=500):

@@ -3,16 +3,19 @@
 import threading
 import time
 from abc import ABC, abstractmethod
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+import sqlalchemy as sa
 from sqlalchemy.exc import NoResultFound
-from sqlalchemy.orm import undefer
+from sqlalchemy.orm import Session, undefer
 
 from milscope.catalog.database import Catalog
 from milscope.catalog.leases import Lease, Leases, Success
+from milscope.catalog.parts import Waiting, must_give_way
 from milscope.catalog.readiness import require_room
 from milscope.catalog.tables import JobRecord, Record
 from milscope.errors import MilscopeError
@@ -47,13 +50,26 @@ class Attempt:
         with suppress(MilscopeError):  # while the catalog is away, nobody else can take the job either
             if not self.leases.renew(self.lease, stage, done, total):
                 raise Interrupted
+            if self.lease.slide_id is None and must_give_way(self.catalog, self.lease):
+                raise Interrupted
         self._renewed = time.monotonic()
 
     def read(self, table: type[Row], row_id: str | None) -> Row:
         """Read a whole row. The attempt is interrupted if the row is deleted or the catalog is away."""
+        with self.asking_catalog() as session:
+            return session.get_one(table, row_id, options=[undefer("*")])
+
+    def parts(self, kind: str) -> Sequence[JobRecord]:
+        with self.asking_catalog() as session:
+            return session.scalars(
+                sa.select(JobRecord).filter_by(parent_id=self.lease.job_id, kind=kind)
+            ).all()
+
+    @contextmanager
+    def asking_catalog(self) -> Iterator[Session]:
         try:
             with self.catalog.statements() as session:
-                return session.get_one(table, row_id, options=[undefer("*")])
+                yield session
         except (MilscopeError, NoResultFound) as error:
             raise Interrupted from error
 
@@ -65,10 +81,11 @@ class Handler(ABC):
         self.attempt = attempt
 
     @abstractmethod
-    def run(self, job: JobRecord, out: Path) -> Success:
+    def run(self, job: JobRecord, out: Path) -> Success | Waiting:
         """Do the work, and write its files into the empty folder `out`.
 
         Call `attempt.report` every second or so, or the lease lapses. A `MilscopeError` fails the job.
+        After `Waiting`, another attempt follows the parts. It finds this one in `job.rounds`.
         """
 
     def tidy(self) -> None:  # noqa: B027

@@ -10,9 +10,9 @@ from typing import TypeVar
 
 from milscope.catalog.database import PASSING_FAULTS, Catalog
 from milscope.catalog.leases import Lease, Leases
+from milscope.catalog.parts import Waiting, advance_waiting_jobs, wait_for_parts
 from milscope.catalog.tables import JobRecord
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.schemas.base import Notice
 from milscope.settings import Settings
 from milscope.storage.atomic import publish
 from milscope.storage.scratch import scratch_folder
@@ -45,6 +45,8 @@ class JobRunner:
         try:
             while not self._stopping.is_set() and (lease := self._leases.claim(self._name)):
                 self._run(lease)
+                if lease.parent_id or not lease.slide_id:  # sooner than the gateway would
+                    advance_waiting_jobs(self._catalog)
         except MilscopeError as error:  # the catalog is away; the gateway wakes a worker once it is back
             self._log.warning(str(error))
 
@@ -77,10 +79,14 @@ class JobRunner:
         lease = attempt.lease
         folder = lease.output_folder(self._catalog.folder)
         with scratch_folder(self._catalog.folder) as staged:
-            success = handler.run(attempt.read(JobRecord, lease.job_id), staged)
-            folder.parent.mkdir(exist_ok=True)
-            publish(staged, folder)
-        if self._patiently(lambda: self._leases.succeed(lease, success)):
+            answer = handler.run(job := attempt.read(JobRecord, lease.job_id), staged)
+            if any(staged.iterdir()):
+                folder.parent.mkdir(exist_ok=True)
+                publish(staged, folder)
+        if isinstance(answer, Waiting):
+            if self._patiently(lambda: wait_for_parts(self._catalog, lease, job, answer)):
+                return "waits for its parts"
+        elif self._patiently(lambda: self._leases.succeed(lease, answer)):
             return "succeeded"
         shutil.rmtree(folder, ignore_errors=True)
         return None
@@ -94,8 +100,9 @@ class JobRunner:
         if error.code == ErrorCode.WORKER_CRASHED:
             was_ours = self._patiently(lambda: self._leases.count_crash(lease, error.message))
         else:
-            notice = Notice(code=error.code, message=error.message)
-            was_ours = self._patiently(lambda: self._leases.fail(lease, notice))
+            was_ours = self._patiently(
+                lambda: self._leases.fail(lease, error.notice, problems=error.problems)
+            )
         return error.code if was_ours else None
 
     def _patiently(self, ask_catalog: Callable[[], Answer]) -> Answer:

@@ -5,7 +5,7 @@ so a worker whose job has since been cancelled, deleted or given to another can 
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from milscope.storage.data_folder import DataFolder
 
 MAX_CRASHES = 3
 _BACK_IN_QUEUE = {"status": Status.QUEUED, "stage": "queued", "worker": None}
-_LEASES = sa.select(JobRecord.id, JobRecord.kind, JobRecord.slide_id, JobRecord.attempts)
+_LEASES = sa.select(JobRecord.id, JobRecord.kind, JobRecord.slide_id, JobRecord.attempts, JobRecord.parent_id)
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,10 @@ class Lease:
     kind: str
     slide_id: str | None
     attempt: int
+    parent_id: str | None = None
 
     def output_folder(self, data_folder: DataFolder) -> Path:
-        return data_folder.result(self.slide_id or self.job_id, self.job_id, self.attempt)
+        return data_folder.result(self.slide_id or self.parent_id or self.job_id, self.job_id, self.attempt)
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Leases:
         )
         with self._catalog.statements() as session:
             while job := session.execute(most_urgent).one_or_none():
-                lease = Lease(job.id, job.kind, job.slide_id, job.attempts + 1)
+                lease = Lease(job.id, job.kind, job.slide_id, job.attempts + 1, job.parent_id)
                 claim = (
                     sa.update(JobRecord)
                     .filter_by(id=job.id, attempts=job.attempts, status=Status.QUEUED)
@@ -80,7 +81,9 @@ class Leases:
                         worker=worker,
                         attempts=lease.attempt,
                         lease_until=self._renewed_until,
-                        started_at=time.time(),
+                        started_at=sa.case(
+                            (JobRecord.rounds.is_(None), time.time()), else_=JobRecord.started_at
+                        ),
                     )
                 )
                 if changes_a_row(session, claim):  # or else another worker was quicker
@@ -100,17 +103,22 @@ class Leases:
             # The job's row is locked last, as when its slide is deleted, so that the two cannot deadlock.
             success.record(session)
             session.flush()
-            if changes_a_row(session, _while_held(lease).values(success.columns())):
+            if changes_a_row(session, while_held(lease).values(success.columns())):
                 return True
             session.rollback()
         mine = sa.select(JobRecord.status).filter_by(id=lease.job_id, attempts=lease.attempt)
         with self._catalog.statements() as session:
             return session.scalar(mine) == Status.SUCCEEDED
 
-    def fail(self, lease: Lease, error: Notice, *conditions: sa.ColumnElement[bool]) -> bool:
-        return self._change(
-            lease, *conditions, status=Status.FAILED, ended_at=time.time(), error=error.model_dump()
-        )
+    def fail(
+        self,
+        lease: Lease,
+        error: Notice,
+        *conditions: sa.ColumnElement[bool],
+        problems: Sequence[Notice] = (),
+    ) -> bool:
+        stored = error.model_dump() | ({"problems": [it.model_dump() for it in problems]} if problems else {})
+        return self._change(lease, *conditions, status=Status.FAILED, ended_at=time.time(), error=stored)
 
     def count_crash(self, lease: Lease, reason: str, *conditions: sa.ColumnElement[bool]) -> bool:
         """Put the job back, unless it has now ended too many workers."""
@@ -133,8 +141,9 @@ class Leases:
 
     def _change(self, lease: Lease, *conditions: sa.ColumnElement[bool], **values: Any) -> bool:
         with self._catalog.statements() as session:
-            return changes_a_row(session, _while_held(lease).where(*conditions).values(values))
+            return changes_a_row(session, while_held(lease).where(*conditions).values(values))
 
 
-def _while_held(lease: Lease) -> sa.Update:
-    return sa.update(JobRecord).filter_by(id=lease.job_id, attempts=lease.attempt, status=Status.RUNNING)
+def while_held(lease: Lease) -> sa.Update:
+    mine = sa.update(JobRecord).filter_by(id=lease.job_id, attempts=lease.attempt, status=Status.RUNNING)
+    return mine.where(JobRecord.lease_until.is_not(None))

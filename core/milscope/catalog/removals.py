@@ -15,7 +15,9 @@ import sqlalchemy as sa
 
 from milscope.catalog.cache import Cache
 from milscope.catalog.database import Catalog
-from milscope.catalog.tables import RemovalRecord, SlideRecord
+from milscope.catalog.tables import JobRecord, RemovalRecord, SlideRecord
+from milscope.results.study_folder import NEW_MODEL, StudyIndex, erase_slides
+from milscope.schemas.api import Status
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.feature_holds import held_features
 from milscope.storage.locks import locked
@@ -26,6 +28,8 @@ class RemovalKind(StrEnum):
     CACHE = "cache"  # by slide id
     PIXELS = "pixels"  # by content, unless a slide still needs them
     FEATURES = "features"  # likewise, and only once no process holds them
+    COHORT = "cohort"  # its tables, by its id
+    STUDY = "study"  # by job id, once it has ended: its working files, and all about slides that are deleted
 
 
 def removal(kind: RemovalKind, key: str, after_seconds: float = 0) -> RemovalRecord:
@@ -58,6 +62,11 @@ def carry_out_removals(catalog: Catalog, cache: Cache) -> None:
             case RemovalKind.FEATURES:
                 if not _erase_features(catalog, record.key):
                     continue
+            case RemovalKind.COHORT:
+                _erase(catalog.folder.cohort(record.key))
+            case RemovalKind.STUDY:
+                if not _tidy_study(catalog, record.key):
+                    continue
         with catalog.statements() as session:
             session.execute(sa.delete(RemovalRecord).filter_by(id=record.id))
 
@@ -71,6 +80,27 @@ def _erase_features(catalog: Catalog, sha256: str) -> bool:
             if sha256 not in held:
                 _erase(catalog.folder.features(sha256))
             return sha256 not in held
+
+
+def _tidy_study(catalog: Catalog, job_id: str) -> bool:
+    """Return False if the study has not ended yet."""
+    with catalog.statements() as session:
+        job = session.get(JobRecord, job_id)
+    if job and not Status(job.status).has_ended:
+        return False
+    with locked(catalog.folder.catalog / "studies.lock"):
+        final = job and job.status == Status.SUCCEEDED and catalog.folder.result(job_id, job_id, job.attempts)
+        if not final or not final.exists():
+            _erase(catalog.folder.results(job_id))
+            return True
+        for working_folder in {*final.parent.iterdir(), final / NEW_MODEL} - {final}:
+            _erase(working_folder)
+        ids = {slide.slide: slide.slide_id for slide in StudyIndex.load(final).slides if slide.slide_id}
+        with catalog.statements() as session:
+            kept = set(session.scalars(sa.select(SlideRecord.id).where(SlideRecord.id.in_(ids.values()))))
+        if deleted := {name for name, slide_id in ids.items() if slide_id not in kept}:
+            erase_slides(final, deleted)
+    return True
 
 
 def _is_needed(catalog: Catalog, **slide: object) -> bool:

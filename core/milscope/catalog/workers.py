@@ -35,10 +35,18 @@ def is_worker_alive_here(catalog: Catalog) -> bool:
     return count_live_workers(catalog, WorkerRecord.host == socket.gethostname()) > 0
 
 
-def count_workers_to_wake(catalog: Catalog) -> int:
+def count_queued_jobs(catalog: Catalog) -> int:
     with catalog.statements() as session:
-        queued = session.execute(
+        return session.execute(
             sa.select(sa.func.count()).where(JobRecord.status == Status.QUEUED)
         ).scalar_one()
+
+
+def count_workers_to_wake(catalog: Catalog) -> int:
+    queued = count_queued_jobs(catalog)
+    return queued and min(queued, count_idle_workers(catalog))
+
+
+def count_idle_workers(catalog: Catalog) -> int:
     is_busy = sa.exists().where(JobRecord.status == Status.RUNNING, JobRecord.worker == WorkerRecord.name)
-    return queued and min(queued, count_live_workers(catalog, ~is_busy))
+    return count_live_workers(catalog, ~is_busy)

@@ -1,10 +1,13 @@
-"""What a command hands to the work on a cohort."""
+"""What a command or the service hands to the work on a cohort."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from milscope.cohorts.slide_lookup import MatchedSlides
 from milscope.schemas.feature_options import FeatureOptions
 from milscope.schemas.table_options import TableOptions
+
+Corrections = dict[str, dict[str, str]]  # cells that replace a table's own, by heading and then by slide
 
 
 @dataclass(frozen=True)
@@ -15,3 +18,9 @@ class CohortFiles:
     declared: FeatureOptions = field(default_factory=FeatureOptions)
     slide_table: Path | None = None  # then `table` is the clinical table
     options: TableOptions = field(default_factory=TableOptions)
+    corrections: Corrections = field(default_factory=dict)
+    matched: MatchedSlides | None = None  # then no folder is searched
+
+    @property
+    def is_on_service(self) -> bool:
+        return self.matched is not None

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from milscope.cohorts.cells import id_key, is_blank
-from milscope.cohorts.cohort_files import CohortFiles
+from milscope.cohorts.cohort_files import CohortFiles, Corrections
 from milscope.cohorts.problems import Problems, some_of
 from milscope.cohorts.slide_lookup import name_key
 from milscope.cohorts.split_column import find_split
@@ -55,7 +55,9 @@ class Columns:
         return MilscopeError(ErrorCode.INVALID_INPUT, f"{what}. {listed} Pick one with `{OPTIONS[column]}`.")
 
 
-def read_columns(files: CohortFiles, usual_targets: Sequence[str], problems: Problems) -> Columns:
+def read_columns(
+    files: CohortFiles, usual_targets: Sequence[str], problems: Problems, needs_target: bool = True
+) -> Columns:
     """`usual_targets` are the headings to look for where the options name no target."""
     chosen = _chosen_headings(files.options)
     headings = USUAL_HEADINGS | {"label": usual_targets} | {name: [it] for name, it in chosen.items()}
@@ -88,11 +90,19 @@ def read_columns(files: CohortFiles, usual_targets: Sequence[str], problems: Pro
             problems.add(
                 f"The row has more cells than the header of {table.path.name}. {advice}", *overflowing
             )
-    for column in ("slide", *chosen, "label"):
+    for column in ("slide", *chosen, "label") if needs_target else ("slide", *chosen):
         if column not in columns.headings:
             raise columns.missing(column, chosen.get(column))
     joined = _joined(rows[0], rows[1], columns, problems) if files.slide_table else rows[0]
-    return replace(columns, rows=list(joined))
+    return replace(columns, rows=[corrected(row, columns.headings, files.corrections) for row in joined])
+
+
+def corrected(row: Row, headings: dict[str, str], corrections: Corrections) -> Row:
+    slide = row.cells["slide"]
+    cells = {
+        name: corrections[it][slide] for name, it in headings.items() if slide in corrections.get(it, ())
+    }
+    return replace(row, cells=row.cells | cells) if cells else row
 
 
 def patient_name(row: Row) -> str | None:

@@ -46,6 +46,9 @@ def read_cohort(
 ) -> Cohort:
     """Whatever is wrong with a row is added to `problems`. A fault of a whole column is raised."""
     columns = read_columns(files, usual_targets, problems)
+    if files.matched and (deleted := files.matched.deleted):
+        columns.rows[:] = [row for row in columns.rows if row.cells["slide"] not in deleted]
+        columns.notes.append(f"Left out {len(deleted)} slide(s) that have been deleted.")
     targets = read_targets(columns, files.options, classes)
     rows, heading = [row for row in columns.rows if targets.has_value(row)], columns.headings["label"]
     if not rows:
@@ -107,7 +110,8 @@ def spelled_as(entries: Sequence[Entry], classes: Sequence[str], problems: Probl
 def _entries(
     rows: Sequence[Row], columns: Columns, targets: Targets, files: CohortFiles, problems: Problems
 ) -> Iterator[Entry]:
-    finder = (
+    mpps, digests = (files.matched.mpps, files.matched.digests) if files.matched else ({}, {})
+    finder = files.matched or (
         FeatureFinder(files.feature_paths)
         if files.feature_paths
         else SlideFinder([*files.slide_folders, (files.slide_table or files.table).parent])
@@ -137,7 +141,8 @@ def _entries(
                     fold=word(cells.get("fold", "")) or None,
                     site=id_key(site) or None,
                     chosen_group=id_key(cells.get("group", "")) or None,
-                    mpp=_pixel_size(cells.get("mpp", "")) or files.declared.mpp,
+                    mpp=_pixel_size(cells.get("mpp", "")) or mpps.get(name) or files.declared.mpp,
+                    sha256=digests.get(name),
                 )
                 yield about
         except UnreadableTargetError as error:

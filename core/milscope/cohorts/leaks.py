@@ -19,6 +19,7 @@ def describe_training_data(used: Sequence[Entry], offered: Digests) -> TrainingD
         slide_counts=Counter(entry.label for entry in used if entry.value is None),
         slide_sha256s=sorted(offered.values()),
         patient_sha256s=sorted({_sha256(entry.patient) for entry in offered if entry.patient}),
+        labels=dict(sorted((offered[entry], entry.target_text) for entry in used)),
     )
 
 

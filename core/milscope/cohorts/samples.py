@@ -28,10 +28,17 @@ class Entry:
     fold: str | None = None
     site: str | None = None
     chosen_group: str | None = None
+    sha256: str | None = None  # where it is known without reading the slide
 
     @property
     def target(self) -> Target:
         return self.label if self.value is None else self.value
+
+    @property
+    def target_text(self) -> str:
+        if isinstance(self.value, Survival):
+            return f"{self.value.time:g}, {'event' if self.value.event else 'censored'}"
+        return self.label
 
     @property
     def case(self) -> str:

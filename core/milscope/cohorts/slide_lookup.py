@@ -1,8 +1,10 @@
 """Finds the slide or feature file that a name in a table means."""
 
+import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from milscope.cohorts.feature_sources import (
@@ -14,6 +16,7 @@ from milscope.cohorts.feature_sources import (
 )
 from milscope.cohorts.patch_folders import PatchFolder
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.results.file_names import file_name
 from milscope.slides.content import PICTURE_SUFFIXES, find_slides, is_slide_name
 
 SlideInput = Path | FeatureSource
@@ -76,6 +79,20 @@ class FeatureFinder:
             _only_one([source.path for source in found])
             return found[0]
         return FeatureSource(self._first / f"{name_key(name)}.h5")
+
+
+@dataclass(frozen=True)
+class MatchedSlides:
+    """What the service's catalog knows of the names in a table."""
+
+    sources: dict[str, SlideInput]
+    digests: dict[str, str]  # of the uploads, which need not be read again
+    mpps: dict[str, float]  # for rows that give none
+    deleted: frozenset[str]
+
+    def find(self, name: str) -> SlideInput:
+        """A name with no match gets a path that cannot exist: a user's table reaches no other file."""
+        return self.sources.get(name) or Path(os.devnull, file_name(name))
 
 
 def _only_one(paths: Sequence[Path]) -> Path:

@@ -12,12 +12,13 @@ def result_names(slides: Sequence[Path]) -> list[str]:
     stems = [_stem(slide) for slide in slides]
     reserved = {stem.casefold() for stem in stems}  # some file systems ignore case
     used = {"summary.csv", ".", "..", ""}
-    names = []
+    names, last_numbers = [], dict[str, int]()
     for stem in stems:
-        name, number = stem, 1
+        name, number = stem, last_numbers.get(stem, 1)
         while name.casefold() in used or (number > 1 and name.casefold() in reserved):
             number += 1
             name = f"{stem}-{number}"
+        last_numbers[stem] = number
         used.add(name.casefold())
         names.append(name)
     return names

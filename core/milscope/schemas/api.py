@@ -19,6 +19,10 @@ SlideOrder = Literal[
     "created", "-created", "name", "-name", "probability", "-probability", "value", "-value", "risk", "-risk"
 ]
 ANALYSE_SLIDE = "analyse_slide"  # the kind of job that gives a slide its result
+EMBED_TILES = "embed_tiles"  # a part of that: a range of a large slide's tiles
+EMBED_SLIDE, FIT_FOLD = "embed_slide", "fit_fold"  # the parts of a study
+HELD_OUT = "held_out"  # a slide's result in a study. It is recorded as a job that has succeeded.
+RESULT_KINDS = (ANALYSE_SLIDE, HELD_OUT)
 
 
 class Status(StrEnum):
@@ -199,3 +203,4 @@ class Problem(Schema):
     status: int = Field(examples=[404])
     detail: str = Field(examples=["There is no such job. It may have been deleted with its slide."])
     code: str = Field(examples=["not_found"])
+    problems: IfAny[list[Notice]] = Field(default=None, description="All that is wrong with a refused table.")

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter
 
 from milscope.schemas.api import JobId, JobState, SlideId
 from milscope.schemas.base import Notice, Schema
@@ -44,7 +44,7 @@ class LabelChange(Schema):
     label: Cell | None = Field(
         description="Empty leaves the slide out, and null restores the table's own cell.", examples=["tumour"]
     )
-    event: bool | None = Field(None, description="For survival: whether the follow-up ended in the event.")
+    event: Cell | None = Field(None, description="For survival: the event, spelled as in its column.")
 
 
 class LabelChanges(Schema):
@@ -98,7 +98,7 @@ class Cohort(CohortRow):
     task: TaskName | None
     classes: dict[str, int] = Field(description="How many slides each class has.")
     slides: list[CohortSlide]
-    problems: list[Notice] = Field(description="All that would stop training, each with its row if any.")
+    problems: list[Notice] = Field(description="All that is wrong with the table, each with its row if any.")
     notes: list[str] = Field(description="What was left out or assumed.")
 
 
@@ -156,12 +156,17 @@ class DistilOptions(_StudyOptions):
     model: str = Field(max_length=200, description="The model to copy.")
     name: ModelName
     seed: int = Field(0, ge=0, le=2**31)
+    steps: int | None = Field(None, ge=1, le=10**6, description="Of the compact encoder's training.")
     replace: bool = False
 
 
 StudyOptions = Annotated[
     TrainOptions | EvaluateOptions | AnalyseOptions | DistilOptions, Field(discriminator="kind")
 ]
+
+
+def parse_study_options(options: dict[str, Any]) -> StudyOptions:
+    return TypeAdapter[StudyOptions](StudyOptions).validate_python(options)
 
 
 class StudyAccepted(Schema):

@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field, StringConstraints, model_validator
 
 from milscope.schemas.base import Schema
 from milscope.schemas.features import ModelFeatureSpec
-from milscope.schemas.task import TaskName
+from milscope.schemas.task import IfAny, TaskName
 
 MODEL_FORMAT_VERSION = 2
 MODEL_NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
@@ -20,6 +20,7 @@ class TrainingData(Schema):
     # Digests, so that evaluation can recognise training data and the card names no patient.
     slide_sha256s: list[str] = []
     patient_sha256s: list[str] = []
+    labels: IfAny[dict[str, str]] = None  # what each slide was learned as, by its digest
     calibration_sha256s: list[str] = []  # those of the slides that the networks did not learn from
 
 

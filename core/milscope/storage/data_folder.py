@@ -45,8 +45,12 @@ class DataFolder:
         """The uploaded files of every slide with this content."""
         return self.root / "slides" / content_sha256
 
+    def cohort(self, cohort_id: str) -> Path:
+        """A cohort's tables, as they were uploaded."""
+        return self.root / "cohorts" / cohort_id
+
     def results(self, owner_id: str) -> Path:
-        """The owner is a slide, or a job that is about no slide."""
+        """The owner is a slide, or a job that is about no slide. That job's parts write there too."""
         return self.root / "results" / owner_id
 
     def result(self, owner_id: str, job_id: str, attempt: int) -> Path:

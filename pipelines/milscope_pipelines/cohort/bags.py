@@ -1,6 +1,6 @@
 """Gets the features of a cohort's slides. A slide that fails is set aside by name, and the rest go on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,14 +87,24 @@ class Bags(dict[Entry, Bag]):
 
 @contextmanager
 def cohort_bags(
-    settings: Settings, spec: FeatureSpec, files: CohortFiles, digests: Digests, reporter: Reporter
+    settings: Settings,
+    spec: FeatureSpec,
+    files: CohortFiles,
+    digests: Digests,
+    reporter: Reporter,
+    embedded: Callable[[Entry], Bag] | None = None,
 ) -> Iterator[Bags]:
-    """Yield the bags of all the slides in `digests`. Their features can be read until the block ends."""
+    """Yield the bags of all the slides in `digests`. Their features can be read until the block ends.
+
+    Give `embedded` if other processes have embedded the slides already.
+    """
     bags, finder = Bags(), SlideFinder(files.slide_folders)
     unattached: dict[Entry, MilscopeError] = {}
 
     def bag_of(entry: Entry, report: ReportProgress) -> Bag:
         if not isinstance(entry.source, FeatureSource):
+            if embedded:
+                return embedded(entry)
             return embedder.embed(
                 entry.source, spec, mpp=entry.mpp, content_sha256=digests[entry], report=report
             )

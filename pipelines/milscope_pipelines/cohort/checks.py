@@ -83,6 +83,8 @@ class Checker:
                 sha256, has_positions = bag.content_sha256, bag.tiles.has_positions
             elif patches := PatchFolder.at(entry.source):
                 sha256, has_positions = patches.sha256(), False  # names need not count the slide's pixels
+            elif entry.sha256:
+                return SlideDigest.trusted(entry.sha256, entry.source)
             else:
                 return SlideDigest.read(entry.source)
             if needs_positions and not has_positions:

@@ -5,8 +5,10 @@ from pathlib import Path
 
 from milscope.cohorts.samples import Entry
 from milscope.progress import Reporter
+from milscope.results.study_folder import NEW_MODEL
 from milscope.schemas.base import Notice
 from milscope.settings import Settings
+from milscope.storage.atomic import atomic_folder
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.free_space import require_space
 from milscope.storage.model_store import ModelStore
@@ -44,7 +46,12 @@ def store_and_report(
     reporter.report("writing the report", 0, 1)
     report = build_report(study, left_out, reporter.notes)
     card = with_findings(model.card, report)
-    with ModelStore(DataFolder(settings.data_dir)).adding(card.name, replace=replace) as folder:
+    # A worker adds its model to the store only when the job succeeds.
+    with (
+        atomic_folder(out / NEW_MODEL)
+        if study.files.is_on_service
+        else ModelStore(DataFolder(settings.data_dir)).adding(card.name, replace=replace)
+    ) as folder:
         SlideModel(card, model.network).save(folder)
         report = report.model_copy(update={"model": SlideModel.load(folder).card})
     return write_report(report, study, results, out)

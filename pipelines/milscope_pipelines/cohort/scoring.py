@@ -89,7 +89,7 @@ class Scorer:
     ) -> ScoredSlide:
         bag, is_alone = self.bags[entry], len(sample.slides) == 1
         analysis = classify(self.model, bag, predicted=predicted if is_alone else None)
-        held_out = HeldOut(fold=None if self.fold == TEST else self.fold, label=label_text(entry))
+        held_out = HeldOut(fold=None if self.fold == TEST else self.fold, label=entry.target_text)
         warnings = [*analysis.result.warnings, *([] if is_alone else [_scored_together(sample, predicted)])]
         result = analysis.result.model_copy(update={"held_out": held_out, "warnings": warnings})
 
@@ -121,12 +121,6 @@ class Scorer:
             }
         strongest = np.argsort(-next(iter(tile_scores.values()), np.empty(0)))[:SHOWN_TILES]
         return ScoredSlide(score, self.bags.slide_file(entry), bag.tiles[strongest], findings)
-
-
-def label_text(entry: Entry) -> str:
-    if isinstance(entry.value, Survival):
-        return f"{entry.value.time:g}, {'event' if entry.value.event else 'censored'}"
-    return entry.label
 
 
 def _scored_together(sample: Sample, predicted: Prediction) -> Notice:

@@ -96,7 +96,7 @@ def distil_model(settings: Settings, request: DistilRequest, reporter: Reporter)
         speeds = _tiles_per_second(settings, spec, bags, on_slide[timed], reporter), original_speed
         study = Study(
             card=model.card,
-            table=files.table,
+            files=files,
             basis=_basis(plan, files.table),
             per=plan.per,
             tested=tested,

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
-from pathlib import Path
 
 import numpy as np
 
+from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.samples import Entry, Per
 from milscope.cohorts.splits import Fold
 from milscope.schemas.base import Notice
@@ -37,7 +37,7 @@ class Study:
     """All that was scored, by how it was held out."""
 
     card: ModelCard
-    table: Path
+    files: CohortFiles
     basis: str
     per: Per
     tested: Sequence[Scored]
@@ -64,7 +64,7 @@ def build_report(study: Study, left_out: Mapping[Entry, Notice], notes: Sequence
     return Report(
         version=version("milscope"),
         created_at=datetime.now(UTC),
-        table=study.table.name,
+        table=study.files.table.name,
         basis=study.basis,
         per=study.per,
         findings=[*doubts, *findings(comparison, sites, card)],

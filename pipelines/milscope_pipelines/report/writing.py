@@ -10,9 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from milscope.cohorts.cells import number
+from milscope.results.study_folder import PREDICTIONS, REPORT_JSON, REPORT_PAGE, slide_mark
 from milscope.results.summary_csv import spreadsheet_text
+from milscope.schemas.model_card import without_digests
 from milscope.storage.atomic import atomic_file, naming_a_full_disk
 from milscope_pipelines.report import wording
 from milscope_pipelines.report.building import Study
@@ -34,27 +37,28 @@ class WrittenReport:
 
     report: Report  # as in report.json
     folder: Path
-    rows: Sequence[dict[str, object]]  # of predictions.csv
+    held_out: Sequence[SlideScore]  # of the folds and of the test slides
 
     @property
     def predictions(self) -> "pd.DataFrame":
         """One row for each held-out slide."""
         import pandas as pd
 
-        return pd.DataFrame(self.rows)
+        return pd.DataFrame(map(_row, self.held_out))
 
     def __repr__(self) -> str:
         return f"{wording.summary(self.report)}\nReport: {self.folder / 'report.html'}"
 
 
 def write_report(report: Report, study: Study, results: HeldOutResults, folder: Path) -> WrittenReport:
-    held_out = (*study.cross_validated, *study.tested)
-    rows = [_row(slide.score) for sample in held_out for slide in sample.slides]
+    held_out = [slide.score for sample in (*study.cross_validated, *study.tested) for slide in sample.slides]
+    if study.files.is_on_service:
+        report = report.model_copy(update={"model": without_digests(report.model)})
     charts = draw_charts(report, study.reported)
     texts = {f"charts/{name}.svg": svg for name, svg in charts.items()}
-    texts["predictions.csv"] = _as_csv(rows)
-    texts["report.json"] = report.model_dump_json(indent=2) + "\n"
-    texts["report.html"] = _page(report, study, charts, folder)
+    texts[PREDICTIONS] = _as_csv([_row(score) for score in held_out])
+    texts[REPORT_JSON] = report.model_dump_json(indent=2) + "\n"
+    texts[REPORT_PAGE] = _page(report, study, charts, folder)
     with naming_a_full_disk():
         results.publish()
         (folder / "charts").mkdir(exist_ok=True)
@@ -63,7 +67,7 @@ def write_report(report: Report, study: Study, results: HeldOutResults, folder: 
     for name, text in texts.items():
         with atomic_file(folder / name) as partial:
             partial.write_text(text, encoding="utf-8", newline="")
-    return WrittenReport(report, folder, rows)
+    return WrittenReport(report, folder, held_out)
 
 
 def _row(score: SlideScore) -> dict[str, object]:
@@ -98,13 +102,14 @@ def _page(report: Report, study: Study, charts: dict[str, str], folder: Path) ->
         commands = [
             shlex.join(["milscope", "view", f"{folder / one.score.result}", f"{one.file}"])
             for one in mistake.scored.slides
-            if one.file
+            if one.file and not study.files.is_on_service
         ]
         urls = [_data_url("jpeg", picture) for picture in pictures(slide)]
         shown.append((mistake, slide.score, urls, commands))
     templates = Environment(
         loader=PackageLoader(__name__, "templates"), autoescape=True, undefined=StrictUndefined
     )
+    templates.filters["mark"] = lambda name: Markup(slide_mark(name))
     return templates.get_template("report.html").render(
         report=report,
         card=report.model,
@@ -113,6 +118,7 @@ def _page(report: Report, study: Study, charts: dict[str, str], folder: Path) ->
         few={name: count for name, count in counts.items() if count < FEW_SAMPLES},
         mistake_count=len(mistakes),
         mistakes=shown,
+        is_on_service=study.files.is_on_service,
     )
 
 

@@ -55,7 +55,7 @@ class LimitParsedBodies:
             message = await receive()
             received_bytes += len(message.get("body", b""))
             if received_bytes > MAX_OUTLINE_BYTES and getattr(scope.get("route"), "body_field", None):
-                raise HTTPException(413, f"A JSON body may be at most {MAX_OUTLINE_BYTES:,} bytes.")
+                raise HTTPException(413, f"This request may be at most {MAX_OUTLINE_BYTES:,} bytes.")
             return message
 
         await self._app(scope, receive_within_limit, send)

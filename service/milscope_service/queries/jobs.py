@@ -1,21 +1,32 @@
 """Making, reading and cancelling jobs."""
 
 import json
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import sqlalchemy as sa
 from starlette.concurrency import run_in_threadpool
 
 from milscope.annotations.outline import Outline
+from milscope.catalog.parts import end_with_parts
 from milscope.catalog.tables import JobRecord, new_id
 from milscope.catalog.worklist import list_job
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.schemas.api import ANALYSE_SLIDE, Accepted, Job, JobOptions, JobRow, JobState, Status
+from milscope.schemas.api import (
+    ANALYSE_SLIDE,
+    HELD_OUT,
+    RESULT_KINDS,
+    Accepted,
+    Job,
+    JobOptions,
+    JobRow,
+    JobState,
+    Status,
+)
+from milscope.schemas.cohorts import StudyAccepted, parse_study_options
 from milscope.schemas.result import Result
 from milscope.storage.model_store import default_model
 from milscope_service.queries.records import find_job, find_slide, job_state, waiting_notice
+from milscope_service.queries.studies import start_study
 from milscope_service.service import Service
 
 RESULT_IS_GONE = "This job's result is not in the data folder. Analyse the slide again."
@@ -58,24 +69,23 @@ def analyse_again(service: Service, slide_id: str, options: JobOptions) -> Accep
     return _add_job(service, slide_id, options.model_copy(update=earlier.model_dump(include=kept)))
 
 
-def retry_job(service: Service, job_id: str) -> Accepted:
+def retry_job(service: Service, job_id: str) -> Accepted | StudyAccepted:
     with service.catalog.statements() as session:
         job = find_job(session, job_id, with_attachment=True)
     if not Status(job.status).has_ended:
         raise MilscopeError(ErrorCode.CONFLICT, f"This job is still {job.status}. Cancel it first, or wait.")
-    return _add_job(service, _slide_analysed_by(job), _options_of(job))
+    if job.cohort_id:
+        return start_study(service, job.cohort_id, parse_study_options(job.payload["options"]))
+    if job.kind != ANALYSE_SLIDE:
+        raise MilscopeError(ErrorCode.CONFLICT, f"This job is a part of {job.parent_id}. Retry that one.")
+    return _add_job(service, str(job.slide_id), _options_of(job))
 
 
 def cancel_job(service: Service, job_id: str) -> JobState:
-    """The job ends at once. Its worker notices when it next renews the lease."""
-    cancel = (
-        sa.update(JobRecord)
-        .where(JobRecord.id == job_id, JobRecord.status.in_([Status.QUEUED, Status.RUNNING]))
-        .values(status=Status.CANCELLED, ended_at=time.time())
-    )
-    with service.catalog.statements() as session:
-        session.execute(cancel)
-    row = _job_state(service, job_id)
+    """The job and its parts end at once. Their workers notice when they next renew their leases."""
+    with service.catalog.transaction() as session:
+        end_with_parts(session, [job_id])
+    _, row = _job_and_state(service, job_id)
     if row.status != Status.CANCELLED:
         raise MilscopeError(
             ErrorCode.CONFLICT, f"This job has already {row.status}: there is nothing to cancel."
@@ -84,21 +94,30 @@ def cancel_job(service: Service, job_id: str) -> JobState:
 
 
 async def read_job(service: Service, job_id: str) -> JobState:
-    row = await run_in_threadpool(_job_state, service, job_id)
+    job, row = await run_in_threadpool(_job_and_state, service, job_id)
     if not isinstance(row, JobRow):
         return row
     return Job(
-        **dict(row), result=await _read_result(service, row) if row.status == Status.SUCCEEDED else None
+        **dict(row), result=await _read_result(service, job) if row.status == Status.SUCCEEDED else None
     )
 
 
 def finished_job(service: Service, job_id: str) -> FinishedJob:
     with service.catalog.statements() as session:
         job = find_job(session, job_id)
-        slide = find_slide(session, _slide_analysed_by(job))
+        if job.kind not in RESULT_KINDS:
+            raise MilscopeError(ErrorCode.CONFLICT, f"This is for a slide's analysis, not a {job.kind} job.")
+        slide = find_slide(session, str(job.slide_id))
     if job.status != Status.SUCCEEDED:
         raise MilscopeError(ErrorCode.CONFLICT, f"This job has no result: its status is {job.status}.")
-    return FinishedJob(job.id, slide.id, slide.name, service.folder.result(slide.id, job.id, job.attempts))
+    return FinishedJob(job.id, slide.id, slide.name, result_folder(service, job))
+
+
+def result_folder(service: Service, job: JobRecord) -> Path:
+    """Where a slide's result lies. A held-out one is among its study's files."""
+    if job.kind == HELD_OUT:
+        return service.folder.root / str(job.payload["folder"])
+    return service.folder.result(str(job.slide_id), job.id, job.attempts)
 
 
 def _as_text(outline: object) -> str:
@@ -107,12 +126,6 @@ def _as_text(outline: object) -> str:
 
 def _options_of(job: JobRecord) -> JobOptions:
     return JobOptions(**job.payload, priority=job.priority, outline=json.loads(job.attachment or "null"))
-
-
-def _slide_analysed_by(job: JobRecord) -> str:
-    if job.kind != ANALYSE_SLIDE:
-        raise MilscopeError(ErrorCode.CONFLICT, f"This is for a slide's analysis, not a {job.kind} job.")
-    return str(job.slide_id)
 
 
 def _add_job(service: Service, slide_id: str, options: JobOptions) -> Accepted:
@@ -125,21 +138,21 @@ def _add_job(service: Service, slide_id: str, options: JobOptions) -> Accepted:
     return Accepted(slide_id=slide_id, job_id=job.id)
 
 
-def _job_state(service: Service, job_id: str) -> JobState:
+def _job_and_state(service: Service, job_id: str) -> tuple[JobRecord, JobState]:
     with service.catalog.statements() as session:
         job = find_job(session, job_id)
-    return job_state(job, waiting_notice(service.catalog, [job]))
+    return job, job_state(job, waiting_notice(service.catalog, [job]))
 
 
-async def _read_result(service: Service, job: JobRow) -> Result:
-    text = await service.cache.get(job.slide_id, job.id)
+async def _read_result(service: Service, job: JobRecord) -> Result:
+    text = await service.cache.get(str(job.slide_id), job.id)
     if text is None:
-        path = service.folder.result(job.slide_id, job.id, job.attempts) / "result.json"
+        path = result_folder(service, job) / "result.json"
         try:
             text = await run_in_threadpool(path.read_bytes)
         except FileNotFoundError as error:
             raise MilscopeError(ErrorCode.NOT_FOUND, RESULT_IS_GONE) from error
-        await service.cache.put(job.slide_id, job.id, text)
+        await service.cache.put(str(job.slide_id), job.id, text)
     result = Result.model_validate_json(text)
     maps = f"{service.settings.path_prefix}/jobs/{job.id}/maps"
     branches = [

@@ -1,6 +1,7 @@
 """Finding the catalog's records, and showing them as the API does."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from sqlalchemy.orm import Session, undefer
 
@@ -9,8 +10,9 @@ from milscope.catalog.readiness import NO_WORKER
 from milscope.catalog.tables import JobRecord, SlideRecord
 from milscope.catalog.workers import count_live_workers
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.schemas.api import ANALYSE_SLIDE, JobRow, JobState, SlideRow, Status
+from milscope.schemas.api import RESULT_KINDS, JobRow, JobState, SlideRow, Status
 from milscope.schemas.base import Notice
+from milscope.schemas.cohorts import STUDY_KINDS, Study
 
 NO_SUCH_SLIDE = "There is no such slide. It may have been deleted."
 
@@ -33,18 +35,41 @@ def find_job(session: Session, job_id: str, *, with_attachment: bool = False) ->
 
 def waiting_notice(catalog: Catalog, jobs: Iterable[JobRecord]) -> Notice | None:
     """Why the queued ones among these jobs cannot start."""
-    nobody_works = any(job.status == Status.QUEUED for job in jobs) and not count_live_workers(catalog)
+    nobody_works = any(map(_needs_a_worker, jobs)) and not count_live_workers(catalog)
     return Notice(code="no_worker", message=NO_WORKER) if nobody_works else None
 
 
 def job_state(job: JobRecord, waiting: Notice | None) -> JobState:
-    """A slide's analysis is a `JobRow`, which adds its options and its summary."""
-    fields = {name: getattr(job, name) for name in JobState.model_fields.keys() - {"progress", "waiting"}}
-    fields["progress"] = {"stage": job.stage, "done": job.done, "total": job.total}
-    fields["waiting"] = waiting if job.status == Status.QUEUED else None
-    if job.kind != ANALYSE_SLIDE:
+    """A slide's result is a `JobRow`, and a job on a cohort a `Study`. Both add options and a summary."""
+    if job.kind in STUDY_KINDS:
+        return study_state(job, waiting)
+    fields = _shared_fields(job, waiting)
+    if job.kind not in RESULT_KINDS:
         return JobState.model_validate(fields)
     return JobRow.model_validate({**fields, **job.payload, "slide_id": job.slide_id, "summary": job.summary})
+
+
+def study_state(job: JobRecord, waiting: Notice | None) -> Study:
+    own = {
+        "cohort_id": job.cohort_id,
+        "summary": job.summary,
+        "problems": (job.error or {}).get("problems", []),
+    }
+    return Study.model_validate(_shared_fields(job, waiting) | job.payload | own)
+
+
+def _shared_fields(job: JobRecord, waiting: Notice | None) -> dict[str, Any]:
+    fields = {name: getattr(job, name) for name in JobState.model_fields.keys() - {"progress", "waiting"}}
+    fields["progress"] = {"stage": job.stage, "done": job.done, "total": job.total}
+    fields["waiting"] = waiting if _needs_a_worker(job) else None
+    if job.rounds and job.status == Status.QUEUED:  # between two steps of work that has begun
+        fields["status"] = Status.RUNNING
+    return fields
+
+
+def _needs_a_worker(job: JobRecord) -> bool:
+    """Whether it is queued, or waits for its parts."""
+    return job.status == Status.QUEUED or (job.status == Status.RUNNING and job.lease_until is None)
 
 
 def slide_row(

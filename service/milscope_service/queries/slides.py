@@ -4,11 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import sqlalchemy as sa
+from sqlalchemy.orm import Session
 
+from milscope.catalog.parts import UNFINISHED, end_with_parts
 from milscope.catalog.removals import RemovalKind, carry_out_removals, removal
-from milscope.catalog.tables import JobRecord
+from milscope.catalog.tables import CohortSlideRecord, JobRecord
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import Caller, Status
+from milscope.schemas.base import Notice
 from milscope.slides.content import slide_files
 from milscope.storage.registered_slides import is_as_analysed, registered_path, state_on_disk
 from milscope_service.queries.jobs import FinishedJob
@@ -69,8 +72,19 @@ def delete_slide(service: Service, slide_id: str, caller: Caller) -> None:
         # What is under way may still write: a request for a picture, or a worker that dies before tidying.
         again = remains if session.scalar(sa.select(is_leased)) else {RemovalKind.CACHE: slide.id}
         session.add_all(removal(kind, key, later_seconds) for kind, key in again.items())
+        _withdraw_from_studies(session, slide.id)
         session.delete(slide)
     service.lookups.forget()
     service.audit.record(caller, "deleted", slide_id=slide_id)
     carry_out_removals(service.catalog, service.cache)
     service.catalog.wipe_deleted_rows()
+
+
+def _withdraw_from_studies(session: Session, slide_id: str) -> None:
+    """Stop the studies that are learning from the slide or scoring it, and erase it from finished ones."""
+    cohorts = sa.select(CohortSlideRecord.cohort_id).filter_by(slide_id=slide_id, is_fixed=True)
+    studies = session.scalars(sa.select(JobRecord).where(JobRecord.cohort_id.in_(cohorts))).all()
+    message = "One of its slides was deleted. Retry the job to run it without that slide."
+    stopped = [job.id for job in studies if job.status in UNFINISHED and job.kind != "analyse"]
+    end_with_parts(session, stopped, Notice(code=ErrorCode.CONFLICT, message=message))
+    session.add_all(removal(RemovalKind.STUDY, job.id) for job in studies)

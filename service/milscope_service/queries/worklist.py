@@ -23,6 +23,7 @@ from milscope.schemas.api import (
     Status,
 )
 from milscope.schemas.base import Schema
+from milscope.schemas.cohorts import Study
 from milscope_service.queries.records import NO_SUCH_SLIDE, job_state, slide_row, waiting_notice
 
 _SORTED_COLUMNS = {"created": SlideRecord.created_at, "name": SlideRecord.sort_name}
@@ -65,7 +66,7 @@ class SlideQuery(SlideFilter, _PageQuery):
     pass
 
 
-def list_jobs(catalog: Catalog, query: JobQuery) -> Page[JobRow | JobState]:
+def list_jobs(catalog: Catalog, query: JobQuery) -> Page[JobRow | Study | JobState]:
     wanted = query.model_dump(include={"slide_id", "parent_id"}, exclude_defaults=True)
     matching = sa.select(JobRecord).filter_by(**wanted)
     if query.kind != "any":

@@ -2,36 +2,40 @@
 
 import asyncio
 from collections.abc import AsyncIterable
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.sse import EventSourceResponse
 
 from milscope.errors import MilscopeError
 from milscope.schemas.api import Accepted, Job, JobRow, JobState, Page
+from milscope.schemas.cohorts import Study, StudyAccepted
 from milscope_service.access import identify
 from milscope_service.dependencies import CallerDep, ServiceDep
 from milscope_service.queries import jobs, worklist
 from milscope_service.service import Service
 
 _EVENT_EVERY_SECONDS = 0.25
+AnyAccepted = TypeVar("AnyAccepted", bound=Accepted | StudyAccepted)
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
 
-def located(accepted: Accepted, response: Response, service: Service) -> Accepted:
+def located(accepted: AnyAccepted, response: Response, service: Service) -> AnyAccepted:
     response.headers["Location"] = f"{service.settings.path_prefix}/jobs/{accepted.job_id}"
     return accepted
 
 
 @router.get("")
-def list_jobs(query: Annotated[worklist.JobQuery, Query()], service: ServiceDep) -> Page[JobRow | JobState]:
+def list_jobs(
+    query: Annotated[worklist.JobQuery, Query()], service: ServiceDep
+) -> Page[JobRow | Study | JobState]:
     """Slides' analyses, unless `kind` says otherwise. Newest first, with summaries in place of results."""
     return worklist.list_jobs(service.catalog, query)
 
 
 @router.get("/{job_id}")
-async def read_job(job_id: str, service: ServiceDep, caller: CallerDep) -> Job | JobState:
+async def read_job(job_id: str, service: ServiceDep, caller: CallerDep) -> Job | Study | JobState:
     job = await jobs.read_job(service, job_id)
     if isinstance(job, Job) and job.result:
         service.audit.viewed(caller, job.slide_id)
@@ -41,7 +45,7 @@ async def read_job(job_id: str, service: ServiceDep, caller: CallerDep) -> Job |
 @router.get("/{job_id}/events", response_class=EventSourceResponse)
 async def follow_job(
     job: Annotated[JobState, Depends(read_job)], request: Request, service: ServiceDep
-) -> AsyncIterable[Job | JobState]:
+) -> AsyncIterable[Job | Study | JobState]:
     """The job now and at each change, until it ends. If the stream ends sooner, ask again."""
     yield job
     while not job.status.has_ended and not service.is_stopping():
@@ -57,13 +61,13 @@ async def follow_job(
 
 
 @router.post("/{job_id}/cancel")
-def cancel_job(job_id: str, service: ServiceDep, caller: CallerDep) -> Job | JobState:
+def cancel_job(job_id: str, service: ServiceDep, caller: CallerDep) -> Job | Study | JobState:
     job = jobs.cancel_job(service, job_id)
     service.audit.record(caller, "cancelled", job_id=job.id, **job.model_dump(include={"slide_id"}))
     return job
 
 
 @router.post("/{job_id}/retry", status_code=202)
-def retry_job(job_id: str, response: Response, service: ServiceDep) -> Accepted:
+def retry_job(job_id: str, response: Response, service: ServiceDep) -> Accepted | StudyAccepted:
     """A new job with the options of one that has ended. It reuses the features stored so far."""
     return located(jobs.retry_job(service, job_id), response, service)

@@ -3,13 +3,16 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Request, Response
+from fastapi.concurrency import run_in_threadpool
 
 from milscope.results.layers import Layer, list_layers
 from milscope.results.qupath import regions_geojson, tiles_geojson
+from milscope.results.study_folder import REPORT_PAGE
 from milscope.results.tile_tables import tiles_csv, tiles_json
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import Result
-from milscope_service.dependencies import FinishedJobDep, ServiceDep
+from milscope_service.dependencies import CallerDep, FinishedJobDep, ServiceDep, viewed_job
+from milscope_service.queries import studies
 from milscope_service.queries.slides import check_maps_fit_slide, stored_slide
 from milscope_service.rendering import result_views
 from milscope_service.rendering.decoder_process import SlideFile
@@ -75,12 +78,21 @@ async def job_regions_geojson(request: Request, views: ViewsDep, job: FinishedJo
     return await views.download(request, job, "regions.geojson", _GEOJSON, regions_geojson)
 
 
-@router.get("/report.html", dependencies=_OVER_TISSUE, **documented("text/html"))
-async def job_report(request: Request, views: ViewsDep, job: FinishedJobDep, slide: JobSlideDep) -> Response:
-    """One printable page."""
-    response = await views.cached(
-        request, job.slide_id, "text/html", result_views.report, job.folder, job.slide_name, slide
-    )
+@router.get("/report.html", **documented("text/html"))
+async def job_report(
+    job_id: str, request: Request, views: ViewsDep, service: ServiceDep, caller: CallerDep
+) -> Response:
+    """One printable page, of a slide or of a study."""
+    if await run_in_threadpool(studies.is_study, service, job_id):
+        page = await run_in_threadpool(studies.study_file, service, caller, job_id, REPORT_PAGE)
+        response = Response(page, media_type="text/html")
+    else:
+        job = await viewed_job(job_id, service, caller)
+        await run_in_threadpool(check_maps_fit_slide, service, job)
+        slide = await run_in_threadpool(_slide_of_job, service, job)
+        response = await views.cached(
+            request, job.slide_id, "text/html", result_views.report, job.folder, job.slide_name, slide
+        )
     response.headers["Content-Security-Policy"] = _REPORT_POLICY
     return response
 

@@ -6,39 +6,60 @@ from dataclasses import replace
 from pathlib import Path
 
 import sqlalchemy as sa
+from sqlalchemy.orm import Session
 
 from milscope.annotations.outline import Outline
 from milscope.catalog.leases import Success
+from milscope.catalog.parts import Waiting
 from milscope.catalog.removals import RemovalKind, removal
 from milscope.catalog.tables import JobRecord, SlideRecord
 from milscope.catalog.worklist import success_of_analysis
-from milscope.errors import MilscopeError
+from milscope.progress import ReportProgress
 from milscope.results.analysis import Analysis
 from milscope.results.job_summary import summarise
+from milscope.schemas.base import Schema
 from milscope.slides.digest import SlideDigest
-from milscope.storage.registered_slides import AnalysedFile, last_writes, registered_path
+from milscope.storage.model_store import ModelStore
+from milscope.storage.registered_slides import AnalysedFile, last_writes, registered_path, state_on_disk
 from milscope_pipelines.analyse.requests import AnalysisRequest
-from milscope_worker.attempt import RENEW_SECONDS, Handler, Interrupted
+from milscope_pipelines.analyse.tile_range import EMBEDDING_STAGE, TileRange
+from milscope_worker.attempt import RENEW_SECONDS, Handler
+from milscope_worker.spreading import SpreadWatch, WorthSpreading
 
 
 class AnalyseSlide(Handler):
     _sha256: str | None = None  # under which features are being stored
+    _state: str | None = None  # of a registered slide's files, when they had that digest
 
-    def run(self, job: JobRecord, out: Path) -> Success:
+    def run(self, job: JobRecord, out: Path) -> Success | Waiting:
         slide = self.attempt.read(SlideRecord, job.slide_id)
+        request = self._request(job, slide)
+        may_spread = not job.rounds and request.precision == "exact"
+        report = SpreadWatch(self.attempt).report if may_spread else self.attempt.report
+        try:
+            if slide.registered:
+                analysis = self._analyse_in_place(request, slide, report, out)
+            else:
+                analysis = self.attempt.analyser.analyse(request, report)
+        except WorthSpreading as spread:
+            return spread.waiting(slide.id, self._state)
+        analysis.save(out)
+        success = success_of_analysis(job.id, summarise(analysis.result))
+
+        def record_and_drop_parts(session: Session) -> None:
+            success.record(session)
+            session.execute(sa.delete(JobRecord).filter_by(parent_id=job.id))
+
+        return replace(success, record=record_and_drop_parts) if job.rounds else success
+
+    def _request(self, job: JobRecord, slide: SlideRecord) -> AnalysisRequest:
         self._sha256 = slide.sha256
-        request = AnalysisRequest(
+        return AnalysisRequest(
             path=self.attempt.catalog.folder.root / slide.path,
             outline=Outline.from_geojson(job.attachment) if job.attachment else None,
             content_sha256=slide.sha256,
             **job.payload,
         )
-        if slide.registered:
-            analysis = self._analyse_in_place(request, slide, out)
-        else:
-            analysis = self.attempt.analyser.analyse(request, self.attempt.report)
-        analysis.save(out)
-        return success_of_analysis(job.id, summarise(analysis.result))
 
     def tidy(self) -> None:
         """Have a deleted slide's files erased again, since this attempt may have written more."""
@@ -50,15 +71,20 @@ class AnalyseSlide(Handler):
                     session.add(removal(RemovalKind.FEATURES, self._sha256))
                 session.flush()
 
-    def _analyse_in_place(self, request: AnalysisRequest, slide: SlideRecord, out: Path) -> Analysis:
+    def _analyse_in_place(
+        self, request: AnalysisRequest, slide: SlideRecord, report: ReportProgress, out: Path
+    ) -> Analysis:
         """A registered file can change at any time, so it is hashed first and checked afterwards."""
         path = registered_path(self.attempt.settings, slide.path)
         digest = self._read_content(path)
         self._record_content(str(digest))
         with digest.unchanged():
+            self._state = state_on_disk(digest.files)
+            analysis = self.attempt.analyser.analyse(
+                replace(request, path=path, content_sha256=digest), report
+            )
             AnalysedFile(sha256=digest, writes=last_writes(digest.files)).save(out)
-            request = replace(request, path=path, content_sha256=digest)
-            return self.attempt.analyser.analyse(request, self.attempt.report)
+            return analysis
 
     def _read_content(self, path: Path) -> SlideDigest:
         """In a thread, since gigabytes on a network disk take longer than a lease."""
@@ -76,14 +102,33 @@ class AnalyseSlide(Handler):
         return digest.result()
 
     def _record_content(self, sha256: str) -> None:
-        try:
-            with self.attempt.catalog.statements() as session:
-                session.execute(
-                    sa.update(SlideRecord).filter_by(id=self.attempt.lease.slide_id).values(sha256=sha256)
-                )
-                if self._sha256 and self._sha256 != sha256:
-                    session.add(removal(RemovalKind.FEATURES, self._sha256))
-                    session.flush()
-        except MilscopeError as error:
-            raise Interrupted from error
+        with self.attempt.asking_catalog() as session:
+            session.execute(
+                sa.update(SlideRecord).filter_by(id=self.attempt.lease.slide_id).values(sha256=sha256)
+            )
+            if self._sha256 and self._sha256 != sha256:
+                session.add(removal(RemovalKind.FEATURES, self._sha256))
+                session.flush()
         self._sha256 = sha256
+
+
+class EmbedTiles(AnalyseSlide):
+    """A range of the tiles of its parent's slide. If it fails, the parent embeds them or says why not."""
+
+    def run(self, job: JobRecord, out: Path) -> Success:
+        attempt, start, stop = self.attempt, job.payload["start"], job.payload["stop"]
+        slide = attempt.read(SlideRecord, job.slide_id)
+        request = self._request(attempt.read(JobRecord, job.parent_id), slide)
+        if slide.registered:  # the parent's digest holds while the files are as it found them
+            path = registered_path(attempt.settings, slide.path)
+            digest = SlideDigest.trusted(str(slide.sha256), path)
+            is_as_found = state_on_disk(digest.files) == job.payload["state"]
+            request = replace(request, path=path, content_sha256=digest if is_as_found else slide.sha256)
+
+        def report(stage: str, done: int, total: int) -> None:
+            size = job.payload["size"]
+            attempt.report(stage, max(0, size - (total - done)) if stage == EMBEDDING_STAGE else 0, size)
+
+        spec = ModelStore(attempt.catalog.folder).features(str(request.model))
+        attempt.analyser.run(TileRange(request, spec, start, stop).embed, report)
+        return Success(Schema(), job.payload["size"])

@@ -1,0 +1,1 @@
+"""A study in steps that different workers may take, with files in between."""

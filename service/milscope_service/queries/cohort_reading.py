@@ -1,0 +1,127 @@
+"""Reads a cohort's tables against the catalog, and finds all that is wrong with them."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from milscope.catalog.study_inputs import StudyInputs
+from milscope.catalog.tables import CohortRecord
+from milscope.cohorts import labels
+from milscope.cohorts.cells import is_blank, number
+from milscope.cohorts.cohort_files import CohortFiles
+from milscope.cohorts.columns import USUAL_HEADINGS, Columns, corrected, patient_name, read_columns
+from milscope.cohorts.problems import Problems
+from milscope.cohorts.tables import Table, invalid_table, load_table
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.base import Notice, Subject
+from milscope.schemas.cohorts import CohortSlide, Column
+from milscope.schemas.table_options import TableOptions
+from milscope_service.queries.matching import Matches, match_names
+from milscope_service.service import Service
+
+MOST_ROWS = 20_000
+_SHOWN_VALUES = 10
+ReadLabels = Callable[[CohortFiles, Problems], labels.Cohort]
+
+
+@dataclass(frozen=True)
+class Reading:
+    inputs: StudyInputs
+    columns: Columns  # without the corrections
+    matches: Matches
+    cohort: labels.Cohort | None  # None where the labels cannot be read, or were not asked for
+    problems: Problems
+
+    def slides(self) -> Iterator[CohortSlide]:
+        deleted = set(self.matches.deleted)
+        for row in self.columns.rows:
+            cells = corrected(row, self.columns.headings, self.inputs.corrections).cells
+            name, file = cells["slide"], self.matches.files.get(cells["slide"])
+            unmatched = "deleted" if name in deleted else "missing"
+            yield CohortSlide.model_validate(
+                {
+                    "row": row.number,
+                    "slide": name,
+                    "slide_id": file and file.slide_id,
+                    "status": unmatched if file is None else "slide" if file.slide_id else "features",
+                    "patient": patient_name(row),
+                    "label": cells.get("label"),
+                    "event": cells.get("event"),
+                    "table_label": row.cells.get("label") if cells != row.cells else None,
+                }
+            )
+
+
+def read_against_catalog(
+    service: Service,
+    record: CohortRecord,
+    options: dict[str, Any],
+    read_labels: ReadLabels | None = labels.read_cohort,
+) -> Reading:
+    """Raises only if a file is no table at all."""
+    folder = service.folder.cohort(record.id).relative_to(service.folder.root)
+    inputs = StudyInputs(
+        table=str(folder / "table" / record.table_name),
+        slide_table=record.slide_table_name and str(folder / "slide_table" / record.slide_table_name),
+    )
+    problems = Problems()
+    columns = _columns(inputs.cohort_files(service.settings, options), problems)
+    names = dict.fromkeys(row.cells["slide"] for row in columns.rows if row.cells["slide"])
+    with service.catalog.statements() as session:
+        matches = match_names(session, service.settings, record, names)
+    for row in columns.rows:
+        if (file := matches.files.get(row.cells["slide"])) and (mpp := number(row.cells.get("mpp", ""))):
+            matches.files[row.cells["slide"]] = file.model_copy(update={"mpp": mpp})
+    found = {"files": matches.files, "deleted": matches.deleted, "corrections": record.corrections}
+    inputs, cohort = inputs.model_copy(update=found), None
+    if read_labels:
+        try:
+            cohort = read_labels(inputs.cohort_files(service.settings, options), problems)
+        except MilscopeError as error:
+            problems.append(error.notice)
+    # A row with no label is left out, so it needs no slide.
+    rows_in_use = {entry.row for entry in cohort.entries} if cohort else {it.number for it in columns.rows}
+    rows_in_use |= {problem.subject.row or 0 for problem in problems if problem.subject}
+    for row in columns.rows:
+        if row.number in rows_in_use and (refusal := matches.refusals.get(name := row.cells["slide"])):
+            subject = Subject(row=row.number, slide=name)
+            problems.append(Notice(code=refusal.code, message=refusal.message, subject=subject))
+    by_row = sorted(dict.fromkeys(problems), key=lambda it: (it.subject and it.subject.row) or 0)
+    return Reading(inputs, columns, matches, cohort, Problems(by_row))
+
+
+def describe_columns(table: Table) -> Iterator[Column]:
+    for place, heading in enumerate(table.header):
+        cells = (row.cells["cell"] for row in table.rows({"cell": place}))
+        counts = Counter(cell for cell in cells if not is_blank(cell))
+        if heading:
+            yield Column(
+                heading=heading,
+                filled=counts.total(),
+                distinct=len(counts),
+                values=dict(counts.most_common(_SHOWN_VALUES)),
+                is_numeric=bool(counts) and all(number(cell) is not None for cell in counts),
+            )
+
+
+def _columns(files: CohortFiles, problems: Problems) -> Columns:
+    """As much as can be read: a table whose target is not chosen yet still has slides and columns."""
+    given = files.options
+    fewest = TableOptions(slide_column=given.slide_column, patient_column=given.patient_column)
+    try:
+        columns = read_columns(files, USUAL_HEADINGS["label"], Problems(), needs_target=False)
+    except MilscopeError:
+        try:
+            columns = read_columns(replace(files, options=fewest), (), Problems(), needs_target=False)
+        except MilscopeError as error:
+            problems.append(error.notice)
+            paths = filter(None, [files.table, files.slide_table])
+            columns = Columns([], {}, [load_table(path, USUAL_HEADINGS, ["slide"]) for path in paths], [])
+    for table in columns.tables:
+        count = sum(any(cells) for _, cells in table.body)
+        if not count:
+            raise invalid_table(table.path, "has no rows under its headings.")
+        if count > MOST_ROWS:
+            raise MilscopeError(ErrorCode.TOO_LARGE, f"A cohort's table may have at most {MOST_ROWS:,} rows.")
+    return columns

@@ -1,0 +1,127 @@
+"""Showing, changing and deleting cohorts."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from milscope.catalog.parts import end_with_parts
+from milscope.catalog.removals import RemovalKind, carry_out_removals, removal
+from milscope.catalog.tables import CohortRecord, CohortSlideRecord, JobRecord
+from milscope.cohorts.problems import some_of
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.api import ANALYSE_SLIDE, Page
+from milscope.schemas.cohorts import Cohort, CohortChange, CohortRow, LabelChanges
+from milscope_service.queries.cohort_reading import describe_columns, read_against_catalog
+from milscope_service.service import Service
+
+
+def find_cohort(session: Session, cohort_id: str, *, lock: bool = False) -> CohortRecord:
+    cohort = session.get(CohortRecord, cohort_id, with_for_update=lock or None)
+    if cohort is None:
+        raise MilscopeError(ErrorCode.NOT_FOUND, "There is no such cohort. It may have been deleted.")
+    return cohort
+
+
+def list_cohorts(service: Service, offset: int, limit: int) -> Page[CohortRow]:
+    newest_first = sa.select(CohortRecord).order_by(CohortRecord.created_at.desc(), CohortRecord.id)
+    with service.catalog.statements() as session:
+        total = session.execute(sa.select(sa.func.count(CohortRecord.id))).scalar_one()
+        rows = _rows(session, session.scalars(newest_first.offset(offset).limit(limit)).all())
+    return Page(items=rows, total=total, offset=offset, limit=limit)
+
+
+def read_cohort(service: Service, cohort_id: str) -> Cohort:
+    with service.catalog.statements() as session:
+        record = find_cohort(session, cohort_id)
+        [row] = _rows(session, [record])
+    reading = read_against_catalog(service, record, record.options)
+    cohort = reading.cohort
+    columns = {it.heading: it for table in reading.columns.tables for it in describe_columns(table)}
+    return Cohort(
+        **dict(row) | {"deleted_slides": len(reading.matches.deleted)},
+        columns=list(columns.values()),
+        target=reading.columns.headings.get("label"),
+        task=cohort.task if cohort else None,
+        classes=Counter(entry.label for entry in cohort.entries if entry.value is None) if cohort else {},
+        slides=list(reading.slides()),
+        problems=reading.problems,
+        notes=cohort.notes if cohort else [],
+    )
+
+
+def change_cohort(service: Service, cohort_id: str, change: CohortChange) -> None:
+    given = change.model_dump(exclude_unset=True, exclude={"name"})
+    with service.catalog.transaction() as session:
+        record = find_cohort(session, cohort_id, lock=True)
+        options = {name: value for name, value in (record.options | given).items() if value is not None}
+        record.name = change.name or record.name
+        record.revision += options != record.options
+        record.options = options
+
+
+def correct_labels(service: Service, cohort_id: str, changes: LabelChanges) -> None:
+    """Corrections are kept beside the table, by its column, so they hold when the target changes back."""
+    with service.catalog.statements() as session:
+        record = find_cohort(session, cohort_id)
+    columns = read_against_catalog(service, record, record.options, read_labels=None).columns
+    own_cells = {row.cells["slide"]: row.cells for row in columns.rows}
+    if unknown := [change.slide for change in changes.labels if change.slide not in own_cells]:
+        message = (
+            f"The table has no slide {some_of(unknown)}. Spell each as the cohort's list of slides does."
+        )
+        raise MilscopeError(ErrorCode.INVALID_INPUT, message)
+    with service.catalog.transaction() as session:
+        record = find_cohort(session, cohort_id, lock=True)
+        if changes.revision not in (None, record.revision):
+            raise MilscopeError(ErrorCode.CONFLICT, "Someone has changed the cohort since. Look at it again.")
+        corrections = {heading: dict(cells) for heading, cells in record.corrections.items()}
+        for change in changes.labels:
+            for column, cell in change.model_dump(exclude={"slide"}, exclude_unset=True).items():
+                if column not in columns.headings:
+                    raise columns.missing(column)
+                cells = corrections.setdefault(columns.headings[column], {})
+                cells.pop(change.slide, None)
+                if cell is not None and cell.strip() != own_cells[change.slide][column]:
+                    cells[change.slide] = cell.strip()
+        corrections = {heading: cells for heading, cells in corrections.items() if cells}
+        record.revision += corrections != record.corrections
+        record.corrections = corrections
+
+
+def delete_cohort(service: Service, cohort_id: str) -> None:
+    """Its slides stay, with the analyses that it asked for. So do the models that it trained."""
+    with service.catalog.transaction() as session:
+        record = find_cohort(session, cohort_id, lock=True)
+        studies = session.scalars(sa.select(JobRecord.id).filter_by(cohort_id=cohort_id)).all()
+        end_with_parts(session, studies)
+        analyses = sa.update(JobRecord).where(
+            JobRecord.parent_id.in_(studies), JobRecord.kind == ANALYSE_SLIDE
+        )
+        session.connection().execute(analyses.values(parent_id=None))
+        session.add(removal(RemovalKind.COHORT, cohort_id))
+        for after_seconds in (0, service.settings.lease_seconds):  # a worker may still be writing
+            session.add_all(removal(RemovalKind.STUDY, study, after_seconds) for study in studies)
+        session.delete(record)
+    service.lookups.forget()
+    carry_out_removals(service.catalog, service.cache)
+    service.catalog.wipe_deleted_rows()
+
+
+def _rows(session: Session, records: Sequence[CohortRecord]) -> list[CohortRow]:
+    ids, link = [record.id for record in records], CohortSlideRecord
+    of_runs = sa.select(JobRecord.cohort_id).where(JobRecord.cohort_id.in_(ids))
+    of_deleted = sa.select(link.cohort_id).where(link.cohort_id.in_(ids), link.slide_id.is_(None))
+    runs, deleted = Counter(session.scalars(of_runs)), Counter(session.scalars(of_deleted))
+    shared = ("id", "name", "features", "options", "revision", "created_at")
+    return [
+        CohortRow(
+            **{name: getattr(record, name) for name in shared},
+            table=record.table_name,
+            slide_table=record.slide_table_name,
+            deleted_slides=deleted[record.id],
+            runs=runs[record.id],
+        )
+        for record in records
+    ]

@@ -1,0 +1,116 @@
+"""Cohorts, the studies on them, and a finished study's files."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, File, Query, Response
+
+from milscope.results.study_folder import INDEX, PREDICTIONS, REPORT_JSON, StudyIndex
+from milscope.schemas.api import Page
+from milscope.schemas.cohorts import (
+    Cohort,
+    CohortChange,
+    CohortRow,
+    LabelChanges,
+    Study,
+    StudyAccepted,
+    StudyOptions,
+    StudySlide,
+)
+from milscope_service.dependencies import CallerDep, ServiceDep
+from milscope_service.ingest.new_cohorts import CohortForm, add_cohort
+from milscope_service.queries import cohorts, studies
+from milscope_service.routes.jobs import located
+
+router = APIRouter(tags=["cohorts"])
+
+Offset = Annotated[int, Query(ge=0, le=10**9)]
+Limit = Annotated[int, Query(ge=1, le=500)]
+
+
+def _answering(media_type: str) -> dict[str, Any]:
+    return {"response_class": Response, "responses": {200: {"content": {media_type: {}}}}}
+
+
+@router.post("/cohorts", status_code=201)
+def create_cohort(
+    form: Annotated[CohortForm, File()], response: Response, service: ServiceDep, caller: CallerDep
+) -> Cohort:
+    """Send a label table. It is kept even if rows have problems: the answer lists them all."""
+    cohort_id = add_cohort(service, form)
+    service.audit.record(caller, "added", cohort_id=cohort_id)
+    response.headers["Location"] = f"{service.settings.path_prefix}/cohorts/{cohort_id}"
+    return cohorts.read_cohort(service, cohort_id)
+
+
+@router.get("/cohorts")
+def list_cohorts(service: ServiceDep, offset: Offset = 0, limit: Limit = 50) -> Page[CohortRow]:
+    """Newest first."""
+    return cohorts.list_cohorts(service, offset, limit)
+
+
+@router.get("/cohorts/{cohort_id}")
+def read_cohort(cohort_id: str, service: ServiceDep) -> Cohort:
+    """The table's rows, matched to the slides that the service has now."""
+    return cohorts.read_cohort(service, cohort_id)
+
+
+@router.patch("/cohorts/{cohort_id}")
+def change_cohort(cohort_id: str, change: CohortChange, service: ServiceDep, caller: CallerDep) -> Cohort:
+    """Rename the cohort, or change how its table is read, such as its target."""
+    cohorts.change_cohort(service, cohort_id, change)
+    service.audit.record(caller, "changed", cohort_id=cohort_id)
+    return cohorts.read_cohort(service, cohort_id)
+
+
+@router.patch("/cohorts/{cohort_id}/labels")
+def correct_labels(cohort_id: str, changes: LabelChanges, service: ServiceDep, caller: CallerDep) -> Cohort:
+    """Correct cells under the target. Studies that were asked for earlier keep the labels that they had."""
+    cohorts.correct_labels(service, cohort_id, changes)
+    service.audit.record(caller, "corrected labels", cohort_id=cohort_id)
+    return cohorts.read_cohort(service, cohort_id)
+
+
+@router.delete("/cohorts/{cohort_id}", status_code=204)
+def delete_cohort(cohort_id: str, service: ServiceDep, caller: CallerDep) -> None:
+    """Erase the cohort with its studies, reports and held-out results. Slides and models stay."""
+    cohorts.delete_cohort(service, cohort_id)
+    service.audit.record(caller, "deleted", cohort_id=cohort_id)
+
+
+@router.post("/cohorts/{cohort_id}/jobs", status_code=202)
+def start_study(
+    cohort_id: str,
+    options: Annotated[StudyOptions, Body()],
+    response: Response,
+    service: ServiceDep,
+    caller: CallerDep,
+) -> StudyAccepted:
+    """Train, evaluate, analyse or distil. A table with problems is refused, with all of them."""
+    accepted = studies.start_study(service, cohort_id, options)
+    service.audit.record(caller, "started", cohort_id=cohort_id, job_id=accepted.job_id)
+    return located(accepted, response, service)
+
+
+@router.get("/cohorts/{cohort_id}/jobs")
+def list_studies(cohort_id: str, service: ServiceDep, offset: Offset = 0, limit: Limit = 50) -> Page[Study]:
+    """Newest first, each with its progress or its headline scores."""
+    return studies.list_studies(service, cohort_id, offset, limit)
+
+
+@router.get("/jobs/{job_id}/slides")
+def study_slides(job_id: str, service: ServiceDep, caller: CallerDep) -> list[StudySlide]:
+    """A finished study's slides, with the labels that it used and the job of each one's own result."""
+    return StudyIndex.model_validate_json(studies.study_file(service, caller, job_id, INDEX)).slides
+
+
+@router.get("/jobs/{job_id}/report.json", **_answering("application/json"))
+def study_report(job_id: str, service: ServiceDep, caller: CallerDep) -> Response:
+    """Every figure of a study's report.html."""
+    return Response(studies.study_file(service, caller, job_id, REPORT_JSON), media_type="application/json")
+
+
+@router.get("/jobs/{job_id}/predictions.csv", **_answering("text/csv"))
+def study_predictions(job_id: str, service: ServiceDep, caller: CallerDep) -> Response:
+    """One row for each slide that the study held out or analysed."""
+    headers = {"Content-Disposition": f"attachment; filename={PREDICTIONS}"}
+    return Response(studies.study_file(service, caller, job_id, PREDICTIONS), 200, headers, "text/csv")

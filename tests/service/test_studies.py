@@ -1,0 +1,155 @@
+"""Whole studies over HTTP, on PostgreSQL, with one worker and its real child."""
+
+import csv
+import io
+import json
+import threading
+from contextlib import closing
+
+import numpy as np
+import pytest
+from shapely import box
+
+from milscope.catalog.workers import announce_worker, withdraw_worker
+from milscope.results.analysis import Analysis
+from milscope_pipelines.analyse.isolation import IsolatedAnalyser
+from milscope_worker import spreading
+from milscope_worker.runner import JobRunner
+from tests.annotations.files import feature
+from tests.drawing import draw_tissue, write_cohort, write_svs
+from tests.running_service import wait_until
+from tests.service.gateway import problem_of
+from tests.tiny_encoder import cache_tiny_encoder
+
+QUICK = {"encoder": "tests/tiny", "tile_um": 64, "tile_px": 32, "negative_class": "normal", "epochs": 2}
+
+
+@pytest.fixture(scope="module")
+def runner(on_servers, tmp_path_factory):
+    cache_tiny_encoder(hub_cache := tmp_path_factory.mktemp("hub"))
+    settings = on_servers.settings.model_copy(update={"threads": 1})
+    with pytest.MonkeyPatch.context() as patch, closing(IsolatedAnalyser(settings)) as analyser:
+        patch.setenv("HF_HUB_CACHE", str(hub_cache))
+        yield JobRunner(settings, on_servers.catalog, analyser, "only", threading.Event())
+
+
+@pytest.fixture
+def run(lab_gateway, runner):
+    def succeeded(job_id):
+        wait_until(lambda: runner.run_waiting_jobs() or lab_gateway.job(job_id)["ended_at"])
+        job = lab_gateway.job(job_id)
+        assert job["status"] == "succeeded", job["error"]
+        return job
+
+    models = set(lab_gateway.service.models.names())
+    yield succeeded
+    for name in set(lab_gateway.service.models.names()) - models:
+        lab_gateway.service.models.remove(name)
+
+
+def as_table(rows):
+    return "\n".join(["slide,label", *map(",".join, rows)])
+
+
+def predictions(gateway, study):
+    text = gateway.http.get(f"/jobs/{study}/predictions.csv").raise_for_status().text
+    return {row["slide"]: row for row in csv.DictReader(io.StringIO(text))}
+
+
+def test_from_a_table_to_a_corrected_model_and_back_to_nothing(lab_gateway, run, tmp_path):
+    gateway, http = lab_gateway, lab_gateway.http
+    *rows, (new_slide, _) = write_cohort(tmp_path, 14)
+    rows[1] = (mislabelled := rows[1][0], "normal")
+    ids = {name: gateway.submit(tmp_path / name)["slide_id"] for name, _ in rows}
+    cohort = gateway.add_cohort(as_table(rows), name="Drawn")
+    first = run(gateway.start_study(cohort, name="first", folds=2, heads="linear,acmil", **QUICK))
+    assert (first["summary"]["slides"], first["summary"]["metric"]) == (13, "auc")
+    table = predictions(gateway, first["id"])
+    assert {name: row["label"] for name, row in table.items()} == dict(rows)
+
+    # A held-out result opens like any other, and leaves the worklist alone.
+    slides = {slide["slide"]: slide for slide in http.get(f"/jobs/{first['id']}/slides").json()}
+    held_out = gateway.job(slides[mislabelled]["job_id"])
+    assert held_out["slide_id"] == ids[mislabelled]
+    assert held_out["result"]["held_out"] == {"fold": table[mislabelled]["fold"], "label": "normal"}
+    assert held_out["result"]["probabilities"]["tumour"] == float(table[mislabelled]["prob_tumour"])
+    assert http.get(f"/jobs/{held_out['id']}/maps/attention.png").headers["Content-Type"] == "image/png"
+    assert http.get(f"/slides/{ids[mislabelled]}").json()["result_job"]["model"] == "tiny"
+
+    drawn = feature(box(64, 64, 256, 256), "a", classification={"name": "tumour"})
+    http.put(f"/slides/{ids[mislabelled]}/annotations", json=[drawn]).raise_for_status()
+    correction = {"labels": [{"slide": mislabelled, "label": "tumour"}]}
+    http.patch(f"/cohorts/{cohort['id']}/labels", json=correction).raise_for_status()
+    second = run(gateway.start_study(cohort, name="second", folds=2, **QUICK))
+    sha256 = held_out["result"]["provenance"]["slide_sha256"]
+    learned = [gateway.service.models.card(name).training_data.labels[sha256] for name in ("first", "second")]
+    assert learned == ["normal", "tumour"]
+    assert sha256 not in http.get(f"/jobs/{second['id']}/report.json").text
+    runs = http.get(f"/cohorts/{cohort['id']}/jobs").json()["items"]
+    assert [(it["summary"]["model"], it["revision"]) for it in runs] == [("second", 2), ("first", 1)]
+    result = run(gateway.submit(tmp_path / new_slide, model="second")["job_id"])["result"]
+    assert (result["provenance"]["model"], set(result["probabilities"])) == ("second", {"normal", "tumour"})
+
+    # The mislabelled slide is among the first report's mistakes, with its pictures.
+    before = http.get(f"/jobs/{first['id']}/report.html").text
+    assert f"<b>{mislabelled}</b>" in before
+    assert str(gateway.folder.root) not in before
+    http.delete(f"/slides/{ids[mislabelled]}").raise_for_status()
+    after = http.get(f"/jobs/{first['id']}/report.html").text
+    assert after.count("The whole slide") == before.count("The whole slide") - 1
+    assert predictions(gateway, first["id"]) == {name: table[name] for name in table.keys() - {mislabelled}}
+    assert problem_of(http.get(f"/jobs/{held_out['id']}")) == (404, "not_found")
+    traces = (mislabelled.encode(), sha256.encode())
+    assert [it for it in gateway.files("results") if any(map(it.read_bytes().count, traces))] == []
+
+    http.delete(f"/cohorts/{cohort['id']}").raise_for_status()
+    assert {path.name for path in gateway.folder.results("").iterdir()} == {it["id"] for it in gateway.slides()}
+    assert gateway.files("cohorts") == []
+
+
+def test_a_cohort_is_analysed_evaluated_and_distilled(lab_gateway, run, tmp_path):
+    gateway, rows = lab_gateway, write_cohort(tmp_path, 8)
+    write_svs(tmp_path / "glass.svs", np.full((400, 400, 3), 243, np.uint8))
+    for name, _ in (rows := [*rows, ("glass.svs", "normal")]):
+        gateway.submit(tmp_path / name)
+    cohort = gateway.add_cohort(as_table(rows))
+    analysed, evaluated = (run(gateway.start_study(cohort, kind)) for kind in ("analyse", "evaluate"))
+    assert [(it["summary"]["slides"], it["summary"]["left_out"]) for it in (analysed, evaluated)] == [(8, 1)] * 2
+    table = predictions(gateway, analysed["id"])
+    assert table["glass.svs"]["error"] == "no_tissue"
+    for name, row in predictions(gateway, evaluated["id"]).items():
+        assert float(row["prob_tumour"]) == pytest.approx(float(table[name]["prob_tumour"]), abs=1e-6)
+
+    copied = run(gateway.start_study(cohort, "distil", model="tiny", name="copy", steps=2))
+    assert gateway.service.models.card("copy").features.encoder.is_compact
+    assert gateway.http.get(f"/jobs/{copied['id']}/report.json").json()["original"]["name"] == "tiny"
+    gateway.http.delete(f"/cohorts/{cohort['id']}").raise_for_status()
+    assert gateway.job(table["case-00.svs"]["job_id"])["status"] == "succeeded"
+
+
+def test_a_slide_that_cannot_be_used_fails_the_study_by_its_row(lab_gateway, runner, tmp_path):
+    lab_gateway.submit(write_svs(tmp_path / "a.svs", draw_tissue(400, 400), mpp=None))
+    lab_gateway.add(b"no pixels", "b.svs")
+    study = lab_gateway.start_study(lab_gateway.add_cohort("slide,label\na,normal\nb,tumour"), "evaluate")
+    runner.run_waiting_jobs()
+    found = [(it["subject"]["row"], it["code"]) for it in lab_gateway.job(study)["problems"]]
+    assert found == [(2, "mpp_unknown"), (3, "unsupported_slide")]
+
+
+def test_a_slide_spread_over_ranges_has_the_same_result(lab_gateway, run, slide, monkeypatch):
+    def analysis():
+        sent = lab_gateway.submit(slide, outline=json.dumps(feature(box(0, 0, 900, 1000))))
+        job = run(sent["job_id"])
+        [folder] = lab_gateway.folder.results(sent["slide_id"]).iterdir()
+        loaded = Analysis.load(folder)
+        lab_gateway.clear()
+        return job["attempts"], loaded.result.probabilities, [it.values.tobytes() for it in loaded.maps]
+
+    monkeypatch.setattr(spreading, "LOOK_EVERY_SECONDS", 0)
+    monkeypatch.setattr(spreading, "FEWEST_SECONDS_LEFT", 1e-9)
+    attempts, *alone = analysis()
+    announce_worker(lab_gateway.catalog, "idle", 600)
+    try:
+        assert [attempts + 1, *alone] == [*analysis()]
+    finally:
+        withdraw_worker(lab_gateway.catalog, "idle")

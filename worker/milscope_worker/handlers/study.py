@@ -1,0 +1,147 @@
+"""Training, evaluating and distilling a cohort. Each slide's embedding, and then each fit, is a part."""
+
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from milscope.catalog.database import changes_a_row
+from milscope.catalog.leases import Success, while_held
+from milscope.catalog.parts import Part, Waiting, locked_slides
+from milscope.catalog.study_inputs import StudyInputs
+from milscope.catalog.tables import JobRecord, new_id
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.results.job_summary import summarise
+from milscope.results.study_folder import NEW_MODEL, StudyIndex
+from milscope.schemas.api import EMBED_SLIDE, FIT_FOLD, HELD_OUT, Status
+from milscope.schemas.base import Notice, Schema
+from milscope.schemas.cohorts import StudySummary, parse_study_options
+from milscope.schemas.result import Result
+from milscope.storage.model_files import CARD_FILE, parse_card
+from milscope.storage.model_store import ModelStore
+from milscope_pipelines.stepwise.handover import Step, hand_over, take_over
+from milscope_worker.attempt import Handler
+
+_CANCELLED = Notice(code=ErrorCode.CONFLICT, message="One of its parts was cancelled. Retry the job.")
+
+
+class _OnStudy(Handler):
+    def _step(self, function: str, *arguments: object) -> Any:
+        return self.attempt.analyser.run(
+            Step(function, self.attempt.settings, arguments), self.attempt.report
+        )
+
+    def _round_folders(self, study: JobRecord) -> list[Path]:
+        return [self.attempt.catalog.folder.result(study.id, study.id, it) for it in study.rounds or []]
+
+
+class RunStudy(_OnStudy):
+    """It is taken three times: to plan, to divide the work into fits, and to conclude."""
+
+    def run(self, job: JobRecord, out: Path) -> Success | Waiting:
+        inputs, earlier = StudyInputs.model_validate_json(str(job.attachment)), self._round_folders(job)
+        if not earlier:
+            return self._plan(job, inputs, out)
+        if len(earlier) == 1:
+            names = {slide_id: name for name, slide_id in inputs.slide_ids.items()}
+            embedded = {
+                names[it.payload["slide_id"]]: self._outcome(it) for it in self.attempt.parts(EMBED_SLIDE)
+            }
+            count = self._step("divide", *earlier, embedded, out)
+            return Waiting("fitting", count, [Part(FIT_FOLD, {"index": index}) for index in range(count)])
+        fitted = []
+        for part in sorted(self.attempt.parts(FIT_FOLD), key=lambda part: part.payload["index"]):
+            if isinstance(outcome := self._outcome(part), Notice):
+                raise MilscopeError(ErrorCode(outcome.code), outcome.message)
+            fitted.append(outcome)
+        summary, index = self._step("conclude", *earlier, fitted, out)
+        return self._success(job, summary, self._held_out_jobs(job, inputs, index, out))
+
+    def _plan(self, job: JobRecord, inputs: StudyInputs, out: Path) -> Waiting:
+        options = parse_study_options(job.payload["options"])
+        if options.encoder and Path(options.encoder.rpartition(":")[2]).is_dir():
+            raise MilscopeError(
+                ErrorCode.INVALID_INPUT, "`encoder` names a folder of the worker. Give its hub repository."
+            )
+        files = inputs.cohort_files(self.attempt.settings, job.payload["options"])
+        slide_ids, parts = inputs.slide_ids, []
+        for name, (path, mpp, sha256) in self._step("plan", options, files, {}, out).items():
+            payload = {"slide_id": slide_ids[name], "path": str(path), "mpp": mpp, "sha256": sha256}
+            parts.append(Part(EMBED_SLIDE, payload))
+        return Waiting("embedding", len(parts), parts)
+
+    def _outcome(self, part: JobRecord) -> Path | Notice:
+        if part.status == Status.SUCCEEDED:
+            return self.attempt.catalog.folder.result(str(part.parent_id), part.id, part.attempts)
+        return Notice.model_validate(part.error) if part.error else _CANCELLED
+
+    def _held_out_jobs(
+        self, job: JobRecord, inputs: StudyInputs, index: StudyIndex, out: Path
+    ) -> list[dict[str, Any]]:
+        """Return the columns of a job for each slide's result, and save the index with the ids."""
+        data_folder, slide_ids, rows, slides = self.attempt.catalog.folder, inputs.slide_ids, [], []
+        published = self.attempt.lease.output_folder(data_folder).relative_to(data_folder.root)
+        for done, slide in enumerate(index.slides):
+            self.attempt.report("listing the results", done, len(index.slides))
+            slide_id, folder = slide_ids.get(slide.slide), index.result_folders.get(slide.slide)
+            job_id = new_id() if slide_id and folder else None
+            slides.append(slide.model_copy(update={"slide_id": slide_id, "job_id": job_id}))
+            if folder and job_id:
+                result = Result.model_validate_json((out / folder / "result.json").read_bytes())
+                made = result.provenance
+                payload = made.model_dump(include={"model", "precision"}) | {
+                    "folder": str(published / folder)
+                }
+                payload["mpp"] = made.mpp if made.mpp_source == "user" else None
+                own = {"id": job_id, "slide_id": slide_id, "payload": payload, "started_at": time.time()}
+                rows.append(own | Success(summarise(result), result.tile_count).columns())
+        index.model_copy(update={"slides": slides}).save(out)
+        return rows
+
+    def _success(self, job: JobRecord, summary: StudySummary, held_out: list[dict[str, Any]]) -> Success:
+        attempt = self.attempt
+
+        def record(session: Session) -> None:
+            # With the job's row locked it cannot be cancelled, and deleting a slide fails it first.
+            locked_slides(session, [row["slide_id"] for row in held_out])
+            if not changes_a_row(session, while_held(attempt.lease).values(stage="done")):
+                return
+            session.execute(sa.delete(JobRecord).filter_by(parent_id=job.id))
+            session.add_all(JobRecord(kind=HELD_OUT, parent_id=job.id, attempts=1, **row) for row in held_out)
+            if (model := attempt.lease.output_folder(attempt.catalog.folder) / NEW_MODEL).exists():
+                _add_once(ModelStore(attempt.catalog.folder), summary.model, model, job.payload["options"])
+
+        return Success(summary, summary.slides, record)
+
+
+def _add_once(store: ModelStore, name: str, model: Path, options: dict[str, Any]) -> None:
+    """An attempt that was killed may have added this very model before the catalog heard of it."""
+    weights_sha256 = parse_card((model / CARD_FILE).read_bytes()).weights_sha256
+    is_ours = name in store.names() and store.card(name).weights_sha256 == weights_sha256
+    with store.adding(name, replace=is_ours or options.get("replace", False)) as folder:
+        shutil.copytree(model, folder, dirs_exist_ok=True)
+
+
+class EmbedSlide(_OnStudy):
+    def run(self, job: JobRecord, out: Path) -> Success:
+        with self.attempt.asking_catalog() as session:  # without its attachment, which lists every slide
+            [planned_in] = self._round_folders(session.get_one(JobRecord, job.parent_id))
+        bag = self.attempt.analyser.embed(
+            Path(job.payload["path"]),
+            take_over(planned_in, "spec"),
+            mpp=job.payload["mpp"],
+            content_sha256=job.payload["sha256"],
+            report=self.attempt.report,
+        )
+        hand_over(out, "bag", bag)
+        return Success(Schema(), len(bag.tiles))
+
+
+class FitFold(_OnStudy):
+    def run(self, job: JobRecord, out: Path) -> Success:
+        study = self.attempt.read(JobRecord, job.parent_id)
+        self._step("fit", *self._round_folders(study), job.payload["index"], out)
+        return Success(Schema(), 1)
