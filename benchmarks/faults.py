@@ -1,6 +1,6 @@
 """Send jobs to a service while its parts are killed and frozen, and check that each job ends once, rightly.
 
-python -m benchmarks.faults [--jobs 400] [--faults 50] [--workers 3] [--embedded]
+python -m benchmarks.faults [--jobs 400] [--faults 50] [--study-kills 30] [--workers 3] [--embedded]
 """
 
 import argparse
@@ -13,12 +13,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import httpx
-
-from benchmarks.faults_lab import Lab, running_lab
+from benchmarks.faults_lab import LEASE_SECONDS, Lab, running_lab
+from benchmarks.faults_studies import run_study_faults
 from milscope.results.analysis import Analysis
 from milscope.settings import Settings
-from milscope.storage.atomic import PARTIAL_PREFIX
 from milscope_pipelines.analyse.analyser import Analyser
 from milscope_pipelines.analyse.requests import AnalysisRequest
 from tests.drawing import draw_tissue, write_svs
@@ -71,14 +69,7 @@ def run_faults(folder, *, jobs, faults, workers, embedded, kinds=None, seed=0):
 
 
 def _send(lab: Lab, slide):
-    def accepted():
-        with suppress(httpx.TransportError):
-            response = lab.api.http.post("/slides", files={"file": (slide.name, slide.read_bytes())})
-            if response.status_code != 503:
-                return response.raise_for_status().json()["job_id"]
-        return None
-
-    return wait_until(accepted, "the gateway")
+    return lab.post("/slides", files={"file": (slide.name, slide.read_bytes())})["job_id"]
 
 
 def _check(lab, accepted, expected, findings):
@@ -98,13 +89,7 @@ def _check(lab, accepted, expected, findings):
             answer["result"]["probabilities"] != expected[slide.name].result.probabilities
         ):
             findings.wrong.append(f"job {job.id} differs from the undisturbed run")
-
-    def half_written():
-        return list(lab.folder.root.rglob(f"{PARTIAL_PREFIX}*"))
-
-    with suppress(TimeoutError):
-        wait_until(lambda: not half_written(), seconds=30)
-    findings.wrong += [f"{path} is half-written" for path in half_written()]
+    findings.wrong += [f"{path} is half-written" for path in lab.half_written()]
 
 
 def _numbers(analysis):
@@ -114,16 +99,34 @@ def _numbers(analysis):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jobs", type=int, default=400)
+    parser.add_argument("--jobs", type=int, default=400, help="slides; 0 leaves that run out")
     parser.add_argument("--faults", type=int, default=50)
+    parser.add_argument("--study-kills", type=int, default=30, help="0 leaves the studies out")
+    parser.add_argument("--study-lease", type=float, default=LEASE_SECONDS, help="raise it on a busy machine")
     parser.add_argument("--workers", type=int, default=3)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--embedded", action="store_true", help="SQLite in place of Redis and PostgreSQL")
     parser.add_argument("--keep", type=Path, help="a new folder to leave the data and logs in")
-    options = vars(parser.parse_args())
-    started = time.monotonic()
-    with tempfile.TemporaryDirectory() as folder:
-        findings = run_faults(options.pop("keep") or Path(folder), **options)
+    given, started, wrong = parser.parse_args(), time.monotonic(), []
+    shared = {"workers": given.workers, "embedded": given.embedded, "seed": given.seed}
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = given.keep or Path(temporary)
+        if given.jobs:
+            findings = run_faults(folder / "slides", jobs=given.jobs, faults=given.faults, **shared)
+            _show(findings)
+            wrong += findings.wrong
+        if given.study_kills:
+            kills, lease_seconds = given.study_kills, given.study_lease
+            of_studies = run_study_faults(
+                folder / "studies", kills=kills, lease_seconds=lease_seconds, **shared
+            )
+            print(of_studies)
+            wrong += of_studies.wrong
+    print(*wrong, f"{len(wrong)} wrong, in {time.monotonic() - started:.0f} s", sep="\n")
+    raise SystemExit(bool(wrong))
+
+
+def _show(findings):
     for kind, count in sorted(findings.faults.items()):
         print(f"{count:3} x {kind}")
     print(f"{findings.faults_during_a_job} of them while a job was running")
@@ -132,8 +135,6 @@ def main():
     samples = [sample for sample in findings.memory_mb.items() if sample[0]]
     for done, megabytes in dict([*samples[:: len(samples) // 6 + 1], *samples[-1:]]).items():
         print(f"  after {done:3} jobs: {megabytes:.0f} MB")
-    print(*findings.wrong, f"{len(findings.wrong)} wrong, in {time.monotonic() - started:.0f} s", sep="\n")
-    raise SystemExit(bool(findings.wrong))
 
 
 if __name__ == "__main__":

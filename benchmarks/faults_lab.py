@@ -3,6 +3,7 @@
 import time
 from contextlib import ExitStack, contextmanager, suppress
 
+import httpx
 import psutil
 import sqlalchemy as sa
 
@@ -10,6 +11,7 @@ from milscope.catalog.database import Catalog
 from milscope.catalog.tables import JobRecord, SlideRecord
 from milscope.catalog.workers import count_live_workers
 from milscope.settings import Settings
+from milscope.storage.atomic import PARTIAL_PREFIX
 from milscope_pipelines.analyse.requests import LOADING_STAGE
 from tests.running_service import MILSCOPE, Api, api_client, environment, wait_until
 from tests.servers import Program, gateway_program, postgres_server, redis_server
@@ -19,14 +21,15 @@ _LONGER_THAN_A_LEASE = LEASE_SECONDS + 1.5
 
 
 class Lab:
-    def __init__(self, stack, folder, workers, embedded):
+    def __init__(self, stack, folder, workers, embedded, lease_seconds):
         servers = {}
-        settings = {"lease_seconds": LEASE_SECONDS, "threads": 1, "default_model": "tiny"}
+        settings = {"lease_seconds": lease_seconds, "threads": 1, "default_model": "tiny"}
         if not embedded:
             servers = {"Redis": stack.enter_context(redis_server())}
             servers["PostgreSQL"] = stack.enter_context(postgres_server())
             settings |= {"redis_url": servers["Redis"].url, "database_url": servers["PostgreSQL"].url}
-        self._catalog = Catalog(Settings(data_dir=folder / "data", **settings))
+        self.servers, self.settings = servers, Settings(data_dir=folder / "data", **settings)
+        self._catalog = Catalog(self.settings)
         stack.callback(self._catalog.close)
         self._catalog.migrate()
         self.folder = self._catalog.folder
@@ -53,7 +56,7 @@ class Lab:
         loading = sa.select(JobRecord.id).where(
             JobRecord.status == "running", JobRecord.stage.in_(["starting", LOADING_STAGE])
         )
-        wait_until(lambda: count_live_workers(self._catalog) >= len(self.workers) and not self._ask(loading))
+        wait_until(lambda: count_live_workers(self._catalog) >= len(self.workers) and not self.ask(loading))
 
     def catch_a_running_job(self, kind, last_upload):
         """The worker that is running it, if one is seen in time."""
@@ -61,15 +64,18 @@ class Lab:
         candidates = (
             self.workers[1:] if kind in ("worker killed", "analysis process killed") else self.workers
         )
-        # A job that stops three workers rightly fails, so none is picked twice.
-        running = sa.select(JobRecord.worker).filter_by(status="running", crashes=0)
         while not last_upload.done() or self.unfinished_jobs():
-            names = "".join(name for (name,) in self._ask(running))
-            for worker in reversed(candidates):
-                if f"-{worker.process.pid}-" in names:
-                    return worker
+            if worker := self.worker_running(candidates):
+                return worker
             time.sleep(0.005)
         return None
+
+    def worker_running(self, candidates, *conditions):
+        """One of these workers that runs such a job now. A job that stops three workers rightly fails, so
+        one that has stopped any is passed over."""
+        running = sa.select(JobRecord.worker).filter_by(status="running", crashes=0).where(*conditions)
+        names = "".join(name or "" for (name,) in self.ask(running))
+        return next((it for it in reversed(candidates) if f"-{it.process.pid}-" in names), None)
 
     def stop_workers_as_they_take(self, send):
         """Stop whichever worker takes each new job, and return those that never take one."""
@@ -77,18 +83,39 @@ class Lab:
         with suppress(TimeoutError):
             while left:
                 taker = sa.select(JobRecord.worker).filter_by(id=send()).where(JobRecord.worker.is_not(None))
-                [[name]] = wait_until(lambda taker=taker: self._ask(taker), seconds=60)
+                [[name]] = wait_until(lambda taker=taker: self.ask(taker), seconds=60)
                 [worker] = [worker for worker in left if f"-{worker.process.pid}-" in name]
                 worker.process.terminate()
                 worker.process.wait()
                 left.remove(worker)
         return left
 
+    def post(self, path, **request):
+        """Send until the gateway accepts. If an answer is lost, that may do the thing twice."""
+
+        def answer():
+            with suppress(httpx.TransportError):
+                if (response := self.api.http.post(path, **request)).status_code != 503:
+                    return response.raise_for_status().json()
+            return None
+
+        return wait_until(answer, "the gateway")
+
+    def half_written(self):
+        """What is still so after the gateway has had time to clear up."""
+
+        def partial_files():
+            return list(self.folder.root.rglob(f"{PARTIAL_PREFIX}*"))
+
+        with suppress(TimeoutError):
+            wait_until(lambda: not partial_files(), seconds=30 + 2 * self.settings.lease_seconds)
+        return partial_files()
+
     def unfinished_jobs(self):
-        return self._ask(sa.select(JobRecord.id).where(JobRecord.ended_at.is_(None)))
+        return self.ask(sa.select(JobRecord.id).where(JobRecord.ended_at.is_(None)))
 
     def all_jobs(self):
-        return self._ask(sa.select(JobRecord, SlideRecord).join(SlideRecord))
+        return self.ask(sa.select(JobRecord, SlideRecord).join(SlideRecord))
 
     def stopped_by_themselves(self):
         return [program.process.args for program in (self._gateway, *self.workers) if program.process.poll()]
@@ -100,17 +127,17 @@ class Lab:
             .filter_by(status="succeeded")
             .where(JobRecord.worker.contains(f"-{spared.process.pid}-"))
         )
-        return {len(self._ask(done)): sum(process.memory_info().rss for process in spared.family()) / 1e6}
+        return {len(self.ask(done)): sum(process.memory_info().rss for process in spared.family()) / 1e6}
 
-    def _ask(self, query):
+    def ask(self, query):
         with self._catalog.statements() as session:
             return session.execute(query).all()
 
 
 @contextmanager
-def running_lab(folder, workers, embedded):
+def running_lab(folder, workers, embedded, lease_seconds=LEASE_SECONDS):
     with ExitStack() as stack:
-        yield Lab(stack, folder, workers, embedded)
+        yield Lab(stack, folder, workers, embedded, lease_seconds)
 
 
 def _restart(program):
