@@ -49,7 +49,10 @@ def test_every_problem_is_shown_at_once_by_row_and_stops_a_study(either):
 def test_the_target_is_chosen_and_the_slides_are_sent_after_the_table(gateway):
     cohort = gateway.add_cohort("\ufeffSlide;Grade;Age\r\nA;low;61\r\nscans\\b.SVS;high;47,5\r\n")
     assert (cohort["name"], cohort["target"]) == ("labels", None)
-    assert [(it["heading"], it["is_numeric"]) for it in cohort["columns"][1:]] == [("Grade", False), ("Age", True)]
+    assert [(it["heading"], it["is_numeric"]) for it in cohort["columns"][1:]] == [
+        ("Grade", False),
+        ("Age", True),
+    ]
     assert [slide["status"] for slide in cohort["slides"]] == ["missing", "missing"]
     ids = upload(gateway, "a", "b")
     cohort = gateway.http.patch(f"/cohorts/{cohort['id']}", json={"target": "grade"}).json()
@@ -104,7 +107,9 @@ def test_feature_files_are_found_only_in_the_operators_folders(gateway, tmp_path
     by_name = gateway.add_cohort("slide,label\na.npy,normal\n../b.npy,tumour\n")
     for cohort in (by_folder, by_name):
         assert [slide["status"] for slide in cohort["slides"]] == ["features", "missing"]
-    outside = gateway.http.post("/cohorts", files={"table": ("a.csv", TABLE)}, data={"features": str(tmp_path)})
+    outside = gateway.http.post(
+        "/cohorts", files={"table": ("a.csv", TABLE)}, data={"features": str(tmp_path)}
+    )
     assert problem_of(outside) == (403, "forbidden")
 
 
@@ -117,7 +122,9 @@ def test_feature_files_are_found_only_in_the_operators_folders(gateway, tmp_path
 )
 def test_no_option_names_a_path_on_the_server(gateway, option):
     cohort = gateway.add_cohort(TABLE)
-    response = gateway.http.post(f"/cohorts/{cohort['id']}/jobs", json={"kind": "train", "name": "new"} | option)
+    response = gateway.http.post(
+        f"/cohorts/{cohort['id']}/jobs", json={"kind": "train", "name": "new"} | option
+    )
     assert problem_of(response) == (422, "invalid_input")
     assert f"`{next(iter(option))}`" in response.json()["detail"]
 

@@ -103,7 +103,9 @@ def test_from_a_table_to_a_corrected_model_and_back_to_nothing(lab_gateway, run,
     assert [it for it in gateway.files("results") if any(map(it.read_bytes().count, traces))] == []
 
     http.delete(f"/cohorts/{cohort['id']}").raise_for_status()
-    assert {path.name for path in gateway.folder.results("").iterdir()} == {it["id"] for it in gateway.slides()}
+    assert {path.name for path in gateway.folder.results("").iterdir()} == {
+        it["id"] for it in gateway.slides()
+    }
     assert gateway.files("cohorts") == []
 
 
@@ -114,7 +116,9 @@ def test_a_cohort_is_analysed_evaluated_and_distilled(lab_gateway, run, tmp_path
         gateway.submit(tmp_path / name)
     cohort = gateway.add_cohort(as_table(rows))
     analysed, evaluated = (run(gateway.start_study(cohort, kind)) for kind in ("analyse", "evaluate"))
-    assert [(it["summary"]["slides"], it["summary"]["left_out"]) for it in (analysed, evaluated)] == [(8, 1)] * 2
+    assert [(it["summary"]["slides"], it["summary"]["left_out"]) for it in (analysed, evaluated)] == [
+        (8, 1)
+    ] * 2
     table = predictions(gateway, analysed["id"])
     assert table["glass.svs"]["error"] == "no_tissue"
     for name, row in predictions(gateway, evaluated["id"]).items():

@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
@@ -11,13 +10,24 @@ from urllib.parse import parse_qs, quote
 from pydantic import RootModel, ValidationError
 from pydantic_core import to_json, to_jsonable_python
 
-from milscope.client.connection import Connection, check_address, parse_answer
+from milscope.client.cohorts import Cohorts
+from milscope.client.connection import Connection, check_address, parse_answer, segment, wait_for_end
 from milscope.client.upload import finish_upload, packaged, start_upload
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress, ignore_progress
 from milscope.results.tile_frame import read_tiles_csv
 from milscope.schemas.annotations import AnnotationRevision, Annotations
-from milscope.schemas.api import Accepted, Job, JobOptions, Models, Page, SlideRow, Status
+from milscope.schemas.api import (
+    RESULT_KINDS,
+    Accepted,
+    Job,
+    JobOptions,
+    JobState,
+    Models,
+    Page,
+    SlideRow,
+    Status,
+)
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import Precision
 from milscope.storage.atomic import atomic_file
@@ -26,9 +36,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 GeoJson = Annotations | dict[str, Any] | Sequence[Any]
-
-_PAGE_ROWS = 500
-_LONGEST_POLL_SECONDS = 1
 
 
 class Options(TypedDict, total=False):
@@ -58,6 +65,7 @@ class Client:
                 "Give a `token`, or set MILSCOPE_TOKEN. `milscope token` on the server makes one.",
             )
         self.connection = Connection(address.rstrip("/"), token, patience_seconds)
+        self.cohorts = Cohorts(self.connection)
 
     def close(self) -> None:
         self.connection.close()
@@ -84,51 +92,40 @@ class Client:
     def analyse_again(self, slide_id: str, **options: Unpack[Options]) -> Accepted:
         """The last job's model, pixel size, outline and tissue detection hold unless they are given."""
         body = job_options(options).model_dump(exclude_unset=True)
-        return self._queue(f"slides/{_segment(slide_id)}/jobs", body)
+        return self._queue(f"slides/{segment(slide_id)}/jobs", body)
 
     def job(self, job_id: str) -> Job:
-        return parse_answer(Job, self.connection.get(f"jobs/{_segment(job_id)}"))
+        answer = self.connection.get(f"jobs/{segment(job_id)}")
+        if parse_answer(JobState, answer).kind not in RESULT_KINDS:
+            raise MilscopeError(
+                ErrorCode.INVALID_INPUT, "This job is not a slide's. Follow a study with client.cohorts.wait."
+            )
+        return parse_answer(Job, answer)
 
     def wait(
         self, job_id: str, *, report: ReportProgress = ignore_progress, timeout_seconds: float | None = None
     ) -> Job:
         """The job once it has ended, with its `result` or its `error`."""
-        started = time.monotonic()
-        while not (job := self.job(job_id)).status.has_ended:
-            report(
-                job.waiting.message if job.waiting else job.progress.stage,
-                job.progress.done,
-                job.progress.total,
-            )
-            waited_seconds = time.monotonic() - started
-            if timeout_seconds is not None and waited_seconds >= timeout_seconds:
-                raise TimeoutError(f"Job {job_id} is still {job.status} after {timeout_seconds:g} s.")
-            time.sleep(min(0.05 + waited_seconds / 10, _LONGEST_POLL_SECONDS))
-        return job
+        return wait_for_end(lambda: self.job(job_id), report, timeout_seconds)
 
     def cancel(self, job_id: str) -> Job:
-        return parse_answer(Job, self.connection.send("POST", f"jobs/{_segment(job_id)}/cancel"))
+        return parse_answer(Job, self.connection.send("POST", f"jobs/{segment(job_id)}/cancel"))
 
     def delete(self, slide_id: str) -> None:
-        self.connection.send("DELETE", f"slides/{_segment(slide_id)}")
+        self.connection.send("DELETE", f"slides/{segment(slide_id)}")
 
     def tiles(self, job_id: str) -> "pd.DataFrame":
         """The job's tiles.csv, with `label` as a categorical column of the model's classes."""
-        return read_tiles_csv(self.connection.get(f"jobs/{_segment(job_id)}/tiles.csv").content)
+        return read_tiles_csv(self.connection.get(f"jobs/{segment(job_id)}/tiles.csv").content)
 
     def download(self, job_id: str, name: str, path: str | Path) -> None:
         """Save an export, such as "regions.geojson", "report.html" or "maps/attention_1.png"."""
-        self._save(f"jobs/{_segment(job_id)}/{quote(name)}", path)
+        self._save(f"jobs/{segment(job_id)}/{quote(name)}", path)
 
     def slides(self, *, search: str | None = None, status: Status | None = None) -> Iterator[SlideRow]:
         """Every slide that matches, oldest first, with its newest job."""
         filters = {name: value for name, value in {"search": search, "status": status}.items() if value}
-        offset, total = 0, 1
-        while offset < total:
-            query = filters | {"sort": "created", "offset": offset, "limit": _PAGE_ROWS}
-            page = parse_answer(Page[SlideRow], self.connection.get("slides", params=query))
-            yield from page.items
-            offset, total = offset + _PAGE_ROWS, page.total
+        return self.connection.items(Page[SlideRow], "slides", sort="created", **filters)
 
     def models(self) -> Models:
         return parse_answer(Models, self.connection.get("models"))
@@ -140,13 +137,13 @@ class Client:
             return parse_answer(ModelCard, self.connection.send("POST", "models", params=query, content=file))
 
     def export_model(self, name: str, path: str | Path) -> None:
-        self._save(f"models/{_segment(name)}/file", path)
+        self._save(f"models/{segment(name)}/file", path)
 
     def choose_default_model(self, name: str) -> None:
-        self.connection.send("POST", f"models/{_segment(name)}/default")
+        self.connection.send("POST", f"models/{segment(name)}/default")
 
     def remove_model(self, name: str) -> None:
-        self.connection.send("DELETE", f"models/{_segment(name)}")
+        self.connection.send("DELETE", f"models/{segment(name)}")
 
     def _save(self, address: str, path: str | Path) -> None:
         content = self.connection.get(address).content
@@ -192,8 +189,4 @@ def job_options(options: Options) -> JobOptions:
 
 
 def _annotations_of(slide_id: str) -> str:
-    return f"slides/{_segment(slide_id)}/annotations"
-
-
-def _segment(text: str) -> str:
-    return quote(text, safe="")
+    return f"slides/{segment(slide_id)}/annotations"

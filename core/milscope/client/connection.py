@@ -1,18 +1,23 @@
 """Requests that outlast a restart of the service, and that fail as MilscopeError."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import httpx
 from pydantic import BaseModel, ValidationError
 
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.schemas.api import Problem
+from milscope.progress import ReportProgress
+from milscope.schemas.api import JobState, Page, Problem
 
 Returned = TypeVar("Returned")
 Answer = TypeVar("Answer", bound=BaseModel)
+AnyJob = TypeVar("AnyJob", bound=JobState)
 
+_PAGE_ROWS = 500
+_LONGEST_POLL_SECONDS = 1
 _PAUSE_SECONDS = 0.5
 # The last request of an upload is answered only once the whole file has been hashed.
 _TIMEOUT = httpx.Timeout(600, connect=10)
@@ -43,6 +48,24 @@ def parse_answer(schema: type[Answer], response: httpx.Response) -> Answer:
         raise _not_milscope(ErrorCode.INVALID_INPUT, response) from error
 
 
+def segment(text: str) -> str:
+    """The text as one part of an address."""
+    return quote(text, safe="")
+
+
+def wait_for_end(read: Callable[[], AnyJob], report: ReportProgress, timeout_seconds: float | None) -> AnyJob:
+    started = time.monotonic()
+    while not (job := read()).status.has_ended:
+        report(
+            job.waiting.message if job.waiting else job.progress.stage, job.progress.done, job.progress.total
+        )
+        waited_seconds = time.monotonic() - started
+        if timeout_seconds is not None and waited_seconds >= timeout_seconds:
+            raise TimeoutError(f"Job {job.id} is still {job.status} after {timeout_seconds:g} s.")
+        time.sleep(min(0.05 + waited_seconds / 10, _LONGEST_POLL_SECONDS))
+    return job
+
+
 def _not_milscope(code: ErrorCode, response: httpx.Response) -> MilscopeError:
     return MilscopeError(
         code,
@@ -65,6 +88,16 @@ class Connection:
 
     def get(self, path: str, **options: Any) -> httpx.Response:
         return self.patiently(lambda: self.send("GET", path, **options))
+
+    def items(self, schema: type[Page[Returned]], path: str, **query: Any) -> Iterator[Returned]:
+        """Every item of a list, page by page."""
+        offset, total = 0, 1
+        while offset < total:
+            page = parse_answer(
+                schema, self.get(path, params=query | {"offset": offset, "limit": _PAGE_ROWS})
+            )
+            yield from page.items
+            offset, total = offset + _PAGE_ROWS, page.total
 
     def send(self, method: str, path: str, **options: Any) -> httpx.Response:
         """One attempt."""
@@ -107,9 +140,8 @@ class Connection:
         if response.status_code == httpx.codes.LOCKED:  # by the request of a connection that broke
             return MilscopeError(ErrorCode.UNAVAILABLE, problem.detail)
         is_known = problem.code in list(ErrorCode)  # a newer service may have more
-        return MilscopeError(
-            ErrorCode(problem.code) if is_known else ErrorCode.INTERNAL_ERROR, problem.detail
-        )
+        code = ErrorCode(problem.code) if is_known else ErrorCode.INTERNAL_ERROR
+        return MilscopeError(code, problem.detail, problem.problems or ())
 
 
 _CODES_BY_STATUS = {413: ErrorCode.TOO_LARGE} | dict.fromkeys((502, 503, 504), ErrorCode.UNAVAILABLE)
