@@ -25,7 +25,7 @@ class _Keywords(CohortKeywords, total=False):
     branches: int
     top_k: int
     mask_probability: float
-    diversity_weight: float
+    diversity_weight: float | None
     acmil_epochs: int | None
     acmil_learning_rate: float | None
     members: int

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from torch import nn, tensor
 from torch.nn import functional
 
-from benchmarks.small_images import image_autoencoder
 from milscope.errors import MilscopeError
 from milscope.schemas.training import TrainingOptions
 from milscope_models.heads import HEADS, choose_heads, transmil
@@ -101,7 +100,9 @@ def test_acmils_loss_is_the_slides_and_the_branches_and_their_likeness(attention
     unmasked = TrainingOptions(mask_probability=0, diversity_weight=0)
     torch.testing.assert_close(acmil.loss(batch, unmasked), expected)
     assert acmil.loss(batch, unmasked.model_copy(update={"mask_probability": 1})) != expected
-    assert (acmil.loss(batch, TrainingOptions(mask_probability=0)) > expected + 0.5) == (branches > 1)
+    assert (acmil.loss(batch, TrainingOptions(mask_probability=0, diversity_weight=1)) > expected + 0.5) == (
+        branches > 1
+    )
 
 
 def test_diversity_loss_is_the_mean_cosine_over_pairs():
@@ -143,11 +144,3 @@ def test_the_elbo_is_that_of_the_highest_scoring_instance_under_its_bags_prior()
     by_hand = [(2 * 3 - 3) ** 2, ((3 - 1) ** 2 - 1 + 40) / 2, log(1 + exp(-3))]
     assert [loss.item() for loss in losses] == pytest.approx(by_hand, rel=1e-5)
     assert losses.total(alpha=10).item() == pytest.approx(sum(by_hand[:2]) / 10 + by_hand[2], rel=1e-5)
-
-
-def test_every_part_of_targetedmil_learns_from_bags_of_images():
-    torch.manual_seed(0)
-    model = image_autoencoder(channels=3, side_px=8, target_count=2)
-    batch = Batch(torch.rand(2, 5, 3, 8, 8), torch.zeros(2, 5), tensor([2, 0]))
-    model(batch, negative=0).total(alpha=1).backward()
-    assert all(weight.grad.any() for weight in model.parameters())

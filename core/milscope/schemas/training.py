@@ -25,7 +25,7 @@ class TrainingOptions(Schema):
     branches: int = Field(5, ge=1, le=64)
     top_k: int = Field(10, ge=0)
     mask_probability: float = Field(0.6, ge=0, le=1)
-    diversity_weight: float = Field(1, ge=0, le=1000)
+    diversity_weight: float | None = Field(None, ge=0, le=1000)
     acmil_epochs: Epochs | None = None
     acmil_learning_rate: LearningRate | None = None
 

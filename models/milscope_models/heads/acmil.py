@@ -3,6 +3,7 @@
 Shapes: B bags, N tiles, H hidden units, M branches, A attention heads (one when gated), C outputs.
 """
 
+import math
 from dataclasses import replace
 
 import torch
@@ -20,6 +21,8 @@ from milscope_models.training.tile_pool import Batch
 
 ATTENTION_HEADS = 8
 MOST_MASKED_SHARE = 0.125  # of a sampled bag, of which the paper's ten tiles would be most
+# A few sampled tiles leave the branches less room to differ. At 0.5 they all learn the same map.
+DIVERSITY_WEIGHTS = {"default": 0.7, "paper": 1.0}
 
 
 class AcmilSettings(HeadSettings):
@@ -58,12 +61,12 @@ class MultiHeadAttention(nn.Module):
         self.slide_readout = _Readout(width)
 
     def forward(self, hidden: Tensor) -> Tensor:
-        """(B, N, H) -> (B, M, A, N). The keys are folded into the queries, so no tile is projected."""
+        """(B, N, H) -> (B, N, M * A). The keys are folded into the queries, so no tile is projected."""
         queries = torch.stack([query(seed) for query, seed in zip(self.queries, self.seeds, strict=True)])
         queries = queries.unflatten(1, (ATTENTION_HEADS, -1))
         keys = torch.stack(list(self.keys.parameters())).unflatten(1, (ATTENTION_HEADS, -1))
         folded = torch.einsum("mae,maeh->mah", queries, keys) / queries.shape[-1] ** 0.5
-        return torch.einsum("mah,bnh->bman", folded, hidden)
+        return functional.linear(hidden, folded.flatten(0, 1))
 
     def read(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
         """(B, M, A, H) -> the slides' vectors (B, H) and the branches' (B, M, H)"""
@@ -80,10 +83,11 @@ class Acmil(Head):
     def __init__(self, settings: AcmilSettings, feature_width: int, task: Task) -> None:
         super().__init__(settings, feature_width, task)
         width, branches = settings.hidden_width, settings.branches
+        self._is_gated = settings.attention == "gated"
         self.reduce = hidden_layer(feature_width, width, bias=False)
         self.attention = (
             GatedAttention(width, settings.gate_width, branches)
-            if settings.attention == "gated"
+            if self._is_gated
             else MultiHeadAttention(width, branches)
         )
         self.branch_classifiers = nn.ModuleList(nn.Linear(width, task.output_count) for _ in range(branches))
@@ -95,34 +99,46 @@ class Acmil(Head):
         return AcmilSettings(attention=options.attention, branches=options.branches, **widths)
 
     def score_tiles(self, tiles: Tensor) -> Tensor:
-        hidden: Tensor = self.reduce(tiles)
-        return hidden
+        """Return each tile's attention scores, and after them the values that those pool.
+
+        Behind gated attention the classifiers are linear, so a tile's values can be its few outputs.
+        """
+        values = hidden = self.reduce(tiles)
+        if self._is_gated:
+            layers = [self.slide_classifier, *self.branch_classifiers]
+            parameters = zip(*(layer.parameters() for layer in layers), strict=True)
+            values = functional.linear(hidden, *map(torch.cat, parameters))
+        return torch.cat([self.attention(hidden), values], dim=-1)
 
     def pool(self, scored: Tensor, log_weights: Tensor) -> HeadOutput:
-        attention = self._scores(scored, log_weights).softmax(-1)
-        outputs, branch_outputs = self._classify(attention, scored)
+        scores, values = self._split(scored, log_weights)
+        attention = scores.softmax(-1)
+        outputs, branch_outputs = self._classify(attention, values)
         return HeadOutput(
             outputs,
             attention.mean(2),
-            # With gated attention, the slide's outputs are exactly the attention-weighted mean of these.
-            self.slide_classifier(scored) if isinstance(self.attention, GatedAttention) else None,
+            values[..., : self.task.output_count] if self._is_gated else None,
             branch_outputs if len(self.branch_classifiers) > 1 else None,
         )
 
     def loss(self, batch: Batch, options: TrainingOptions) -> Tensor:
         """The slide's loss, plus the mean of the branches' own, plus the likeness of their attention."""
-        hidden = self.reduce(batch.tiles)
+        scores, values = self._split(self.score_tiles(batch.tiles), batch.log_weights)
         top_k = options.top_k
         if options.recipe != "paper":
-            top_k = min(top_k, int(MOST_MASKED_SHARE * hidden.shape[1]))
-        scores = mask_top_tiles(self._scores(hidden, batch.log_weights), top_k, options.mask_probability)
-        attention = scores.softmax(-1)
-        outputs, branch_outputs = self._classify(attention, hidden)
+            top_k = min(top_k, int(MOST_MASKED_SHARE * scores.shape[-1]))
+        attention = mask_top_tiles(scores, top_k, options.mask_probability).softmax(-1)
+        outputs, branch_outputs = self._classify(attention, values)
         loss = self.task.loss(outputs, batch.targets)
         if len(self.branch_classifiers) == 1:  # a lone branch is the bag, and is not counted twice
             return loss
         semantic_loss = self.task.mean_loss(branch_outputs, batch.targets)
-        return loss + semantic_loss + options.diversity_weight * diversity_loss(attention)
+        weight = (
+            DIVERSITY_WEIGHTS[options.recipe]
+            if options.diversity_weight is None
+            else options.diversity_weight
+        )
+        return loss + semantic_loss + weight * diversity_loss(attention)
 
     def learner(self, options: TrainingOptions) -> Learner:
         learner = super().learner(options)
@@ -130,18 +146,19 @@ class Acmil(Head):
             learner, schedule=learner.schedule.unless_given(options.acmil_epochs, options.acmil_learning_rate)
         )
 
-    def _scores(self, hidden: Tensor, log_weights: Tensor) -> Tensor:
-        """(B, M, A, N)"""
-        scores: Tensor = self.attention(hidden)
-        return (scores.mT[:, :, None] if scores.ndim == 3 else scores) + log_weights[:, None, None]
+    def _split(self, scored: Tensor, log_weights: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the weighted scores (B, M, A, N) and the values (B, N, any width)."""
+        shape = len(self.branch_classifiers), 1 if self._is_gated else ATTENTION_HEADS
+        scores, values = scored.tensor_split([math.prod(shape)], dim=-1)
+        return (scores.mT + log_weights[:, None]).unflatten(1, shape), values
 
-    def _classify(self, attention: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+    def _classify(self, attention: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         """Return the slides' outputs (B, C) and the branches' (B, M, C)."""
-        pooled = (attention.flatten(1, 2) @ hidden).unflatten(1, attention.shape[1:3])
-        if isinstance(self.attention, MultiHeadAttention):
-            slide, branches = self.attention.read(pooled)
-        else:
-            slide, branches = pooled[:, :, 0].mean(1), pooled[:, :, 0]
+        pooled = (attention.flatten(1, 2) @ values).unflatten(1, attention.shape[1:3])
+        if isinstance(self.attention, GatedAttention):
+            by_classifier = pooled[:, :, 0].unflatten(-1, (-1, self.task.output_count))  # (B, M, 1 + M, C)
+            return by_classifier[:, :, 0].mean(1), by_classifier.diagonal(1, dim1=1, dim2=2).mT
+        slide, branches = self.attention.read(pooled)
         outputs = [
             classify(z) for classify, z in zip(self.branch_classifiers, branches.unbind(1), strict=True)
         ]

@@ -20,7 +20,7 @@ from milscope_models.training.tile_pool import Batch
 
 ALPHA = 1000  # the weight of the cross-entropy beside the ELBO
 # An untrained maximum may never land on a lesion. So the classifier first learns from a bag's best
-# N ** WARM_UP_EXPONENT instances, and narrows to the best one over this share of the training.
+# N ** WARM_UP_EXPONENT instances, and narrows over this share of the training.
 WARM_UP_EXPONENT, WARM_UP_SHARE = 0.75, 0.5
 
 
@@ -131,7 +131,7 @@ class TargetedMil(Head):
 
     @classmethod
     def settings_for(cls, options: TrainingOptions) -> TargetedMilSettings:
-        return TargetedMilSettings(members=options.members)
+        return TargetedMilSettings(members=options.members, top_exponent=1 / 3)
 
     def score_tiles(self, tiles: Tensor) -> Tensor:
         return torch.stack([scorer(tiles) for scorer in self.scorers]).mean(0)
@@ -143,9 +143,10 @@ class TargetedMil(Head):
 
     def learner(self, options: TrainingOptions) -> Learner:
         autoencoders = nn.ModuleList(map(self._autoencoder, self.scorers))
+        narrowest = 0 if options.recipe == "paper" else self._settings.top_exponent
 
         def loss(batch: Batch) -> Tensor:
-            exponent = WARM_UP_EXPONENT * max(0, 1 - batch.progress / WARM_UP_SHARE)
+            exponent = max(narrowest, WARM_UP_EXPONENT * (1 - batch.progress / WARM_UP_SHARE))
             return torch.stack(
                 [each(batch, self._negative, exponent).total(ALPHA) for each in autoencoders]
             ).mean()

@@ -20,6 +20,8 @@ from milscope_models.tasks.task import Task
 class ClassesTask(Task):
     """The outputs are logits, one a class, and the loss is the cross-entropy."""
 
+    usual_epochs = 15
+
     @property
     def output_count(self) -> int:
         return len(self.card.classes)

@@ -20,6 +20,7 @@ class Task(ABC):
     """
 
     fewest_batch_samples = 1
+    usual_epochs = 8  # a slide says little about a number or a risk, and longer training learns the noise
 
     def __init__(self, card: ModelCard) -> None:
         self.card = card

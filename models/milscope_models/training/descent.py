@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 SCANS = 5  # how often milscope's recipe reads the whole bags
 STEPS_AN_EPOCH = 12
+EPOCHS_WITH_KEPT_TILES = 30
 RISING_SHARE = 0.15
 
 
@@ -34,7 +35,7 @@ class LearningCurve(Schema):
 
 @dataclass(frozen=True)
 class Schedule:
-    epochs: int
+    epochs: int | None  # by default, it follows from the task and the size of the bags
     learning_rate: float
     weight_decay: float
     # The papers train on whole bags and keep the best epoch. milscope samples tiles and keeps the last.
@@ -43,14 +44,13 @@ class Schedule:
     first_kept_share: float = 0  # of the epochs, before which none is kept
     dropout: float = 0
     bag_noise: float = 0  # added to all tiles of a bag alike, as a change of stain would be
-    tile_noise: float = 0
 
     def unless_given(self, epochs: int | None, learning_rate: float | None) -> Self:
         return replace(self, epochs=epochs or self.epochs, learning_rate=learning_rate or self.learning_rate)
 
 
 SCHEDULES = {
-    "default": Schedule(30, 2e-3, 0.1, is_papers=False, dropout=0.25, bag_noise=0.5),
+    "default": Schedule(None, 4e-3, 0.1, is_papers=False, dropout=0.25, bag_noise=1.25),
     "paper": Schedule(100, 2e-4, 1e-4, is_papers=True, batch_bags=1),
 }
 
@@ -71,13 +71,14 @@ def learn_by_descent(
 ) -> LearningCurve:
     """Train the networks side by side. Now and then each scores the whole bags of its own fold."""
     schedule = learners[0].schedule
-    descents = [Descent(learner, pool, fold) for fold, learner in enumerate(learners)]
-    scans = schedule.epochs if schedule.is_papers else min(SCANS, schedule.epochs)
-    epochs = [round(schedule.epochs * scan / scans) for scan in range(1, scans + 1)]
+    last_epoch = schedule.epochs or (pool.task.usual_epochs if pool.kept is None else EPOCHS_WITH_KEPT_TILES)
+    descents = [Descent(learner, pool, fold, last_epoch) for fold, learner in enumerate(learners)]
+    scans = last_epoch if schedule.is_papers else min(SCANS if pool.kept is not None else 3, last_epoch)
+    epochs = [round(last_epoch * scan / scans) for scan in range(1, scans + 1)]
     training_losses, validation_losses = [], []
-    best_loss, best_epoch, best_weights = math.inf, schedule.epochs, None
-    for epoch in range(1, schedule.epochs + 1):
-        report(f"training {networks[0].title}", epoch - 1, schedule.epochs)
+    best_loss, best_epoch, best_weights = math.inf, last_epoch, None
+    for epoch in range(1, last_epoch + 1):
+        report(f"training {networks[0].title}", epoch - 1, last_epoch)
         training_loss = torch.stack([descent.run_epoch(epoch) for descent in descents]).mean().item()
         if not math.isfinite(training_loss):
             raise MilscopeError(ErrorCode.INVALID_INPUT, "Training diverged. Lower the learning rate.")
@@ -85,7 +86,7 @@ def learn_by_descent(
             continue
         training_losses.append(training_loss)
         validation_losses.append(loss := _scan(networks, pool))
-        if schedule.is_papers and epoch > schedule.first_kept_share * schedule.epochs and loss < best_loss:
+        if schedule.is_papers and epoch > schedule.first_kept_share * last_epoch and loss < best_loss:
             best_loss, best_epoch, best_weights = loss, epoch, deepcopy(networks[0].state_dict())
     if best_weights:
         networks[0].load_state_dict(best_weights)
@@ -117,7 +118,8 @@ def minimise(objective: Callable[[Tensor], Tensor], start: Tensor, most_steps: i
 class Descent:
     """One network's optimiser: Adam, with a learning rate that falls along a cosine."""
 
-    def __init__(self, learner: Learner, pool: TilePool, fold: int) -> None:
+    def __init__(self, learner: Learner, pool: TilePool, fold: int, epochs: int) -> None:
+        self._epochs = epochs
         self._learner, self._pool, self._schedule = learner, pool, learner.schedule
         self._bags = (pool.folds != fold).nonzero()[:, 0]
         batch_bags = self._schedule.batch_bags or min(max(len(self._bags) // STEPS_AN_EPOCH, 4), 64)
@@ -137,7 +139,7 @@ class Descent:
         self._learner.module.train()
         losses = []
         for step, chosen in enumerate(self._bags[torch.randperm(len(self._bags))].tensor_split(self._steps)):
-            progress = (epoch - 1 + (step + 0.5) / self._steps) / self._schedule.epochs
+            progress = (epoch - 1 + (step + 0.5) / self._steps) / self._epochs
             self._optimiser.param_groups[0]["lr"] = self._learning_rate(progress)
             loss = self._learner.loss(self._batch(chosen, progress))
             self._optimiser.zero_grad()
@@ -156,8 +158,6 @@ class Descent:
             return self._pool.whole(chosen, progress)
         batch = self._pool.sampled(chosen, progress)
         batch.tiles.add_(torch.randn_like(batch.tiles[:, :1]), alpha=self._schedule.bag_noise)
-        if self._schedule.tile_noise:
-            batch.tiles.add_(torch.randn_like(batch.tiles), alpha=self._schedule.tile_noise)
         return batch
 
 

@@ -19,8 +19,8 @@ from milscope_models.training.bags import NO_FOLD, LabelledBag
 
 HELD_TILES = 128  # of each bag, or fewer where that would take over MOST_HELD_VALUES
 MOST_HELD_VALUES = 2**28
-SAMPLED_TILES = 16  # of each bag in a batch
-KEPT_TILES = 32  # half are chosen before training, and half by the networks as they learn
+SAMPLED_TILES = 8  # of each bag in a batch
+KEPT_TILES = 16  # half are chosen before training, and half by the networks as they learn
 TILES_SCORED_TOGETHER = 8192
 STATISTICS_TILES = 20_000
 
@@ -46,7 +46,8 @@ class TilePool:
         self.bags, self.task, self.device = bags, task, device
         self.folds, self.targets = folds.to(device), task.encode([bag.target for bag in bags]).to(device)
         width = bags[0].read().shape[1]
-        room = min(max(MOST_HELD_VALUES // (len(bags) * width), SAMPLED_TILES), HELD_TILES)
+        room = min(max(MOST_HELD_VALUES // (len(bags) * width), 2 * SAMPLED_TILES), HELD_TILES)
+        self.held_tile_count = room
         self._held = torch.zeros(len(bags), room, width, device=device)
         self.means = torch.zeros(len(bags), width, device=device)
         self._counts: list[int] = []
@@ -82,7 +83,7 @@ class TilePool:
         return torch.cat([self.held_tiles(index)[:each] for index in chosen.tolist()])
 
     def needs_kept_tiles(self) -> bool:
-        few_tiles = HELD_TILES if self.task.negative is None else SAMPLED_TILES
+        few_tiles = HELD_TILES if self.task.negative is None else KEPT_TILES
         return bool(self.tile_counts.median() > few_tiles)
 
     def sampled(self, chosen: Tensor, progress: float) -> Batch:
@@ -92,7 +93,7 @@ class TilePool:
         move to what they are in the whole bag, where each random tile stands for many.
         """
         draws = torch.rand(len(chosen), SAMPLED_TILES, device=self.device) * self._held_counts[chosen, None]
-        rows = (chosen[:, None] * self._held.shape[1] + draws.long()).flatten()
+        rows = (chosen[:, None] * self.held_tile_count + draws.long()).flatten()
         tiles = self._held.flatten(0, 1).index_select(0, rows).unflatten(0, draws.shape)
         log_weights = torch.zeros_like(draws)
         if self.kept is not None:
@@ -126,14 +127,14 @@ class TilePool:
         return torch.stack([self.task.loss(outputs[own], self.targets[own]) for own in folds]).mean().item()
 
     def _read(self, index: int) -> Tensor:
-        if self._counts[index] <= self._held.shape[1]:
+        if self._counts[index] <= self.held_tile_count:
             return self.held_tiles(index)
         tiles = self._standardise.in_place(self.bags[index].read().to(self.device))
         self._hold(index, tiles)
         return tiles
 
     def _hold(self, index: int, tiles: Tensor) -> None:
-        room = self._held.shape[1]
+        room = self.held_tile_count
         self._held[index, : len(tiles)] = (
             tiles if len(tiles) <= room else tiles[torch.randperm(len(tiles))[:room]]
         )
