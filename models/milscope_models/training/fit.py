@@ -110,6 +110,7 @@ def fit_to_reference_slides(
     seen = TrainingData(
         description=f"{earlier.description} Calibrated on {len(bags)} reference slides.",
         slide_counts=earlier.slide_counts,
+        labels=earlier.labels,
         slide_sha256s=sorted({*earlier.slide_sha256s, *slides.slide_sha256s}),
         patient_sha256s=sorted({*earlier.patient_sha256s, *slides.patient_sha256s}),
         calibration_sha256s=sorted({*earlier.calibration_sha256s, *slides.slide_sha256s}),

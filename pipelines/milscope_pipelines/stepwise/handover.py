@@ -43,8 +43,8 @@ class Step:
 
         from milscope_pipelines.stepwise import steps
 
-        if self.settings.threads:
-            torch.set_num_threads(self.settings.threads)
+        usual_threads = torch.get_num_threads()
+        torch.set_num_threads(self.settings.threads or usual_threads)
         # Without the slide's name, which a job's row must not keep.
         reporter = Reporter(
             report, report_slide=lambda stage, *counts: report(stage.split(": ")[-1], *counts)
@@ -52,4 +52,5 @@ class Step:
         try:
             return getattr(steps, self.function)(self.settings, reporter, *self.arguments)
         finally:
+            torch.set_num_threads(usual_threads)
             close_idle_analyser()  # one that was borrowed to open slides

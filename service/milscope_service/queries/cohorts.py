@@ -11,7 +11,7 @@ from milscope.catalog.removals import RemovalKind, carry_out_removals, removal
 from milscope.catalog.tables import CohortRecord, CohortSlideRecord, JobRecord
 from milscope.cohorts.problems import some_of
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.schemas.api import ANALYSE_SLIDE, Page
+from milscope.schemas.api import ANALYSE_SLIDE, HELD_OUT, Page
 from milscope.schemas.cohorts import Cohort, CohortChange, CohortRow, LabelChanges
 from milscope_service.queries.cohort_reading import describe_columns, read_against_catalog
 from milscope_service.service import Service
@@ -100,6 +100,10 @@ def delete_cohort(service: Service, cohort_id: str) -> None:
             JobRecord.parent_id.in_(studies), JobRecord.kind == ANALYSE_SLIDE
         )
         session.connection().execute(analyses.values(parent_id=None))
+        held_out = sa.select(JobRecord.slide_id).where(
+            JobRecord.parent_id.in_(studies), JobRecord.kind == HELD_OUT
+        )
+        session.add_all([removal(RemovalKind.CACHE, str(it)) for it in session.scalars(held_out.distinct())])
         session.add(removal(RemovalKind.COHORT, cohort_id))
         for after_seconds in (0, service.settings.lease_seconds):  # a worker may still be writing
             session.add_all(removal(RemovalKind.STUDY, study, after_seconds) for study in studies)

@@ -72,7 +72,7 @@ def delete_slide(service: Service, slide_id: str, caller: Caller) -> None:
         # What is under way may still write: a request for a picture, or a worker that dies before tidying.
         again = remains if session.scalar(sa.select(is_leased)) else {RemovalKind.CACHE: slide.id}
         session.add_all(removal(kind, key, later_seconds) for kind, key in again.items())
-        _withdraw_from_studies(session, slide.id)
+        _withdraw_from_studies(session, slide.id, later_seconds)
         session.delete(slide)
     service.lookups.forget()
     service.audit.record(caller, "deleted", slide_id=slide_id)
@@ -80,7 +80,7 @@ def delete_slide(service: Service, slide_id: str, caller: Caller) -> None:
     service.catalog.wipe_deleted_rows()
 
 
-def _withdraw_from_studies(session: Session, slide_id: str) -> None:
+def _withdraw_from_studies(session: Session, slide_id: str, later_seconds: float) -> None:
     """Stop the studies that are learning from the slide or scoring it, and erase it from finished ones."""
     cohorts = sa.select(CohortSlideRecord.cohort_id).filter_by(slide_id=slide_id, is_fixed=True)
     studies = session.scalars(sa.select(JobRecord).where(JobRecord.cohort_id.in_(cohorts))).all()
@@ -88,3 +88,6 @@ def _withdraw_from_studies(session: Session, slide_id: str) -> None:
     stopped = [job.id for job in studies if job.status in UNFINISHED and job.kind != "analyse"]
     end_with_parts(session, stopped, Notice(code=ErrorCode.CONFLICT, message=message))
     session.add_all(removal(RemovalKind.STUDY, job.id) for job in studies)
+    session.add_all(
+        removal(RemovalKind.STUDY, job_id, later_seconds) for job_id in stopped
+    )  # parts may write
