@@ -6,6 +6,43 @@ export interface Accepted {
   slide_id: string;
   job_id: string;
 }
+/**
+ * Analyse each of the cohort's slides. It needs no labels.
+ */
+export interface AnalyseOptions {
+  target?: string | null;
+  task?: ("classes" | "number" | "survival") | null;
+  event?: string | null;
+  per?: ("slide" | "patient") | null;
+  folds?: number | string | null;
+  group_by?: string | null;
+  slide_column?: string | null;
+  patient_column?: string | null;
+  site_column?: string | null;
+  split_column?: string | null;
+  /**
+   * Higher runs first. Slides have 0 by default.
+   */
+  priority?: number;
+  /**
+   * For rows that give none.
+   */
+  mpp?: number | null;
+  /**
+   * A short name or a hub repository.
+   */
+  encoder?: string | null;
+  pooling?: ("final" | "last_three_stages" | "enlarged_texture" | "class_and_mean") | null;
+  tile_um?: number | null;
+  tile_px?: number | null;
+  step_um?: number | null;
+  kind: "analyse";
+  /**
+   * By default, the service's default model.
+   */
+  model?: string | null;
+  precision?: "exact" | "fast";
+}
 export interface AnnotationEdit {
   /**
    * The last revision that the sender has seen.
@@ -133,6 +170,199 @@ export interface ClassArea {
   area_mm2: number;
   largest_focus_mm2: number;
 }
+export interface Cohort {
+  id: string;
+  name: string;
+  /**
+   * The name of the uploaded file.
+   */
+  table: string;
+  slide_table: string | null;
+  /**
+   * The folder or file of features, if the cohort has one.
+   */
+  features: string | null;
+  options: TableOptions;
+  /**
+   * It rises with each change to the labels or the options.
+   */
+  revision: number;
+  created_at: string;
+  /**
+   * How many of its slides have been deleted.
+   */
+  deleted_slides: number;
+  runs: number;
+  columns: Column[];
+  /**
+   * The target's heading. Null until one is found or chosen.
+   */
+  target: string | null;
+  task: ("classes" | "number" | "survival") | null;
+  /**
+   * How many slides each class has.
+   */
+  classes: {
+    [k: string]: number;
+  };
+  slides: CohortSlide[];
+  /**
+   * All that is wrong with the table, each with its row if any.
+   */
+  problems: Notice[];
+  /**
+   * What was left out or assumed.
+   */
+  notes: string[];
+}
+/**
+ * Each text is a column's heading. Where it is None, the usual headings are looked for.
+ */
+export interface TableOptions {
+  target: string | null;
+  task: ("classes" | "number" | "survival") | null;
+  event: string | null;
+  per: ("slide" | "patient") | null;
+  folds: number | string | null;
+  group_by: string | null;
+  slide_column: string | null;
+  patient_column: string | null;
+  site_column: string | null;
+  split_column: string | null;
+}
+export interface Column {
+  heading: string;
+  /**
+   * How many rows have a value.
+   */
+  filled: number;
+  distinct: number;
+  /**
+   * The commonest values, at most ten, with their counts.
+   */
+  values: {
+    [k: string]: number;
+  };
+  is_numeric: boolean;
+}
+/**
+ * A row of the table.
+ */
+export interface CohortSlide {
+  /**
+   * As a spreadsheet numbers it.
+   */
+  row: number;
+  /**
+   * As the table spells it.
+   */
+  slide: string;
+  slide_id: string | null;
+  /**
+   * What the row is matched to. Studies leave out a slide that was deleted.
+   */
+  status: "slide" | "features" | "missing" | "deleted";
+  patient: string | null;
+  /**
+   * With any correction. Null until the cohort has a target.
+   */
+  label: string | null;
+  event?: string | null;
+  /**
+   * The table's own cell, where it is corrected.
+   */
+  table_label?: string | null;
+}
+/**
+ * A problem, be it an error or a warning: a code for programs, and a message for people.
+ *
+ * The message gives the cause and then the remedy. It names an option as Python and REST do, in
+ * backticks (`tile_um`), and the command line shows that as a flag.
+ */
+export interface Notice {
+  code: string;
+  message: string;
+  subject?: Subject | null;
+}
+/**
+ * The place in a table that a problem is about.
+ */
+export interface Subject {
+  row: number | null;
+  column: string | null;
+  slide: string | null;
+}
+/**
+ * Only what is given changes, and null clears an option.
+ */
+export interface CohortChange {
+  target?: string | null;
+  task?: ("classes" | "number" | "survival") | null;
+  event?: string | null;
+  per?: ("slide" | "patient") | null;
+  folds?: number | string | null;
+  group_by?: string | null;
+  slide_column?: string | null;
+  patient_column?: string | null;
+  site_column?: string | null;
+  split_column?: string | null;
+  name?: string | null;
+}
+export interface CohortForm {
+  target?: string | null;
+  task?: ("classes" | "number" | "survival") | null;
+  event?: string | null;
+  per?: ("slide" | "patient") | null;
+  folds?: number | string | null;
+  group_by?: string | null;
+  slide_column?: string | null;
+  patient_column?: string | null;
+  site_column?: string | null;
+  split_column?: string | null;
+  /**
+   * CSV, TSV or xlsx: a row for each slide, or for each patient.
+   */
+  table: string;
+  /**
+   * By default, the table's own.
+   */
+  name?: string | null;
+  /**
+   * The patient of each slide.
+   */
+  slide_table?: string | null;
+  /**
+   * Feature files in a folder that the operator lists.
+   */
+  features?: string | null;
+}
+/**
+ * A cohort, as a list shows it.
+ */
+export interface CohortRow {
+  id: string;
+  name: string;
+  /**
+   * The name of the uploaded file.
+   */
+  table: string;
+  slide_table: string | null;
+  /**
+   * The folder or file of features, if the cohort has one.
+   */
+  features: string | null;
+  options: TableOptions;
+  /**
+   * It rises with each change to the labels or the options.
+   */
+  revision: number;
+  created_at: string;
+  /**
+   * How many of its slides have been deleted.
+   */
+  deleted_slides: number;
+  runs: number;
+}
 /**
  * How the features were really obtained.
  */
@@ -141,6 +371,49 @@ export interface Computation {
   exact_tiles: number;
   reused_tiles: number;
   note: string | null;
+}
+/**
+ * The options of `milscope models distil`.
+ */
+export interface DistilOptions {
+  target?: string | null;
+  task?: ("classes" | "number" | "survival") | null;
+  event?: string | null;
+  per?: ("slide" | "patient") | null;
+  folds?: number | string | null;
+  group_by?: string | null;
+  slide_column?: string | null;
+  patient_column?: string | null;
+  site_column?: string | null;
+  split_column?: string | null;
+  /**
+   * Higher runs first. Slides have 0 by default.
+   */
+  priority?: number;
+  /**
+   * For rows that give none.
+   */
+  mpp?: number | null;
+  /**
+   * A short name or a hub repository.
+   */
+  encoder?: string | null;
+  pooling?: ("final" | "last_three_stages" | "enlarged_texture" | "class_and_mean") | null;
+  tile_um?: number | null;
+  tile_px?: number | null;
+  step_um?: number | null;
+  kind: "distil";
+  /**
+   * The model to copy.
+   */
+  model: string;
+  name: string;
+  seed?: number;
+  /**
+   * Of the compact encoder's training.
+   */
+  steps?: number | null;
+  replace?: boolean;
 }
 export interface EncoderSpec {
   name: string;
@@ -161,6 +434,42 @@ export interface EncoderSpec {
   resize_filter: "bilinear" | "bicubic";
   weights_sha256: string | null;
   crop?: number | null;
+}
+/**
+ * The options of `milscope evaluate`.
+ */
+export interface EvaluateOptions {
+  target?: string | null;
+  task?: ("classes" | "number" | "survival") | null;
+  event?: string | null;
+  per?: ("slide" | "patient") | null;
+  folds?: number | string | null;
+  group_by?: string | null;
+  slide_column?: string | null;
+  patient_column?: string | null;
+  site_column?: string | null;
+  split_column?: string | null;
+  /**
+   * Higher runs first. Slides have 0 by default.
+   */
+  priority?: number;
+  /**
+   * For rows that give none.
+   */
+  mpp?: number | null;
+  /**
+   * A short name or a hub repository.
+   */
+  encoder?: string | null;
+  pooling?: ("final" | "last_three_stages" | "enlarged_texture" | "class_and_mean") | null;
+  tile_um?: number | null;
+  tile_px?: number | null;
+  step_um?: number | null;
+  kind: "evaluate";
+  /**
+   * By default, the service's default model.
+   */
+  model?: string | null;
 }
 export interface FeatureSpec {
   encoder: EncoderSpec;
@@ -221,25 +530,6 @@ export interface Progress {
   stage: string;
   done: number;
   total: number;
-}
-/**
- * A problem, be it an error or a warning: a code for programs, and a message for people.
- *
- * The message gives the cause and then the remedy. It names an option as Python and REST do, in
- * backticks (`tile_um`), and the command line shows that as a flag.
- */
-export interface Notice {
-  code: string;
-  message: string;
-  subject?: Subject | null;
-}
-/**
- * The place in a table that a problem is about.
- */
-export interface Subject {
-  row: number | null;
-  column: string | null;
-  slide: string | null;
 }
 /**
  * As much of a result as a row of a list shows.
@@ -452,6 +742,30 @@ export interface JobState {
   started_at: string | null;
   ended_at: string | null;
 }
+export interface LabelChange {
+  /**
+   * As the table spells it.
+   */
+  slide: string;
+  /**
+   * Empty leaves the slide out, and null restores the table's own cell.
+   */
+  label: string | null;
+  /**
+   * For survival: the event, spelled as in its column.
+   */
+  event?: string | null;
+}
+export interface LabelChanges {
+  /**
+   * @minItems 1
+   */
+  labels: LabelChange[];
+  /**
+   * If given, the cohort must still be at this revision.
+   */
+  revision?: number | null;
+}
 export interface Layer {
   name: string;
   title: string;
@@ -534,6 +848,9 @@ export interface TrainingData {
   };
   slide_sha256s: string[];
   patient_sha256s: string[];
+  labels?: {
+    [k: string]: string;
+  } | null;
   calibration_sha256s: string[];
 }
 export interface Models {
@@ -547,6 +864,15 @@ export interface Models {
    * The models that come with milscope, and cannot be removed.
    */
   shipped: string[];
+}
+export interface Page_CohortRow_ {
+  items: CohortRow[];
+  /**
+   * How many match, on all pages.
+   */
+  total: number;
+  offset: number;
+  limit: number;
 }
 export interface Page_SlideRow_ {
   items: SlideRow[];
@@ -573,8 +899,102 @@ export interface SlideRow {
    */
   result_job: JobRow | null;
 }
-export interface Page_Union_JobRow__JobState__ {
-  items: (JobRow | JobState)[];
+export interface Page_Study_ {
+  items: Study[];
+  /**
+   * How many match, on all pages.
+   */
+  total: number;
+  offset: number;
+  limit: number;
+}
+/**
+ * A job on a cohort.
+ */
+export interface Study {
+  id: string;
+  kind: string;
+  /**
+   * The job that this one is a part of.
+   */
+  parent_id: string | null;
+  status: Status;
+  progress: Progress;
+  error: Notice | null;
+  /**
+   * Why a queued job cannot start: no worker is alive.
+   */
+  waiting: Notice | null;
+  priority: number;
+  /**
+   * How often a worker has taken the job.
+   */
+  attempts: number;
+  created_at: string;
+  started_at: string | null;
+  ended_at: string | null;
+  cohort_id: string;
+  /**
+   * As they were given, with the cohort's own.
+   */
+  options: {
+    [k: string]: unknown;
+  };
+  /**
+   * The cohort's revision when the study was asked for.
+   */
+  revision: number;
+  /**
+   * Where the table was refused, each problem with its row.
+   */
+  problems: Notice[];
+  summary: StudySummary | null;
+}
+/**
+ * A finished study's headline.
+ */
+export interface StudySummary {
+  /**
+   * The model that it made or used.
+   */
+  model: string;
+  /**
+   * How many were scored or analysed.
+   */
+  slides: number;
+  no_calls: number;
+  /**
+   * How many slides could not be used.
+   */
+  left_out: number;
+  task: "classes" | "number" | "survival";
+  target: string | null;
+  metric: ("auc" | "c_index" | "pearson_r") | null;
+  score: Score | null;
+  /**
+   * The linear baseline's score on the same slides.
+   */
+  baseline: Score | null;
+  accuracy: Score | null;
+  /**
+   * Reasons to doubt the model, the gravest first.
+   */
+  findings: Notice[];
+  /**
+   * Whether it has report.html and report.json.
+   */
+  has_report: boolean;
+}
+export interface Score {
+  value: number;
+  /**
+   * With `high`, the 95% interval.
+   */
+  low: number | null;
+  high: number | null;
+}
+export interface Page_Union_JobRow__Study__JobState__ {
+  items: (JobRow | Study | JobState)[];
   /**
    * How many match, on all pages.
    */
@@ -639,6 +1059,103 @@ export interface SlideCounts {
     [k: string]: number;
   };
 }
+export interface StudyAccepted {
+  cohort_id: string;
+  job_id: string;
+}
+/**
+ * A slide of a finished study, with the label that the study used.
+ */
+export interface StudySlide {
+  probabilities: {
+    [k: string]: number;
+  };
+  value?: number | null;
+  risk?: number | null;
+  /**
+   * As the table spells it.
+   */
+  slide: string;
+  /**
+   * Null for a feature file.
+   */
+  slide_id: string | null;
+  /**
+   * Its own result, which opens like any analysis of a slide.
+   */
+  job_id: string | null;
+  patient: string | null;
+  label: string | null;
+  event?: boolean | null;
+  /**
+   * The fold that held it out, or test. Null if none did.
+   */
+  fold: string | null;
+  is_scored: boolean;
+  /**
+   * For a scored slide, null is no call.
+   */
+  prediction: string | null;
+}
+/**
+ * The options of `milscope train`.
+ */
+export interface TrainOptions {
+  seed?: number;
+  /**
+   * Each worker uses its own.
+   */
+  device?: "auto";
+  heads?: string[];
+  recipe?: "default" | "paper";
+  epochs?: number | null;
+  attention?: "gated" | "multihead";
+  branches?: number;
+  top_k?: number;
+  mask_probability?: number;
+  diversity_weight?: number | null;
+  acmil_epochs?: number | null;
+  acmil_learning_rate?: number | null;
+  members?: number;
+  targetedmil_epochs?: number | null;
+  targetedmil_learning_rate?: number | null;
+  target?: string | null;
+  task?: ("classes" | "number" | "survival") | null;
+  event?: string | null;
+  per?: ("slide" | "patient") | null;
+  folds?: number | string | null;
+  group_by?: string | null;
+  slide_column?: string | null;
+  patient_column?: string | null;
+  site_column?: string | null;
+  split_column?: string | null;
+  /**
+   * Higher runs first. Slides have 0 by default.
+   */
+  priority?: number;
+  /**
+   * For rows that give none.
+   */
+  mpp?: number | null;
+  /**
+   * A short name or a hub repository.
+   */
+  encoder?: string | null;
+  pooling?: ("final" | "last_three_stages" | "enlarged_texture" | "class_and_mean") | null;
+  tile_um?: number | null;
+  tile_px?: number | null;
+  step_um?: number | null;
+  kind: "train";
+  name: string;
+  description?: string;
+  classes?: string[];
+  negative_class?: string | null;
+  /**
+   * Whether to learn from the training slides' annotations.
+   */
+  annotations?: boolean;
+  replace?: boolean;
+}
 export interface Upload {
   offset: number;
   length: number;
@@ -657,4 +1174,8 @@ export interface Problem {
   status: number;
   detail: string;
   code: string;
+  /**
+   * All that is wrong with a refused table.
+   */
+  problems?: Notice[] | null;
 }
