@@ -1,27 +1,17 @@
-"""Bags of patches. A patch's label decides which bags it may join; training sees only the bag's label."""
+"""Mosaics of patches' features, which stand in for slides."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.cluster import KMeans
 
-from benchmarks.starter.patches import Pixels, optical_density
+from benchmarks.starter.patches import PATCH_PX
+from milscope.geometry import Tiles
 from milscope_models.training.bags import LabelledBag
 
-STAIN_GROUPS = 70
-
-
-def stain_groups(pixels: Pixels) -> NDArray[np.int32]:
-    """Patches of like colour. The patches do not name their slides, and this is the nearest thing."""
-    density = optical_density(pixels[:, ::3, ::3]).reshape(len(pixels), -1, 3)
-    is_stained = (density.sum(2, keepdims=True) > 0.6) + 1e-3
-    mean = (density * is_stained).sum(1) / is_stained.sum(1)
-    colours = np.c_[mean[:, [0, 2]] / mean.sum(1, keepdims=True), np.log(mean.sum(1))]
-    clusters = KMeans(STAIN_GROUPS, n_init=1, random_state=0)
-    groups: NDArray[np.int32] = clusters.fit_predict((colours - colours.mean(0)) / colours.std(0))
-    return groups
+CLASSES = ["normal", "tumour"]
+POOLS = 61  # a prime, so that each pool gives bags of both classes
 
 
 @dataclass(frozen=True)
@@ -30,56 +20,60 @@ class BagShape:
 
     tiles: tuple[int, int]
     tumour_share: tuple[float, float]  # of a tumour bag, which has one tumour patch at least
-    mimic_share: float = 0  # up to this share of any bag is tumour patches that do not count as a lesion
+    mimic_share: float = 0  # up to this share of any bag is scattered tumour patches that are no lesion
 
 
 @dataclass(frozen=True)
 class PatchPool:
-    features: NDArray[np.float32]  # (views, patches, width)
+    features: NDArray[np.float32]  # of all patches, in one scan
     normal: NDArray[np.intp]
     tumour: NDArray[np.intp]
-    # Each patch also gains this much of the difference between two views of another: more views, for free.
-    jitter: float = 0
 
-    def draw(self, shape: BagShape, label: int, rng: np.random.Generator) -> NDArray[np.float32]:
+    def draw(self, shape: BagShape, has_lesion: bool, rng: np.random.Generator) -> LabelledBag:
+        """Return a square mosaic, with any lesion in its corner."""
         size = round(_log_uniform(shape.tiles, rng))
-        lesion = label * math.ceil(size * _log_uniform(shape.tumour_share, rng))
-        if shape.mimic_share:
-            lesion += rng.binomial(size - lesion, rng.uniform(0, shape.mimic_share))
-        tumour = self.tumour[rng.integers(len(self.tumour), size=lesion)]
-        normal = self.normal[rng.integers(len(self.normal), size=size - lesion)]
-        views = rng.integers(len(self.features), size=(3, size))
-        bag = self.features[views[0], np.concatenate([tumour, normal])]
-        if self.jitter:
-            others = self.normal[rng.integers(len(self.normal), size=size)]
-            bag += self.jitter * (self.features[views[1], others] - self.features[views[2], others])
-        return bag
+        is_tumour = rng.random(size) < rng.uniform(0, shape.mimic_share)
+        is_tumour[: has_lesion * math.ceil(size * _log_uniform(shape.tumour_share, rng))] = True
+        patches = np.where(is_tumour, rng.choice(self.tumour, size), rng.choice(self.normal, size))
+        cells = np.argwhere(np.ones((math.isqrt(size) + 1,) * 2))
+        corners_px = PATCH_PX * cells[np.hypot(*cells.T).argsort()[:size]]
+        tiles = Tiles(corners_px, PATCH_PX, PATCH_PX)
+        return LabelledBag(_Rows(self.features, patches), CLASSES[has_lesion], tiles=tiles)
 
 
 @dataclass(frozen=True)
-class _Drawn:
-    pool: PatchPool
-    shape: BagShape
-    label: int
-    seed: int | np.random.Generator
+class _Rows:
+    """Rows that are copied only when they are read, so that many large bags fit in memory."""
+
+    features: NDArray[np.float32]
+    chosen: NDArray[np.intp]
 
     def __array__(self, dtype: None = None, copy: bool | None = None) -> NDArray[np.float32]:
-        return self.pool.draw(self.shape, self.label, np.random.default_rng(self.seed))
+        return self.features[self.chosen]
 
 
-def fresh_bags(pool: PatchPool, shape: BagShape, count: int, seed: int) -> list[LabelledBag]:
-    """Bags that are drawn anew each time they are read."""
-    rng = np.random.default_rng(seed)
-    return [LabelledBag(_Drawn(pool, shape, index % 2, rng), index % 2) for index in range(count)]
+def slide_like_pools(
+    scans: list[NDArray[np.float32]], is_tumour: NDArray[np.bool_], groups: NDArray[np.int32]
+) -> list[PatchPool]:
+    """Pools of one scan of some stain groups each.
+
+    They differ as slides do, which large bags cannot average away. Without that, the calibration would take
+    any small excess of suspect tiles for tumour.
+    """
+    rng, known = np.random.default_rng(0), np.unique(groups)
+    pools: list[PatchPool] = []
+    while len(pools) < POOLS:
+        chosen = np.isin(groups, rng.choice(known, rng.integers(1, len(known) // 2), replace=False))
+        normal, tumour = np.flatnonzero(chosen & ~is_tumour), np.flatnonzero(chosen & is_tumour)
+        if len(tumour) >= 20 and len(normal) >= 100:
+            pools.append(PatchPool(scans[len(pools) % len(scans)], normal, tumour))
+    return pools
 
 
-def fixed_bags(pools: list[PatchPool], shape: BagShape, count: int) -> list[LabelledBag]:
-    """Bags that always read the same, each from one pool. Two in five are tumour."""
-    labels = [int(index // len(pools) % 5 < 2) for index in range(count)]
-    return [
-        LabelledBag(_Drawn(pools[index % len(pools)], shape, label, index), label)
-        for index, label in enumerate(labels)
-    ]
+def draw_bags(pools: list[PatchPool], shape: BagShape, count: int) -> list[LabelledBag]:
+    """Two in five are tumour."""
+    rng = np.random.default_rng(0)
+    return [pools[index % len(pools)].draw(shape, index % 5 < 2, rng) for index in range(count)]
 
 
 def _log_uniform(bounds: tuple[float, float], rng: np.random.Generator) -> float:

@@ -7,6 +7,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +40,7 @@ def print_figures(mosaics: list[Mosaic], analyses: list[Analysis]) -> None:
     truth = np.concatenate([mosaic.is_tumour for mosaic in mosaics])
     scores = np.concatenate(
         [
-            mosaic.of_every_patch(each.tile_probabilities[:, 1])
+            mosaic.of_every_patch(np.nan_to_num(each.values("prob_tumour")))
             for mosaic, each in zip(mosaics, analyses, strict=True)
         ]
     )
@@ -47,14 +48,12 @@ def print_figures(mosaics: list[Mosaic], analyses: list[Analysis]) -> None:
     for name, patches in (("tumour", scores[truth]), ("normal", scores[~truth])):
         print(f"{name} patches labelled tumour: {(patches > 0.5).mean():.2%}")
     calls = np.array([result.prediction for result in results])
-    print(f"calls on {sum(call is not None for call in calls)} of {len(calls)} slides")
-    print(f"normal slides called normal: {(calls[labels == 0] == 'normal').sum()} of {(labels == 0).sum()}")
+    print(f"no call: {dict(Counter(result.no_call.code for result in results if result.no_call))}")
+    print(f"normal slides: {dict(Counter(calls[labels == 0].tolist()))}")
     shares = np.array([mosaic.is_tumour.mean() for mosaic in mosaics])
     for low, high in LESION_SHARES:
         chosen = calls[(low <= shares) & (shares < high)]
-        print(
-            f"lesions of {low:.0%} to {high:.0%} called tumour: {(chosen == 'tumour').sum()} of {len(chosen)}"
-        )
+        print(f"lesions of {low:.0%} to {high:.0%}: {dict(Counter(chosen.tolist()))}")
 
 
 def print_pasted(mosaics: list[Mosaic], model: SlideModel) -> None:
@@ -62,15 +61,12 @@ def print_pasted(mosaics: list[Mosaic], model: SlideModel) -> None:
     rng = np.random.default_rng(0)
     normal = [mosaic for mosaic in mosaics if mosaic.label == 0]
     large = [mosaic for mosaic in mosaics if mosaic.is_tumour.mean() >= LARGE_LESION_SHARE]
-    for expected, lesions in (("normal", 0), ("tumour", 1)):
+    for lesions in (0, 1):
         calls = []
         for _ in range(20):
             parts = [*rng.choice(normal, 10 - lesions, replace=False), *rng.choice(large, lesions)]
-            prediction = model.predict(np.concatenate([part.features for part in parts]))
-            calls.append(
-                None if prediction.no_call else model.card.classes[prediction.probabilities.argmax()]
-            )
-        print(f"ten pasted, {lesions} with a large lesion: {calls.count(expected)} of 20 called {expected}")
+            calls.append(model.predict(np.concatenate([part.features for part in parts])).call)
+        print(f"ten pasted, {lesions} with a large lesion: {dict(Counter(calls))}")
 
 
 def main() -> None:

@@ -1,24 +1,21 @@
-"""PatchCamelyon's patches, and the features of their augmented views."""
+"""PatchCamelyon's patches, their stain groups, and the views of them that other scans would give."""
 
 import io
 import zipfile
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from PIL import Image
-from torch.nn.utils import fuse_conv_bn_eval
-
-from milscope.schemas.features import FeatureSpec
-from milscope.storage.atomic import atomic_file
-from milscope_models.encoders.loading import load_encoder
+from PIL import Image, ImageFilter
+from sklearn.cluster import KMeans
 
 Pixels = NDArray[np.uint8]
 
-# Optical densities of haematoxylin, eosin and a residual (Ruifrok and Johnston, 2001).
-STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]], dtype=np.float32)
-BATCH_PATCHES = 16
+PATCH_PX, PATCH_UM = 96, 93.312
+GLASS = 243
+STAIN_GROUPS = 210  # about as many as PatchCamelyon has training slides
 
 
 def read_patches(archive: Path) -> tuple[Pixels, NDArray[np.bool_]]:
@@ -29,48 +26,67 @@ def read_patches(archive: Path) -> tuple[Pixels, NDArray[np.bool_]]:
     return pixels, np.array([name.startswith("tumour/") for name in names])
 
 
-def optical_density(pixels: Pixels) -> NDArray[np.float32]:
-    return -np.log((pixels.astype(np.float32) + 1) / 256)
+def stain_groups(pixels: Pixels) -> NDArray[np.int32]:
+    """Patches of like colour. The patches do not name their slides, and this is the nearest thing."""
+    density = -np.log((pixels[:, ::3, ::3].astype(np.float32) + 1) / 256).reshape(len(pixels), -1, 3)
+    is_stained = (density.sum(2, keepdims=True) > 0.6) + 1e-3
+    mean = (density * is_stained).sum(1) / is_stained.sum(1)
+    colours = np.c_[mean[:, [0, 2]] / mean.sum(1, keepdims=True), np.log(mean.sum(1))]
+    clusters = KMeans(STAIN_GROUPS, n_init=1, random_state=0)
+    groups: NDArray[np.int32] = clusters.fit_predict((colours - colours.mean(0)) / colours.std(0))
+    return groups
 
 
-def augment(patch: Pixels, view: int, rng: np.random.Generator) -> Pixels:
-    """The patch as another slide might show it. View 0 is only compressed as a scanner would."""
-    image, quality = Image.fromarray(patch), 90
-    if view:
-        turned = np.rot90(patch[:: -1 if view & 4 else 1], view % 4)
-        strengths = np.exp(rng.normal(0, 0.15, 3) + rng.normal(0, 0.12))
-        mixing = np.linalg.inv(STAINS) @ np.diag(strengths) @ (STAINS + rng.normal(0, 0.04, (3, 3)))
-        restained = 256 * np.exp(-optical_density(turned) @ mixing - rng.normal(0, 0.02, 3)) - 1
-        image = Image.fromarray(restained.round().clip(0, 255).astype(np.uint8))
-        quality = int(rng.integers(75, 96))
-    size = image.size
-    if view and rng.random() < 0.4:  # scanned finer, and reduced again by the tile reader
-        image = image.resize((2 * size[0], 2 * size[1]), Image.Resampling.LANCZOS)
-    image.save(compressed := io.BytesIO(), "JPEG", quality=quality)
-    return np.asarray(Image.open(compressed).resize(size, Image.Resampling.BILINEAR))
+def other_tissue(path: Path, count: int) -> Pixels:
+    """Cut patches at random from a picture at about 0.5 µm a pixel, at half to twice the patches' scale."""
+    picture, rng = Image.open(path).convert("RGB"), np.random.default_rng(0)
+    patches: list[Pixels] = []
+    while len(patches) < count:
+        side_px = round(2 * PATCH_PX * 2 ** rng.uniform(-1, 1))
+        x, y = rng.integers(np.subtract(picture.size, side_px)).tolist()
+        cut = picture.resize((PATCH_PX, PATCH_PX), box=(x, y, x + side_px, y + side_px))
+        if (np.asarray(cut)[..., 1] < 200).mean() > 0.4:
+            patches.append(np.asarray(cut))
+    return np.stack(patches)
 
 
-@torch.no_grad()
-def embed(pixels: Pixels, spec: FeatureSpec) -> NDArray[np.float32]:
-    """In bfloat16, which is over twice as quick and moves a feature by a hundredth of its spread."""
-    encoder = load_encoder(spec.encoder, spec.tile_px)
-    for block in list(encoder.modules()):
-        for convolution, norm in (("conv1", "bn1"), ("conv2", "bn2")):
-            if hasattr(block, convolution):
-                fused = fuse_conv_bn_eval(getattr(block, convolution), getattr(block, norm))
-                block.add_module(convolution, fused.to(torch.bfloat16, memory_format=torch.channels_last))
-                block.add_module(norm, torch.nn.Identity())
-    with torch.autocast("cpu", torch.bfloat16):
-        return torch.cat([encoder(batch) for batch in torch.from_numpy(pixels).split(BATCH_PATCHES)]).numpy()
+@dataclass(frozen=True)
+class Scan:
+    """The mild flaws of one scan, none of which should cost it its call."""
 
+    gammas: tuple[float, ...] = (1, 1, 1)  # of red, green and blue
+    blur_px: float = 0
+    coarseness: float = 1  # its pixels are this many times as large
+    zoom: float = 1  # from a wrong pixel size. Its tiles then lie across the patches' seams.
+    jpeg_quality: int = 90
 
-def view_features(pixels: Pixels, view: int, spec: FeatureSpec, cache: Path) -> NDArray[np.float32]:
-    """The features of one view of every patch. They are the slow part, so they are kept."""
-    path = cache / f"view_{view}.npy"
-    if not path.exists():
-        rng = np.random.default_rng(view)
-        augmented = np.stack([augment(patch, view, rng) for patch in pixels])
-        with atomic_file(path) as partial:
-            np.save(partial, embed(augmented, spec))
-    features: NDArray[np.float32] = np.load(path)
-    return features
+    @classmethod
+    def drawn(cls, number: int) -> Self:
+        """Return the scan with this number: in turn clean, soft, coarse and zoomed, and restained from 4."""
+        rng, kind = np.random.default_rng(number), number % 4
+        return cls(
+            gammas=tuple(np.exp((number > 3) * (rng.normal(0, 0.12, 3) + rng.normal(0, 0.1)))),
+            blur_px=(kind == 1) * rng.uniform(0.5, 0.8),
+            coarseness=1 + (kind == 2) * rng.uniform(0.05, 0.15),
+            zoom=1 + (kind == 3) * 0.1 * (-1) ** (number // 4),
+            jpeg_quality=90 if number < 4 else int(rng.integers(70, 96)),
+        )
+
+    def of(self, pixels: Pixels, kinds: NDArray[np.integer]) -> Pixels:
+        """Return each patch as this scan shows it. A patch's neighbours are others of its kind, or glass."""
+        rng = np.random.default_rng(0)
+        table = [round(255 * (value / 255) ** gamma) for gamma in self.gammas for value in range(256)]
+        scanned = np.empty_like(pixels)
+        for index, patch in enumerate(pixels):
+            image = Image.fromarray(patch)
+            if self.zoom != 1:
+                neighbours = pixels[rng.choice(np.flatnonzero(kinds == kinds[index]), 3)]
+                neighbours[rng.random(3) < 0.05] = GLASS
+                sheet = np.vstack([np.hstack([patch, neighbours[0]]), np.hstack(list(neighbours[1:]))])
+                (x, y), side_px = rng.uniform(0, PATCH_PX / 2, 2), PATCH_PX / self.zoom
+                image = Image.fromarray(sheet).crop((x, y, x + side_px, y + side_px))
+            image = image.point(table).filter(ImageFilter.GaussianBlur(self.blur_px))
+            image = image.resize((round(image.width / self.coarseness),) * 2, Image.Resampling.BILINEAR)
+            image.save(compressed := io.BytesIO(), "JPEG", quality=self.jpeg_quality)
+            scanned[index] = Image.open(compressed).resize((PATCH_PX, PATCH_PX), Image.Resampling.BILINEAR)
+        return scanned

@@ -1,142 +1,89 @@
-"""Trains the starter model, `lymph-node`, from bags of PatchCamelyon patches.
+"""Trains the starter model, `lymph-node`, from PatchCamelyon's patches.
 
-python -m benchmarks.starter.train pcam-train.zip --cache /tmp/starter-features
+python -m benchmarks.starter.train pcam-train.zip CMU-1-Small-Region.svs --cache /tmp/starter
 """
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import safetensors.torch
 import torch
-from milscope_models.training.loop import run_epochs
 from numpy.typing import NDArray
+from sklearn.metrics import average_precision_score, roc_auc_score
 from torch import Tensor
 
-from benchmarks.starter.bags import BagShape, PatchPool, fixed_bags, fresh_bags, stain_groups
-from benchmarks.starter.card import starter_card
-from benchmarks.starter.patches import read_patches, view_features
-from milscope.schemas.training import TrainingOptions
+from benchmarks.starter import encoder
+from benchmarks.starter.heads import HELD_SCANS, TRAINING_SCANS, Embedded, fit_heads
+from benchmarks.starter.patches import PATCH_PX, Pixels, other_tissue, read_patches, stain_groups
 from milscope.storage.model_store import SHIPPED_MODELS
-from milscope_models.slide_model import SlideModel
-from milscope_models.training.bags import LabelledBag, sample_tiles
-from milscope_models.training.calibrating import calibrate_model
-from milscope_models.training.fit import learners_of, untrained_model
-from milscope_models.training.tissue_memory import remember_tissue
+from milscope_models.compact.network import CompactNetwork
+from milscope_models.compact.student import Student
+from milscope_models.compact.training import train_encoder
+from milscope_models.devices import choose_device
 
-VIEWS = 8
-OPTIONS = TrainingOptions(
-    acmil_epochs=8,
-    mask_probability=0,  # it would hide the whole of a small lesion
-    members=5,
-    alpha=10_000,
-    targetedmil_epochs=16,
-    targetedmil_learning_rate=1e-3,
-    targetedmil_weight_decay=1,
-    warm_up_share=0.07,
-)
-# For each head: its bags' shape, the bags in an epoch, and the bags in a batch.
-REGIMES = {
-    "acmil": (BagShape((24, 192), (0.02, 0.25)), 1200, 1),
-    "targetedmil": (BagShape((6, 24), (0.04, 0.25)), 8000, 64),
-}
-EPOCH_CHOICE_SHAPE = BagShape((32, 96), (0.01, 0.05))
-# Validation patches share slides with training ones, and a new patient's normal tissue fools the model more
-# often. So in calibration any bag may hold look-alikes, up to half the share of the smallest lesion.
-CALIBRATION_SHAPE = BagShape((32, 16_000), (0.01, 0.25), mimic_share=0.005)
-TOP_EXPONENT = (
-    0.375  # not left to the calibration, whose large bags repeat patches and so flatter the maximum
-)
-FALSE_TILE_SHARE = 0.003
+OTHER_PATCHES = 1000
+HELD_EVERY = 6  # of the stain groups, which no network learns from
+TUMOUR_SHARE = 0.04  # of the tiles in the test mosaics
 
 
-def pool_of(
-    features: NDArray[np.float32], is_tumour: NDArray[np.bool_], chosen: NDArray[np.bool_]
-) -> PatchPool:
-    return PatchPool(features, np.flatnonzero(chosen & ~is_tumour), np.flatnonzero(chosen & is_tumour))
+def print_step(stage: str, done: int, total: int) -> None:
+    if done % 1000 == 0:
+        print(f"step {done} of {total}", flush=True)
 
 
-def slide_like_pools(
-    features: NDArray[np.float32],
-    is_tumour: NDArray[np.bool_],
-    groups: NDArray[np.int32],
-    held: NDArray[np.bool_],
-) -> list[PatchPool]:
-    """Pools of one view of a few stain groups each. They differ as slides do, which large bags cannot
-    average away: without that, the calibration would take any small excess of suspect tiles for tumour."""
-    rng, pools = np.random.default_rng(0), []
-    while len(pools) < 50:
-        chosen = rng.choice(np.unique(groups[held]), rng.integers(1, 7), replace=False)
-        view = rng.integers(len(features))
-        pool = pool_of(features[view : view + 1], is_tumour, np.isin(groups, chosen))
-        if len(pool.tumour) >= 20 and len(pool.normal) >= 100:
-            pools.append(pool)
-    return pools
+def print_held_out(name: str, student: Student, pixels: Pixels, is_tumour: NDArray[np.bool_]) -> None:
+    logits = student.score(torch.from_numpy(pixels))[:, encoder.TUMOUR]
+    weights = np.where(is_tumour, TUMOUR_SHARE / is_tumour.mean(), (1 - TUMOUR_SHARE) / (~is_tumour).mean())
+    precision = average_precision_score(is_tumour, logits, sample_weight=weights)
+    print(f"{name}, held out: AUC {roc_auc_score(is_tumour, logits):.4f}, AP {precision:.3f}", flush=True)
 
 
-@torch.no_grad()
-def set_tile_threshold(model: SlideModel, bags: list[LabelledBag]) -> None:
-    """Small bags are far richer in tumour than slides. Shift the tile logits to suit normal bags instead."""
-    normal_tiles = sample_tiles([bag for bag in bags if bag.label == 0], 50_000)
-    threshold = model.summarise(normal_tiles.numpy()).tile_logits[:, 1].quantile(1 - FALSE_TILE_SHARE)
-    for scorer in model.network.scorers:
-        scorer.classifier.bias -= threshold
-
-
-@torch.no_grad()
-def whitening_of(standardised: Tensor) -> Tensor:
-    """Weakens the few directions, stain among them, that dominate the features."""
-    variances, axes = torch.linalg.eigh(standardised.T.cov())
-    whitening: Tensor = (axes * (variances + 0.3).rsqrt()) @ axes.T
-    return whitening
-
-
-def train_heads(model: SlideModel, training: PatchPool, validation: PatchPool, whitening: Tensor) -> None:
-    """Train on whitened features, then fold the whitening into each head's first layer."""
-    whitened = (model.network.standardise(torch.from_numpy(training.features)) @ whitening).numpy()
-    training = replace(training, features=whitened, jitter=0.7)
-    choosing = fixed_bags([replace(validation, features=whitened)], EPOCH_CHOICE_SHAPE, 1500)
-    for learner in learners_of(model.network, OPTIONS):
-        shape, epoch_bags, batch_bags = REGIMES[learner.head]
-        bags = fresh_bags(training, shape, epoch_bags, seed=learner.member)
-        curve = run_epochs(replace(learner, batch_bags=batch_bags), bags, choosing, torch.nn.Identity())
-        print(curve.head, curve.member, "validation AUC", np.round(curve.validation_auc, 3), flush=True)
-    for name, weight in model.network.state_dict().items():
-        if name.endswith(("reduce.0.weight", "encoder.0.weight")):
-            weight.copy_(weight @ whitening)
-
-
-def train(archive: Path, cache: Path) -> SlideModel:
-    pixels, is_tumour = read_patches(archive)
+def train_student(
+    pixels: Pixels, is_tumour: NDArray[np.bool_], other: Path, device: torch.device
+) -> dict[str, Tensor]:
+    """Return the student's weights, and the stain groups, which another version of k-means might change."""
     groups = stain_groups(pixels)
-    held = groups % 5 == 0
-    card = starter_card(training_patches=int((~held).sum()), validation_patches=int(held.sum()))
-    features = np.stack([view_features(pixels, view, card.features, cache) for view in range(VIEWS)])
-    training, validation = pool_of(features, is_tumour, ~held), pool_of(features, is_tumour, held)
+    held = groups % HELD_EVERY == 0
+    lessons = encoder.lessons_of(pixels[~held], is_tumour[~held], other_tissue(other, OTHER_PATCHES))
+    lessons = encoder.with_teacher(lessons, encoder.general_features(lessons.pixels))
+    student = train_encoder(lessons, encoder.RECIPE, device, print_step)
+    print_held_out("the encoder", student, pixels[held], is_tumour[held])
+    weights = {name: each.cpu().contiguous() for name, each in student.state_dict().items()}
+    return weights | {"groups": torch.from_numpy(groups)}
 
-    torch.manual_seed(OPTIONS.seed)
-    tiles = sample_tiles(fresh_bags(training, BagShape((300, 300), (0.3, 0.7)), 100, seed=0), 30_000)
-    model = untrained_model(card, tiles, OPTIONS)
-    train_heads(model, training, validation, whitening_of(model.network.standardise(tiles)))
 
-    pools = slide_like_pools(features, is_tumour, groups, held)
-    set_tile_threshold(model, fixed_bags(pools, replace(CALIBRATION_SHAPE, mimic_share=0), 500))
-    calibrating = fixed_bags(pools, CALIBRATION_SHAPE, 500)
-    model = calibrate_model(model, calibrating, paste=False, top_exponents=[TOP_EXPONENT])
-    model = remember_tissue(model, tiles, calibrating)
-    model.network.half().float()  # such weights are stored in half the bytes
-    return model
+def read_student(path: Path) -> tuple[CompactNetwork, Student, NDArray[np.int32]]:
+    weights, network = safetensors.torch.load_file(path), CompactNetwork(PATCH_PX)
+    groups = weights.pop("groups").numpy()
+    student = Student(network, len(encoder.LABELS), encoder.NORMAL, encoder.GENERAL_FEATURES)
+    student.load_state_dict(weights)
+    return network, student.eval(), groups
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patches", type=Path, help="a zip of 96 px JPEG patches under normal/ and tumour/")
-    parser.add_argument("--cache", type=Path, required=True, help="a folder for these patches' features")
+    parser.add_argument("other", type=Path, help="a picture of other tissue, at about 0.5 µm a pixel")
+    parser.add_argument(
+        "--cache", type=Path, required=True, help="a folder that keeps the slow stage's result"
+    )
     parser.add_argument("--out", type=Path, default=SHIPPED_MODELS / "lymph-node")
+    parser.add_argument("--device", default="auto")
     arguments = parser.parse_args()
     for folder in (arguments.cache, arguments.out):
         folder.mkdir(parents=True, exist_ok=True)
-    train(arguments.patches, arguments.cache).save(arguments.out)
+    pixels, is_tumour = read_patches(arguments.patches)
+    if not (path := arguments.cache / "student.safetensors").exists():
+        weights = train_student(pixels, is_tumour, arguments.other, choose_device(arguments.device))
+        safetensors.torch.save_file(weights, path)
+    network, student, groups = read_student(path)
+    spec, is_held = network.spec(), groups % HELD_EVERY == 0
+    training, held = (
+        Embedded.of(spec, pixels[chosen], is_tumour[chosen], groups[chosen], scans)
+        for chosen, scans in ((~is_held, TRAINING_SCANS), (is_held, HELD_SCANS))
+    )
+    fit_heads(student, spec, training, held).save(arguments.out)
 
 
 if __name__ == "__main__":

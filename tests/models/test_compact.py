@@ -18,7 +18,7 @@ from milscope_models.compact.augmentation import Augmentation, pasted
 from milscope_models.compact.lessons import BagSampler, Lessons, PixelBag, TileTargets
 from milscope_models.compact.network import CompactNetwork
 from milscope_models.compact.student import Student, as_images
-from milscope_models.compact.training import Recipe, train_encoder
+from milscope_models.compact.training import BagLoss, Recipe, train_encoder
 from milscope_models.encoders.loading import load_encoder
 from milscope_models.heads import HEADS
 from milscope_models.heads.targetedmil import TargetedMilSettings
@@ -138,6 +138,19 @@ def test_each_teacher_teaches_it_to_find_lesions(taught):
     pixels, is_lesion = draw_tiles(64, seed=1)
     scores = train_encoder(Lessons(PIXELS, **taught), QUICK, CPU).score(pixels)[:, 1]
     assert roc_auc_score(is_lesion, scores) > 0.98
+
+
+def test_every_part_of_targetedmil_learns_from_bags_of_several_classes():
+    bags = [PixelBag(tiles, label) for label, tiles in enumerate(torch.arange(24).split(8))]
+    loss = BagLoss(Student(CompactNetwork(SIDE_PX, WIDTHS), 3, 1), Lessons(PIXELS, 3, 1, bags), QUICK)
+    loss(progress=1).backward()
+    assert all(weight.grad.any() for weight in loss.parameters())
+
+
+def test_a_margin_is_cut_off_without_resampling():
+    images = as_images(PIXELS[:2])
+    cut = Augmentation(False, 0, 0, 0, 0, 0)(images, margin_px=3)
+    torch.testing.assert_close(cut, images[..., 3:-3, 3:-3], atol=1e-4, rtol=0)
 
 
 def test_it_learns_another_models_features():

@@ -28,8 +28,9 @@ class Augmentation:
     blur_px: float = 1.2  # the largest sigma
     compression: float = 1  # 1 reaches about JPEG quality 50
 
-    def __call__(self, images: Tensor) -> Tensor:
-        images = self._moved(images)
+    def __call__(self, images: Tensor, margin_px: int = 0) -> Tensor:
+        """Return the changed images, less this margin on each side."""
+        images = self._moved(images, margin_px)
         if self.stain:
             images = self._restained(images)
         if self.blur_px:
@@ -38,18 +39,19 @@ class Augmentation:
             images[::3] = self._compressed(images[::3].clamp(0, 1))
         return images.clamp_(0, 1)
 
-    def _moved(self, images: Tensor) -> Tensor:
+    def _moved(self, images: Tensor, margin_px: int) -> Tensor:
         """Half the tiles move by whole pixels and quarter turns, so that interpolation leaves them sharp."""
         count, side_px = len(images), images.shape[-1]
         is_free, turn, mirror, zoom, *shift = torch.rand(6, count, device=images.device)
         is_free = is_free < 0.5
         angle = torch.where(is_free, 4 * turn, (4 * turn).floor()) * (self.turns * math.pi / 2)
-        scale = (is_free * self.zoom * (2 * zoom - 1)).exp()
+        kept_px = side_px - 2 * margin_px
+        scale = (is_free * self.zoom * (2 * zoom - 1)).exp() * (kept_px / side_px)
         sign = 1 - 2 * (mirror < self.turns / 2)
         x, y = (((2 * each - 1) * self.shift * side_px).round() * 2 / side_px for each in shift)
         cos, sin = scale * angle.cos(), scale * angle.sin()
         affine = torch.stack([sign * cos, -sin, x, sign * sin, cos, y], dim=1).view(count, 2, 3)
-        grid = functional.affine_grid(affine, list(images.shape), align_corners=False)
+        grid = functional.affine_grid(affine, [count, 3, kept_px, kept_px], align_corners=False)
         return functional.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
 
     def _restained(self, images: Tensor) -> Tensor:

@@ -31,6 +31,7 @@ class Recipe:
 
     batch_tiles: int = 64  # for tile labels and the teacher
     pasted_share: float = 0.25  # of those tiles, which get a corner of another
+    cropped_share: float = 0  # of the steps, in which those tiles are cut to two thirds: twice as quick
     label_weight: float = 1
     probability_weight: float = 1  # the teacher's
     feature_weight: float = 1
@@ -89,8 +90,9 @@ class TileLoss(nn.Module):
         lessons, recipe = self._lessons, self._recipe
         draws = torch.rand(recipe.batch_tiles, device=self._shares.device)
         chosen = torch.searchsorted(self._shares, draws, right=True)
-        images, foreign_shares = pasted(as_images(lessons.pixels[chosen]), recipe.pasted_share)
-        images = recipe.augmentation(images)
+        margin_px = lessons.pixels.shape[1] // 6 if progress < recipe.cropped_share else 0
+        images = recipe.augmentation(as_images(lessons.pixels[chosen]), margin_px)
+        images, foreign_shares = pasted(images, recipe.pasted_share)
 
         def of_batch(values: Tensor | None) -> Tensor | None:
             if values is None:

@@ -26,12 +26,12 @@ class ScoredBags(NamedTuple):
 
 
 @torch.no_grad()
-def score_bags(ensembles: Ensembles, pool: TilePool, chosen: Tensor) -> ScoredBags:
+def score_bags(ensembles: Ensembles, pool: TilePool, chosen: Tensor, *, paste: bool = True) -> ScoredBags:
     """Score these bags. With a negative class, each is also scored with negative ones pasted beside it.
 
     That keeps its label, so the calibration covers slides ten times the size of these.
     """
-    scores = (_plain if pool.task.negative is None else _pasted)(ensembles, pool, chosen)
+    scores = (_pasted if paste and pool.task.negative is not None else _plain)(ensembles, pool, chosen)
     outputs, counts, targets = zip(*scores, strict=True)
     return ScoredBags(
         {name: torch.cat([each[name] for each in outputs]).cpu().double() for name in ensembles},

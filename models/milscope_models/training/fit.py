@@ -88,9 +88,12 @@ def _fit(
 
 
 def fit_to_reference_slides(
-    model: SlideModel, bags: Sequence[LabelledBag], slides: TrainingData
+    model: SlideModel, bags: Sequence[LabelledBag], slides: TrainingData, *, paste: bool = True
 ) -> SlideModel:
-    """Give a model a calibration and a memory of these slides, in place of any that it has."""
+    """Give a model a calibration and a memory of these slides, in place of any that it has.
+
+    Unless `paste` is off, the calibration also covers larger slides, pasted together from these.
+    """
     if len(bags) < FEWEST_REFERENCE_SLIDES:
         raise MilscopeError(
             ErrorCode.INVALID_INPUT,
@@ -103,7 +106,8 @@ def fit_to_reference_slides(
         bags, task, torch.zeros(len(bags), dtype=torch.long), torch.device("cpu"), ignore_progress
     )
     pool.standardise(network.standardise)
-    scored = score_bags({name: network.ensemble(name) for name in network.heads}, pool, pool.in_fold(0))
+    ensembles = {name: network.ensemble(name) for name in network.heads}
+    scored = score_bags(ensembles, pool, pool.in_fold(0), paste=paste)
     model = remember_tissue(model.with_card(calibration=fit_calibration([scored], task, len(bags))), pool)
 
     earlier = model.card.training_data or TrainingData(description="Its training data is not known.")
