@@ -1,4 +1,6 @@
+import re
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -233,3 +235,14 @@ def test_reference_slides_give_a_bare_model_a_calibration_and_no_call(model):
 def test_too_few_reference_slides_are_refused(model, per_class):
     with pytest.raises(MilscopeError, match="at least 8 slides"):
         fit_to_reference_slides(model, draw_cohort(TWO_CLASSES, per_class, 3), TrainingData(description=""))
+
+
+@pytest.mark.usefixtures("two_networks")
+def test_the_head_that_the_docs_add_trains_and_gives_maps(monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], defined := {})
+    monkeypatch.setitem(HEADS, "top3", defined["TopThree"])
+    options = quick(heads=("top3",), epochs=40)
+    model = fit_model(blank_card(SUBTYPES), draw_cohort(SUBTYPES, 16, seed=0, tiles=10), options).model
+    assert accuracy(model, SUBTYPES, tiles=10) >= 0.95
+    assert values_of(model.predict(draw_bag(np.random.default_rng(5), [1])), "label")[:4].tolist() == [1] * 4
