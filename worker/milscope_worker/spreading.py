@@ -26,7 +26,7 @@ class WorthSpreading(Exception):  # noqa: N818
     range_count: int
 
     def waiting(self, slide_id: str, state: str | None) -> Waiting:
-        count, parts = min(self.range_count, self.total - self.done), []
+        count, parts = min(self.range_count, self.total - self.done), list[Part]()
         edges = [self.done + (self.total - self.done) * number // count for number in range(count + 1)]
         for start, stop in pairwise(edges):
             # Tiles are embedded nearly in order. The first range takes any that were passed over.
