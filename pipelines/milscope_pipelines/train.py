@@ -43,6 +43,7 @@ def train(
     heads: str | Iterable[str] = (),
     description: str = "",
     truth: PathLike | None = None,
+    annotations: PathLike | None = None,
     out: PathLike | None = None,
     replace: bool = False,
     progress: bool | Reporter = True,
@@ -64,6 +65,7 @@ def train(
         classes=as_names(classes),
         negative_class=None if negative_class is None else str(negative_class),
         truth=optional_path(truth),
+        annotations=optional_path(annotations),
         replace=replace,
     )
     with reporting(progress) as reporter:

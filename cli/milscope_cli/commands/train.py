@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from milscope_cli.messages import echo
-from milscope_cli.options import cohort_options, report_options, terminal_reporter
+from milscope_cli.options import EXISTING, cohort_options, report_options, terminal_reporter
 
 if TYPE_CHECKING:
     from milscope.cohorts.cohort_files import CohortFiles
@@ -36,6 +36,9 @@ class Tuning(click.Option):
     default="",
     show_default=False,
     help="Any of acmil, targetedmil, abmil, clam, dsmil, transmil, max, mean and linear, with commas.",
+)
+@click.option(
+    "--annotations", type=EXISTING, help="A folder of outlines, or a table of tile labels, to learn from too."
 )
 @report_options
 @cohort_options
@@ -76,6 +79,7 @@ def train(
     replace: bool,
     heads: str,
     truth: Path | None,
+    annotations: Path | None,
     out: Path | None,
     **tuning: Any,
 ) -> None:
@@ -101,6 +105,7 @@ def train(
         classes=as_names(classes),
         negative_class=negative_class,
         truth=truth,
+        annotations=annotations,
         replace=replace,
     )
     with terminal_reporter() as reporter:

@@ -17,24 +17,24 @@ from milscope.results.tile_map import NO_LABEL
 
 
 class ClassNames:
-    """Reads a region's label as one of a model's classes, on a slide that is labelled `slide_class`."""
+    """Reads a region's label as one of a model's classes."""
 
-    def __init__(self, classes: Sequence[str], negative_class: str | None, slide_class: str) -> None:
+    def __init__(self, classes: Sequence[str], negative_class: str | None) -> None:
         usual = roles_by_name()
-        self._classes, self._slide_class = list(classes), slide_class
+        self._classes = list(classes)
         self._by_name = {name.casefold(): name for name in classes}
         self.negative = negative_class or next((it for it in classes if look_up(it, usual) == "normal"), None)
         self.roles = roles_by_name(self._by_name, self.negative and self.negative.casefold())
+        self.negative_position = NO_LABEL if self.negative is None else self._classes.index(self.negative)
 
-    def position(self, label: str, is_lesion: bool) -> int:
+    def lesion_position(self, label: str, slide_class: str) -> int:
         """A lesion with no class of the model's, such as "Tumor", is of the slide's class."""
-        if is_lesion and self._slide_class == self.negative:
+        if slide_class == self.negative:
             raise MilscopeError(
                 ErrorCode.INVALID_INPUT,
                 f"It is labelled {self.negative}, but its annotations mark a lesion. Correct one of the two.",
             )
-        name = (look_up(label, self._by_name) or self._slide_class) if is_lesion else self.negative
-        return NO_LABEL if name is None else self._classes.index(name)
+        return self._classes.index(look_up(label, self._by_name) or slide_class)
 
 
 @dataclass(frozen=True)
@@ -48,19 +48,21 @@ class ClassedRegions:
     passed_over: set[str] = field(default_factory=set)  # what says nothing of the model's classes
 
     @classmethod
-    def from_annotations(cls, annotations: Sequence[Annotation], names: ClassNames) -> Self:
+    def from_annotations(cls, annotations: Sequence[Annotation], names: ClassNames, slide_class: str) -> Self:
         shapes, classes, passed_over = [], [], set()
         for annotation in annotations:
             role = "other" if annotation.is_detection else role_of(annotation, names.roles)
             if role in ("other", "unlabelled"):
                 passed_over.add("detections" if annotation.is_detection else annotation.label or "no class")
-            if role != "unlabelled" and not annotation.is_detection:
-                # Stroma that is drawn inside a tumour is not tumour, whatever else it may be.
-                has_class = role in ("lesion", "normal")
-                shapes.append(to_geometry(annotation.polygons))
-                classes.append(names.position(annotation.label, role == "lesion") if has_class else NO_LABEL)
+            if role == "unlabelled" or annotation.is_detection:
+                continue
+            shapes.append(to_geometry(annotation.polygons))
+            if role == "lesion":
+                classes.append(names.lesion_position(annotation.label, slide_class))
+            else:  # stroma that is drawn inside a tumour has no class, so it is not taken for tumour
+                classes.append(names.negative_position if role == "normal" else NO_LABEL)
         is_relative = all(annotation.is_relative_to_bounds for annotation in annotations)
-        return cls(shapes, classes, names.position("", is_lesion=False), is_relative, passed_over)
+        return cls(shapes, classes, names.negative_position, is_relative, passed_over)
 
     def label(self, tiles: Tiles, bounds: Rect) -> NDArray[np.int64]:
         """Each tile's class: that of the smallest region around its centre. `bounds` are the slide's.

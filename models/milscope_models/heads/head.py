@@ -15,6 +15,7 @@ from milscope.schemas.result import MapScale
 from milscope.schemas.training import TrainingOptions
 from milscope_models.tasks.task import Task
 from milscope_models.training.descent import Learner, LearningCurve, learn_by_descent, schedule_for
+from milscope_models.training.labelled_tiles import with_labelled_tiles
 from milscope_models.training.tile_pool import Batch, TilePool
 
 PIECE_TILES = 4096
@@ -92,7 +93,8 @@ class Head(nn.Module, ABC):
         cls, networks: Sequence[Self], pool: TilePool, options: TrainingOptions, report: ReportProgress
     ) -> LearningCurve | None:
         """Train an ensemble: each network on all bags but those of its own fold."""
-        return learn_by_descent(networks, [network.learner(options) for network in networks], pool, report)
+        learners = with_labelled_tiles(networks, [network.learner(options) for network in networks], pool)
+        return learn_by_descent(networks, learners, pool, report)
 
 
 class BagDropout(nn.Dropout):

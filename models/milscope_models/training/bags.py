@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from milscope.geometry import Tiles
+from milscope.results.tile_map import NO_LABEL
 from milscope.schemas.task import Target
 
 NO_FOLD = -1  # for a bag that every network learns from
@@ -20,6 +21,11 @@ class LabelledBag(NamedTuple):
     group: str = ""  # bags of one patient stay in one fold; a bag with no group is a group of its own
     is_validation: bool = False  # the paper's recipe validates on these
     tiles: Tiles | None = None  # where its tiles lie, if that is known
+    tile_labels: NDArray[np.int64] | None = None  # positions among the card's classes; NO_LABEL is unknown
+
+    @property
+    def labelled_count(self) -> int:
+        return 0 if self.tile_labels is None else int((self.tile_labels != NO_LABEL).sum())
 
     def read(self) -> Tensor:
         return torch.from_numpy(np.array(np.asarray(self.features), dtype=np.float32))

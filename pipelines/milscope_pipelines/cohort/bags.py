@@ -1,6 +1,6 @@
 """Gets the features of a cohort's slides. A slide that fails is set aside by name, and the rest go on."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,7 @@ from milscope.cohorts.samples import Entry, Per, Sample, samples_of
 from milscope.cohorts.slide_lookup import SlideFinder
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import Reporter, ReportProgress
+from milscope.results.tile_map import NO_LABEL
 from milscope.schemas.assessment import Flaw
 from milscope.schemas.base import Notice
 from milscope.schemas.features import FeatureSpec
@@ -29,6 +30,7 @@ from milscope_models.training.bags import LabelledBag
 from milscope_pipelines.analyse.feature_file import attached_bag
 from milscope_pipelines.analyse.warm_child import borrowed_analyser
 from milscope_pipelines.batch import each_slide
+from milscope_pipelines.cohort.annotations import SlideAnnotations
 from milscope_pipelines.cohort.checks import feature_file
 from milscope_pipelines.features.bag import Bag, FeatureRows
 
@@ -160,15 +162,20 @@ def sample_features(sample: Sample, bags: Bags) -> tuple[FeatureRows | JoinedRow
     return features, CheckedTiles.joined([bag.checked for bag in own])
 
 
-def labelled_bags(entries: Sequence[Entry], per: Per, bags: Bags) -> list[LabelledBag]:
+def labelled_bags(
+    entries: Sequence[Entry],
+    per: Per,
+    bags: Bags,
+    annotations: Mapping[Entry, SlideAnnotations] | None = None,
+) -> list[LabelledBag]:
     """Return what a model learns from: the sound tiles, of the slides that are mostly sound."""
     usable = [entry for entry in entries if not _is_mostly_flawed(bags[entry])]
     # In the order of their content, so that neither row order nor file names change a seeded run.
     samples = samples_of(sorted(usable, key=lambda entry: _content(bags[entry])), per)
-    return [_labelled_bag(sample, bags) for sample in samples]
+    return [_labelled_bag(sample, bags, annotations or {}) for sample in samples]
 
 
-def _labelled_bag(sample: Sample, bags: Bags) -> LabelledBag:
+def _labelled_bag(sample: Sample, bags: Bags, annotations: Mapping[Entry, SlideAnnotations]) -> LabelledBag:
     features, checked = sample_features(sample, bags)
     is_sound = checked.flaws == Flaw.NONE
     return LabelledBag(
@@ -177,6 +184,23 @@ def _labelled_bag(sample: Sample, bags: Bags) -> LabelledBag:
         sample.case,
         sample.slides[0].split == "validation",
         checked.tiles if is_sound.all() else checked.tiles[is_sound],
+        _tile_labels(sample, bags, annotations)[is_sound] if annotations.keys() & sample.slides else None,
+    )
+
+
+def _tile_labels(
+    sample: Sample, bags: Bags, annotations: Mapping[Entry, SlideAnnotations]
+) -> NDArray[np.int64]:
+    """In the order of `sample_features`."""
+
+    def of_slide(entry: Entry) -> NDArray[np.int64]:
+        tiles, bounds = bags[entry].tiles, bags[entry].slide.bounds
+        return (
+            annotations[entry].label(tiles, bounds) if entry in annotations else np.full(len(tiles), NO_LABEL)
+        )
+
+    return np.concatenate(
+        [of_slide(entry) for entry in sorted(sample.slides, key=lambda it: _content(bags[it]))]
     )
 
 

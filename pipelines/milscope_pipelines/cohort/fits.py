@@ -72,7 +72,7 @@ def run_fit(
     results: HeldOutResults,
     report: ReportProgress,
 ) -> FitOutcome:
-    work = FoldWork(plan.card, options, bags, plan.truths)
+    work = FoldWork(plan.card, options, bags, plan.truths, plan.annotations)
     fitted, scored = work.run(fit.fold, None if fit.purpose == "sites" else results, report)
     return FitOutcome(scored, fitted if fit.purpose == "the model" else None)
 
@@ -90,6 +90,8 @@ def trained_study(
     seen = describe_training_data(
         final.learning, {entry: plan.digests[entry] for entry in plan.final.learning}
     )
+    if learned_from := fitted.model.card.training_data:  # its description also counts the annotated tiles
+        seen = seen.model_copy(update={"description": learned_from.description})
     model = SlideModel(fitted.model.card.model_copy(update={"training_data": seen}), fitted.model.network)
     return model, Study(
         card=model.card,

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from milscope.cohorts.leaks import describe_training_data
@@ -13,6 +13,7 @@ from milscope.schemas.model_card import ModelCard
 from milscope.schemas.training import TrainingOptions
 from milscope_models.slide_model import SlideModel
 from milscope_models.training.fit import FittedModel, fit_model
+from milscope_pipelines.cohort.annotations import SlideAnnotations
 from milscope_pipelines.cohort.bags import Bags, labelled_bags
 from milscope_pipelines.cohort.scoring import Scored, Scorer
 from milscope_pipelines.cohort.truth import Truth
@@ -27,6 +28,7 @@ class FoldWork:
     options: TrainingOptions
     bags: Bags
     truths: Mapping[Entry, Truth]
+    annotations: Mapping[Entry, SlideAnnotations] = field(default_factory=dict)
 
     def run(
         self, fold: Fold, results: HeldOutResults | None, report: ReportProgress
@@ -35,8 +37,12 @@ class FoldWork:
         seen = describe_training_data(
             fold.learning, {it: self.bags[it].content_sha256 for it in fold.learning}
         )
+        labelled = labelled_bags(fold.learning, self.card.per, self.bags, self.annotations)
+        if counts := [bag.labelled_count for bag in labelled if bag.labelled_count]:
+            where = f"{len(counts):,} of the {self.card.per}s"
+            used = f"Annotations gave the class of {sum(counts):,} tiles, on {where}."
+            seen = seen.model_copy(update={"description": f"{seen.description} {used}"})
         card = self.card.model_copy(update={"training_data": seen})
-        labelled = labelled_bags(fold.learning, card.per, self.bags)
         fitted, baseline = fit_model(card, labelled, self.options, report), None
         if fold.test and "linear" not in fitted.model.card.heads:
             linear = TrainingOptions(seed=self.options.seed, device=self.options.device, heads=("linear",))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from milscope.cohorts.cells import word
@@ -18,6 +18,11 @@ from milscope.schemas.feature_options import DEFAULT_TILE_PX
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.training import TrainingOptions
 from milscope_models.heads import choose_heads
+from milscope_pipelines.cohort.annotations import (
+    AnnotationSource,
+    SlideAnnotations,
+    read_training_annotations,
+)
 from milscope_pipelines.cohort.checks import Checker, are_feature_files, slide_inputs
 from milscope_pipelines.cohort.truth import Truth, read_truth
 from milscope_pipelines.features.defaults import spec_for_slides
@@ -35,6 +40,7 @@ class TrainingRequest:
     classes: Sequence[str] = ()
     negative_class: str | None = None
     truth: Path | None = None
+    annotations: AnnotationSource | None = None
     replace: bool = False
 
 
@@ -45,6 +51,7 @@ class Plan:
     folds: list[Fold]
     digests: Digests
     truths: dict[Entry, Truth]
+    annotations: dict[Entry, SlideAnnotations] = field(default_factory=dict)  # never of a test slide
 
 
 def plan_training(request: TrainingRequest, reporter: Reporter) -> Plan:
@@ -82,14 +89,19 @@ def plan_training(request: TrainingRequest, reporter: Reporter) -> Plan:
         negative_class=negative,
         features=spec or spec_for_slides(declared, inputs),
     )
-    if choose_heads(request.options, card) == ["linear"]:
+    heads, annotations = choose_heads(request.options, card), {}
+    if heads == ["linear"]:
         reporter.note("This model is the linear baseline itself.")
-    digests = checker.digests(entries, needs_positions=truth is not None)
+    if request.annotations:
+        annotations = read_training_annotations(
+            request.annotations, final.learning, card, heads, problems, reporter
+        )
+    digests = checker.digests(entries, needs_positions=truth is not None or bool(annotations))
     check_no_copies(digests, problems)
     problems.refuse_if_any(files.table)
     if classes and negative is None:
         reporter.say("With no `negative_class` the model gets no TargetedMIL, and no tile probabilities.")
-    return Plan(card, final, folds, digests, truths)
+    return Plan(card, final, folds, digests, truths, annotations)
 
 
 def _notes(cohort: Cohort, request: TrainingRequest) -> list[str]:

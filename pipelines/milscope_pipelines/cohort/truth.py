@@ -1,12 +1,13 @@
 """Where the lesions of the scored slides are: from a table of tile labels, or a folder of outlines."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 from shapely.affinity import translate
 from shapely.geometry.base import BaseGeometry
 
@@ -38,14 +39,18 @@ ANSWERS = {
 class TileLabels:
     corners_px: list[tuple[int, int]] = field(default_factory=list)
     is_lesion: list[bool] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)  # the labels as they are written, which may be classes
     size_px: int | None = None
 
-    def lesions(self, usual_size_px: int) -> BaseGeometry:
+    def squares(self, usual_size_px: int, largest_guess_px: float = np.inf) -> NDArray[np.object_]:
+        """Without a size of their own, the tiles are as wide as they lie apart, if that shows."""
         corners = np.array(self.corners_px, dtype=np.int64).reshape(-1, 2)
         step = commonest_step(corners)
-        size_px = self.size_px or (step.length if step and step.is_certain else usual_size_px)
-        x, y = corners[np.array(self.is_lesion, dtype=bool)].T
-        return shapely.union_all(shapely.box(x, y, x + size_px, y + size_px))
+        guess_px = min(step.length, largest_guess_px) if step and step.is_certain else usual_size_px
+        return np.asarray(shapely.box(*corners.T, *(corners + (self.size_px or guess_px)).T))
+
+    def lesions(self, usual_size_px: int) -> BaseGeometry:
+        return shapely.union_all(self.squares(usual_size_px)[np.array(self.is_lesion, dtype=bool)])
 
 
 Truth = TileLabels | Drawing
@@ -65,14 +70,15 @@ def read_truth(
             "`truth` scores lesions against normal tissue, so it needs a model with a negative class."
         )
         return {}
-    by_name: dict[str, Entry] = {}
-    for entry in entries:
-        if (other := by_name.setdefault(name_key(entry.name), entry)) != entry:
-            problems.add(f"`truth` cannot tell {entry} from {other}. Rename one.")
+    by_name = entries_by_name(entries, "truth", problems)
     lesion_classes = {name.casefold() for name in classes if name != negative}
-    read = _outlines if path.is_dir() or path.suffix.lower() in ANNOTATION_SUFFIXES else _tile_labels
+    truths: dict[Entry, Truth] = {}
     try:
-        truths = read(path, by_name, lesion_classes, negative.casefold())
+        if holds_outlines(path):
+            for entry, file in outline_files(path, by_name).items():
+                truths[entry] = read_lesions(file, lesion_classes, negative.casefold())
+        else:
+            truths |= read_tile_labels(path, by_name, lesion_classes, negative.casefold())
     except MilscopeError as error:
         problems.add(error.message)
         return {}
@@ -99,28 +105,43 @@ def lesions_on(bag: Bag, truth: Truth) -> BaseGeometry:
     return translate(truth.lesions, bounds.x, bounds.y) if truth.is_relative_to_bounds else truth.lesions
 
 
-def _outlines(path: Path, by_name: dict[str, Entry], lesions: set[str], negative: str) -> dict[Entry, Truth]:
-    drawings: dict[Entry, Truth] = {}
+def entries_by_name(entries: Sequence[Entry], option: str, problems: Problems) -> dict[str, Entry]:
+    by_name: dict[str, Entry] = {}
+    for entry in entries:
+        if (other := by_name.setdefault(name_key(entry.name), entry)) != entry:
+            problems.add(f"`{option}` cannot tell {entry} from {other}. Rename one.")
+    return by_name
+
+
+def holds_outlines(path: Path) -> bool:
+    """Else it is a table of tile labels."""
+    return path.is_dir() or path.suffix.lower() in ANNOTATION_SUFFIXES
+
+
+def outline_files(path: Path, by_name: dict[str, Entry]) -> dict[Entry, Path]:
+    files: dict[Entry, Path] = {}
     for file in sorted(path.iterdir()) if path.is_dir() else [path]:
         if file.suffix.lower() in ANNOTATION_SUFFIXES and (entry := by_name.get(name_key(file.stem))):
-            if entry in drawings:
+            if entry in files:
                 raise MilscopeError(
                     ErrorCode.INVALID_INPUT, f"{entry} has two files of outlines. Remove one."
                 )
-            drawings[entry] = read_lesions(file, lesions, negative)
-    return drawings
+            files[entry] = file
+    return files
 
 
-def _tile_labels(
-    path: Path, by_name: dict[str, Entry], lesions: set[str], negative: str
-) -> dict[Entry, Truth]:
-    answers = ANSWERS | dict.fromkeys(lesions, True) | {negative: False}
+def read_tile_labels(
+    path: Path, by_name: dict[str, Entry], lesions: Collection[str], negative: str | None
+) -> dict[Entry, TileLabels]:
+    """The classes are given in lower case."""
+    answers = ANSWERS | dict.fromkeys(lesions, True) | ({negative: False} if negative else {})
     slides: dict[str, TileLabels] = defaultdict(TileLabels)
     for row in read_table(path, HEADINGS, required=("slide", "x", "y", "is_tumour")):
         labels, cells = slides[row.cells["slide"]], row.cells
         try:
             labels.corners_px.append((_pixels(cells["x"]), _pixels(cells["y"])))
             labels.is_lesion.append(answers[cells["is_tumour"].casefold()])
+            labels.texts.append(cells["is_tumour"])
             labels.size_px = _pixels(cells["size"]) if cells.get("size") else None
         except (KeyError, ValueError, OverflowError) as error:
             raise MilscopeError(
@@ -128,7 +149,7 @@ def _tile_labels(
                 f"Row {row.number} of {path.name} ({', '.join(cells.values())}) needs whole pixels for "
                 "x and y, and 1 or 0 for is_tumour.",
             ) from error
-    truths: dict[Entry, Truth] = {}
+    truths: dict[Entry, TileLabels] = {}
     for name, labels in slides.items():
         if (entry := by_name.get(name_key(name))) and truths.setdefault(entry, labels) is not labels:
             raise MilscopeError(ErrorCode.INVALID_INPUT, f"{path.name} spells {name} in two ways. Use one.")

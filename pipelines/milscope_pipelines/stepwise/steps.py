@@ -75,7 +75,9 @@ def plan(
     if isinstance(options, api.TrainOptions):
         tuning = options.model_dump(include=set(TrainingOptions.model_fields)) | {"device": settings.device}
         named = options.model_dump(include={"name", "description", "classes", "negative_class"})
-        request = TrainingRequest(files, options=TrainingOptions(**tuning), replace=True, **named)
+        request = TrainingRequest(
+            files, options=TrainingOptions(**tuning), annotations=annotations, replace=True, **named
+        )
         work = _Training(request, plan_training(request, reporter))
         spec, digests = work.plan.card.features, work.plan.digests
     elif isinstance(options, api.EvaluateOptions):

@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from milscope.catalog.annotations import geojson_as_of
 from milscope.catalog.database import changes_a_row
 from milscope.catalog.leases import Success, while_held
 from milscope.catalog.parts import Part, Waiting, locked_slides
@@ -18,7 +19,7 @@ from milscope.results.job_summary import summarise
 from milscope.results.study_folder import NEW_MODEL, StudyIndex
 from milscope.schemas.api import EMBED_SLIDE, FIT_FOLD, HELD_OUT, Status
 from milscope.schemas.base import Notice, Schema
-from milscope.schemas.cohorts import StudySummary, parse_study_options
+from milscope.schemas.cohorts import StudySummary, TrainOptions, parse_study_options
 from milscope.schemas.result import Result
 from milscope.storage.model_files import CARD_FILE, parse_card
 from milscope.storage.model_store import ModelStore
@@ -68,7 +69,13 @@ class RunStudy(_OnStudy):
             )
         files = inputs.cohort_files(self.attempt.settings, job.payload["options"])
         slide_ids, parts = inputs.slide_ids, []
-        for name, (path, mpp, sha256) in self._step("plan", options, files, {}, out).items():
+        learns_from_annotations = isinstance(options, TrainOptions) and options.annotations
+        with self.attempt.asking_catalog() as session:
+            by_id = (
+                geojson_as_of(session, slide_ids.values(), job.created_at) if learns_from_annotations else {}
+            )
+        annotations = {name: by_id[slide_id] for name, slide_id in slide_ids.items() if slide_id in by_id}
+        for name, (path, mpp, sha256) in self._step("plan", options, files, annotations, out).items():
             payload = {"slide_id": slide_ids[name], "path": str(path), "mpp": mpp, "sha256": sha256}
             parts.append(Part(EMBED_SLIDE, payload))
         return Waiting("embedding", len(parts), parts)

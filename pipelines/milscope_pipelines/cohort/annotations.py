@@ -1,0 +1,110 @@
+"""The annotations of a cohort's training slides: from files, a table of tile labels, or the service."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from milscope.annotations.reading import read_annotations
+from milscope.annotations.tile_labels import ClassedRegions, ClassNames
+from milscope.cohorts.problems import Problems, some_of
+from milscope.cohorts.samples import Entry
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.geometry import Rect, Tiles
+from milscope.progress import Reporter
+from milscope.schemas.model_card import ModelCard
+from milscope_pipelines.cohort.truth import (
+    TileLabels,
+    entries_by_name,
+    holds_outlines,
+    outline_files,
+    read_tile_labels,
+)
+
+# What a user names, or the GeoJSON that the service holds, by the table's names for the slides.
+AnnotationSource = Path | Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class ClassedTiles:
+    """One slide's rows of a table of tile labels."""
+
+    rows: TileLabels
+    classes: list[int]
+    negative: int
+
+    def label(self, tiles: Tiles, bounds: Rect) -> NDArray[np.int64]:
+        # A few tiles may lie any distance apart, and must not be taken to cover the tiles between them.
+        squares = self.rows.squares(tiles.width_px, largest_guess_px=tiles.width_px)
+        regions = ClassedRegions(list(squares), self.classes, self.negative, is_relative_to_bounds=False)
+        return regions.label(tiles, bounds)
+
+
+SlideAnnotations = ClassedRegions | ClassedTiles
+
+
+def read_training_annotations(
+    source: AnnotationSource,
+    learning: Sequence[Entry],
+    card: ModelCard,
+    heads: Sequence[str],
+    problems: Problems,
+    reporter: Reporter,
+) -> dict[Entry, SlideAnnotations]:
+    """Return those of the `learning` slides. What the user named must be of use; what is stored need not."""
+    if not card.classes or list(heads) == ["linear"]:
+        reason = "The linear head" if card.classes else f"The task {card.task}"
+        if isinstance(source, Path):
+            problems.add(f"{reason} cannot learn from annotations. Leave out `annotations`.")
+        else:
+            reporter.note(f"{reason} cannot learn from annotations, so the slides' were not used.")
+        return {}
+    names = ClassNames(card.classes, card.negative_class)
+    try:
+        given = _given(source, learning, names, problems)
+    except MilscopeError as error:
+        problems.add(error.message)
+        return {}
+    if isinstance(source, Path) and not given:
+        problems.add(f"{source.name} names none of the training slides, such as {some_of(learning, 2)}.")
+
+    found = {}
+    for entry, annotations in given.items():
+        try:
+            found[entry] = _classed(annotations, names, entry.label)
+        except MilscopeError as error:
+            problems.add(error.message, entry)
+    drawn = [regions for regions in found.values() if isinstance(regions, ClassedRegions)]
+    if passed_over := sorted({label for regions in drawn for label in regions.passed_over}):
+        reporter.note(
+            "Nothing was learned from these annotations, which have none of the model's classes: "
+            f"{some_of(passed_over, 20)}."
+        )
+    return found
+
+
+def _given(
+    source: AnnotationSource, learning: Sequence[Entry], names: ClassNames, problems: Problems
+) -> Mapping[Entry, Path | str | TileLabels]:
+    if not isinstance(source, Path):
+        return {entry: source[entry.name] for entry in learning if entry.name in source}
+    if not source.exists():
+        raise MilscopeError(ErrorCode.NOT_FOUND, f"{source} does not exist. Correct `annotations`.")
+    by_name = entries_by_name(learning, "annotations", problems)
+    if holds_outlines(source):
+        return outline_files(source, by_name)
+    lesions = [name for name, role in names.roles.items() if role == "lesion"]
+    return read_tile_labels(source, by_name, lesions, names.negative and names.negative.casefold())
+
+
+def _classed(given: Path | str | TileLabels, names: ClassNames, slide_class: str) -> SlideAnnotations:
+    if isinstance(given, TileLabels):
+        classes = [
+            names.lesion_position(text, slide_class) if is_lesion else names.negative_position
+            for text, is_lesion in zip(given.texts, given.is_lesion, strict=True)
+        ]
+        return ClassedTiles(given, classes, names.negative_position)
+    content, name = (given.read_bytes(), given.name) if isinstance(given, Path) else (given, "What is stored")
+    return ClassedRegions.from_annotations(read_annotations(content, name), names, slide_class)
