@@ -1,11 +1,14 @@
 """One service and one browser for all the viewer's tests."""
 
+from contextlib import ExitStack
+
 import pytest
 
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.model_store import ModelStore
 from tests.drawing import draw_tissue, write_svs
 from tests.running_service import running_service
+from tests.tiny_encoder import cache_tiny_encoder
 from tests.tiny_model import save_tiny_model
 from tests.viewer.browsing import AXE, ROOT, WINDOW, chromium, find_chromium, sign_in
 
@@ -36,11 +39,16 @@ def data_dir(tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def service(browser, data_dir, tiny_encoder):
+def service(browser, data_dir, tiny_encoder, tmp_path_factory):
     for name, options in MODELS.items():
         save_tiny_model(data_dir, tiny_encoder, name, **options)
     ModelStore(DataFolder(data_dir)).choose_default("tiny")
-    with running_service(data_dir) as service:
+    cache_tiny_encoder(hub_cache := tmp_path_factory.mktemp("hub"))
+    with ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:  # for the service alone
+            patch.setenv("HF_HUB_CACHE", str(hub_cache))
+            patch.setenv("HF_HUB_OFFLINE", "1")
+            service = stack.enter_context(running_service(data_dir))
         yield service
 
 

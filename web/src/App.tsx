@@ -1,6 +1,8 @@
 import { useLayoutEffect, useState } from "preact/hooks";
 import { path } from "./address";
 import { type ApiError, caller } from "./api/http";
+import { CohortPage } from "./cohorts/CohortPage";
+import { CohortsPage } from "./cohorts/CohortsPage";
 import { ModelsPage } from "./models/ModelsPage";
 import { SignIn } from "./session/SignIn";
 import { resumeSession, signIn } from "./session/session";
@@ -45,6 +47,10 @@ export function App() {
 function CurrentPage() {
   const [, section, id] = path.value.match(/^\/(\w+)(?:\/(\w+))?/) ?? [];
   if (section === "slides" && id) return <SlidePage key={id} slideId={id} />;
+  if (section === "cohorts" && id) {
+    return <CohortPage key={id} cohortId={id} runId={path.value.match(/\/runs\/(\w+)/)?.[1]} />;
+  }
+  if (section === "cohorts") return <CohortsPage />;
   if (section === "models") return <ModelsPage />;
   return <Worklist />;
 }

@@ -62,7 +62,8 @@ export function Sidebar({ job, children }: { job: Job; children?: ComponentChild
 /** A choice among the slide's analyses, if it has several. */
 function History({ job }: { job: Job }) {
   const jobs = useResource<Page<JobRow>>(`jobs?slide_id=${job.slide_id}`, () => null).data?.items ?? [];
-  if (jobs.length < 2) return null;
+  // A held-out result belongs to its study, and is not among them.
+  if (jobs.length < 2 || !jobs.some(({ id }) => id === job.id)) return null;
   return (
     <select
       aria-label="Analysis shown"

@@ -6,7 +6,7 @@ import { Callout } from "../ui/Callout";
 import { Dialog } from "../ui/Dialog";
 import { analyse } from "./actions";
 import { defaultOptions, OptionFields } from "./OptionFields";
-import { PixelSizeInput, parsePixelSize } from "./PixelSizeInput";
+import { PixelSizeInput, parseNumber } from "./PixelSizeInput";
 
 const TITLE = "Analyse again";
 
@@ -24,7 +24,7 @@ export function AnalyseDialog({ job, onClose }: { job: JobRow; onClose: () => vo
   if (!models) return null;
 
   const options = chosen ?? defaultOptions(models, job.model);
-  const start = () => analyse(job.slide_id, { ...options, mpp: parsePixelSize(pixelSize) });
+  const start = () => analyse(job.slide_id, { ...options, mpp: parseNumber(pixelSize) });
   return (
     <ActionDialog title={TITLE} verb="Analyse" action={start} onClose={onClose}>
       <p class="muted">The stored slide is used, and its earlier results are kept.</p>

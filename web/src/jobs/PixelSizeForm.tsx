@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import type { JobRow } from "../api/catalog";
 import { announceError } from "../ui/Toast";
 import { analyse } from "./actions";
-import { PixelSizeInput, parsePixelSize } from "./PixelSizeInput";
+import { PixelSizeInput, parseNumber } from "./PixelSizeInput";
 
 /** Asks for what the file does not say, and analyses the stored slide with it. */
 export function PixelSizeForm({ job }: { job: JobRow }) {
@@ -11,7 +11,7 @@ export function PixelSizeForm({ job }: { job: JobRow }) {
   const submit = (event: Event) => {
     event.preventDefault();
     const { model, precision, priority, detect_tissue } = job;
-    analyse(job.slide_id, { model, precision, priority, detect_tissue, mpp: parsePixelSize(text) }).catch(
+    analyse(job.slide_id, { model, precision, priority, detect_tissue, mpp: parseNumber(text) }).catch(
       announceError,
     );
   };

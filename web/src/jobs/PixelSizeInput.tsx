@@ -19,6 +19,7 @@ export function PixelSizeInput({ onInput, ...rest }: Props) {
   );
 }
 
-export function parsePixelSize(text: string): number | undefined {
+/** Undefined for a blank. A decimal comma counts as a point. */
+export function parseNumber(text: string): number | undefined {
   return text.trim() ? Number(text.replace(",", ".")) : undefined;
 }

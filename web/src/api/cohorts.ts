@@ -1,0 +1,16 @@
+/** What the service says of cohorts, and of the studies that run on them. */
+
+export type {
+  Cohort,
+  CohortRow,
+  CohortSlide,
+  Column,
+  LabelChange,
+  Score,
+  Study,
+  StudySlide,
+  StudySummary,
+  TableOptions,
+} from "./types";
+
+export type StudyKind = "train" | "evaluate" | "analyse" | "distil";

@@ -1,0 +1,114 @@
+import { Download, FileText, ListChecks } from "lucide-preact";
+import { isActive } from "../api/catalog";
+import type { Cohort, Score, Study, StudySummary } from "../api/cohorts";
+import { useResource } from "../api/useResource";
+import { ProblemList } from "../cohorts/ProblemList";
+import { count, dateTime } from "../format";
+import { Callout } from "../ui/Callout";
+import { Loading } from "../ui/Placeholder";
+import { RunSlides } from "./RunSlides";
+import { RunState } from "./RunTable";
+import { intervalText, kindTitle, METRICS, modelOf, scoreText, settingsOf } from "./runs";
+
+const PROGRESS_REFRESH_MS = 1000;
+
+export function RunPage({ runId, cohort, runs }: { runId: string; cohort: Cohort; runs: Study[] }) {
+  const { data: run, error } = useResource<Study>(`jobs/${runId}`, (job) =>
+    isActive(job) ? PROGRESS_REFRESH_MS : null,
+  );
+  if (!run) return error ? <Callout tone="error">{error.message}</Callout> : <Loading what="the run" />;
+  if (run.cohort_id !== cohort.id) return <Callout tone="error">This cohort has no such run.</Callout>;
+
+  const { summary } = run;
+  return (
+    <>
+      <div class="page-title">
+        <div>
+          <a href={`#/cohorts/${cohort.id}`}>{cohort.name}</a>
+          <h1>
+            {modelOf(run)} <span class="muted">{kindTitle(run)}</span>
+          </h1>
+          <p class="muted">{[dateTime(run.created_at), settingsOf(run)].filter(Boolean).join(" · ")}</p>
+        </div>
+        {summary && <Links run={run} summary={summary} />}
+      </div>
+      {summary ? (
+        <>
+          {run.revision < cohort.revision && (
+            <Callout tone="note">
+              The cohort’s labels or options have changed since. This run shows those that it used.
+            </Callout>
+          )}
+          {summary.findings.map(({ message }) => (
+            <Callout key={message} tone="warning">
+              {message}
+            </Callout>
+          ))}
+          <Headline summary={summary} />
+          <RunSlides run={run} others={runs.filter((other) => other.id !== run.id && other.summary)} />
+        </>
+      ) : (
+        <>
+          <section class="card run-progress">
+            <RunState run={run} />
+            {isActive(run) && <p class="muted">The run goes on if you leave this page.</p>}
+          </section>
+          <ProblemList problems={run.problems} />
+        </>
+      )}
+    </>
+  );
+}
+
+function Links({ run, summary }: { run: Study; summary: StudySummary }) {
+  return (
+    <div class="run-links">
+      {summary.has_report && (
+        <a class="button primary" href={`jobs/${run.id}/report.html`} target="_blank" rel="noopener">
+          <FileText /> Full report
+        </a>
+      )}
+      {run.kind === "train" && !!run.options.negative_class && (
+        <a class="button" href={`#/cohorts/${run.cohort_id}/review?study=${run.id}`}>
+          <ListChecks /> Review queue
+        </a>
+      )}
+      <a class="button" href={`jobs/${run.id}/predictions.csv`} download="">
+        <Download /> Predictions
+      </a>
+      <a class="button" href={`#/models?card=${summary.model}`}>
+        Model card
+      </a>
+    </div>
+  );
+}
+
+function Headline({ summary }: { summary: StudySummary }) {
+  const { metric, score, baseline, accuracy, slides, no_calls, left_out } = summary;
+  const name = metric && METRICS[metric];
+  return (
+    <dl class="card headline">
+      {score && <Figure name={`${name}`} score={score} />}
+      {baseline && <Figure name={`${name} of a linear baseline`} score={baseline} />}
+      {accuracy && <Figure name="Accuracy" score={accuracy} />}
+      <div>
+        <dt class="caption">Slides</dt>
+        <dd>{count(slides)}</dd>
+        <dd class="muted">
+          {count(no_calls)} with no call{left_out > 0 && `, and ${count(left_out)} more left out`}
+        </dd>
+      </div>
+    </dl>
+  );
+}
+
+function Figure({ name, score }: { name: string; score: Score }) {
+  const interval = intervalText(score);
+  return (
+    <div>
+      <dt class="caption">{name}</dt>
+      <dd>{scoreText(score.value)}</dd>
+      {interval && <dd class="muted">95% interval {interval}</dd>}
+    </div>
+  );
+}

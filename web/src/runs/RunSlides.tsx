@@ -1,0 +1,196 @@
+import { param } from "../address";
+import type { Study, StudySlide } from "../api/cohorts";
+import { useResource } from "../api/useResource";
+import { count, dateTime, hazardRatio, percent } from "../format";
+import { lastList } from "../slide/lastList";
+import { Callout } from "../ui/Callout";
+import { Choice } from "../ui/Choice";
+import { MenuField, type MenuOption } from "../ui/fields";
+import { Pager, pageOf } from "../ui/Pager";
+import { Picture } from "../ui/Picture";
+import { Loading } from "../ui/Placeholder";
+import { refine } from "../worklist/query";
+import { type Cell, ConfusionMatrix, cellTitle, isIn } from "./ConfusionMatrix";
+import { modelOf, runLink } from "./runs";
+
+const SETS = [
+  { value: "", text: "Test set" },
+  { value: "folds", text: "Cross-validation" },
+];
+
+/** A finished run's slides: the confusion matrix, the list that it filters, and another run beside them. */
+export function RunSlides({ run, others }: { run: Study; others: Study[] }) {
+  const { data: all, error } = useResource<StudySlide[]>(`jobs/${run.id}/slides`);
+  const other = others.find(({ id }) => id === param("against"));
+  const theirs = useResource<StudySlide[]>(other ? `jobs/${other.id}/slides` : null).data;
+  if (!all) return error ? <Callout tone="error">{error.message}</Callout> : <Loading what="the slides" />;
+
+  // A test set and the folds are scored by different models, so they never share a matrix.
+  const answered = all.filter(hasAnswer);
+  const inFolds = answered.filter(({ fold }) => fold !== "test");
+  const hasBoth = inFolds.length > 0 && inFolds.length < answered.length;
+  const set = param("set") ?? "";
+  const slides = !hasBoth ? answered : set ? inFolds : answered.filter(({ fold }) => fold === "test");
+  const hasMatrix = run.summary?.task === "classes" && run.kind !== "analyse";
+  const label = param("label");
+  const cell = label === null ? undefined : { label, call: param("call") };
+  const listed = cell ? slides.filter(isIn(cell)) : slides;
+  const theirCalls =
+    other && theirs && new Map(theirs.filter(hasAnswer).map((it) => [it.slide, it.prediction]));
+
+  /** Make these the slides that J and K step through. Returns the link of the first. */
+  const stepThrough = (chosen: StudySlide[], within?: Cell) => {
+    const view = Object.entries({ set, against: other?.id, ...within }).filter(([, value]) => value);
+    lastList.value = {
+      title: within ? cellTitle(within) : modelOf(run),
+      link: `${runLink(run)}?${new URLSearchParams(view as [string, string][])}`,
+      slides: chosen.flatMap((it) => (canOpen(it) ? [{ id: it.slide_id, link: slideLink(it) }] : [])),
+    };
+    return lastList.value.slides[0]?.link;
+  };
+  const open = (chosen: Cell) => {
+    const first = stepThrough(slides.filter(isIn(chosen)), chosen);
+    if (first) location.assign(first);
+    else refine({ ...chosen }); // feature files have no picture to open
+  };
+
+  return (
+    <div class={hasMatrix ? "run-slides with-matrix" : "run-slides"}>
+      {hasMatrix && <ConfusionMatrix slides={slides} chosen={cell} onOpen={open} />}
+      <section class="card" aria-label="Slides of the run">
+        <div class="card-title">
+          <h2>
+            {cell ? cellTitle(cell) : "Slides"} <span class="muted">{count(listed.length)}</span>
+          </h2>
+          {cell && (
+            <button type="button" onClick={() => refine({ label: null, call: null })}>
+              Show all
+            </button>
+          )}
+          {hasBoth && (
+            <Choice label="Slides shown" options={SETS} value={set} onChange={(set) => refine({ set })} />
+          )}
+          {others.length > 0 && (
+            <MenuField
+              label="Compare with"
+              value={other?.id ?? ""}
+              options={[["", "No other run"], ...others.map(asOption)]}
+              onChange={(against) => refine({ against })}
+            />
+          )}
+        </div>
+        {hasMatrix && other && theirCalls && (
+          <p class="comparison">{comparison(slides, theirCalls, modelOf(other))}</p>
+        )}
+        <SlideRows
+          slides={hasMatrix ? listed.toSorted((a, b) => Number(isRight(a)) - Number(isRight(b))) : listed}
+          isJudged={hasMatrix}
+          other={other && theirCalls && { name: modelOf(other), calls: theirCalls }}
+          onOpen={(shown) => stepThrough(shown, cell)}
+        />
+      </section>
+    </div>
+  );
+}
+
+type Calls = Map<string, string | null>;
+
+interface RowsProps {
+  slides: StudySlide[];
+  /** Whether a call is either right or wrong, as a number never is. */
+  isJudged: boolean;
+  other?: { name: string; calls: Calls };
+  onOpen: (slides: StudySlide[]) => void;
+}
+
+function SlideRows({ slides, isJudged, other, onOpen }: RowsProps) {
+  const page = pageOf(slides);
+  const call = (prediction: string | null, label: string | null) => {
+    const tone = prediction === null ? "warning" : isJudged && prediction !== label ? "error" : "outlined";
+    return <span class={`badge ${tone}`}>{prediction ?? "No call"}</span>;
+  };
+  return (
+    <>
+      <table class="listing">
+        <thead>
+          <tr>
+            <th scope="col">Slide</th>
+            <th scope="col">True label</th>
+            <th scope="col">Answer</th>
+            {other && <th scope="col">By {other.name}</th>}
+            <th scope="col">Fold</th>
+          </tr>
+        </thead>
+        <tbody>
+          {page.items.map((it) => {
+            const theirs = other?.calls.get(it.slide);
+            return (
+              <tr key={it.slide}>
+                <th scope="row">
+                  {canOpen(it) ? (
+                    <a class="run-slide" href={slideLink(it)} onClick={() => onOpen(slides)}>
+                      <Picture src={`slides/${it.slide_id}/thumbnail.jpg?size=128`} /> {it.slide}
+                    </a>
+                  ) : (
+                    it.slide
+                  )}
+                </th>
+                <td>
+                  {it.label}
+                  {typeof it.event === "boolean" && (it.event ? ", event" : ", censored")}
+                </td>
+                <td>
+                  {call(it.prediction, it.label)} <span class="caption">{strength(it)}</span>
+                </td>
+                {other && <td>{theirs !== undefined && call(theirs, it.label)}</td>}
+                <td class="muted">{it.fold}</td>
+              </tr>
+            );
+          })}
+        </tbody>
+      </table>
+      {slides.length > 0 && <Pager page={page} />}
+    </>
+  );
+}
+
+/** A slide that a run only learned from has no answer. */
+function hasAnswer({ is_scored }: StudySlide): boolean {
+  return is_scored;
+}
+
+function isRight({ prediction, label }: StudySlide): boolean {
+  return prediction === label;
+}
+
+function canOpen(slide: StudySlide): slide is StudySlide & { slide_id: string } {
+  return !!slide.slide_id && !!slide.job_id;
+}
+
+function slideLink({ slide_id, job_id }: StudySlide): string {
+  return `#/slides/${slide_id}?job=${job_id}`;
+}
+
+function strength({ prediction, probabilities, risk }: StudySlide): string {
+  if (prediction === null) return "";
+  const chance = probabilities[prediction];
+  return chance !== undefined
+    ? percent(chance)
+    : typeof risk === "number"
+      ? `hazard ${hazardRatio(risk)}`
+      : "";
+}
+
+function asOption(run: Study): MenuOption {
+  return [run.id, `${modelOf(run)} · ${dateTime(run.created_at)}`];
+}
+
+function comparison(slides: StudySlide[], theirCalls: Calls, theirName: string): string {
+  const shared = slides.filter(({ slide }) => theirCalls.has(slide));
+  const differing = shared.filter((it) => isRight(it) !== (theirCalls.get(it.slide) === it.label));
+  const ours = differing.filter(isRight).length;
+  return (
+    `Of ${count(shared.length, "slide")} that both answered, only this run is right on ${count(ours)} ` +
+    `and only ${theirName} on ${count(differing.length - ours)}, by this run’s labels.`
+  );
+}
