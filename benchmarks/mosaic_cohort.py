@@ -4,6 +4,7 @@ is_tumour)."""
 from dataclasses import dataclass
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
@@ -24,15 +25,21 @@ class Mosaic:
         return np.r_[tile_scores, np.zeros(len(self.is_tumour) - len(self.features))]
 
 
-def read_split(folder: Path, split: str, spec: FeatureSpec) -> list[Mosaic]:
+def read_split(folder: Path, split: str, source: FeatureSpec | Path) -> list[Mosaic]:
+    """Embed the slides, or read the feature files that `milscope embed` wrote in a folder."""
     embedder = Embedder(Settings())
     labels = pd.read_csv(folder / "labels.csv").query("split == @split")
     truth = pd.read_csv(folder / "truth.csv").groupby("slide")
     mosaics = []
     for slide, label in zip(labels["slide"], labels["label"], strict=True):
-        bag = embedder.embed(folder / slide, spec)
+        if isinstance(source, Path):
+            with h5py.File(next(source.glob(f"features_*/{Path(slide).stem}.h5"))) as file:
+                features, corners_px = file["features"][:], file["coords"][:]
+        else:
+            bag = embedder.embed(folder / slide, source)
+            features, corners_px = np.asarray(bag.features), bag.tiles.corners_px
         patches = {(x, y): is_tumour for _, x, y, is_tumour in truth.get_group(slide).to_numpy()}
-        found = [patches.pop(tuple(corner), 0) for corner in bag.tiles.corners_px.tolist()]
+        found = [patches.pop(tuple(corner), 0) for corner in corners_px.tolist()]
         is_tumour = np.array([*found, *patches.values()], dtype=bool)
-        mosaics.append(Mosaic(folder / slide, int(label == "tumour"), np.asarray(bag.features), is_tumour))
+        mosaics.append(Mosaic(folder / slide, int(label == "tumour"), features, is_tumour))
     return mosaics

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from shapely import box
 
+from milscope import Client
 from milscope.catalog.workers import announce_worker, withdraw_worker
 from milscope.results.analysis import Analysis
 from milscope_pipelines.analyse.isolation import IsolatedAnalyser
@@ -17,7 +18,7 @@ from milscope_worker import spreading
 from milscope_worker.runner import JobRunner
 from tests.annotations.files import feature
 from tests.drawing import draw_tissue, write_cohort, write_svs
-from tests.running_service import wait_until
+from tests.running_service import TOKEN, wait_until
 from tests.service.gateway import problem_of
 from tests.tiny_encoder import cache_tiny_encoder
 
@@ -84,6 +85,7 @@ def test_from_a_table_to_a_corrected_model_and_back_to_nothing(lab_gateway, run,
     sha256 = held_out["result"]["provenance"]["slide_sha256"]
     learned = [gateway.service.models.card(name).training_data.labels[sha256] for name in ("first", "second")]
     assert learned == ["normal", "tumour"]
+    assert "Annotations gave the class of" in gateway.service.models.card("second").training_data.description
     assert sha256 not in http.get(f"/jobs/{second['id']}/report.json").text
     runs = http.get(f"/cohorts/{cohort['id']}/jobs").json()["items"]
     assert [(it["summary"]["model"], it["revision"]) for it in runs] == [("second", 2), ("first", 1)]
@@ -157,3 +159,41 @@ def test_a_slide_spread_over_ranges_has_the_same_result(lab_gateway, run, slide,
         assert [attempts + 1, *alone] == [*analysis()]
     finally:
         withdraw_worker(lab_gateway.catalog, "idle")
+
+
+def test_the_review_queue_offers_unanswered_tiles_of_training_slides(lab_gateway, run, tmp_path):
+    gateway, rows = lab_gateway, write_cohort(tmp_path, 12)
+    for name, _ in rows:
+        gateway.submit(tmp_path / name)
+    lines = [
+        f"{name},{label},{'train' if number < 8 else 'test'}" for number, (name, label) in enumerate(rows)
+    ]
+    cohort = gateway.add_cohort("\n".join(["slide,label,split", *lines]))
+    url, tumours = f"/cohorts/{cohort['id']}/review", {name for name, label in rows[:8] if label == "tumour"}
+    assert problem_of(gateway.http.get(url)) == (404, "not_found")
+    first = run(gateway.start_study(cohort, name="first", folds=2, heads="targetedmil", **QUICK))
+
+    with Client(gateway.url, TOKEN) as client:
+        every = client.cohorts.review(cohort["id"], limit=500).items
+        assert {tile.slide for tile in every} == {tile.slide for tile in every[:4]} == tumours
+        for tile in every[:4]:
+            scores = client.tiles(tile.job_id).set_index(["x", "y"])["prob_tumour"]
+            assert scores[tile.x, tile.y] == pytest.approx(tile.probability, abs=1e-4)
+            assert abs(tile.probability - 0.5) == pytest.approx((scores - 0.5).abs().min(), abs=1e-4)
+        for tile in every[:3]:
+            outline = box(tile.x, tile.y, tile.x + tile.width, tile.y + tile.height)
+            client.edit_annotations(
+                tile.slide_id, tile.revision, add=[feature(outline, classification="normal")]
+            )
+        rest = client.cohorts.review(cohort["id"], limit=500).items
+        assert [(it.slide, it.x, it.y) for it in rest] == [(it.slide, it.x, it.y) for it in every[3:]]
+
+        # With no folds, only the test slides have results until the cohort is analysed.
+        run(gateway.start_study(cohort, name="second", heads="targetedmil", **QUICK))
+        assert (
+            "3 tiles, on 3 of the slides" in gateway.service.models.card("second").training_data.description
+        )
+        assert problem_of(gateway.http.get(url)) == (409, "conflict")
+        assert client.cohorts.review(cohort["id"], study=first["id"], limit=500).items == rest
+        run(client.cohorts.start(cohort["id"], "analyse", model="second").job_id)
+        assert {tile.slide for tile in client.cohorts.review(cohort["id"]).items} == tumours

@@ -88,7 +88,21 @@ def test_a_study_runs_from_a_spreadsheet_to_a_new_slides_result(page, service, t
     page.get_by_label("Compare with").select_option(first_run)
     expect(page.locator(".comparison")).to_contain_text("Of 8 slides that both answered")
     assert serious_axe_findings(page) == []
-    page.get_by_role("link", name="Nodes 2026").click()
+
+    page.get_by_role("link", name="Review queue").click()
+    expect(page.get_by_role("heading", name="Is the framed tile tumour?")).to_be_visible()
+    offered = service.http.get(f"/cohorts/{cohort_id}/review").json()["items"]
+    for key in "araz":  # the third answer is undone
+        page.keyboard.press(key)
+    expect(page.get_by_text("2 of 20 answered")).to_be_visible()
+    assert serious_axe_findings(page) == []
+    page.keyboard.press("m")
+    expect(page.get_by_text("0 of 20 answered")).to_be_visible()
+    for tile, label in zip(offered, ["tumour", "normal"], strict=False):
+        answer = service.http.get(f"/slides/{tile['slide_id']}/annotations").json()["features"][-1]
+        assert (answer["label"], answer["geometry"]["coordinates"][0][0]) == (label, [tile["x"], tile["y"]])
+
+    page.get_by_role("link", name="Cohort", exact=True).click()
     expect(page.locator(".score")).to_have_count(2)
     assert serious_axe_findings(page) == []
     assert service.http.get(f"/cohorts/{cohort_id}/jobs").json()["total"] == 2

@@ -3,6 +3,7 @@ import { path } from "./address";
 import { type ApiError, caller } from "./api/http";
 import { CohortPage } from "./cohorts/CohortPage";
 import { CohortsPage } from "./cohorts/CohortsPage";
+import { ReviewPage } from "./corrections/ReviewPage";
 import { ModelsPage } from "./models/ModelsPage";
 import { SignIn } from "./session/SignIn";
 import { resumeSession, signIn } from "./session/session";
@@ -47,6 +48,8 @@ export function App() {
 function CurrentPage() {
   const [, section, id] = path.value.match(/^\/(\w+)(?:\/(\w+))?/) ?? [];
   if (section === "slides" && id) return <SlidePage key={id} slideId={id} />;
+  if (section === "cohorts" && id && path.value.endsWith("/review"))
+    return <ReviewPage key={id} cohortId={id} />;
   if (section === "cohorts" && id) {
     return <CohortPage key={id} cohortId={id} runId={path.value.match(/\/runs\/(\w+)/)?.[1]} />;
   }

@@ -10,6 +10,7 @@ from pydantic import RootModel
 
 from milscope.client.connection import Connection, parse_answer, segment, wait_for_end
 from milscope.progress import ReportProgress, ignore_progress
+from milscope.schemas.annotations import ReviewQueue
 from milscope.schemas.api import Page
 from milscope.schemas.cohorts import Cohort, CohortRow, Study, StudyAccepted, StudyKind, StudySlide
 
@@ -76,6 +77,11 @@ class Cohorts:
         """A finished study's slides. `Client.job` takes each one's `job_id`."""
         answer = self._connection.get(f"jobs/{segment(job_id)}/slides")
         return parse_answer(RootModel[list[StudySlide]], answer).root
+
+    def review(self, cohort_id: str, *, study: str | None = None, limit: int = 50) -> ReviewQueue:
+        """The unanswered tiles that a training job, by default the newest, is least sure of."""
+        query = {"limit": limit, **({"study": study} if study else {})}
+        return parse_answer(ReviewQueue, self._connection.get(f"{_address(cohort_id)}/review", params=query))
 
     def predictions(self, job_id: str) -> "pd.DataFrame":
         """A finished study's predictions.csv. Names and labels stay text, even 007 and None."""

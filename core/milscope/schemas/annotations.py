@@ -65,5 +65,5 @@ class ReviewTile(Schema):
 class ReviewQueue(Schema):
     study_id: JobId = Field(description="The training job whose models were asked.")
     classes: list[str]
-    negative_class: str
+    negative_class: str | None
     items: list[ReviewTile]

@@ -1,4 +1,4 @@
-"""A slide's annotations, as QuPath's GeoJSON."""
+"""A slide's annotations, as QuPath's GeoJSON, and the tiles that a cohort offers for review."""
 
 import json
 import re
@@ -10,19 +10,20 @@ from fastapi.concurrency import run_in_threadpool
 from milscope.annotations.reading import refusing_malformed
 from milscope.annotations.storable import NOT_GEOJSON
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.schemas.annotations import AnnotationEdit, AnnotationRevision, Annotations
+from milscope.schemas.annotations import AnnotationEdit, AnnotationRevision, Annotations, ReviewQueue
 from milscope.slides.limits import MAX_OUTLINE_BYTES
 from milscope_service.dependencies import CallerDep, ServiceDep
 from milscope_service.ingest.body import pour_body
 from milscope_service.problems import problem_response
-from milscope_service.queries import annotations
+from milscope_service.queries import annotations, review
 
-router = APIRouter(prefix="/slides/{slide_id}/annotations", tags=["annotations"])
+router = APIRouter(tags=["annotations"])
 
+_OF_A_SLIDE = "/slides/{slide_id}/annotations"
 _GEOJSON_BODY = {"required": True, "content": {"application/json": {"schema": {"type": ["object", "array"]}}}}
 
 
-@router.get("")
+@router.get(_OF_A_SLIDE)
 def read_annotations(
     slide_id: str,
     response: Response,
@@ -36,7 +37,7 @@ def read_annotations(
     return _tagged(found, response)
 
 
-@router.put("", response_model=Annotations, openapi_extra={"requestBody": _GEOJSON_BODY})
+@router.put(_OF_A_SLIDE, response_model=Annotations, openapi_extra={"requestBody": _GEOJSON_BODY})
 async def replace_annotations(
     slide_id: str,
     request: Request,
@@ -71,7 +72,7 @@ async def replace_annotations(
         raise
 
 
-@router.patch("")
+@router.patch(_OF_A_SLIDE)
 def edit_annotations(
     slide_id: str, edit: AnnotationEdit, response: Response, service: ServiceDep, caller: CallerDep
 ) -> Annotations:
@@ -79,10 +80,22 @@ def edit_annotations(
     return _tagged(annotations.edit(service, slide_id, caller, edit), response)
 
 
-@router.get("/history")
+@router.get(f"{_OF_A_SLIDE}/history")
 def read_annotation_history(slide_id: str, service: ServiceDep) -> list[AnnotationRevision]:
     """Who changed them and when, newest first."""
     return annotations.read_history(service, slide_id)
+
+
+@router.get("/cohorts/{cohort_id}/review")
+def read_review_queue(
+    cohort_id: str,
+    service: ServiceDep,
+    caller: CallerDep,
+    study: Annotated[str | None, Query(description="A training job. By default, the newest.")] = None,
+    limit: Annotated[int, Query(ge=1, le=500)] = 50,
+) -> ReviewQueue:
+    """The unanswered tiles that the study is least sure of, spread over its training slides."""
+    return review.review_queue(service, caller, cohort_id, study, limit)
 
 
 def _tagged(found: Annotations, response: Response) -> Annotations:

@@ -3,7 +3,7 @@
 import type { Point } from "../geometry";
 import type { AnnotationFeature } from "./types";
 
-export type { AnnotationRevision, Annotations } from "./types";
+export type { AnnotationRevision, Annotations, ReviewQueue, ReviewTile } from "./types";
 
 /** Until the service has stored it, a feature has no author. */
 export type Feature = Pick<AnnotationFeature, "type" | "id" | "geometry" | "properties" | "label"> &

@@ -1040,6 +1040,45 @@ export interface Registration {
    */
   path: string;
 }
+export interface ReviewQueue {
+  /**
+   * The training job whose models were asked.
+   */
+  study_id: string;
+  classes: string[];
+  negative_class: string | null;
+  items: ReviewTile[];
+}
+/**
+ * Its position is in level-0 pixels from the origin of the slide's bounds.
+ */
+export interface ReviewTile {
+  slide_id: string;
+  /**
+   * As the cohort's table spells it.
+   */
+  slide: string;
+  /**
+   * The result that scored it.
+   */
+  job_id: string;
+  /**
+   * Of the slide's annotations. Send it with the answer.
+   */
+  revision: number;
+  x: number;
+  y: number;
+  width: number;
+  height: number;
+  /**
+   * What the tile may show: the slide's label.
+   */
+  class_name: string;
+  /**
+   * The model's, for that class.
+   */
+  probability: number;
+}
 /**
  * How many slides each filter of the list would give.
  */
