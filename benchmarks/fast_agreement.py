@@ -1,6 +1,6 @@
 """Runs `exact` and `fast` over many slides, and prints how far they agree and how quick each is.
 
-python -m benchmarks.fast_agreement SLIDE... [--model lymph-node]
+python -m benchmarks.fast_agreement SLIDE... --model NAME
 """
 
 import argparse
@@ -25,7 +25,7 @@ def probability_gap(exact: Analysis, fast: Analysis) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("slides", nargs="+", type=Path)
-    parser.add_argument("--model", default="lymph-node")
+    parser.add_argument("--model", required=True)
     arguments = parser.parse_args()
     runs: dict[str, list[Analysis]] = {"exact": [], "fast": []}
     with tempfile.TemporaryDirectory() as folder:

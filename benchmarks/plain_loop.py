@@ -1,8 +1,8 @@
-"""The baseline: OpenSlide, PIL and eager PyTorch behind a DataLoader. Prints tiles per second.
+"""The baseline: OpenSlide, PIL and eager PyTorch behind a DataLoader. Prints tiles of 128 µm a second.
 
-    python -m benchmarks.plain_loop SLIDE ENCODER TILES.npz
+    python -m benchmarks.plain_loop SLIDE TIMM_ARCHITECTURE RESULT_FOLDER
 
-It is handed the tiles that milscope chose, so it pays for no tissue detection and no classifier.
+It is handed places where milscope found tissue, so it pays for no tissue detection and no classifier.
 """
 
 import sys
@@ -10,42 +10,41 @@ import time
 from pathlib import Path
 
 import joblib
-import numpy as np
 import openslide
 import timm
 import torch
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-from milscope_models.encoders.files import find_files
-from milscope_models.encoders.loading import resolve_encoder
+from milscope.results.analysis import Analysis
+from milscope_models.compact.network import MEAN, STD
+
+TILE_UM = 128
+MOST_TILES = 36_000 if torch.cuda.is_available() else 1200
+PREPARE = transforms.Compose([transforms.Resize(224), transforms.ToTensor(), transforms.Normalize(MEAN, STD)])
 
 
 class SlideTiles(Dataset[torch.Tensor]):
-    def __init__(self, slide: Path, tiles: Path, prepare: transforms.Compose) -> None:
-        with np.load(tiles) as arrays:
-            self.corners_px, self.footprint_px = (
-                arrays["corners_px"].tolist(),
-                arrays["footprint_px"].tolist(),
-            )
-        self.slide, self.prepare = openslide.OpenSlide(slide), prepare
+    def __init__(self, slide: Path, analysis: Analysis) -> None:
+        assert analysis.result.slide.pixel_size
+        self.side_px = round(TILE_UM / analysis.result.slide.pixel_size.x_um)
+        cells = {(row, column) for column, row in (analysis.tiles.corners_px // self.side_px).tolist()}
+        self.cells, self.slide = sorted(cells)[:MOST_TILES], openslide.OpenSlide(slide)
 
     def __len__(self) -> int:
-        return len(self.corners_px)
+        return len(self.cells)
 
     def __getitem__(self, index: int) -> torch.Tensor:
-        region = self.slide.read_region(self.corners_px[index], 0, self.footprint_px)
-        image: torch.Tensor = self.prepare(region.convert("RGB"))
+        (row, column), side_px = self.cells[index], self.side_px
+        region = self.slide.read_region((column * side_px, row * side_px), 0, (side_px, side_px))
+        image: torch.Tensor = PREPARE(region.convert("RGB"))
         return image
 
 
-def tiles_per_second(slide: Path, encoder_name: str, tiles: Path) -> float:
-    spec = resolve_encoder(encoder_name)
+def tiles_per_second(slide: Path, architecture: str, result: Path) -> float:
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    network = timm.create_model(f"local-dir:{find_files(spec.name).folder}", pretrained=True, num_classes=0)
-    network.eval().to(device)
-    steps = [transforms.Resize(224), transforms.ToTensor(), transforms.Normalize(spec.mean, spec.std)]
-    dataset = SlideTiles(slide, tiles, transforms.Compose(steps))
+    network = timm.create_model(architecture, num_classes=0).eval().to(device)  # random weights are as quick
+    dataset = SlideTiles(slide, Analysis.load(result))
     # One reader on two cores, most of the cores on a machine with a GPU.
     loader = DataLoader(dataset, batch_size=32, num_workers=max(1, joblib.cpu_count() * 3 // 4))
     started = time.perf_counter()

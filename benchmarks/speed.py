@@ -1,7 +1,9 @@
 """Times `milscope predict` and a plain OpenSlide and PyTorch loop in turn on one slide.
 
-    python -m benchmarks.speed SLIDE [--checkpoint ACMIL.pth] [--encoders resnet18 vit-s] [--runs 3]
+    python -m benchmarks.speed SLIDE [--models lymph-node resnet18 compact vit-s] [--small SLIDE] [--runs 3]
 
+A model is an installed one, or one of resnet18, vit-s and compact (as a distilled copy), with random weights.
+The plain loop runs ResNet-18 on tiles of 128 µm, and speeds are compared by area.
 Every run starts a new process and finds no stored features. The first also compiles the encoder,
 which, like building the plain loop's network, happens before the slide is opened.
 """
@@ -13,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,13 +26,23 @@ import psutil
 
 from benchmarks.fast_agreement import probability_gap
 from milscope.results.analysis import Analysis
+from milscope.settings import Settings
+from milscope.storage.data_folder import DataFolder
+
+RANDOM_MODELS = ("resnet18", "vit-s", "compact")
+PLAIN = "plain loop", ""
 
 
 @dataclass(frozen=True)
 class Run:
     tiles_per_second: float
+    tile_um: float
     peak_mb: float
     analysis: Analysis | None = None
+
+    @property
+    def mm2_per_second(self) -> float:
+        return self.tiles_per_second * (self.tile_um / 1000) ** 2
 
 
 def run_watched(*arguments: object) -> tuple[str, float]:
@@ -46,39 +59,54 @@ def run_watched(*arguments: object) -> tuple[str, float]:
     return process.stdout.read(), peak_bytes / 1e6
 
 
-def run_milscope(slide: Path, model: str, precision: str, work: Path) -> Run:
+def new_predict(slide: Path, model: str, work: Path) -> list[str]:
+    """Forget stored features, and return the arguments of the command."""
     shutil.rmtree(work / "data" / "features", ignore_errors=True)
-    options = ["--model", model, "--precision", precision, "--out", work / "out"]
-    _, peak_mb = run_watched("-m", "milscope_cli", "predict", slide, *options)
+    return ["-m", "milscope_cli", "predict", f"{slide}", "--model", model, "--out", f"{work / 'out'}"]
+
+
+def run_milscope(slide: Path, model: str, precision: str, work: Path) -> Run:
+    _, peak_mb = run_watched(*new_predict(slide, model, work), "--precision", precision)
     analysis = Analysis.load(work / "out" / slide.stem)
-    return Run(analysis.result.tile_count / analysis.result.seconds["total"], peak_mb, analysis)
+    result, tile_um = analysis.result, analysis.card.features.slide_tile_um()
+    return Run(result.tile_count / result.seconds["total"], tile_um, peak_mb, analysis)
 
 
-def run_plain(slide: Path, model: Analysis, work: Path) -> Run:
-    encoder, tiles = model.card.features.encoder.name, work / "out" / slide.stem / "tiles.npz"
-    printed, peak_mb = run_watched("-m", "benchmarks.plain_loop", slide, encoder, tiles)
-    return Run(float(printed), peak_mb)
+def run_plain(slide: Path, architecture: str, work: Path) -> Run:
+    printed, peak_mb = run_watched(
+        "-m", "benchmarks.plain_loop", slide, architecture, work / "out" / slide.stem
+    )
+    return Run(float(printed), 128, peak_mb)
 
 
-def print_table(model: str, runs: dict[str, list[Run]]) -> None:
-    plain_rate = median(run.tiles_per_second for run in runs["plain"])
+def command_seconds(slide: Path, model: str, work: Path) -> float:
+    command, started = [sys.executable, *new_predict(slide, model, work)], time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True)
+    return time.perf_counter() - started
+
+
+def print_table(runs: dict[tuple[str, str], list[Run]]) -> None:
+    areas = {name: median(run.mm2_per_second for run in timed) for name, timed in runs.items()}
+    print("| Model | Precision | Tiles/s (range) | mm²/s | Times the loop | Peak MB | Seconds |")
     for name, timed in runs.items():
         rates = [run.tiles_per_second for run in timed]
         results = [run.analysis.result for run in timed if run.analysis]
         stages = ", ".join(
-            f"{stage} {median(result.seconds[stage] for result in results):.1f}"
+            f"{stage} {median(result.seconds.get(stage, 0) for result in results):.1f}"
             for stage in (results[0].seconds if results else ())
         )
         print(
-            f"| {model} | {name} | {median(rates):.0f} ({min(rates):.0f} to {max(rates):.0f}) "
-            f"| {median(rates) / plain_rate:.2f} | {max(run.peak_mb for run in timed):.0f} | {stages} |",
-            flush=True,
+            f"| {' | '.join(name)} | {median(rates):.0f} ({min(rates):.0f} to {max(rates):.0f}) "
+            f"| {areas[name]:.2f} | {areas[name] / areas[PLAIN]:.1f} "
+            f"| {max(run.peak_mb for run in timed):.0f} | {stages} |"
         )
+    if (copy := areas.get(("compact", "exact"))) and (original := areas.get(("resnet18", "exact"))):
+        print(f"A distilled copy is {copy / original:.1f} times as fast as ResNet-18.")
 
 
 def print_agreement(exact: Analysis, fast: Analysis) -> None:
     print(
-        f"fast against exact: probabilities within {probability_gap(exact, fast):.4f}, "
+        f"{exact.card.name}, fast against exact: probabilities within {probability_gap(exact, fast):.4f}, "
         f"{np.mean(exact.values('label') == fast.values('label')):.1%} of labels the same; "
         f"{fast.result.provenance.computation}"
     )
@@ -87,26 +115,34 @@ def print_agreement(exact: Analysis, fast: Analysis) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("slide", type=Path)
-    parser.add_argument(
-        "--checkpoint", type=Path, help="a three-class ACMIL for ResNet-18; else a random head"
-    )
-    parser.add_argument("--encoders", nargs="+", choices=["resnet18", "vit-s"], default=["resnet18", "vit-s"])
+    parser.add_argument("--models", nargs="+", default=["lymph-node", "compact", "resnet18"])
+    parser.add_argument("--checkpoint", type=Path, help="a three-class ACMIL for resnet18")
+    parser.add_argument("--small", type=Path, help="a slide on which to time the first model's whole command")
+    parser.add_argument("--plain", default="resnet18", help="the plain loop's network, as timm names it")
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
+        if (installed := DataFolder(Settings().data_dir).models).exists():
+            shutil.copytree(installed, work / "data" / "models", symlinks=True)
         os.environ["MILSCOPE_DATA_DIR"] = str(work / "data")
-        for model in arguments.encoders:
+        for model in set(arguments.models) & set(RANDOM_MODELS):
             run_watched("-m", "benchmarks.speed_models", model, work, *filter(None, [arguments.checkpoint]))
-            runs: dict[str, list[Run]] = {"plain": [], "exact": [], "fast": []}
-            for _ in range(arguments.runs):
-                exact, fast = (run_milscope(arguments.slide, model, each, work) for each in ("exact", "fast"))
-                runs["exact"].append(exact)
-                runs["fast"].append(fast)
-                runs["plain"].append(run_plain(arguments.slide, exact.analysis, work))
-            print("| Encoder | Path | Tiles/s | Ratio | Peak MB | Seconds |")
-            print_table(model, runs)
-            print_agreement(exact.analysis, fast.analysis)
+        if arguments.small:
+            first, *later = (command_seconds(arguments.small, arguments.models[0], work) for _ in range(4))
+            print(f"A whole command on the small slide: {first:.2f} s at first, then {median(later):.2f} s.")
+
+        runs: dict[tuple[str, str], list[Run]] = defaultdict(list)
+        for _ in range(arguments.runs):
+            for model in arguments.models:
+                runs[model, "exact"].append(exact := run_milscope(arguments.slide, model, "exact", work))
+                assert exact.analysis
+                if not exact.analysis.card.features.encoder.is_compact:  # for which fast is exact
+                    runs[model, "fast"].append(fast := run_milscope(arguments.slide, model, "fast", work))
+                    assert fast.analysis
+                    print_agreement(exact.analysis, fast.analysis)
+            runs[PLAIN].append(run_plain(arguments.slide, arguments.plain, work))
+        print_table(runs)
 
 
 if __name__ == "__main__":

@@ -13,10 +13,12 @@ from milscope.schemas.model_card import ModelCard
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.model_store import ModelStore
 from milscope_models.checkpoints import import_checkpoint
+from milscope_models.compact.network import CompactNetwork
 from milscope_models.encoders.loading import resolve_encoder
 from milscope_models.heads.acmil import Acmil, AcmilSettings
 from milscope_models.network import SlideNetwork
 from milscope_models.slide_model import SlideModel
+from milscope_pipelines.distil.copying import COPY_TILE_PX
 
 ARCHITECTURES = {"resnet18": ("resnet18", 512), "vit-s": ("vit_small_patch16_224", 384)}
 
@@ -32,18 +34,22 @@ def save_random_encoder(architecture: str, folder: Path) -> Path:
 
 def add_model(name: str, work: Path, checkpoint: Path | None = None) -> None:
     torch.manual_seed(0)
-    architecture, feature_width = ARCHITECTURES[name]
     is_trained = checkpoint is not None and name == "resnet18"
-    encoder = name if is_trained else str(save_random_encoder(architecture, work / name))
+    if name == "compact":
+        network = CompactNetwork(COPY_TILE_PX)
+        encoder, feature_width, tile_px = network.spec(), network.num_features, COPY_TILE_PX
+    else:
+        (architecture, feature_width), tile_px = ARCHITECTURES[name], 224
+        encoder = resolve_encoder(name if is_trained else str(save_random_encoder(architecture, work / name)))
     card = ModelCard(
         name=name,
         classes=["benign", "atypical", "malignant"],
-        features=FeatureSpec(encoder=resolve_encoder(encoder), tile_um=128, tile_px=224),
+        features=FeatureSpec(encoder=encoder, tile_um=128, tile_px=tile_px),
         feature_width=feature_width,
         heads={"acmil": Acmil.spec(AcmilSettings())},
     )
     model = import_checkpoint(checkpoint, card) if is_trained else SlideModel(card, SlideNetwork(card))
-    with ModelStore(DataFolder(work / "data")).adding(name) as folder:
+    with ModelStore(DataFolder(work / "data")).adding(name, replace=True) as folder:
         model.save(folder)
 
 

@@ -67,6 +67,14 @@ def test_a_copy_makes_the_originals_calls_on_slides_that_neither_learned_from(
     assert "The copy, beside the original" in (tmp_path / "b" / "report.html").read_text()
     assert milscope.predict(cohort / "s13.svs", model="small", **quiet).result.prediction == "tumour"
 
+    reused = milscope.train(
+        table, name="reused", encoder="small", heads="linear", out=tmp_path / "c", **quiet
+    )
+    assert reused.report.model.features == card.features
+    assert "Through its encoder" in reused.report.model.training_data.description
+    with pytest.raises(milscope.MilscopeError, match="The model learned from these slides"):
+        milscope.train(table, name="leaky", encoder="small", folds=2, out=tmp_path / "c", **quiet)
+
     leaky = tmp_path / "leaky.csv"
     header, *rows = table.read_text().splitlines()
     leaky.write_text(

@@ -107,8 +107,10 @@ def slides_and_patches(path: Path, declared: FeatureOptions, tile_um: float | No
     return (path.is_dir() and find_slides(path, holds_patches)) or [path]
 
 
-def tile_um_for(inputs: Sequence[tuple[Path, FeatureOptions]]) -> float | None:
-    """The tile size of new features: as declared, or the first known size of patches, or else the default.
+def tile_um_for(
+    inputs: Sequence[tuple[Path, FeatureOptions]], usual_um: float = DEFAULT_TILE_UM
+) -> float | None:
+    """The tile size of new features: as declared, or the first known size of patches, or else the usual one.
 
     It is None if every input is a folder of patches of unknown size.
     """
@@ -120,7 +122,7 @@ def tile_um_for(inputs: Sequence[tuple[Path, FeatureOptions]]) -> float | None:
                 return round(side_um, 6)
     if inputs and all(PatchFolder.at(path) for path, _ in inputs):
         return None
-    return DEFAULT_TILE_UM
+    return usual_um
 
 
 def _size_px(path: Path) -> tuple[int, int]:

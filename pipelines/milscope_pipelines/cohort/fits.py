@@ -13,6 +13,7 @@ from milscope_models.slide_model import SlideModel
 from milscope_models.training.fit import FittedModel
 from milscope_pipelines.cohort.bags import Bags
 from milscope_pipelines.cohort.folds import FoldWork
+from milscope_pipelines.cohort.new_model import with_inherited
 from milscope_pipelines.cohort.scoring import Scored
 from milscope_pipelines.cohort.training_plan import Plan, TrainingRequest
 from milscope_pipelines.report.building import Study, training_section
@@ -92,6 +93,7 @@ def trained_study(
     )
     if learned_from := fitted.model.card.training_data:  # its description also counts the annotated tiles
         seen = seen.model_copy(update={"description": learned_from.description})
+    seen = with_inherited(seen, plan.card.training_data, "its encoder")
     model = SlideModel(fitted.model.card.model_copy(update={"training_data": seen}), fitted.model.network)
     return model, Study(
         card=model.card,

@@ -7,6 +7,7 @@ from milscope.cohorts.samples import Entry
 from milscope.progress import Reporter
 from milscope.results.study_folder import NEW_MODEL
 from milscope.schemas.base import Notice
+from milscope.schemas.model_card import TrainingData
 from milscope.settings import Settings
 from milscope.storage.atomic import atomic_folder
 from milscope.storage.data_folder import DataFolder
@@ -30,6 +31,19 @@ def check_room(
     advice = "Set MILSCOPE_DATA_DIR to a folder that you can write to."
     require_space(data_folder.models, MODEL_BYTES, "The model", advice)
     check_report_folder(out, tile_counts)
+
+
+def with_inherited(own: TrainingData, inherited: TrainingData | None, source: str) -> TrainingData:
+    """Add the slides that a model has learned from through another: its original, or its encoder's owner."""
+    if inherited is None:
+        return own
+    return own.model_copy(
+        update={
+            "description": f"{own.description} Through {source}: {inherited.description}",
+            "slide_sha256s": sorted({*own.slide_sha256s, *inherited.slide_sha256s}),
+            "patient_sha256s": sorted({*own.patient_sha256s, *inherited.patient_sha256s}),
+        }
+    )
 
 
 def store_and_report(

@@ -8,16 +8,15 @@ from pathlib import Path
 from milscope.cohorts.cells import word
 from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.labels import Cohort, read_cohort, spelled_as
-from milscope.cohorts.leaks import Digests, check_no_copies
-from milscope.cohorts.patch_folders import tile_um_for
+from milscope.cohorts.leaks import Digests, check_no_copies, check_no_leaks
 from milscope.cohorts.problems import Problems
 from milscope.cohorts.samples import Entry
 from milscope.cohorts.splits import Fold, cross_validation, fold_faults, set_test_aside, shortages
 from milscope.progress import Reporter
-from milscope.schemas.feature_options import DEFAULT_TILE_PX
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.training import TrainingOptions
 from milscope_models.heads import choose_heads
+from milscope_pipelines.analyse.requests import LOADING_STAGE
 from milscope_pipelines.cohort.annotations import (
     AnnotationSource,
     SlideAnnotations,
@@ -25,7 +24,7 @@ from milscope_pipelines.cohort.annotations import (
 )
 from milscope_pipelines.cohort.checks import Checker, are_feature_files, slide_inputs
 from milscope_pipelines.cohort.truth import Truth, read_truth
-from milscope_pipelines.features.defaults import spec_for_slides
+from milscope_pipelines.features.defaults import encoder_owner, spec_for_slides, tile_sizes
 
 FOLD_HEADING = re.compile(r"(\b|[_k]|cv)fold(?!er)", re.IGNORECASE)
 
@@ -64,11 +63,11 @@ def plan_training(request: TrainingRequest, reporter: Reporter) -> Plan:
     classes, negative = _classes(cohort, request, problems)
     entries = spelled_as(cohort.entries, classes, problems)
 
-    spec, inputs = None, slide_inputs(entries, declared)
+    spec, inputs, owner = None, slide_inputs(entries, declared), encoder_owner(declared)
     if are_feature_files(entries):
         spec = checker.feature_files(entries, card=None)
     else:
-        checker.slides(entries, tile_um_for(inputs), declared.tile_px or DEFAULT_TILE_PX)
+        checker.slides(entries, *tile_sizes(declared, inputs, owner))
 
     final = set_test_aside(entries, files.options.folds is not None, seed)
     folds = cross_validation(final.learning, files.options.folds, seed)
@@ -78,6 +77,10 @@ def plan_training(request: TrainingRequest, reporter: Reporter) -> Plan:
     truths = read_truth(truth, scored, classes, negative, problems, reporter) if truth else {}
     problems.refuse_if_any(files.table)
 
+    if spec is None:
+        reporter.report(LOADING_STAGE, 0, 1)  # a first download may be long, and is no stall
+        spec = spec_for_slides(declared, inputs)
+        reporter.report(LOADING_STAGE, 1, 1)
     card = ModelCard(
         name=request.name,
         description=request.description,
@@ -87,7 +90,8 @@ def plan_training(request: TrainingRequest, reporter: Reporter) -> Plan:
         per=cohort.per,
         classes=classes,
         negative_class=negative,
-        features=spec or spec_for_slides(declared, inputs),
+        features=spec,
+        training_data=owner.training_data if owner else None,  # so far, what its encoder learned from
     )
     heads, annotations = choose_heads(request.options, card), {}
     if heads == ["linear"]:
@@ -98,6 +102,11 @@ def plan_training(request: TrainingRequest, reporter: Reporter) -> Plan:
         )
     digests = checker.digests(entries, needs_positions=truth is not None or bool(annotations))
     check_no_copies(digests, problems)
+    if card.training_data:
+        held_out = {
+            entry: digests[entry] for fold in (final, *folds) for entry in fold.test if entry in digests
+        }
+        check_no_leaks(held_out, card.training_data, problems)
     problems.refuse_if_any(files.table)
     if classes and negative is None:
         reporter.say("With no `negative_class` the model gets no TargetedMIL, and no tile probabilities.")

@@ -13,7 +13,7 @@ from milscope.cohorts.samples import Entry, samples_of
 from milscope.cohorts.splits import TEST, Fold, shortages
 from milscope.progress import Reporter, reporting
 from milscope.schemas.features import FeatureSpec
-from milscope.schemas.model_card import ModelCard, TrainingData
+from milscope.schemas.model_card import ModelCard
 from milscope.schemas.training import TrainingOptions
 from milscope.settings import Settings
 from milscope_models.compact.network import CompactNetwork
@@ -28,7 +28,7 @@ from milscope_pipelines.cohort.bags import Bags, cohort_bags
 from milscope_pipelines.cohort.checks import Checker
 from milscope_pipelines.cohort.folds import FoldWork
 from milscope_pipelines.cohort.keywords import CohortKeywords, cohort_files, optional_path
-from milscope_pipelines.cohort.new_model import check_room, store_and_report
+from milscope_pipelines.cohort.new_model import check_room, store_and_report, with_inherited
 from milscope_pipelines.cohort.scoring import Scorer
 from milscope_pipelines.distil.lessons import gather_lessons
 from milscope_pipelines.distil.plan import DEFAULT_STEPS, DistilOptions, DistilRequest, Plan, plan_distilling
@@ -91,7 +91,8 @@ def distil_model(settings: Settings, request: DistilRequest, reporter: Reporter)
         fitted, tested = FoldWork(card, options, bags, truths).run(fold, results, reporter.report)
         offered = {entry: plan.digests[entry] for entry in plan.fold.learning}
         offered |= {entry: digests[entry] for entry in fold.learning}
-        seen = _both(describe_training_data(fold.learning, offered), original.card)
+        own = describe_training_data(fold.learning, offered)
+        seen = with_inherited(own, original.card.training_data, "the original")
         model = SlideModel(fitted.model.card.model_copy(update={"training_data": seen}), fitted.model.network)
         speeds = _tiles_per_second(settings, spec, bags, on_slide[timed], reporter), original_speed
         study = Study(
@@ -188,17 +189,6 @@ def _card(original: ModelCard, name: str, spec: FeatureSpec) -> ModelCard:
         description=f"A compact copy of {source}. {original.description}".strip(),
         limitations=[f"Of the original: {limitation}" for limitation in original.limitations],
         features=spec,
-    )
-
-
-def _both(own: TrainingData, original: ModelCard) -> TrainingData:
-    """The copy has learned from the original's slides too, through the original."""
-    theirs = original.training_data or TrainingData(description="not known.")
-    return TrainingData(
-        description=f"{own.description} The original's training data: {theirs.description}",
-        slide_counts=own.slide_counts,
-        slide_sha256s=sorted({*own.slide_sha256s, *theirs.slide_sha256s}),
-        patient_sha256s=sorted({*own.patient_sha256s, *theirs.patient_sha256s}),
     )
 
 

@@ -22,7 +22,7 @@ from milscope_pipelines.features.embedding.streaming import encode_tiles
 from milscope_pipelines.features.store.shards import Rows
 
 BATCH_TILES = 64
-TIMED_SECONDS = 1.5
+TIMED_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
