@@ -12,10 +12,13 @@ STUDY_TIMEOUT_MS = 240_000  # only a failing test waits this long
 
 def draw_cohort(folder):
     """Nine slides. The table has eight, mislabels the last, has a row too many, and an unusual heading."""
-    rows = [*write_cohort(folder, 9)[:7], ("case-07.svs", "normal"), ("<b>lost.svs", "tumour")]
+    drawn = [(name.replace("case", "node"), label) for name, label in write_cohort(folder, 9)]
+    rows = [*drawn[:7], ("node-07.svs", "normal"), ("<b>lost.svs", "tumour")]
     table = folder / "Nodes 2026.csv"
     table.write_text("\n".join(map(";".join, [("slide", "finding"), *rows])), encoding="utf-8-sig")
-    *slides, new_slide = sorted(folder.glob("*.svs"))
+    # Other tests on this service search for the names that the slides were drawn with.
+    paths = sorted(folder.glob("*.svs"))
+    *slides, new_slide = (path.rename(folder / name) for path, (name, _) in zip(paths, drawn, strict=True))
     return [table, *slides], new_slide
 
 
@@ -39,7 +42,7 @@ def test_a_study_runs_from_a_spreadsheet_to_a_new_slides_result(page, service, t
     assert serious_axe_findings(page) == []
 
     page.get_by_label("Label of <b>lost.svs", exact=True).select_option("")
-    page.get_by_label("Label of case-07.svs", exact=True).select_option("tumour")
+    page.get_by_label("Label of node-07.svs", exact=True).select_option("tumour")
     expect(page.get_by_role("list", name="Classes")).to_have_text("normal 4tumour 4")
     button("Train").click()
     expect(page.get_by_label("Negative class")).to_have_value("normal")
@@ -86,7 +89,7 @@ def test_a_study_runs_from_a_spreadsheet_to_a_new_slides_result(page, service, t
     button("Start training").click()
     wait_for_report(page)
     page.get_by_label("Compare with").select_option(first_run)
-    expect(page.locator(".comparison")).to_contain_text("Of 8 slides that both answered")
+    expect(page.locator(".comparison")).to_contain_text("The runs share 8 slides")
     assert serious_axe_findings(page) == []
 
     page.get_by_role("link", name="Review queue").click()

@@ -6,7 +6,7 @@ import { change } from "../api/http";
 import type { ModelCard } from "../api/results";
 import { useResource } from "../api/useResource";
 import { ModelDialog } from "../evidence/ModelDialog";
-import { count } from "../format";
+import { count, significant } from "../format";
 import { mayWrite } from "../session/session";
 import { ActionButton } from "../ui/actions";
 import { Callout } from "../ui/Callout";
@@ -126,7 +126,7 @@ function ModelRow({ card, models, onRemove }: RowProps) {
       <td class="wide-only">
         {features.encoder.name.split("/").pop()}
         <p class="muted">
-          {features.tile_um ? `Tiles of ${count(features.tile_um)} µm` : "Tile size not known"}
+          {features.tile_um ? `Tiles of ${significant(features.tile_um)} µm` : "Tile size not known"}
         </p>
       </td>
       <td>

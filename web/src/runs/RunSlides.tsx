@@ -1,17 +1,16 @@
 import { param } from "../address";
 import type { Study, StudySlide } from "../api/cohorts";
 import { useResource } from "../api/useResource";
-import { count, dateTime, hazardRatio, percent } from "../format";
+import { count, dateTime } from "../format";
 import { lastList } from "../slide/lastList";
 import { Callout } from "../ui/Callout";
 import { Choice } from "../ui/Choice";
 import { MenuField, type MenuOption } from "../ui/fields";
-import { Pager, pageOf } from "../ui/Pager";
-import { Picture } from "../ui/Picture";
 import { Loading } from "../ui/Placeholder";
 import { refine } from "../worklist/query";
 import { type Cell, ConfusionMatrix, cellTitle, isIn } from "./ConfusionMatrix";
 import { modelOf, runLink } from "./runs";
+import { type Calls, canOpen, SlideRows, slideLink } from "./SlideRows";
 
 const SETS = [
   { value: "", text: "Test set" },
@@ -93,67 +92,6 @@ export function RunSlides({ run, others }: { run: Study; others: Study[] }) {
   );
 }
 
-type Calls = Map<string, string | null>;
-
-interface RowsProps {
-  slides: StudySlide[];
-  /** Whether a call is either right or wrong, as a number never is. */
-  isJudged: boolean;
-  other?: { name: string; calls: Calls };
-  onOpen: (slides: StudySlide[]) => void;
-}
-
-function SlideRows({ slides, isJudged, other, onOpen }: RowsProps) {
-  const page = pageOf(slides);
-  const call = (prediction: string | null, label: string | null) => {
-    const tone = prediction === null ? "warning" : isJudged && prediction !== label ? "error" : "outlined";
-    return <span class={`badge ${tone}`}>{prediction ?? "No call"}</span>;
-  };
-  return (
-    <>
-      <table class="listing">
-        <thead>
-          <tr>
-            <th scope="col">Slide</th>
-            <th scope="col">True label</th>
-            <th scope="col">Answer</th>
-            {other && <th scope="col">By {other.name}</th>}
-            <th scope="col">Fold</th>
-          </tr>
-        </thead>
-        <tbody>
-          {page.items.map((it) => {
-            const theirs = other?.calls.get(it.slide);
-            return (
-              <tr key={it.slide}>
-                <th scope="row">
-                  {canOpen(it) ? (
-                    <a class="run-slide" href={slideLink(it)} onClick={() => onOpen(slides)}>
-                      <Picture src={`slides/${it.slide_id}/thumbnail.jpg?size=128`} /> {it.slide}
-                    </a>
-                  ) : (
-                    it.slide
-                  )}
-                </th>
-                <td>
-                  {it.label}
-                  {typeof it.event === "boolean" && (it.event ? ", event" : ", censored")}
-                </td>
-                <td>
-                  {call(it.prediction, it.label)} <span class="caption">{strength(it)}</span>
-                </td>
-                {other && <td>{theirs !== undefined && call(theirs, it.label)}</td>}
-                <td class="muted">{it.fold}</td>
-              </tr>
-            );
-          })}
-        </tbody>
-      </table>
-      {slides.length > 0 && <Pager page={page} />}
-    </>
-  );
-}
-
 /** A slide that a run only learned from has no answer. */
 function hasAnswer({ is_scored }: StudySlide): boolean {
   return is_scored;
@@ -161,24 +99,6 @@ function hasAnswer({ is_scored }: StudySlide): boolean {
 
 function isRight({ prediction, label }: StudySlide): boolean {
   return prediction === label;
-}
-
-function canOpen(slide: StudySlide): slide is StudySlide & { slide_id: string } {
-  return !!slide.slide_id && !!slide.job_id;
-}
-
-function slideLink({ slide_id, job_id }: StudySlide): string {
-  return `#/slides/${slide_id}?job=${job_id}`;
-}
-
-function strength({ prediction, probabilities, risk }: StudySlide): string {
-  if (prediction === null) return "";
-  const chance = probabilities[prediction];
-  return chance !== undefined
-    ? percent(chance)
-    : typeof risk === "number"
-      ? `hazard ${hazardRatio(risk)}`
-      : "";
 }
 
 function asOption(run: Study): MenuOption {
@@ -190,7 +110,7 @@ function comparison(slides: StudySlide[], theirCalls: Calls, theirName: string):
   const differing = shared.filter((it) => isRight(it) !== (theirCalls.get(it.slide) === it.label));
   const ours = differing.filter(isRight).length;
   return (
-    `Of ${count(shared.length, "slide")} that both answered, only this run is right on ${count(ours)} ` +
-    `and only ${theirName} on ${count(differing.length - ours)}, by this run’s labels.`
+    `The runs share ${count(shared.length, "slide")}. By this run’s labels, it gets ${count(ours)} right that ` +
+    `${theirName} misses, and misses ${count(differing.length - ours)} that ${theirName} gets right.`
   );
 }

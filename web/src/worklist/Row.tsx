@@ -50,7 +50,7 @@ export function Row({ slide, negativeClass, onDelete }: Props) {
       <td class="muted clipped" title={model}>
         {model}
       </td>
-      <td class="muted">{dateTime(slide.created_at)}</td>
+      <td class="muted added">{dateTime(slide.created_at)}</td>
       {mayWrite.value && (
         <td>
           <span class="row-actions">
