@@ -24,7 +24,7 @@ from milscope_models.devices import choose_device
 
 SIDE_PX, FOLDS = 27, 5
 RECIPE = Recipe(
-    steps=1000,
+    steps=700,
     widths=(16, 24, 48, 64, 128),
     augmentation=Augmentation(shift=0.08, blur_px=0.8, compression=0),
     batch_bags=8,

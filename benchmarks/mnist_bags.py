@@ -26,8 +26,11 @@ FASHION = Path("/usr/share/datasets/fashion-mnist")
 SIDE_PX, CLASSES = 28, 10
 TRAINING_BAGS, TEST_BAGS = 400, 400
 RECIPE = Recipe(
-    steps=600,
-    widths=(16, 24, 48, 64, 128),
+    steps=400,
+    learning_rate=8e-3,
+    widths=(8, 16, 32, 48, 64),
+    batch_bags=8,
+    bag_tiles=16,
     augmentation=Augmentation(turns=False, shift=0.05, zoom=0.1, stain=0, blur_px=0, compression=0),
 )
 

@@ -9,24 +9,34 @@ import torch
 from numpy.typing import NDArray
 
 from benchmarks.starter.bags import BagShape, PatchPool, draw_bags, slide_like_pools
-from benchmarks.starter.card import starter_card
 from benchmarks.starter.patches import PATCH_PX, Pixels, Scan
+from milscope.progress import ignore_progress
 from milscope.schemas.features import EncoderSpec
+from milscope.schemas.model_card import ModelCard
 from milscope.schemas.training import TrainingOptions
+from milscope_models.compact.network import WIDTHS
 from milscope_models.compact.student import Student
 from milscope_models.encoders.loading import load_encoder
 from milscope_models.heads.targetedmil import InstanceScorer, TargetedMil, TargetedMilSettings
 from milscope_models.slide_model import SlideModel
-from milscope_models.training.fit import fit_model, fit_to_reference_slides
+from milscope_models.training.bags import LabelledBag
+from milscope_models.training.calibrating import fit_calibration, score_bags
+from milscope_models.training.fit import fit_model
+from milscope_models.training.tile_pool import TilePool
+from milscope_models.training.tissue_memory import remember_tissue
 
-TRAINING_SCANS, HELD_SCANS = (4,), range(12)
+TRAINING_SCANS, HELD_SCANS = range(8), range(12)
 # Masking would hide the whole of a small lesion.
 ACMIL_OPTIONS = TrainingOptions(heads=("acmil",), mask_probability=0, epochs=20, device="cpu")
 ACMIL_SHAPE = BagShape((32, 128), (0.02, 0.25))
 # Held-out patches share slides with training ones, and a new patient's normal tissue fools the model more
-# often. So in calibration any bag may hold look-alikes, up to half the share of the smallest lesion.
-CALIBRATION_SHAPE = BagShape((32, 16_000), (0.01, 0.25), mimic_share=0.005)
-TOP_EXPONENT = 0.375
+# often. So in calibration any bag may hold look-alikes, up to the share of the smallest lesion.
+MIMIC_SHARE = 0.01
+CALIBRATION_SHAPE = BagShape((32, 16_000), (0.01, 0.25), mimic_share=MIMIC_SHARE)
+MEMORY_SHAPE = BagShape((100, 600), (0.02, 0.5), mimic_share=MIMIC_SHARE)
+# The early stages' features. The last layer's make any carcinoma look familiar.
+TEXTURE_WIDTH = sum(WIDTHS[1:-2])
+TOP_EXPONENT = 0.3
 FALSE_TILE_SHARE = 0.003
 
 
@@ -58,9 +68,8 @@ class Embedded:
         return slide_like_pools(self.scans, self.is_tumour, self.groups)
 
 
-def fit_heads(student: Student, encoder: EncoderSpec, training: Embedded, held: Embedded) -> SlideModel:
+def fit_heads(card: ModelCard, student: Student, training: Embedded, held: Embedded) -> SlideModel:
     """ACMIL learns from mosaics of the training patches. TargetedMIL's scorer learned with the encoder."""
-    card = starter_card(encoder, len(training.groups), len(held.groups))
     model = fit_model(card, draw_bags(training.pools(), ACMIL_SHAPE, 500), ACMIL_OPTIONS).model
     heads = model.card.heads | {
         "targetedmil": TargetedMil.spec(TargetedMilSettings(top_exponent=TOP_EXPONENT))
@@ -68,10 +77,32 @@ def fit_heads(student: Student, encoder: EncoderSpec, training: Embedded, held: 
     model = model.with_card(heads=heads, ensemble_size=1, calibration=None, reference=None)
     _take_scorer(model, student, held)
     model.network.heads.half().float()  # such weights are stored in half the bytes
-    assert card.training_data is not None
-    bags = draw_bags(held.pools(), CALIBRATION_SHAPE, 400)
-    calibrated = fit_to_reference_slides(model, bags, card.training_data, paste=False)
-    return calibrated.with_card(training_data=card.training_data)
+    pool = _pool_of(model, draw_bags(held.pools(), CALIBRATION_SHAPE, 400))
+    ensembles = {name: model.network.ensemble(name) for name in heads}
+    scored = score_bags(ensembles, pool, pool.in_fold(0), paste=False)
+    model = model.with_card(calibration=fit_calibration([scored], pool.task, len(pool.bags)))
+    return _remember(model, training, held)
+
+
+def _remember(model: SlideModel, training: Embedded, held: Embedded) -> SlideModel:
+    """The held-out patches are too few to remember, and the training ones too seldom marked by mistake."""
+    seen, unseen = (draw_bags(each.pools(), MEMORY_SHAPE, 200) for each in (training, held))
+    # Every fourth bag stays out of the memory, to show how far an unseen slide lies from it.
+    mixed = [seen[index] if index % 4 else unseen[index] for index in range(len(seen))]
+    of_unseen, of_mixed = (
+        remember_tissue(model, _pool_of(model, bags), texture_width=TEXTURE_WIDTH) for bags in (unseen, mixed)
+    )
+    assert of_unseen.card.reference
+    assert of_mixed.card.reference
+    marks = {"normal_marks": of_unseen.card.reference.normal_marks}
+    return of_mixed.with_card(reference=of_mixed.card.reference.model_copy(update=marks))
+
+
+def _pool_of(model: SlideModel, bags: list[LabelledBag]) -> TilePool:
+    folds = torch.zeros(len(bags), dtype=torch.long)
+    pool = TilePool(bags, model.network.task, folds, torch.device("cpu"), ignore_progress)
+    pool.standardise(model.network.standardise)
+    return pool
 
 
 @torch.no_grad()

@@ -14,6 +14,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from torch import Tensor
 
 from benchmarks.starter import encoder
+from benchmarks.starter.card import starter_card
 from benchmarks.starter.heads import HELD_SCANS, TRAINING_SCANS, Embedded, fit_heads
 from benchmarks.starter.patches import PATCH_PX, Pixels, other_tissue, read_patches, stain_groups
 from milscope.storage.model_store import SHIPPED_MODELS
@@ -81,9 +82,10 @@ def main() -> None:
     spec, is_held = network.spec(), groups % HELD_EVERY == 0
     training, held = (
         Embedded.of(spec, pixels[chosen], is_tumour[chosen], groups[chosen], scans)
-        for chosen, scans in ((~is_held, TRAINING_SCANS), (is_held, HELD_SCANS))
+        for chosen, scans in ((np.flatnonzero(~is_held)[::3], TRAINING_SCANS), (is_held, HELD_SCANS))
     )
-    fit_heads(student, spec, training, held).save(arguments.out)
+    card = starter_card(spec, int((~is_held).sum()), int(is_held.sum()))
+    fit_heads(card, student, training, held).save(arguments.out)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,19 @@
 """The shipped model on real tissue that it never saw."""
 
+import zipfile
+
 import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageFilter
 
-from benchmarks.starter.patches import read_patches
+from benchmarks.starter.patches import Scan, read_patches
+from milscope.checked_tiles import CheckedTiles
+from milscope.geometry import Tiles
 from milscope.storage.model_store import SHIPPED_MODELS
 from milscope_models.encoders.loading import load_encoder
 from milscope_models.slide_model import SlideModel
+from milscope_pipelines.features.embedding.pixel_checks import find_flaws, measure_tiles
 from milscope_pipelines.features.engines.cpu import CpuEngine
 from tests.models.drawn_bags import values_of
 
@@ -26,12 +31,21 @@ def patches(shared_data):
 def predict(patches):
     model = SlideModel.load(STARTER)
     encoder = load_encoder(model.card.features.encoder, model.card.features.tile_px)
-    return lambda tiles: model.predict(encoder(torch.from_numpy(np.stack(tiles))).numpy())
+
+    def predict(tiles):
+        pixels = torch.from_numpy(np.stack(tiles))
+        flaws = find_flaws(measure_tiles(pixels, 0.972, 0.972))
+        return model.predict(
+            encoder(pixels).numpy(), CheckedTiles(Tiles.without_positions(len(flaws)), flaws)
+        )
+
+    return predict
 
 
-def test_it_has_both_heads_in_under_five_megabytes():
-    heads = SlideModel.load(STARTER).card.heads
-    assert list(heads) == ["acmil", "targetedmil"]
+def test_it_has_both_heads_and_its_encoder_in_under_five_megabytes():
+    card = SlideModel.load(STARTER).card
+    assert list(card.heads) == ["acmil", "targetedmil"]
+    assert card.features.encoder.held_weights
     assert sum(file.stat().st_size for file in STARTER.iterdir()) < 5e6
 
 
@@ -52,7 +66,23 @@ def test_it_finds_a_lesion_and_scores_its_tiles_higher(predict, patches):
 
 def test_it_makes_no_call_out_of_focus(predict, patches):
     blurred = [Image.fromarray(patch).filter(ImageFilter.GaussianBlur(4)) for patch in patches[0][:30]]
-    assert predict(blurred).no_call.code == "unfamiliar_tissue"
+    assert "out of focus" in predict(blurred).no_call.message
+
+
+@pytest.mark.parametrize(
+    "scan", [Scan(blur_px=0.7), Scan(coarseness=1.1), Scan(gammas=(0.75, 1.1, 0.9)), Scan(jpeg_quality=60)]
+)
+def test_a_mild_flaw_changes_no_call(predict, patches, scan):
+    normal, tumour = (scan.of(each, np.zeros(len(each))) for each in patches)
+    assert predict(normal).call == "normal"
+    assert predict([*tumour, *normal]).call == "tumour"
+
+
+def test_it_makes_no_call_on_colon(predict, shared_data):
+    with zipfile.ZipFile(shared_data / "colon.zip") as files:
+        fields = [Image.open(files.open(f"images/img{number}.png")).convert("RGB") for number in range(1, 10)]
+    rows = [row for field in fields for row in np.vsplit(np.asarray(field.resize((288, 288))), 3)]
+    assert predict([tile for row in rows for tile in np.hsplit(row, 3)]).call is None
 
 
 def test_fading_makes_no_tumour(predict, patches):

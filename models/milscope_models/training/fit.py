@@ -88,12 +88,9 @@ def _fit(
 
 
 def fit_to_reference_slides(
-    model: SlideModel, bags: Sequence[LabelledBag], slides: TrainingData, *, paste: bool = True
+    model: SlideModel, bags: Sequence[LabelledBag], slides: TrainingData
 ) -> SlideModel:
-    """Give a model a calibration and a memory of these slides, in place of any that it has.
-
-    Unless `paste` is off, the calibration also covers larger slides, pasted together from these.
-    """
+    """Give a model a calibration and a memory of these slides, in place of any that it has."""
     if len(bags) < FEWEST_REFERENCE_SLIDES:
         raise MilscopeError(
             ErrorCode.INVALID_INPUT,
@@ -107,7 +104,7 @@ def fit_to_reference_slides(
     )
     pool.standardise(network.standardise)
     ensembles = {name: network.ensemble(name) for name in network.heads}
-    scored = score_bags(ensembles, pool, pool.in_fold(0), paste=paste)
+    scored = score_bags(ensembles, pool, pool.in_fold(0))
     model = remember_tissue(model.with_card(calibration=fit_calibration([scored], task, len(bags))), pool)
 
     earlier = model.card.training_data or TrainingData(description="Its training data is not known.")

@@ -40,14 +40,17 @@ class _Surveyed:
 
 
 @torch.no_grad()
-def remember_tissue(model: SlideModel, pool: TilePool, *, is_cross_fitted: bool = False) -> SlideModel:
+def remember_tissue(
+    model: SlideModel, pool: TilePool, *, is_cross_fitted: bool = False, texture_width: int = 0
+) -> SlideModel:
     """Record what these bags' tissue looks like, and what the model marks on the negative ones.
 
     A quarter of the bags stay out of the memory, to show how far an unseen slide lies from it. If the model
     `is_cross_fitted` to the pool's folds, each bag is scored by the network that did not learn from it.
+    Given a `texture_width`, only that many leading features are remembered, in all their components.
     """
     bags = torch.arange(len(pool.folds))
-    memory = _fit_memory(_as_embedded(model, pool.even_sample(bags[bags % 4 > 0])))
+    memory = _fit_memory(_as_embedded(model, pool.even_sample(bags[bags % 4 > 0])), texture_width)
     chosen = bags[torch.randperm(len(bags))[:MOST_SURVEYED_BAGS]].tolist()
     surveyed = [_survey(model, memory, pool, index, is_cross_fitted) for index in chosen]
     if rare := [bag.whitened[bag.rare] for bag in surveyed if bag.is_remembered and len(bag.rare)]:
@@ -149,16 +152,16 @@ def cluster_centres(rows: Tensor, count: int, rows_per_centre: int = TILES_PER_P
     )
 
 
-def _fit_memory(tiles: Tensor) -> TissueMemory:
-    width = tiles.shape[1]
-    components = min(COMPONENTS, width, max(1, len(tiles) // TILES_PER_PARAMETER))
-    standardise = Standardiser(width).fit(tiles)
+def _fit_memory(tiles: Tensor, texture_width: int) -> TissueMemory:
+    width, tiles = tiles.shape[1], tiles[:, : texture_width or None]
+    components = min(texture_width or COMPONENTS, width, max(1, len(tiles) // TILES_PER_PARAMETER))
+    standardise = Standardiser(tiles.shape[1]).fit(tiles)
     standardised = standardise(tiles)
     variances, axes = torch.linalg.eigh((standardised.T @ standardised / len(tiles)).double())
     whitening = (axes[:, -components:] / (variances[-components:] + 1e-3).sqrt()).float()
     prototypes = cluster_centres(standardised @ whitening, PROTOTYPES)
     memory = TissueMemory(width, components, len(prototypes))
-    memory.centre.copy_(standardise.mean)
-    memory.projection.copy_(whitening / standardise.deviation[:, None])
+    memory.centre[: len(whitening)].copy_(standardise.mean)
+    memory.projection[: len(whitening)].copy_(whitening / standardise.deviation[:, None])
     memory.prototypes.copy_(prototypes)
     return memory
