@@ -15,6 +15,7 @@ from milscope_models.suspicious_foci import ASSUMED_MARKS, suspicious_focus
 
 Mask = NDArray[np.bool_]
 MOST_MISSED_FOR_NEGATIVE_CALL = 0.05
+MOST_UNFAMILIAR_FOR_FINDING = 0.25
 MOST_MISSED_FOR_ANY_CALL = 0.5
 FEWEST_TILES = 16
 FEWEST_TILES_UNCALIBRATED = 4
@@ -53,10 +54,7 @@ def no_call_reason(card: ModelCard, evidence: Evidence) -> Notice | None:
     if not card.negative_class:
         return None
     if not evidence.is_negative:
-        if _rests_on_the_rim(evidence):
-            finding = "all that looks abnormal lies beside tissue that could not be assessed"
-            return _no_call("tissue_not_assessed", finding, missed)
-        return None
+        return _doubted_finding(evidence, missed)
     if sum(missed.values()) > MOST_MISSED_FOR_NEGATIVE_CALL:
         finding = f"too much of the tissue could not be assessed to call the slide {card.negative_class}"
         return _no_call("tissue_not_assessed", finding, missed)
@@ -92,6 +90,19 @@ def _size_reason(card: ModelCard, tile_count: int) -> Notice | None:
             f"{card.reference.most_tiles:,}. In so much tissue some tiles look abnormal by chance. Analyse "
             "an outlined part, or have the model calibrated on slides of this size.",
         )
+    return None
+
+
+def _doubted_finding(evidence: Evidence, missed: dict[Flaw, float]) -> Notice | None:
+    """Other tissue often looks like a lesion, and where there is much of it some passes as familiar."""
+    flaws = evidence.checked.flaws
+    marked = flaws[:0] if evidence.is_marked is None else flaws[evidence.is_marked]
+    is_mostly_other = (marked == Flaw.UNFAMILIAR).sum() > (marked == Flaw.NONE).sum()
+    if is_mostly_other or missed.get(Flaw.UNFAMILIAR, 0) > MOST_UNFAMILIAR_FOR_FINDING:
+        return _no_call("tissue_not_assessed", "what looks abnormal may only be another tissue", missed)
+    if _rests_on_the_rim(evidence):
+        finding = "all that looks abnormal lies beside tissue that could not be assessed"
+        return _no_call("tissue_not_assessed", finding, missed)
     return None
 
 

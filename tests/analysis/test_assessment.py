@@ -93,7 +93,7 @@ def test_features_stored_without_measures_are_checked_with_no_encoder(
 ):
     first = analyser.analyse(AnalysisRequest(flawed_slide, "tiny"))
     measures = [
-        path for path in settings.data_dir.glob("features/*/*.npy") if np.load(path)["features"].shape[1] == 4
+        path for path in settings.data_dir.glob("features/*/*.npy") if np.load(path)["features"].shape[1] == 7
     ]
     for path in measures:
         path.unlink()

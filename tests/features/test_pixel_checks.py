@@ -6,6 +6,7 @@ import torch
 from imagecodecs import jpeg8_decode, jpeg8_encode
 from PIL import Image, ImageDraw
 
+from milscope.geometry import Tiles
 from milscope.schemas.assessment import Flaw
 from milscope.slides.opening import open_slide
 from milscope.slides.tile_reader import TileReader
@@ -32,7 +33,8 @@ def tissue(seed=0, **texture):
 
 def flaws_of(tiles, pixel_um=1.0, scan_pixel_um=1.0, **options):
     measures = measure_tiles(torch.from_numpy(np.stack(tiles).astype(np.uint8)), pixel_um, scan_pixel_um)
-    return find_flaws(measures, **options)
+    in_a_row = Tiles(np.array([(at, 0) for at in range(len(tiles))]), 1, 1)
+    return find_flaws(measures, in_a_row, **options)
 
 
 def flaw_of(tile, **options):
@@ -85,6 +87,14 @@ def test_blood_and_pigment_with_gaps_between_cells_are_not_ink(stroma, nucleus):
     tile = tissue(stroma=stroma, nucleus=nucleus)
     tile[20::40, 20::40] = EOSIN
     assert flaw_of(tile) == Flaw.NONE
+
+
+def test_a_tile_beside_a_flaw_needs_less_sign_of_it():
+    inked, corner_inked, soft = (tissue() * PENS["red"]), tissue(), blurred(tissue(), 1.5)
+    corner_inked[:50, :50] = inked[:50, :50]
+    sound, blur = [*map(tissue, range(6))], blurred(tissue(), 3)
+    assert flaws_of([inked, corner_inked, *sound, corner_inked])[[1, -1]].tolist() == [Flaw.INK, Flaw.NONE]
+    assert flaws_of([blur, soft, blur, *sound, soft])[[1, -1]].tolist() == [Flaw.FOCUS, Flaw.NONE]
 
 
 def test_a_stain_that_covers_the_slide_is_not_ink():

@@ -88,6 +88,13 @@ def test_a_band_of_other_tissue_is_not_assessed_even_if_it_looks_like_a_lesion(m
     assert "is another tissue or stain" in prediction.no_call.message
 
 
+@pytest.mark.parametrize(("other", "features"), [(slice(70, 100), [5, 6]), (slice(90, 100), [0])])
+def test_a_finding_is_doubted_beside_much_other_tissue_or_more_that_looks_alike(model, rng, other, features):
+    bag = draw_bag(rng, [0], 100)
+    bag[other, features] += 22
+    assert "may only be another tissue" in model.predict(bag, checked()).no_call.message
+
+
 def test_an_unfamiliar_lesion_makes_no_finding_but_stops_a_negative_call(model, rng):
     bag = draw_bag(rng, [0], 100)
     bag[:LESION_TILES, 0] += 15

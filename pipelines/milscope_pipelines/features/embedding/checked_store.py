@@ -65,9 +65,11 @@ class CheckedStore(FeatureStore):
     def complete_rows(self) -> StoredRows:
         return self.rows(np.flatnonzero(self.is_complete))
 
-    def flaws(self, may_be_glass: bool = False) -> Flaws:
-        """Return the flaw of each complete tile."""
-        return find_flaws(np.asarray(self._measures.rows(np.flatnonzero(self.is_complete))), may_be_glass)
+    def flaws(self, tiles: Tiles, may_be_glass: bool = False) -> Flaws:
+        """Return the flaw of each complete tile. `tiles` says where those lie."""
+        return find_flaws(
+            np.asarray(self._measures.rows(np.flatnonzero(self.is_complete))), tiles, may_be_glass
+        )
 
     def _measure(self, pixels: Tensor) -> Measures:
         with beside_the_encoder(pixels.device):

@@ -76,7 +76,7 @@ class PatchEmbedder:
                 reused_tiles=int(store.was_stored.sum()),
             ),
             device=self.device,
-            flaws=store.flaws(),
+            flaws=store.flaws(tiles[store.is_complete]),
         )
 
     def _filled_store(

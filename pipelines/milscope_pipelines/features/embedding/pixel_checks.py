@@ -12,12 +12,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from milscope.checked_tiles import Flaws
+from milscope.checked_tiles import Flaws, sum_around
+from milscope.geometry import Tiles
 from milscope.schemas.assessment import Flaw
 
 # Stored measures are keyed by this. Raise it with any change to `measure_tiles`.
-MEASURES_VERSION = 2
-Measures = NDArray[np.float32]  # (tiles, 4): sharpness, and the brightest red, green and blue
+MEASURES_VERSION = 3
+# (tiles, 7): sharpness, then the brightest red, green and blue of most of the tile and of its darkest quarter
+Measures = NDArray[np.float32]
+Mask = NDArray[np.bool_]
 
 FOCUS_PIXEL_UM = 0.97  # finer detail depends more on the scanner and its compression than on focus
 LINES = 16  # of a tile, in each direction
@@ -30,6 +33,7 @@ MIN_DIRECTION_SHARE = 0.35  # fibres are smooth along their length
 # Sharp tissue gives 0.5 to 0.9. A Gaussian blur of 1.5 pixels gives about 0.31, and of 2 pixels 0.25.
 # The limit is half the sharpness of the slide's better tiles, held to this range.
 SHARPNESS_LIMITS = (0.26, 0.35)
+RIM_SHARPNESS = 0.65  # in place of that half, for a tile beside two blurred ones
 # Sound tissue has a bright gap in most squares of the first size, and in nearly all of the second.
 USUAL_GAP_UM, SURE_GAP_UM = 30, 45
 # The share of the slide's usual light, in red, green and blue, that such gaps let through.
@@ -45,14 +49,14 @@ def measure_tiles(tiles: Tensor, pixel_um: float, scan_pixel_um: float) -> Measu
 
 
 def _brightest(tiles: Tensor, pixel_um: float) -> Tensor:
-    """Return the brightest levels in the second darkest quarter, so that half a tile under a pen shows."""
+    """Return the brightest levels in the second darkest quarter (or all of a small tile), and the darkest."""
     half = tiles.shape[1] // 2
     columns = tiles[:, : 2 * half, : 2 * half].unflatten(1, (2, half))[:, :, ::2].amax(2)
     halves: Tensor = columns.unflatten(2, (2, half)).transpose(3, 4).contiguous()
     quarters = halves.amax(4).flatten(1, 2).float()
     if 2 * half * pixel_um < USUAL_GAP_UM:
-        return torch.full_like(quarters[:, 0], math.nan)
-    return quarters.sort(1).values[:, 1 if half * pixel_um >= SURE_GAP_UM else -1]
+        return quarters.new_full((len(tiles), 6), math.nan)
+    return quarters.sort(1).values[:, [1 if half * pixel_um >= SURE_GAP_UM else -1, 0]].flatten(1)
 
 
 def _sharpness(green: Tensor, shrink: float) -> Tensor:
@@ -82,21 +86,34 @@ def _curvature(lines: Tensor, lag_px: int) -> Tensor:
     return norms / math.sqrt(bends[0, 0].numel())
 
 
-def find_flaws(measures: Measures, may_be_glass: bool = False) -> Flaws:
-    """Return the flaw of each of one slide's tiles. They `may_be_glass` if no tissue was looked for."""
-    sharpness, brightest = measures[:, 0], measures[:, 1:] + 1
+def find_flaws(measures: Measures, tiles: Tiles, may_be_glass: bool = False) -> Flaws:
+    """Return the flaw of each of one slide's tiles. They `may_be_glass` if no tissue was looked for.
+
+    A flaw seldom ends where a tile does, so a tile beside one needs less sign of it.
+    """
+
+    def neighbours(is_flawed: Mask) -> NDArray[np.float64]:
+        return (
+            sum_around(tiles, is_flawed) if tiles.has_positions and is_flawed.any() else np.zeros(len(tiles))
+        )
+
+    sharpness, brightest, of_darkest_quarter = measures[:, 0], measures[:, 1:4] + 1, measures[:, 4:] + 1
     of_details = sharpness[sharpness < NO_DETAIL]
-    limit = np.clip(np.quantile(of_details, 0.75) / 2 if len(of_details) else 0, *SHARPNESS_LIMITS)
+    usual_sharpness = np.quantile(of_details, 0.75) if len(of_details) else 0
+    is_blurred = sharpness < np.clip(usual_sharpness / 2, *SHARPNESS_LIMITS)
+    is_blurred |= (sharpness < RIM_SHARPNESS * usual_sharpness) & (neighbours(is_blurred) >= 2)
+
+    usual = np.median(brightest, axis=0)
+    is_inked = _is_filtered(brightest / usual, is_blurred)
+    is_inked |= _is_filtered(of_darkest_quarter / usual, is_blurred) & (neighbours(is_inked) >= 1)
     is_glass = may_be_glass & (sharpness == NO_DETAIL) & (brightest.min(axis=1) > MIN_GLASS_LEVEL)
-    is_blurred = sharpness < limit
-    found = {Flaw.GLASS: is_glass, Flaw.INK: _is_inked(brightest, is_blurred), Flaw.FOCUS: is_blurred}
+    found = {Flaw.GLASS: is_glass, Flaw.INK: is_inked, Flaw.FOCUS: is_blurred}
     return np.select(list(found.values()), list(found), Flaw.NONE).astype(np.uint8)
 
 
-def _is_inked(brightest: Measures, is_blurred: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _is_filtered(light: Measures, is_blurred: Mask) -> Mask:
     """Stain leaves bright gaps between cells. Ink is a filter, and darkens or tints those too."""
-    light = np.minimum(brightest / np.median(brightest, axis=0), 1)
+    light = np.minimum(light, 1)
     is_tinted = light[:, [0, 2]].min(axis=1) < MIN_TINT * light[:, 1]
-    least = np.outer(np.where(is_blurred, BLURRED_LIGHT, 1), MIN_LIGHT)
-    inked: NDArray[np.bool_] = (light < least).any(axis=1) | is_tinted
-    return inked
+    is_dark = (light < np.outer(np.where(is_blurred, BLURRED_LIGHT, 1), MIN_LIGHT)).any(axis=1)
+    return np.logical_or(is_dark, is_tinted)

@@ -85,7 +85,7 @@ class TiledSlide:
             computation=computation,
             device=str(self.device),
             outline=self.outline,
-            flaws=store.flaws(may_be_glass=not self.detect_tissue),
+            flaws=store.flaws(self.plan.tiles[is_readable], may_be_glass=not self.detect_tissue),
             inked=self.plan.inked,
             detect_tissue=self.detect_tissue,
         )
