@@ -7,6 +7,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from milscope.cohorts.feature_sources import FeatureSource
 from milscope.geometry import Rect
 from milscope.results.analysis import Analysis
 from milscope.results.layers import list_layers
@@ -17,8 +18,11 @@ from milscope.results.report import render_report
 from milscope.results.scales import FLAW_STOPS
 from milscope.results.summary_csv import SummaryRow, write_summary
 from milscope.schemas.assessment import Flaw
+from milscope.schemas.feature_options import FeatureOptions
 from milscope_pipelines.analyse.analyser import Analyser
 from milscope_pipelines.analyse.requests import AnalysisRequest
+from milscope_pipelines.features.files.reading import FeatureFile
+from milscope_pipelines.features.files.writing import write_trident
 from tests.drawing import blurred, draw_tissue, write_svs
 
 TILE_MM2 = 0.064**2
@@ -100,6 +104,14 @@ def test_features_stored_without_measures_are_checked_with_no_encoder(
     monkeypatch.setattr(analyser.embedder.engine(first.card.features), "encode", None)
     assert measures
     np.testing.assert_array_equal(analyser.analyse(AnalysisRequest(flawed_slide, "tiny")).flaws, first.flaws)
+
+
+def test_a_slides_own_feature_file_keeps_its_checks(analyser, analysis, flawed_slide, tmp_path):
+    bag = analyser.embedder.embed(flawed_slide, analysis.card.features)
+    source = FeatureSource(write_trident(tmp_path, "a", bag, analysis.card.features))
+    checked = FeatureFile(source, FeatureOptions()).bag().checked
+    assert checked.tissue_counts() == {Flaw.NONE: 70, Flaw.FOCUS: 6, Flaw.INK: 20}
+    np.testing.assert_array_equal(checked.flaws, analysis.flaws)
 
 
 def test_without_tissue_detection_every_tile_is_analysed_and_glass_counts_for_nothing(analyser, tmp_path):

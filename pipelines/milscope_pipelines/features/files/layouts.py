@@ -8,11 +8,12 @@ from typing import Annotated, Any, Literal
 import h5py
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field, NonNegativeInt, TypeAdapter, ValidationError
 
 from milscope.cohorts.feature_sources import FeatureSource, invalid_file
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Rect
+from milscope.schemas.assessment import Flaw
 from milscope.schemas.base import Schema
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.pooling import Pooling
@@ -39,12 +40,22 @@ _STAMP_POOLINGS: dict[str, Pooling] = {"virchow": "final", "virchow2": "final"}
 _TRIDENT_ENCODERS = {"resnet50": "resnet50_trunc"}  # cut after its third stage, as CLAM's is
 
 
+class PixelChecks(Schema):
+    """What the slide's pixels showed, so that its feature file gives the same result."""
+
+    tile_count: int
+    flawed_rows: dict[NonNegativeInt, Flaw]
+    inked_px: list[tuple[int, int]]  # the corners of the tiles that were left out
+    unreadable_px: list[tuple[int, int]]
+
+
 class Origin(Schema):
     """The root attribute `milscope` of a file that milscope wrote, as JSON."""
 
     features: FeatureSpec
     slide: SlideInfo
     slide_sha256: str
+    checks: PixelChecks | None = None  # None from 0.1.0
 
 
 @dataclass(frozen=True, eq=False)

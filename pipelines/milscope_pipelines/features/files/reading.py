@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,7 +18,7 @@ from milscope.schemas.slide import SlideInfo
 from milscope_pipelines.features.bag import Bag
 from milscope_pipelines.features.files.arrays import Matrix, open_members
 from milscope_pipelines.features.files.identity import check_alike, identify
-from milscope_pipelines.features.files.layouts import Recorded, read_recorded
+from milscope_pipelines.features.files.layouts import PixelChecks, Recorded, read_recorded
 from milscope_pipelines.features.files.placement import place
 
 _VALUES_AT_A_TIME = 2**20
@@ -131,7 +131,7 @@ class FeatureFile:
         features = RowsInFile(self._source, recorded.dataset, recorded.shape, findings.kept)
         findings.sha256 = findings.sha256 or features.checked_sha256()
         slide_sha256 = recorded.origin.slide_sha256 if recorded.origin else None
-        return Bag(
+        bag = Bag(
             slide=slide,
             tiles=tiles,
             features=features,
@@ -143,3 +143,15 @@ class FeatureFile:
             computation=Computation(arithmetic="imported", exact_tiles=len(tiles), reused_tiles=len(tiles)),
             device="cpu",
         )
+        checks = recorded.origin.checks if recorded.origin else None
+        # If rows have been added or removed since, the checks no longer say which tile is which.
+        return _with_checks(bag, checks) if checks and checks.tile_count == len(tiles) else bag
+
+
+def _with_checks(bag: Bag, checks: PixelChecks) -> Bag:
+    flaws = np.array([checks.flawed_rows.get(row, 0) for row in range(len(bag.tiles))], np.uint8)
+    inked, unreadable = (
+        replace(bag.tiles, corners_px=np.array(corners_px, np.int64).reshape(-1, 2))
+        for corners_px in (checks.inked_px, checks.unreadable_px)
+    )
+    return replace(bag, flaws=flaws, inked=inked, unreadable=unreadable)

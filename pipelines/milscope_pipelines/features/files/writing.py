@@ -10,13 +10,13 @@ import numpy as np
 from milscope.schemas.features import FeatureSpec
 from milscope.storage.atomic import atomic_file
 from milscope_pipelines.features.bag import Bag
-from milscope_pipelines.features.files.layouts import FEATURE_FILE_VERSION, MPP_AT_1X, Origin
+from milscope_pipelines.features.files.layouts import FEATURE_FILE_VERSION, MPP_AT_1X, Origin, PixelChecks
 
 
 def write_trident(folder: Path, name: str, bag: Bag, spec: FeatureSpec) -> Path:
     """Write `features_<encoder>/<name>.h5`, whose path is returned, and `patches/<name>_patches.h5`."""
     path = folder / f"features_{Path(spec.encoder.name).name}" / f"{name}.h5"
-    origin = Origin(features=spec, slide=bag.slide, slide_sha256=bag.content_sha256)
+    origin = Origin(features=spec, slide=bag.slide, slide_sha256=bag.content_sha256, checks=_checks(bag))
     with _new_file(path) as file:
         file.attrs.update(milscope_format_version=FEATURE_FILE_VERSION, milscope=origin.model_dump_json())
         features = file.create_dataset("features", data=np.asarray(bag.features))
@@ -27,6 +27,17 @@ def write_trident(folder: Path, name: str, bag: Bag, spec: FeatureSpec) -> Path:
         with _new_file(folder / "patches" / f"{name}_patches.h5") as file:
             _write_coords(file, name, bag, spec)
     return path
+
+
+def _checks(bag: Bag) -> PixelChecks | None:
+    if bag.flaws is None:
+        return None
+    return PixelChecks(
+        tile_count=len(bag.tiles),
+        flawed_rows={row: bag.flaws[row].item() for row in np.flatnonzero(bag.flaws).tolist()},
+        inked_px=bag.inked.corners_px.tolist(),
+        unreadable_px=bag.unreadable.corners_px.tolist(),
+    )
 
 
 @contextmanager
