@@ -5,6 +5,7 @@ python -m benchmarks.scaling --costs-only
 """
 
 import argparse
+import os
 import shutil
 import tempfile
 import threading
@@ -42,7 +43,9 @@ def time_workers(folder, slide, cohort_slides, encoder, tile_px):
     save_tiny_model(folder / "data", encoder, tile_um=128.0, tile_px=tile_px)
     seconds = {}
     with running_lab(folder, 2, embedded=False, lease_seconds=LEASE_SECONDS) as lab:
-        for worker in lab.workers:
+        # A worker of one thread still reads while it encodes, so one alone would borrow the other's core.
+        for worker, core in zip(lab.workers, sorted(os.sched_getaffinity(0))[:2], strict=True):
+            os.sched_setaffinity(worker.process.pid, {core})
             worker.freeze()
         added = [lab.api.submit(path) for path in (slide, *cohort_slides)]
         for each in added:
@@ -51,14 +54,12 @@ def time_workers(folder, slide, cohort_slides, encoder, tile_px):
             worker.thaw()
         rows = [f"{path.name},{('normal', 'tumour')[at % 2]}" for at, path in enumerate(cohort_slides)]
         cohort = lab.api.add_cohort("\n".join(["slide,label", *rows]))
-        _load_encoders(lab, folder)
         for count in (2, 1):
+            _load_encoders(lab, folder)
             shutil.rmtree(lab.folder.features(""))
             lab.folder.features("").mkdir()
-            seconds[count] = {
-                "cohort": _embed_cohort(lab, cohort),
-                "slide": _analyse(lab, added[0]["slide_id"]),
-            }
+            slide_seconds = _analyse(lab, added[0]["slide_id"])
+            seconds[count] = {"slide": slide_seconds, "cohort": _embed_cohort(lab, cohort)}
             lab.workers[count - 1].process.terminate()
             lab.workers[count - 1].process.wait()
     return seconds
@@ -87,7 +88,6 @@ def _embed_cohort(lab, cohort):
         time.sleep(0.25)
     lab.api.http.post(f"/jobs/{study}/cancel")
     assert {part.status for part in parts} == {"succeeded"}
-    time.sleep(2)  # until its worker has noticed
     return max(part.ended_at for part in parts) - min(part.created_at for part in parts)
 
 

@@ -90,7 +90,9 @@ def plan(
         spec, digests = card.features, plan_distilling(work, card, reporter).digests
     hand_over(out, "plan", _Planned(work, files, spec, digests, reporter.notes))
     hand_over(out, "spec", spec)
-    return {it.name: (it.source, it.mpp, str(digests[it])) for it in digests if isinstance(it.source, Path)}
+    slides = {it.name: (it.source, it.mpp, str(digests[it])) for it in digests if isinstance(it.source, Path)}
+    # The largest files first, so that no worker is left with one when the others are done.
+    return dict(sorted(slides.items(), key=lambda slide: -slide[1][0].stat().st_size))
 
 
 def divide(
