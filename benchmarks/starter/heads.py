@@ -14,7 +14,6 @@ from milscope.progress import ignore_progress
 from milscope.schemas.features import EncoderSpec
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.training import TrainingOptions
-from milscope_models.compact.network import WIDTHS
 from milscope_models.compact.student import Student
 from milscope_models.encoders.loading import load_encoder
 from milscope_models.heads.targetedmil import InstanceScorer, TargetedMil, TargetedMilSettings
@@ -34,8 +33,6 @@ ACMIL_SHAPE = BagShape((32, 128), (0.02, 0.25))
 MIMIC_SHARE = 0.01
 CALIBRATION_SHAPE = BagShape((32, 16_000), (0.01, 0.25), mimic_share=MIMIC_SHARE)
 MEMORY_SHAPE = BagShape((100, 600), (0.02, 0.5), mimic_share=MIMIC_SHARE)
-# The early stages' features. The last layer's make any carcinoma look familiar.
-TEXTURE_WIDTH = sum(WIDTHS[1:-2])
 TOP_EXPONENT = 0.3
 FALSE_TILE_SHARE = 0.003
 
@@ -89,9 +86,7 @@ def _remember(model: SlideModel, training: Embedded, held: Embedded) -> SlideMod
     seen, unseen = (draw_bags(each.pools(), MEMORY_SHAPE, 200) for each in (training, held))
     # Every fourth bag stays out of the memory, to show how far an unseen slide lies from it.
     mixed = [seen[index] if index % 4 else unseen[index] for index in range(len(seen))]
-    of_unseen, of_mixed = (
-        remember_tissue(model, _pool_of(model, bags), texture_width=TEXTURE_WIDTH) for bags in (unseen, mixed)
-    )
+    of_unseen, of_mixed = (remember_tissue(model, _pool_of(model, bags)) for bags in (unseen, mixed))
     assert of_unseen.card.reference
     assert of_mixed.card.reference
     marks = {"normal_marks": of_unseen.card.reference.normal_marks}

@@ -14,6 +14,7 @@ from milscope.schemas.features import COMPACT_ENCODER, EncoderSpec
 
 # The channels of the stem, of each stage and of the last 1 x 1 convolution.
 WIDTHS = (16, 32, 64, 128, 256)
+TEXTURE_WIDTH = sum(WIDTHS[1:-2])  # the leading features, which come from the early stages
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 SMALL_INPUT_PX = 48  # below this, the stem keeps the input's resolution
 

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from milscope.geometry import Tiles
 from milscope.schemas.model_card import NormalMarks, Reference
+from milscope_models.compact.network import TEXTURE_WIDTH
 from milscope_models.network import mean_output
 from milscope_models.novelty import Novelty, TissueMemory, region_novelty
 from milscope_models.slide_model import SlideModel
@@ -40,15 +41,14 @@ class _Surveyed:
 
 
 @torch.no_grad()
-def remember_tissue(
-    model: SlideModel, pool: TilePool, *, is_cross_fitted: bool = False, texture_width: int = 0
-) -> SlideModel:
+def remember_tissue(model: SlideModel, pool: TilePool, *, is_cross_fitted: bool = False) -> SlideModel:
     """Record what these bags' tissue looks like, and what the model marks on the negative ones.
 
     A quarter of the bags stay out of the memory, to show how far an unseen slide lies from it. If the model
     `is_cross_fitted` to the pool's folds, each bag is scored by the network that did not learn from it.
-    Given a `texture_width`, only that many leading features are remembered, in all their components.
+    Only a compact encoder's early features are remembered: its late ones make any carcinoma look familiar.
     """
+    texture_width = TEXTURE_WIDTH if model.card.features.encoder.is_compact else 0
     bags = torch.arange(len(pool.folds))
     memory = _fit_memory(_as_embedded(model, pool.even_sample(bags[bags % 4 > 0])), texture_width)
     chosen = bags[torch.randperm(len(bags))[:MOST_SURVEYED_BAGS]].tolist()
