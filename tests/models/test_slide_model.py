@@ -97,3 +97,10 @@ def test_a_card_that_does_not_fit_is_refused(model, tmp_path, change, code):
 def test_inference_imports_no_training_library():
     script = "import sys, milscope_models.slide_model; print({'sklearn', 'scipy', 'timm'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_one_look_alike_tile_is_less_telling_than_a_lesion(model, rng):
+    lesion = draw_bag(rng, [0])
+    look_alike = np.concatenate([lesion[:1], draw_bag(rng)])
+    assert model.predict(lesion).outcome.probabilities["tumour"] > 0.75
+    assert model.predict(look_alike).outcome.probabilities["tumour"] < 0.5

@@ -12,10 +12,13 @@ from milscope.schemas.model_card import Calibration, HeadCalibration
 from milscope_models.heads.head import Head
 from milscope_models.network import pool_whole
 from milscope_models.tasks.task import Task
-from milscope_models.training.descent import minimise
+from milscope_models.training.descent import minimise, tile_relevance
 from milscope_models.training.tile_pool import TilePool
 
 PASTED_NEGATIVES = (2, 9)
+# A new patient's normal tissue fools a model more often than its own cohort's does. So this share of the
+# negative bags is scored with one lesion tile added, as a look-alike.
+LOOK_ALIKE_SHARE = 0.5
 Ensembles = Mapping[str, Sequence[Head]]
 
 
@@ -62,8 +65,13 @@ def _pasted(ensembles: Ensembles, pool: TilePool, chosen: Tensor) -> Iterator[Sc
     # Only the latest negative bags are held, so memory does not grow with the cohort.
     room = max(PASTED_NEGATIVES) + 1
     latest = deque(((index, score_tiles(index)) for index in negatives[-room:]), room)
+    look_alike = None
     for index in shuffled:
-        own = score_tiles(index)
+        own = clean = score_tiles(index)
+        if pool.targets[index] != pool.task.negative:
+            look_alike = _lesion_tile(own)
+        elif look_alike and torch.rand(()) < LOOK_ALIKE_SHARE:
+            own = {network: torch.cat([own[network], look_alike[network]], dim=1) for network in own}
         others = [scored for other, scored in dict(reversed(latest)).items() if other != index]
         for count in (0, *(count for count in PASTED_NEGATIVES if count <= len(others))):
             parts = {network: [part[network] for part in (own, *others[:count])] for network in own}
@@ -76,7 +84,14 @@ def _pasted(ensembles: Ensembles, pool: TilePool, chosen: Tensor) -> Iterator[Sc
             tile_count = sum(part.shape[1] for part in next(iter(parts.values())))
             yield ScoredBags(outputs, torch.tensor([tile_count]), pool.targets[index : index + 1])
         if pool.targets[index] == pool.task.negative:
-            latest.append((index, own))
+            latest.append((index, clean))
+
+
+def _lesion_tile(scored: dict[Head, Tensor]) -> dict[Head, Tensor]:
+    """Return the tile of a positive bag that matters most, as each network scored it."""
+    judge = max(scored, key=lambda network: network.tile_scale == "probability")
+    best = tile_relevance(pool_whole(judge, [scored[judge]]))[0].argmax(keepdim=True)
+    return {network: values[:, best] for network, values in scored.items()}
 
 
 def fit_calibration(folds: Sequence[ScoredBags], task: Task, sample_count: int) -> Calibration:

@@ -171,11 +171,14 @@ def _scan(networks: Sequence["Head"], pool: TilePool) -> float:
             output = network(batch.tiles, batch.log_weights)
             outputs[chosen] = output.outputs
             if pool.kept is not None:
-                pool.kept[chosen, : KEPT_TILES // 2] = best_tiles(batch, _relevance(output), KEPT_TILES // 2)
+                pool.kept[chosen, : KEPT_TILES // 2] = best_tiles(
+                    batch, tile_relevance(output), KEPT_TILES // 2
+                )
     return pool.held_out_loss(outputs)
 
 
-def _relevance(output: "HeadOutput") -> Tensor:
+def tile_relevance(output: "HeadOutput") -> Tensor:
+    """Return how much each tile (B, N) matters to its bag's answer."""
     if output.attention is not None:
         return output.attention.amax(1)
     assert output.tile_outputs is not None, "a head gives attention or tile outputs"
