@@ -16,6 +16,7 @@ from milscope_models.suspicious_foci import ASSUMED_MARKS, suspicious_focus
 Mask = NDArray[np.bool_]
 MOST_MISSED_FOR_NEGATIVE_CALL = 0.05
 MOST_UNFAMILIAR_FOR_FINDING = 0.25
+LEAST_PROBABILITY_FROM_PART = 0.8  # of a finding, where a negative call could not have stood
 MOST_MISSED_FOR_ANY_CALL = 0.5
 FEWEST_TILES = 16
 FEWEST_TILES_UNCALIBRATED = 4
@@ -39,6 +40,7 @@ class Evidence:
     novelty: NDArray[np.float32]
     is_marked: Mask | None  # as a lesion, by the model's map; None if there is no such map to go by
     is_negative: bool
+    negative_probability: float
     is_negative_from: Callable[[Mask], bool]  # whether these tiles alone would give a negative call
 
 
@@ -100,6 +102,9 @@ def _doubted_finding(evidence: Evidence, missed: dict[Flaw, float]) -> Notice | 
     is_mostly_other = (marked == Flaw.UNFAMILIAR).sum() > (marked == Flaw.NONE).sum()
     if is_mostly_other or missed.get(Flaw.UNFAMILIAR, 0) > MOST_UNFAMILIAR_FOR_FINDING:
         return _no_call("tissue_not_assessed", "what looks abnormal may only be another tissue", missed)
+    is_partial = sum(missed.values()) > MOST_MISSED_FOR_NEGATIVE_CALL
+    if is_partial and 1 - evidence.negative_probability < LEAST_PROBABILITY_FROM_PART:
+        return _no_call("tissue_not_assessed", "the signs are too weak to rest on part of the slide", missed)
     if _rests_on_the_rim(evidence):
         finding = "all that looks abnormal lies beside tissue that could not be assessed"
         return _no_call("tissue_not_assessed", finding, missed)

@@ -45,8 +45,10 @@ class TissueMemory(nn.Module):
 
 
 def is_slide_unfamiliar(checked: CheckedTiles, novelty: Novelty, reference: Reference) -> bool:
-    of_tissue = novelty[checked.flaws != Flaw.GLASS]
-    return bool((of_tissue > reference.novelty_limit).sum() > len(of_tissue) / 2)
+    """Judge by the tiles with sound pixels, unless those are the minority."""
+    is_tissue, is_sound = checked.flaws != Flaw.GLASS, checked.flaws == Flaw.NONE
+    judged = novelty[is_sound if is_sound.sum() > is_tissue.sum() / 2 else is_tissue]
+    return bool((judged > reference.novelty_limit).sum() > len(judged) / 2)
 
 
 def region_novelty(tiles: Tiles, novelty: Novelty) -> NDArray[np.float64]:
@@ -73,7 +75,21 @@ def find_unfamiliar(
     is_unfamiliar = is_sound & (novelty > tile_limit)
     if (novelty[is_sound] > region_limit).any():
         is_unfamiliar[is_sound] |= region_novelty(checked.tiles[is_sound], novelty[is_sound]) > region_limit
+    if is_unfamiliar.any() and checked.tiles.has_positions:
+        is_unfamiliar &= ~_is_odd_for_its_glass(checked, is_unfamiliar, is_marked)
     # A format 1 memory has no prototypes of rare lesions, so to it a small one may look unfamiliar.
     if reference.tile_novelty_limit is None and is_marked is not None and is_unfamiliar.mean() <= RARE_SHARE:
         return is_unfamiliar & ~is_marked
     return is_unfamiliar
+
+
+def _is_odd_for_its_glass(checked: CheckedTiles, is_unfamiliar: Mask, is_marked: Mask | None) -> Mask:
+    """A tile at a section's edge is partly glass, so it is as familiar as the tissue further in.
+
+    One that looks like a lesion is not excused, since the glass may be the cause of that too.
+    """
+    tiles, is_tissue = checked.tiles, checked.flaws != Flaw.GLASS
+    is_inner = is_tissue & (sum_around(tiles, is_tissue) >= 9)
+    familiar, unfamiliar = (sum_around(tiles, is_inner & each) for each in (~is_unfamiliar, is_unfamiliar))
+    is_excused: Mask = ~is_inner & (familiar > unfamiliar)
+    return is_excused if is_marked is None else is_excused & ~is_marked

@@ -139,6 +139,7 @@ class SlideModel:
             novelty.numpy(),
             is_marked,
             answer.is_negative,
+            answer.outcome.probabilities.get(card.negative_class or "", 0),
             lambda used: answer_from(used).is_negative,
         )
         no_call = no_call_reason(card, evidence)
