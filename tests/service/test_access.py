@@ -44,12 +44,14 @@ def test_every_route_but_health_refuses_a_missing_or_wrong_token(gateway, strang
     assert open_routes == [("GET", "/health")]
 
 
-def test_a_read_only_token_is_refused_exactly_where_a_route_writes(gateway):
+def test_a_read_only_token_is_refused_exactly_where_a_route_writes_or_exports_a_model(gateway):
     with api_client(gateway.url, gateway.service.tokens.create(new_id(), read_only=True)) as reader:
         refused = [route for route in operations(gateway) if reader.request(*route).status_code == 403]
     writing = ("POST", "PUT", "PATCH", "DELETE")
     assert refused == [
-        (method, path) for method, path in operations(gateway) if method in writing and path != "/session"
+        (method, path)
+        for method, path in operations(gateway)
+        if (method in writing and path != "/session") or path == "/models/1/file"
     ]
 
 
