@@ -82,6 +82,14 @@ def test_labels_are_corrected_left_out_and_restored(gateway):
     assert correct("a", None).json()["classes"] == {"normal": 1}
 
 
+def test_a_row_that_is_left_out_needs_no_slide_to_analyse_the_rest(gateway):
+    upload(gateway, "a")
+    address, analyse = f"/cohorts/{gateway.add_cohort(TABLE)['id']}", {"kind": "analyse"}
+    assert gateway.http.post(f"{address}/jobs", json=analyse).status_code == 422
+    gateway.http.patch(f"{address}/labels", json={"labels": [{"slide": "b.svs", "label": ""}]})
+    assert gateway.http.post(f"{address}/jobs", json=analyse).status_code == 202
+
+
 def test_a_study_keeps_its_slides_whatever_is_uploaded_later(either):
     first, _ = upload(either, "a", "b")
     cohort = either.add_cohort(TABLE)

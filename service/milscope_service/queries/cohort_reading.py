@@ -81,7 +81,11 @@ def read_against_catalog(
         except MilscopeError as error:
             problems.append(error.notice)
     # A row with no label is left out, so it needs no slide.
-    rows_in_use = {entry.row for entry in cohort.entries} if cohort else {it.number for it in columns.rows}
+    if cohort:
+        rows_in_use = {entry.row for entry in cohort.entries}
+    else:  # with no labels read, only a row that someone has left out
+        new_labels = record.corrections.get(columns.headings.get("label", ""), {})
+        rows_in_use = {row.number for row in columns.rows if new_labels.get(row.cells["slide"]) != ""}
     rows_in_use |= {problem.subject.row or 0 for problem in problems if problem.subject}
     for row in columns.rows:
         if row.number in rows_in_use and (refusal := matches.refusals.get(name := row.cells["slide"])):
