@@ -15,6 +15,8 @@ interface Props {
 
 export function SlideRows({ slides, isJudged, other, onOpen }: Props) {
   const page = pageOf(slides);
+  const hasLabels = slides.some(({ label }) => label !== null);
+  const hasFolds = slides.some(({ fold }) => fold !== null);
   const call = (prediction: string | null, label: string | null) => {
     const tone = prediction === null ? "warning" : isJudged && prediction !== label ? "error" : "outlined";
     return <span class={`badge ${tone}`}>{prediction ?? "No call"}</span>;
@@ -25,10 +27,10 @@ export function SlideRows({ slides, isJudged, other, onOpen }: Props) {
         <thead>
           <tr>
             <th scope="col">Slide</th>
-            <th scope="col">True label</th>
+            {hasLabels && <th scope="col">True label</th>}
             <th scope="col">Answer</th>
             {other && <th scope="col">By {other.name}</th>}
-            <th scope="col">Fold</th>
+            {hasFolds && <th scope="col">Fold</th>}
           </tr>
         </thead>
         <tbody>
@@ -45,15 +47,17 @@ export function SlideRows({ slides, isJudged, other, onOpen }: Props) {
                     it.slide
                   )}
                 </th>
-                <td>
-                  {it.label}
-                  {typeof it.event === "boolean" && (it.event ? ", event" : ", censored")}
-                </td>
+                {hasLabels && (
+                  <td>
+                    {it.label}
+                    {typeof it.event === "boolean" && (it.event ? ", event" : ", censored")}
+                  </td>
+                )}
                 <td>
                   {call(it.prediction, it.label)} <span class="caption">{strength(it)}</span>
                 </td>
                 {other && <td>{theirs !== undefined && call(theirs, it.label)}</td>}
-                <td class="muted">{it.fold}</td>
+                {hasFolds && <td class="muted">{it.fold}</td>}
               </tr>
             );
           })}
