@@ -62,7 +62,10 @@ export function LabelTable({ cohort, onCorrect }: Props) {
           <tr>
             <th scope="col">Row</th>
             <th scope="col">Slide</th>
-            <th scope="col">{cohort.target ?? "Label"}</th>
+            <th scope="col">
+              {cohort.target ?? "Label"}
+              {cohort.task === "survival" && ", and the event"}
+            </th>
             <th scope="col">Problems</th>
           </tr>
         </thead>
