@@ -14,6 +14,7 @@ import numpy as np
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from benchmarks.mosaic_cohort import Mosaic, read_split
+from milscope.checked_tiles import CheckedTiles
 from milscope.results.analysis import Analysis
 from milscope.settings import Settings
 from milscope.storage.data_folder import DataFolder
@@ -56,16 +57,18 @@ def print_figures(mosaics: list[Mosaic], analyses: list[Analysis]) -> None:
         print(f"lesions of {low:.0%} to {high:.0%}: {dict(Counter(chosen.tolist()))}")
 
 
-def print_pasted(mosaics: list[Mosaic], model: SlideModel) -> None:
+def print_pasted(mosaics: list[Mosaic], analyses: list[Analysis], model: SlideModel) -> None:
     """Slides pasted on one lattice have the tiles of their parts, so their features are joined here."""
     rng = np.random.default_rng(0)
-    normal = [mosaic for mosaic in mosaics if mosaic.label == 0]
-    large = [mosaic for mosaic in mosaics if mosaic.is_tumour.mean() >= LARGE_LESION_SHARE]
+    normal = [index for index, mosaic in enumerate(mosaics) if mosaic.label == 0]
+    large = [index for index, mosaic in enumerate(mosaics) if mosaic.is_tumour.mean() >= LARGE_LESION_SHARE]
     for lesions in (0, 1):
         calls = []
         for _ in range(20):
             parts = [*rng.choice(normal, 10 - lesions, replace=False), *rng.choice(large, lesions)]
-            calls.append(model.predict(np.concatenate([part.features for part in parts])).call)
+            features = np.concatenate([mosaics[part].features for part in parts])
+            checked = CheckedTiles.joined([CheckedTiles.unchecked(analyses[part].tiles) for part in parts])
+            calls.append(model.predict(features, checked).call)
         print(f"ten pasted, {lesions} with a large lesion: {dict(Counter(calls))}")
 
 
@@ -76,8 +79,9 @@ def main() -> None:
     arguments = parser.parse_args()
     model = SlideModel.load(ModelStore(DataFolder(Settings().data_dir)).path(arguments.model))
     mosaics = read_split(arguments.cohort, "test", model.card.features)
-    print_figures(mosaics, predict(mosaics, arguments.model))
-    print_pasted(mosaics, model)
+    analyses = predict(mosaics, arguments.model)
+    print_figures(mosaics, analyses)
+    print_pasted(mosaics, analyses, model)
 
 
 if __name__ == "__main__":
