@@ -34,10 +34,9 @@ def predict(patches):
 
     def predict(tiles):
         pixels = torch.from_numpy(np.stack(tiles))
-        flaws = find_flaws(measure_tiles(pixels, 0.972, 0.972))
-        return model.predict(
-            encoder(pixels).numpy(), CheckedTiles(Tiles.without_positions(len(flaws)), flaws)
-        )
+        places = Tiles.without_positions(len(pixels))
+        flaws = find_flaws(measure_tiles(pixels, 0.972, 0.972), places)
+        return model.predict(encoder(pixels).numpy(), CheckedTiles(places, flaws))
 
     return predict
 
