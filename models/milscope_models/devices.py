@@ -3,6 +3,7 @@
 `python -m milscope_models.devices SETTING` prints what it finds, for processes that import no torch.
 """
 
+import ctypes
 import re
 import sys
 import warnings
@@ -87,3 +88,9 @@ def _run_kernels(device: torch.device) -> None:
 
 if __name__ == "__main__":
     sys.stdout.write(survey_gpus(sys.argv[1], first_only=False).model_dump_json())
+
+
+def return_freed_memory() -> None:
+    """Give freed memory back to the system. glibc keeps what lies between blocks that are still in use."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

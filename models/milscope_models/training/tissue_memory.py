@@ -12,6 +12,7 @@ from torch import Tensor
 from milscope.geometry import Tiles
 from milscope.schemas.model_card import NormalMarks, Reference
 from milscope_models.compact.network import TEXTURE_WIDTH
+from milscope_models.devices import return_freed_memory
 from milscope_models.network import mean_output
 from milscope_models.novelty import Novelty, TissueMemory, region_novelty
 from milscope_models.slide_model import SlideModel
@@ -24,6 +25,7 @@ COMPONENTS, PROTOTYPES, RARE_PROTOTYPES = 64, 64, 16
 TILES_PER_PARAMETER = 20  # with fewer, the memory learns its own tiles and finds every other one strange
 RARE_TILES = 4  # of each bag
 MOST_SURVEYED_BAGS = 200
+LARGE_BAG_TILES = 1000
 NOVELTY_MARGIN, REGION_MARGIN = 1.2, 1.1
 SIZE_MARGIN = 4
 
@@ -88,6 +90,8 @@ def _as_embedded(model: SlideModel, tiles: Tensor) -> Tensor:
 def _survey(
     model: SlideModel, memory: TissueMemory, pool: TilePool, index: int, is_cross_fitted: bool
 ) -> _Surveyed:
+    if pool.tile_counts[index] > LARGE_BAG_TILES:
+        return_freed_memory()  # or the little that is kept of each bag would pin all that it was read into
     tiles, negative = pool.whole(torch.tensor([index])).tiles.cpu(), pool.task.negative
     whitened = memory.whiten(_as_embedded(model, tiles[0]))
     is_negative = negative is not None and bool(pool.targets[index] == negative)

@@ -1,6 +1,5 @@
 """Converts an encoder to an OpenVINO graph once, and keeps the graph on disk."""
 
-import ctypes
 import gc
 import hashlib
 import io
@@ -16,6 +15,7 @@ import torch
 from milscope.schemas.features import FeatureSpec
 from milscope.storage.atomic import atomic_folder
 from milscope.storage.locks import locked
+from milscope_models.devices import return_freed_memory
 from milscope_models.encoders.loading import load_encoder, verified_files
 from milscope_pipelines.features.engines.calibration_tiles import draw_calibration_tiles
 from milscope_pipelines.features.engines.resnets import rearrange_resnet
@@ -80,7 +80,6 @@ def _quantise(
 
 
 def _release_memory() -> None:
-    """Tracing leaves copies of the weights in reference cycles, and glibc keeps what is freed."""
+    """Tracing leaves copies of the weights in reference cycles."""
     gc.collect()
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
+    return_freed_memory()
