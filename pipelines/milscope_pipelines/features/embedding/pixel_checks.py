@@ -116,4 +116,5 @@ def _is_filtered(light: Measures, is_blurred: Mask) -> Mask:
     light = np.minimum(light, 1)
     is_tinted = light[:, [0, 2]].min(axis=1) < MIN_TINT * light[:, 1]
     is_dark = (light < np.outer(np.where(is_blurred, BLURRED_LIGHT, 1), MIN_LIGHT)).any(axis=1)
-    return np.logical_or(is_dark, is_tinted)
+    is_filtered: Mask = is_dark | is_tinted
+    return is_filtered
