@@ -108,7 +108,7 @@ def predict_each(
     settings, out, declared = Settings(), options.out, options.declared
     model = ModelFiles.read(settings, options.model or default_model(settings))
     spec = parse_card(model.card_json).features  # a damaged model is refused once, and not for each slide
-    regions = Outline.from_geojson(options.outline.read_bytes()) if options.outline else None
+    regions = Outline.parse(options.outline.read_bytes()) if options.outline else None
     sources = expand(paths, declared, spec.tile_um)
     patch_folders = [path for path in sources if isinstance(path, Path) and PatchFolder.at(path)]
     has_feature_files = not all(isinstance(source, Path) for source in sources)

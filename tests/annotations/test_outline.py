@@ -14,7 +14,7 @@ FIRST, FIRST_THREE = shapely.box(0, 0, 100, 100), shapely.box(0, 0, 300, 100)
 
 
 def kept(text, left=0):
-    return np.flatnonzero(Outline.from_geojson(text).keeps(ROW, Rect(left, 0, 400, 100))).tolist()
+    return np.flatnonzero(Outline.parse(text).keeps(ROW, Rect(left, 0, 400, 100))).tolist()
 
 
 @pytest.mark.parametrize(

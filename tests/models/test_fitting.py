@@ -242,7 +242,7 @@ def test_the_head_that_the_docs_add_trains_and_gives_maps(monkeypatch):
     page = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text()
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], defined := {})
     monkeypatch.setitem(HEADS, "top3", defined["TopThree"])
-    options = quick(heads=("top3",), epochs=40)
+    options = quick(heads=("top3",), epochs=150)
     model = fit_model(blank_card(SUBTYPES), draw_cohort(SUBTYPES, 16, seed=0, tiles=10), options).model
     assert accuracy(model, SUBTYPES, tiles=10) >= 0.95
     assert values_of(model.predict(draw_bag(np.random.default_rng(5), [1])), "label")[:4].tolist() == [1] * 4

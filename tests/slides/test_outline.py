@@ -24,7 +24,7 @@ def feature(*rings, **properties):
 
 
 def outline_of(*features):
-    return Outline.from_geojson(json.dumps({"type": "FeatureCollection", "features": features}))
+    return Outline.parse(json.dumps({"type": "FeatureCollection", "features": features}))
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +82,7 @@ def test_every_form_of_geojson_gives_the_same_outline(encoding):
     point = {"type": "Feature", "geometry": {"type": "Point", "coordinates": [1, 2]}, "properties": None}
     many = {"type": "MultiPolygon", "coordinates": [one["geometry"]["coordinates"]]}
     for form in (one, [one, point], one["geometry"], many):
-        assert Outline.from_geojson(json.dumps(form).encode(encoding)) == outline_of(one)
+        assert Outline.parse(json.dumps(form).encode(encoding)) == outline_of(one)
 
 
 WORDS = st.sampled_from(
@@ -96,6 +96,6 @@ JUNK = st.recursive(
 @given(JUNK)
 def test_json_without_a_polygon_is_invalid_input(junk):
     with refused("invalid_input"):
-        Outline.from_geojson(json.dumps({"type": "Polygon", "coordinates": junk}))
+        Outline.parse(json.dumps({"type": "Polygon", "coordinates": junk}))
     with refused("invalid_input"):
-        Outline.from_geojson(json.dumps(junk))
+        Outline.parse(json.dumps(junk))

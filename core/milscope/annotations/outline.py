@@ -23,7 +23,7 @@ class Outline(Schema):
     is_relative_to_bounds: bool = True
 
     @classmethod
-    def from_geojson(cls, content: str | bytes) -> Self:
+    def parse(cls, content: str | bytes) -> Self:
         """Read QuPath's GeoJSON or CAMELYON's XML. A region that is not marked to be left out is included."""
         if len(content) > MAX_OUTLINE_BYTES:
             raise MilscopeError(

@@ -69,7 +69,7 @@ def check_no_leaks(digests: Digests, seen: TrainingData, problems: Problems) -> 
 
 def check_not_learned_from(digests: Digests, seen: TrainingData | None, problems: Problems) -> None:
     """A model is too sure of its training slides, and a calibration on them would be too."""
-    slides = set(seen.slide_sha256s) - set(seen.calibration_sha256s) if seen else set()
+    slides = seen.learned_sha256s if seen else set()
     if same_slide := [entry for entry, digest in digests.items() if digest in slides]:
         problems.add("The model's own training slides cannot calibrate it. Remove them.", *same_slide)
 

@@ -23,6 +23,11 @@ class TrainingData(Schema):
     labels: IfAny[dict[str, str]] = None  # what each slide was learned as, by its digest
     calibration_sha256s: list[str] = []  # those of the slides that the networks did not learn from
 
+    @property
+    def learned_sha256s(self) -> set[str]:
+        """The digests of the slides that the networks themselves learned from."""
+        return set(self.slide_sha256s) - set(self.calibration_sha256s)
+
 
 class HeadSpec(Schema):
     """A head's title, and beside it the settings of its networks, which differ from head to head."""

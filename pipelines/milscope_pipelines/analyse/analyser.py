@@ -151,7 +151,5 @@ def _assessment(card: ModelCard, bag: Bag, flaws: Flaws) -> Assessment:
 
 def _training_warning(card: ModelCard, bag: Bag) -> Notice | None:
     """A warning if the networks learned from this slide. One that only calibrated them gets none."""
-    if not (data := card.training_data):
-        return None
-    learned_from = set(data.slide_sha256s) - set(data.calibration_sha256s)
+    learned_from = card.training_data.learned_sha256s if card.training_data else set()
     return TRAINED_ON_SLIDE if learned_from & {bag.content_sha256, bag.slide_sha256} else None

@@ -45,7 +45,7 @@ def check_options(service: Service, options: JobOptions) -> JobOptions:
     model = options.model or default_model(service.settings)
     service.models.card(model)
     if options.outline is not None:
-        Outline.from_geojson(_as_text(options.outline))
+        Outline.parse(_as_text(options.outline))
     return options.model_copy(update={"model": model})
 
 

@@ -56,7 +56,7 @@ class AnalyseSlide(Handler):
         self._sha256 = slide.sha256
         return AnalysisRequest(
             path=self.attempt.catalog.folder.root / slide.path,
-            outline=Outline.from_geojson(job.attachment) if job.attachment else None,
+            outline=Outline.parse(job.attachment) if job.attachment else None,
             content_sha256=slide.sha256,
             **job.payload,
         )
