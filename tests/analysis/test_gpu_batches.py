@@ -19,6 +19,9 @@ def read_both_ways(path, tile_um, tile_px):
     spec = FeatureSpec(encoder=describe_encoder("resnet18"), tile_um=tile_um, tile_px=tile_px)
     with open_slide(path) as slide:
         tiles = plan_tiles(slide, tile_um, tile_px).tiles
+        # A batch with a tile that overhangs the slide's edge is read on the CPU.
+        ends, bounds = tiles.corners_px + tiles.width_px, slide.info.bounds
+        tiles = tiles[(ends <= (bounds.width, bounds.height)).all(axis=1)]
         everything = range(len(tiles))
         on_gpu = GpuBatches(slide, tiles, spec, choose_device("auto"))
         return on_gpu(everything), cpu_batches(slide, tiles, spec)(everything), len(tiles)

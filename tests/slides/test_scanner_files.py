@@ -15,7 +15,10 @@ def test_the_skin_section_is_found_with_little_glass(shared_data):
         tiles = plan_tiles(slide, 127.744, 224).tiles
     found = set(map(tuple, tiles.corners_px.tolist()))
     assert set(map(tuple, np.load(shared_data / "acmil" / "expected.npz")["coords"].tolist())) <= found
-    assert len(found) < 60
+    bounds = slide.info.bounds
+    whole = {(x, y) for x, y in found if x + 256 <= bounds.width and y + 256 <= bounds.height}
+    assert len(whole) < 60
+    assert 0 < len(found - whole) <= 8  # the section runs off the picture's edge
 
 
 def test_an_ome_tiff_from_bio_formats_is_read(shared_data):

@@ -67,7 +67,8 @@ def test_the_branches_move_in_step(page, service, job):
 
 def test_no_call_is_stated_with_its_reason_in_both_views(page, service, slide_file):
     job = service.analyse(slide_file, model="wary")
-    open_slide(page, service, job)
+    page.goto(slide_link(service, job))
+    expect(page.get_by_text("No tile was assessed.")).to_be_attached()
     for _ in ("slide", "branches"):
         expect(page.get_by_text("No call", exact=True)).to_be_in_viewport()
         expect(

@@ -58,7 +58,11 @@ export function Gallery({ analysis, current, pointer: { chosen, choose } }: Prop
       </p>
       {regions.error && <Callout tone="error">{regions.error.message}</Callout>}
       {!found && <Loading what={kind} />}
-      {found?.length === 0 && <p class="muted">No tile is labelled {layer.class_name}.</p>}
+      {found?.length === 0 && (
+        <p class="muted">
+          {kind === "tiles" ? "No tile was assessed." : `No tile is labelled ${layer.class_name}.`}
+        </p>
+      )}
       <Thumbnails
         slideId={slideId}
         label={`Strongest ${kind}`}

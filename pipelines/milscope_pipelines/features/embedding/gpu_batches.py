@@ -26,7 +26,7 @@ _MOST_MEAN_ERROR = 8  # of 255; a wrong colour space gives some 40
 
 
 class GpuBatches:
-    """A batch with any chunk that is not a plain, whole JPEG is read on the CPU, which judges damage."""
+    """A batch at the slide's edge, or with a chunk that is no whole JPEG, is read on the CPU instead."""
 
     def __init__(self, slide: Slide, tiles: Tiles, spec: FeatureSpec, device: torch.device) -> None:
         self._slide, self._spec, self._device = slide, spec, device
