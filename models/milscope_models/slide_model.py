@@ -155,7 +155,8 @@ class SlideModel:
             branches=[task.outcome(task.activate(values.double())) for values in _branch_outputs(attending)],
             maps=list(maps.values()),
             flaws=checked.flaws,
-            slide_features=(shares @ features).astype(np.float32),
+            # Not a matrix product, after which NumPy's own threads would spin and hold up torch's.
+            slide_features=np.einsum("n,nd->d", shares, features).astype(np.float32),
             no_call=no_call,
             warnings=warnings_for(card, checked, has_call=no_call is None),
         )

@@ -22,6 +22,8 @@ from milscope_worker.runner import JobRunner
 
 
 def run_worker(settings: Settings) -> None:
+    # Workers may share cores. Torch's threads spin while they wait, which then makes a fit many times slower.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     stopping = threading.Event()
 
     def stop(*_: object) -> None:
