@@ -41,7 +41,7 @@ def _content(feature: dict[str, Any]) -> dict[str, Any]:
     import shapely  # slow to import, and most slides have no annotations
 
     annotation = annotation_of(feature)
-    if not annotation and shapely.parse(_text(feature["geometry"]), on_invalid="ignore") is None:
+    if not annotation and shapely.from_geojson(_text(feature["geometry"]), on_invalid="ignore") is None:
         raise ValueError("a feature has no valid geometry")
     content = {key: value for key, value in feature.items() if key not in ("id", "author", "created_at")}
     if _KIND_AS_ID.fullmatch(kind := str(feature.get("id"))):
