@@ -58,6 +58,13 @@ class OutlineCoverage(Schema):
     tissue_share: float  # of the slide's tissue tiles, those that the outline kept
 
 
+class StoredAs(Schema):
+    """Where a result's features lie among the slide's stored ones."""
+
+    key: str = Field(pattern="^[0-9a-f]{32}$")  # the names of their shards begin with it
+    kind: str  # equal where features are comparable: a digest of the encoder, its weights and the tile size
+
+
 class Computation(Schema):
     """How the features were really obtained."""
 
@@ -65,6 +72,7 @@ class Computation(Schema):
     exact_tiles: int  # tiles whose features are the exact ones
     reused_tiles: int  # of those, the ones that were stored already
     note: str | None = None  # why `fast` computed every tile exactly
+    stored_as: IfAny[StoredAs] = None  # None for feature files and patches, and in older results
 
 
 class Provenance(Schema):

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from milscope.cohorts.samples import Entry
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.features.shards import Rows
 from milscope.progress import Reporter, ReportProgress
 from milscope.results.tile_map import find_map
 from milscope.schemas.assessment import Flaw
@@ -21,7 +22,6 @@ from milscope_pipelines.batch import each_slide
 from milscope_pipelines.cohort.bags import Bags
 from milscope_pipelines.features.bag import Bag
 from milscope_pipelines.features.embedding.errands import ChosenTiles
-from milscope_pipelines.features.store.shards import Rows
 
 MOST_TILES = 24_000  # 1.2 GB at 128 px, however large the cohort is
 TELLING_SHARE = 0.25  # of a slide's tiles are those that the original scores highest, and the rest are drawn

@@ -371,6 +371,14 @@ export interface Computation {
   exact_tiles: number;
   reused_tiles: number;
   note: string | null;
+  stored_as?: StoredAs | null;
+}
+/**
+ * Where a result's features lie among the slide's stored ones.
+ */
+export interface StoredAs {
+  key: string;
+  kind: string;
 }
 /**
  * The options of `milscope models distil`.

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from milscope.checked_tiles import Flaws
+from milscope.features.folder import SlideFolder
+from milscope.features.shards import FeatureStore, Rows, StoredRows
 from milscope.geometry import Tiles
 from milscope.progress import ReportProgress
 from milscope.schemas.features import FeatureSpec
@@ -22,8 +24,6 @@ from milscope_pipelines.features.embedding.streaming import Compute, store_tiles
 from milscope_pipelines.features.engines.cores import CoreShare
 from milscope_pipelines.features.engines.cuda import beside_the_encoder
 from milscope_pipelines.features.engines.engine import Engine
-from milscope_pipelines.features.store.folder import SlideFolder
-from milscope_pipelines.features.store.shards import FeatureStore, Rows, StoredRows
 
 
 class CheckedStore(FeatureStore):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from milscope.annotations.outline import Outline
 from milscope.cohorts.patch_folders import PatchFolder
+from milscope.features.folder import SlideFolder
 from milscope.progress import ReportProgress, Stopwatch, ignore_progress
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.result import OutlineCoverage
@@ -24,7 +25,6 @@ from milscope_pipelines.features.embedding.tiled_slide import TiledSlide
 from milscope_pipelines.features.engines.cores import CoreShare
 from milscope_pipelines.features.engines.cuda import CudaEngine
 from milscope_pipelines.features.engines.engine import Engine
-from milscope_pipelines.features.store.folder import SlideFolder
 from milscope_pipelines.features.store.tile_plans import tissue_plan
 from milscope_pipelines.features.store.version_1 import tiles_of_old_stores
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from milscope.cohorts.patch_folders import PatchFolder
+from milscope.features.shards import Rows
 from milscope.geometry import Tiles
 from milscope.progress import ReportProgress
 from milscope.schemas.features import FeatureSpec
@@ -19,7 +20,6 @@ from milscope_pipelines.features.embedding.batches import ReadBatch, cpu_batches
 from milscope_pipelines.features.embedding.embedder import Embedder
 from milscope_pipelines.features.embedding.patches import read_patch
 from milscope_pipelines.features.embedding.streaming import encode_tiles
-from milscope_pipelines.features.store.shards import Rows
 
 BATCH_TILES = 64
 TIMED_SECONDS = 0.5

@@ -7,6 +7,8 @@ import numpy as np
 
 from milscope.cohorts.patch_folders import PatchFolder
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.features.folder import SlideFolder
+from milscope.features.shards import Rows
 from milscope.geometry import Tiles
 from milscope.progress import ReportProgress, Stopwatch
 from milscope.schemas.base import Notice
@@ -27,8 +29,6 @@ from milscope_pipelines.features.engines.cores import CoreShare
 from milscope_pipelines.features.engines.engine import Engine
 from milscope_pipelines.features.files.placement import Placement, extent, without_positions
 from milscope_pipelines.features.files.tile_spacing import commonest_step
-from milscope_pipelines.features.store.folder import SlideFolder
-from milscope_pipelines.features.store.shards import Rows
 
 
 @dataclass(frozen=True)

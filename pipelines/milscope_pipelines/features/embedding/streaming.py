@@ -9,10 +9,10 @@ from contextlib import closing, contextmanager
 import torch
 from torch import Tensor
 
+from milscope.features.shards import Features, FeatureStore, Rows
 from milscope.progress import ReportProgress
 from milscope_pipelines.features.embedding.batches import ReadBatch
 from milscope_pipelines.features.engines.cores import CoreShare
-from milscope_pipelines.features.store.shards import Features, FeatureStore, Rows
 
 _RESHARE_SECONDS = 2
 _CHECKPOINT_SECONDS = 2

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from milscope.features.folder import SlideFolder
+from milscope.features.shards import Rows
 from milscope.geometry import Tiles
 from milscope.progress import ReportProgress, Stopwatch
 from milscope.schemas.features import FeatureSpec
@@ -17,8 +19,6 @@ from milscope_pipelines.features.embedding.batches import ReadBatch, cpu_batches
 from milscope_pipelines.features.embedding.checked_store import CheckedStore
 from milscope_pipelines.features.engines.cores import CoreShare
 from milscope_pipelines.features.engines.engine import Engine
-from milscope_pipelines.features.store.folder import SlideFolder
-from milscope_pipelines.features.store.shards import Rows
 from milscope_pipelines.features.store.version_1 import take_over
 
 

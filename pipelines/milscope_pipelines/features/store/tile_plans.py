@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from milscope.features.folder import SlideFolder
 from milscope.geometry import Tiles
 from milscope.progress import ReportProgress
 from milscope.schemas.base import Notice, Schema
 from milscope.schemas.features import FeatureSpec
 from milscope.slides.slide import Slide
 from milscope.slides.tiling import TISSUE_VERSION, TilePlan, plan_lattice, plan_tiles
-from milscope_pipelines.features.store.folder import SlideFolder
 
 
 class _StoredPlan(Schema):

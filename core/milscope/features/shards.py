@@ -4,6 +4,7 @@ A shard is a `.npy` file of records, one a tile, with the fields `corner_px` and
 tiles, so processes that fill one store need not agree on anything. Readers ignore other fields.
 """
 
+import hashlib
 import io
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +14,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.features.folder import SlideFolder
 from milscope.geometry import Tiles
 from milscope.schemas.features import FeatureSpec
-from milscope_pipelines.features.store.folder import SlideFolder
+from milscope.schemas.result import StoredAs
 
 FEATURES_FORMAT_VERSION = 2
 MAX_SHARD_BYTES = 8 * 2**20  # a shard is whole in memory while it is written or checked
@@ -53,6 +55,8 @@ class FeatureStore:
         self._key = folder.key(
             FEATURES_FORMAT_VERSION, spec.model_dump_json(), tiles.width_px, tiles.height_px, arithmetic
         )
+        kind = hashlib.sha256(spec.model_dump_json().encode()).hexdigest()[:32]
+        self.stored_as = StoredAs(key=self._key, kind=kind)
         self._finder = TileFinder(tiles)
         self._shards: dict[Path, tuple[Rows, Rows]] = {}  # the records in use, and the tile of each
         self._unsaved: list[tuple[Rows, Features]] = []
