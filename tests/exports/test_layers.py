@@ -3,7 +3,14 @@ import pytest
 
 from milscope.errors import MilscopeError
 from milscope.results.layers import find_layer, layer_values, list_layers
-from milscope.results.scales import ATTENTION_STOPS, SCORE_STOPS, class_stops, colorize
+from milscope.results.scales import (
+    ATTENTION_STOPS,
+    HARMLESS_SCORE_STOPS,
+    LIKENESS_STOPS,
+    SCORE_STOPS,
+    class_stops,
+    colorize,
+)
 from tests.exports.analyses import lattice, make_analysis
 
 
@@ -51,7 +58,7 @@ def test_an_unknown_layer_is_answered_with_those_there_are():
         find_layer(make_analysis(lattice(1, 1), [0]).result, "attention_3")
 
 
-@pytest.mark.parametrize("stops", [SCORE_STOPS, ATTENTION_STOPS])
+@pytest.mark.parametrize("stops", [SCORE_STOPS, HARMLESS_SCORE_STOPS, ATTENTION_STOPS, LIKENESS_STOPS])
 def test_ramps_rise_in_lightness_so_that_they_read_without_hue(stops):
     luminance = (np.array([stop.rgb for stop in stops]) / 255) ** 2.2 @ (0.2126, 0.7152, 0.0722)
 
@@ -70,3 +77,29 @@ def test_every_class_has_a_colour_of_its_own():
     stops = class_stops([f"class {number}" for number in range(30)], "class 4")
 
     assert len({stop.color for stop in stops}) == 30
+
+
+@pytest.mark.parametrize(
+    ("classes", "negative_class", "yellow"),
+    [
+        (["benign", "atypical", "malignant"], None, ["malignant"]),
+        (["normal", "benign", "invasive carcinoma"], "normal", ["invasive carcinoma"]),
+        (["non-tumour", "benign tumour", "tumor_free", "Tumor"], None, ["Tumor"]),
+        (["gutartig", "bösartig"], None, []),
+        (["tumour", "other"], "tumour", []),
+    ],
+)
+def test_only_tumour_has_tumours_colour(classes, negative_class, yellow):
+    tumours = class_stops(["normal", "tumour"], "normal")[1].color
+
+    assert [stop.label for stop in class_stops(classes, negative_class) if stop.color == tumours] == yellow
+
+
+def test_the_scores_of_a_harmless_class_are_not_drawn_like_a_finding():
+    result = make_analysis(lattice(1, 1), [0], classes=("other", "benign", "abnormal")).result
+
+    assert {layer.class_name: layer.stops for layer in list_layers(result) if layer.class_name} == {
+        "other": HARMLESS_SCORE_STOPS,
+        "benign": HARMLESS_SCORE_STOPS,
+        "abnormal": SCORE_STOPS,
+    }

@@ -14,10 +14,12 @@ from milscope.results.scales import (
     ATTENTION_STOPS,
     EFFECT_STOPS,
     FLAW_STOPS,
+    HARMLESS_SCORE_STOPS,
     SCORE_STOPS,
     Scale,
     Stop,
     class_stops,
+    is_harmless,
 )
 from milscope.results.tile_map import NO_LABEL, describe_maps
 from milscope.schemas.assessment import CAUSES, Cause, Flaw
@@ -64,7 +66,7 @@ _STYLES: dict[MapScale, _Style] = {
 class Layer(Schema):
     name: str
     title: str
-    kind: Literal[MapScale, "tiles"]
+    kind: Literal[MapScale, "tiles", "likeness", "leading_branch"]
     class_name: str | None = None
     branch: int | None = None
     unit: str = ""
@@ -106,6 +108,12 @@ def layer_values(analysis: Analysis, layer: Layer) -> tuple[Tiles, NDArray[np.fl
     return tiles, np.where(is_assessed, values, NO_LABEL if layer.scale == "categories" else 0)
 
 
+def strongest_tiles(analysis: Analysis, layer: Layer, limit: int = 12) -> NDArray[np.intp]:
+    """The assessed tiles whose values lie furthest from zero, furthest first. Equal ones keep their order."""
+    assessed = np.flatnonzero(analysis.is_assessed)
+    return assessed[np.argsort(-np.abs(analysis.values(layer.name)[assessed]), kind="stable")[:limit]]
+
+
 def not_assessed_tiles(analysis: Analysis) -> dict[Flaw, Tiles]:
     """The tissue that was not assessed, placed from the origin of the slide's bounds."""
     return {flaw: from_bounds(tiles, analysis.result) for flaw, tiles in analysis.not_assessed().items()}
@@ -120,7 +128,8 @@ def from_bounds(tiles: Tiles, result: Result) -> Tiles:
     return replace(tiles, corners_px=tiles.corners_px - (result.slide.bounds.x, result.slide.bounds.y))
 
 
-def _flaw_stops(result: Result) -> dict[Cause, Stop]:
+def flaw_stops(result: Result) -> dict[Cause, Stop]:
+    """The colour of each cause for which some of this result's tissue was not assessed."""
     occurring = {*(result.assessment.not_assessed if result.assessment else ())}
     if result.unreadable_tiles:
         occurring.add("unreadable")
@@ -129,6 +138,8 @@ def _flaw_stops(result: Result) -> dict[Cause, Stop]:
 
 def _map_layer(info: MapInfo, result: Result) -> Layer:
     style = _STYLES[info.scale]
+    if info.class_name is not None and is_harmless(info.class_name, result.negative_class):
+        style = style._replace(stops=HARMLESS_SCORE_STOPS)
     return Layer(
         name=info.name,
         title=info.title,
@@ -143,7 +154,7 @@ def _map_layer(info: MapInfo, result: Result) -> Layer:
         ),
         scale=style.scale,
         stops=style.stops or class_stops(list(result.probabilities), result.negative_class),
-        not_assessed=_flaw_stops(result),
+        not_assessed=flaw_stops(result),
     )
 
 
@@ -154,6 +165,6 @@ def _tiles_layer(result: Result) -> Layer:
         kind="tiles",
         description="Only the tiles marked as analysed had a part in the result.",
         scale="categories",
-        stops=(ASSESSED_STOP, *_flaw_stops(result).values()),
-        not_assessed=_flaw_stops(result),
+        stops=(ASSESSED_STOP, *flaw_stops(result).values()),
+        not_assessed=flaw_stops(result),
     )

@@ -5,6 +5,7 @@ colours are Okabe and Ito's, so that both read with any colour vision.
 """
 
 import colorsys
+import re
 from typing import Literal
 
 import numpy as np
@@ -36,6 +37,21 @@ SCORE_STOPS = (
     Stop(value=0.75, color="#8fdc3c", alpha=0.92, label="0.75"),
     Stop(value=1, color="#ffee1f", alpha=1, label="1"),
 )
+# The scores of a class such as normal or benign, which must not look like a finding.
+HARMLESS_SCORE_STOPS = (
+    Stop(value=0, color="#1d2b36", alpha=0, label="0"),
+    Stop(value=0.25, color="#36505f", alpha=0.3, label="0.25"),
+    Stop(value=0.5, color="#4f7286", alpha=0.75, label="0.5"),
+    Stop(value=0.75, color="#6b93a9", alpha=0.92, label="0.75"),
+    Stop(value=1, color="#8db4c9", alpha=1, label="1"),
+)
+LIKENESS_STOPS = (
+    Stop(value=0, color="#3d1d00", alpha=0, label="0 (average)"),
+    Stop(value=0.25, color="#6b3400", alpha=0.15, label="0.25"),
+    Stop(value=0.5, color="#b35900", alpha=0.6, label="0.5"),
+    Stop(value=0.75, color="#f28500", alpha=0.92, label="0.75"),
+    Stop(value=1, color="#ffb340", alpha=1, label="1 (same)"),
+)
 ATTENTION_STOPS = (
     Stop(value=0.25, color="#0a2f6b", alpha=0, label="¼×"),
     Stop(value=1, color="#0b4fa8", alpha=0.3, label="1× (even)"),
@@ -63,18 +79,40 @@ FLAW_STOPS = {
     flaw: Stop(value=flaw, color=color, alpha=1, label=CAUSE_WORDS[CAUSES[flaw]])
     for flaw, color in _FLAW_COLORS.items()
 }
-_CLASS_COLORS = ("#f0e442", "#0072b2", "#009e73", "#d55e00", "#56b4e9", "#e69f00", "#111111")
+_TUMOUR_COLOR = "#f0e442"
+_CLASS_COLORS = ("#d55e00", "#0072b2", "#009e73", "#e69f00", "#56b4e9", "#111111")
 _NEGATIVE_COLOR = "#7f9aa8"
+_HARMLESS_COLORS = (_NEGATIVE_COLOR, "#3f6e8c", "#a9c7c0", "#4d5a63")
 _GOLDEN_TURN = 0.381966  # steps of hue that never repeat
+_TUMOUR_NAME = re.compile("tumou?r|malign|cancer|carcinoma|metasta|invasive|positive", re.IGNORECASE)
+_HARMLESS_NAME = re.compile(
+    r"(?<![a-z])(normal|benign|healthy|negative|(no|non|not)[ _-]*(tumou?r|malign|cancer|metasta))"
+    r"|(tumou?r|cancer)[ _-]*free",
+    re.IGNORECASE,
+)
+
+
+def is_harmless(class_name: str, negative_class: str | None) -> bool:
+    """Whether this is the model's negative class, or has a name such as normal or benign."""
+    return class_name == negative_class or bool(_HARMLESS_NAME.search(class_name))
 
 
 def class_stops(classes: list[str], negative_class: str | None) -> tuple[Stop, ...]:
-    """One colour a class. The negative class is faint, so that the others stand out."""
-    findings = [name for name in classes if name != negative_class]
+    """One colour a class. Harmless classes are grey and faint, and only a name for tumour gets yellow."""
+    harmless = [name for name in classes if is_harmless(name, negative_class)]
+    harmless.sort(key=lambda name: name != negative_class)
+    greys = dict(zip(harmless, _HARMLESS_COLORS, strict=False))
+    findings = [name for name in classes if name not in greys]
+    tumour = next((name for name in findings if name not in harmless and _TUMOUR_NAME.search(name)), None)
+    others = [name for name in findings if name != tumour]
+    colors = greys | {name: category_color(index) for index, name in enumerate(others)}
     return tuple(
-        Stop(value=index, color=_NEGATIVE_COLOR, alpha=0.35, label=name)
-        if name == negative_class
-        else Stop(value=index, color=_class_color(findings.index(name)), alpha=0.9, label=name)
+        Stop(
+            value=index,
+            color=colors.get(name, _TUMOUR_COLOR),
+            alpha=0.35 if name in greys else 0.9,
+            label=name,
+        )
         for index, name in enumerate(classes)
     )
 
@@ -90,8 +128,10 @@ def colorize(values: NDArray[np.float64], scale: Scale, stops: tuple[Stop, ...])
     )
 
 
-def _class_color(index: int) -> str:
+def category_color(index: int) -> str:
+    """One of any number of distinct colours, none of them tumour's yellow."""
     if index < len(_CLASS_COLORS):
         return _CLASS_COLORS[index]
-    rgb = colorsys.hsv_to_rgb(index * _GOLDEN_TURN % 1, 0.8, 0.55 + 0.4 * (index % 2))
+    hue = 0.25 + 0.8 * (index * _GOLDEN_TURN % 1)  # yellow lies between 0.05 and 0.25
+    rgb = colorsys.hsv_to_rgb(hue % 1, 0.8, 0.55 + 0.4 * (index % 2))
     return "#" + bytes(round(255 * channel) for channel in rgb).hex()

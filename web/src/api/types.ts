@@ -777,7 +777,8 @@ export interface LabelChanges {
 export interface Layer {
   name: string;
   title: string;
-  kind: "probability" | "evidence" | "effect" | "label" | "attention" | "tiles";
+  kind:
+    "probability" | "evidence" | "effect" | "label" | "attention" | "tiles" | "likeness" | "leading_branch";
   class_name: string | null;
   branch: number | null;
   unit: string;
