@@ -13,9 +13,11 @@ from playwright.sync_api import sync_playwright
 from milscope.geometry import Rect
 from milscope.results.layers import list_layers
 from milscope.results.output_folder import write_exports, write_outputs
-from milscope.results.picture import draw_picture
+from milscope.results.picture import draw_bare_picture, draw_picture
 from milscope.results.report import render_report
+from milscope.results.wording import NO_CALL_CAUTION
 from milscope.slides.content import content_sha256, find_slides
+from milscope.slides.opening import open_slide
 from milscope_cli.main import main
 from tests.drawing import draw_tissue, write_svs
 from tests.exports.analyses import lattice, make_analysis, slide_info
@@ -35,7 +37,7 @@ def files_in(folder):
 
 
 def first_picture(analysis):
-    png = draw_picture(analysis, list_layers(analysis.result)[0], None)
+    png = draw_picture(analysis, list_layers(analysis.result)[0], None, "case.svs")
     return np.asarray(Image.open(BytesIO(png))).astype(int)
 
 
@@ -102,6 +104,34 @@ def test_export_asks_for_the_slide_of_a_feature_file_to_be_attached(slide, tmp_p
 
 def test_export_refuses_a_folder_with_no_result(tmp_path):
     assert "not a folder that `milscope predict` wrote" in export(tmp_path).output
+
+
+def test_a_no_call_carries_the_screens_caution_in_the_report_and_the_picture():
+    called, doubted = analysis_of_slide(), analysis_of_slide(prediction=None)
+
+    for analysis in (called, doubted):
+        picture = Image.open(BytesIO(draw_picture(analysis, list_layers(analysis.result)[0], None, "a")))
+        has_banner = (np.asarray(picture) == (255, 233, 191)).all(axis=-1).sum() > 10_000
+        texts = (render_report(analysis, "a", None, None), picture.info["Description"])
+        assert {has_banner, *(NO_CALL_CAUTION in text for text in texts)} == {analysis is doubted}
+
+
+def test_unreadable_tiles_are_striped_on_the_bare_picture_and_the_labelled_one(slide):
+    info = slide_info(Rect(0, 0, 400, 200))
+    analysis = make_analysis(lattice(3, 2), np.zeros(6), slide=info, unreadable_tiles=[(300, 100)])
+    with open_slide(slide) as opened:
+        png = draw_bare_picture(analysis, list_layers(analysis.result)[0], opened, "Müller 病理.svs", 4096)
+    bare = Image.open(BytesIO(png))
+
+    assert bare.size == (400, 200)  # no larger than the slide
+    assert [bare.info[key] for key in ("Slide", "Model")] == ["Müller 病理.svs", "made-up"]
+    assert bare.info["Micrometres per pixel"] == "1"
+    is_dark = np.asarray(bare).max(axis=-1) < 70
+    assert is_dark[100:, 300:].mean() == pytest.approx(5 / 8, abs=0.01)
+    assert is_dark.sum() == is_dark[100:, 300:].sum()
+    assert (first_picture(analysis)[350:550, 720:920].max(axis=-1) < 70).mean() == pytest.approx(
+        5 / 8, abs=0.01
+    )
 
 
 def test_users_text_stays_text_in_the_report():

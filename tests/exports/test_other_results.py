@@ -124,10 +124,10 @@ def test_the_report_gives_the_figure(make, text):
 def test_the_report_and_every_picture_carry_a_caution(changes, text):
     analysis = make_analysis(lattice(8, 1), np.zeros(8), **changes)
 
-    picture = Image.open(BytesIO(draw_picture(analysis, find_layer(analysis.result, "tiles"), None)))
+    picture = Image.open(BytesIO(draw_picture(analysis, find_layer(analysis.result, "tiles"), None, "a")))
 
     assert text in render_report(analysis, "a", None, None)
-    assert picture.getpixel((26, 90)) == (255, 233, 191)
+    assert picture.getpixel((26, 114)) == (255, 233, 191)
 
 
 @pytest.mark.parametrize(("share", "text"), [(0.999, " 99% "), (0.001, " under 1% ")])

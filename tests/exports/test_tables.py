@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from milscope.geometry import Rect
-from milscope.results.file_names import file_name, result_names
+from milscope.results.file_names import download_name, file_name, result_names
 from milscope.results.summary_csv import SummaryRow, write_summary
+from milscope.results.tile_frame import read_tiles_csv
 from milscope.results.tile_tables import TILES_PER_PIECE, tiles_csv, tiles_json
 from milscope.schemas.base import Notice
 from tests.exports.analyses import lattice, make_analysis, slide_info
@@ -71,7 +72,39 @@ def test_tiles_json_has_the_layers_values_from_the_origin_of_the_bounds():
             "attention": [0.5379, 1.4621],
             "attention_1": [0.5379, 1.4621],
         },
+        "strongest": {
+            "prob_tumour": [1, 0],
+            "prob_normal": [0, 1],
+            "attention": [1, 0],
+            "attention_1": [1, 0],
+        },
     }
+
+
+def test_scores_that_round_alike_rank_alike_in_both_tables():
+    chances = np.float32(1) - np.float32(2**-24) * np.array([3, 1, 4, 0, 2], np.float32)
+    analysis = make_analysis(lattice(5, 1), chances)
+
+    written = [float(row["prob_tumour"]) for row in rows_of(analysis)]
+    assert np.argsort(written)[::-1].tolist() == [3, 1, 4, 0, 2]
+    assert json.loads("".join(tiles_json(analysis)))["strongest"]["prob_tumour"] == [3, 1, 4, 0, 2]
+
+
+def test_a_downloaded_table_names_its_slide_as_text_and_reads_as_the_same_frame():
+    analysis = make_analysis(lattice(2, 1), [0, 1])
+    named, plain = ("".join(tiles_csv(analysis, name)) for name in ("=1,2.svs", None))
+
+    assert {(row["slide"], row["model"]) for row in csv.DictReader(StringIO(named))} == {
+        ("'=1,2.svs", "made-up")
+    }
+    assert read_tiles_csv(named.encode()).equals(read_tiles_csv(plain.encode()))
+
+
+def test_a_download_is_named_for_its_slide_and_model_and_fits_a_file_system():
+    assert download_name("case 1.2.svs", "node", "prob_A/B.png") == "case 1.2-node-prob_A_B.png"
+    longest = download_name("病" * 250 + ".svs", "m" * 200, "x" * 300 + ".geojson")
+    assert len(longest.encode()) <= 255
+    assert longest.endswith("x.geojson")
 
 
 def test_the_summary_tells_a_call_a_no_call_and_a_failure_apart(tmp_path):

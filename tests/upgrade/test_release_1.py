@@ -5,6 +5,7 @@ import io
 import threading
 from contextlib import closing
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -69,6 +70,9 @@ def test_an_old_result_has_its_layers_and_its_table(release, name):
     assert identities(get(release, name, "layers").json()) == identities(release.answers["layers"][name])
     rows = list(csv.DictReader(io.StringIO(get(release, name, "tiles.csv").text)))
     old_rows = list(csv.DictReader(io.StringIO(release.answers["tiles.csv"][name])))
+    for row in rows:  # the first release wrote seven digits of each score
+        scores = [name for name in row if name.startswith(("attention", "prob_")) and row[name]]
+        row |= {name: f"{float(np.float32(row[name])):.7g}" for name in scores}
     assert without_new_fields(rows, old_rows) == old_rows
 
 

@@ -45,5 +45,19 @@ def test_a_slide_that_hangs_keeps_no_other_waiting():
     assert anyio.run(read_beside_a_hang) == 1
 
 
+def test_exports_keep_no_picture_waiting():
+    async def read_beside_exports():
+        decoders = Decoders()
+        async with anyio.create_task_group() as requests:
+            for slide in ("slide", "slide", "slide", "other", "third"):
+                requests.start_soon(decoders.export, slide, 600, time.sleep, 600)
+            await anyio.wait_all_tasks_blocked()
+            answer = await decoders.run("slide", 120, abs, -1)
+            requests.cancel_scope.cancel()
+        return answer
+
+    assert anyio.run(read_beside_exports) == 1
+
+
 def test_a_decoder_that_warns_without_end_is_not_blocked():
     assert anyio.run(Decoders().run, "slide", 60, os.write, 2, bytes(2**20)) == 2**20

@@ -103,7 +103,7 @@ def test_an_export_is_named_for_its_slide_and_is_the_same_compressed_or_not(job,
 
     assert len(plain.json()["features"]) == job["result"]["tile_count"]
     assert (compressed.headers["Content-Encoding"], compressed.content) == ("gzip", plain.content)
-    assert plain.headers["Content-Disposition"].endswith("''M%C3%BCller%3B%201-tiles.geojson")
+    assert plain.headers["Content-Disposition"].endswith("''M%C3%BCller%3B%201-tiny-tiles.geojson")
 
 
 def test_the_report_can_run_no_script(of_job):
@@ -123,7 +123,7 @@ def test_a_current_copy_is_not_sent_again(of_slide, of_job):
     for get, name in ((of_slide, "image_files/10/0_0.jpg"), (of_job, "regions.geojson")):
         first = get(name)
 
-        assert first.headers["Cache-Control"].startswith("private")
+        assert first.headers["Cache-Control"] == "private, no-cache"
         assert get(name, headers={"If-None-Match": first.headers["ETag"]}).status_code == 304
     assert of_slide("image_files/10/1_0.jpg", headers={"If-None-Match": first.headers["ETag"]}).is_success
 

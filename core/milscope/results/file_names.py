@@ -1,10 +1,13 @@
-"""Names for the files and folders that results are written to."""
+"""Names for the files and folders that results are written to, and the names that a file holds."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from milscope.schemas.result import Result
+
 _NOT_IN_FILE_NAMES = re.compile(r'[\x00-\x1f/\\:*?"<>|%]')
+_LONGEST_PART_BYTES = 80  # three parts then fit the 255 bytes that file systems allow
 
 
 def result_names(slides: Sequence[Path]) -> list[str]:
@@ -27,6 +30,19 @@ def result_names(slides: Sequence[Path]) -> list[str]:
 def file_name(text: str) -> str:
     """Free text, such as a class, as one part of a path. Different texts stay different."""
     return _NOT_IN_FILE_NAMES.sub(lambda match: f"%{ord(match[0]):02X}", text)
+
+
+def download_name(slide_name: str, model: str, export: str) -> str:
+    """The file name for an export such as "tiles.csv": the slide, the model and then the export."""
+    what, _, extension = export.rpartition(".")
+    parts = (slide_name.rpartition(".")[0] or slide_name, model, what)
+    shortened = (part.encode()[:_LONGEST_PART_BYTES].decode(errors="ignore") for part in parts)
+    return f"{_NOT_IN_FILE_NAMES.sub('_', '-'.join(shortened))}.{extension}"
+
+
+def origin_of(result: Result, slide_name: str | None) -> dict[str, str]:
+    """The names that say where an exported file came from. Empty if the slide's name is not given."""
+    return {} if slide_name is None else {"slide": slide_name, "model": result.provenance.model}
 
 
 def _stem(slide: Path) -> str:

@@ -36,7 +36,8 @@ def write_outputs(analysis: Analysis, slide_path: Path | None, folder: Path) -> 
         if result.has_positions:
             layers = list_layers(result)
             branches = _in_maps_folder(layer for layer in layers if layer.branch)
-            _write_pictures(analysis, {"heatmap.png": layers[0], **branches}, tissue, folder)
+            name = _slide_name(slide_path, folder)
+            _write_pictures(analysis, {"heatmap.png": layers[0], **branches}, tissue, name, folder)
 
 
 def write_exports(folder: Path, slide_path: Path | None = None) -> None:
@@ -50,11 +51,17 @@ def write_exports(folder: Path, slide_path: Path | None = None) -> None:
         analysis.check_slide(slide_path)
     with open_slide(slide_path) if slide_path else nullcontext() as slide, naming_a_full_disk():
         tissue = read_tissue(slide, analysis.result) if slide else _stored_tissue(folder)
-        _write_text(folder / "report.html", [render_report(analysis, folder.resolve().name, tissue, slide)])
+        name = _slide_name(slide_path, folder)
+        _write_text(folder / "report.html", [render_report(analysis, name, tissue, slide)])
         if analysis.result.has_positions:
-            _write_text(folder / "tiles.geojson", tiles_geojson(analysis))
-            _write_text(folder / "regions.geojson", regions_geojson(analysis))
-            _write_pictures(analysis, _in_maps_folder(list_layers(analysis.result)), tissue, folder)
+            _write_text(folder / "tiles.geojson", tiles_geojson(analysis, name))
+            _write_text(folder / "regions.geojson", regions_geojson(analysis, name))
+            _write_pictures(analysis, _in_maps_folder(list_layers(analysis.result)), tissue, name, folder)
+
+
+def _slide_name(slide_path: Path | None, folder: Path) -> str:
+    """The slide's file name or, without the slide, the name of the folder that was named after it."""
+    return (slide_path.name if slide_path else folder.resolve().name).encode(errors="replace").decode()
 
 
 def _stored_tissue(folder: Path) -> Image.Image | None:
@@ -69,10 +76,14 @@ def _in_maps_folder(layers: Iterable[Layer]) -> dict[str, Layer]:
 
 
 def _write_pictures(
-    analysis: Analysis, layers_by_file: dict[str, Layer], tissue: Image.Image | None, folder: Path
+    analysis: Analysis,
+    layers_by_file: dict[str, Layer],
+    tissue: Image.Image | None,
+    slide_name: str,
+    folder: Path,
 ) -> None:
     (folder / "maps").mkdir(exist_ok=True)
-    pictures = draw_pictures(analysis, list(layers_by_file.values()), tissue)
+    pictures = draw_pictures(analysis, list(layers_by_file.values()), tissue, slide_name)
     for name, picture in zip(layers_by_file, pictures, strict=True):
         (folder / name).write_bytes(picture)
 

@@ -1,10 +1,13 @@
 """A layer as transparent pixels, for any region at any zoom."""
 
+from collections.abc import Mapping
+from io import BytesIO
+
 import numpy as np
 from imagecodecs import PNG, png_encode
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from milscope.geometry import Rect, Tiles
 from milscope.results.analysis import Analysis
@@ -12,14 +15,15 @@ from milscope.results.layers import Layer, layer_values, not_assessed_tiles
 from milscope.results.scales import FLAW_STOPS, Scale, Stop, colorize
 
 _STRIPE_PERIOD_PX = 8
+_PNG_HEADER_BYTES = 33  # the signature and the IHDR chunk
 
 
 def render_overlay(analysis: Analysis, layer: Layer, region: Rect, size_px: tuple[int, int]) -> Image.Image:
     """RGBA pixels of `region`, which is counted from the origin of the slide's bounds.
 
     Where tiles overlap, or several share a pixel, values are averaged, and of their categories
-    the most opaque is shown. Tissue that was not assessed lies over all, striped. Time and memory follow
-    tiles plus pixels, not their product.
+    the most opaque is shown. Tissue that was not assessed is striped, on top of the rest. Time and memory
+    grow with the number of tiles plus the number of pixels.
     """
     tiles, values = layer_values(analysis, layer)
     is_assessed = analysis.is_assessed
@@ -66,9 +70,18 @@ def _paint(
     return colors.repeat(columns.cell_sizes_px, axis=1).repeat(rows.cell_sizes_px, axis=0)
 
 
-def encode_png(image: Image.Image) -> bytes:
-    """With one filter and run lengths only: a third of Pillow's time, for a file of the same size."""
-    return bytes(png_encode(np.asarray(image), filter=PNG.FILTER.UP, strategy=PNG.STRATEGY.RLE))
+def encode_png(image: Image.Image, texts: Mapping[str, str] | None = None) -> bytes:
+    """Return a PNG file, with `texts` as its metadata.
+
+    One filter and run-length coding take a third of Pillow's time, for a file of the same size.
+    """
+    png = png_encode(np.asarray(image), filter=PNG.FILTER.UP, strategy=PNG.STRATEGY.RLE)
+    metadata, chunks = PngImagePlugin.PngInfo(), BytesIO()
+    for keyword, text in (texts or {}).items():
+        metadata.add_itxt(keyword, text)
+    for kind, content, _ in metadata.chunks:
+        PngImagePlugin.putchunk(chunks, kind, content)
+    return b"".join((png[:_PNG_HEADER_BYTES], chunks.getvalue(), png[_PNG_HEADER_BYTES:]))
 
 
 class _Axis:

@@ -1,4 +1,4 @@
-"""A layer over the tissue, with its title, legend and scale bar: a figure to put in a talk."""
+"""Pictures of a layer over the tissue: with a title, legend and scale bar for a talk, or bare for a paper."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from milscope.results.analysis import Analysis
 from milscope.results.layers import Layer
 from milscope.results.overlay import encode_png, render_overlay, striped
 from milscope.results.scales import colorize
-from milscope.results.wording import TRAINED_ON_SLIDE, describe_scope
+from milscope.results.wording import NO_CALL_CAUTION, TRAINED_ON_SLIDE, describe_scope
 from milscope.schemas.result import Result
 from milscope.schemas.slide import SlideInfo
 from milscope.slides.display import render_region
@@ -22,10 +22,11 @@ from milscope.slides.slide import Slide
 
 _MAP_PX = 900  # the longer side of the map, and the width of the text
 _MARGIN_PX = 24
-_HEADER_PX = 84
+_HEADER_PX = 108
 _LINE_PX = 26
 _LEGEND_PX = 560
 _COMPRESSING_THREADS = 4
+_RESEARCH_ONLY = "For research, not for diagnosis."
 _FADED = [round(0.8 * alpha) for alpha in range(256)]
 # Pale tissue lets the layer's colours stand out. Steps of four levels do not show, and shrink the file.
 _PALE = [round(70 + level * 185 / 255) | 3 for level in range(256)]
@@ -37,22 +38,54 @@ def read_tissue(slide: Slide, result: Result) -> Image.Image:
     return render_region(slide, result.slide.bounds, _map_size_px(result.slide))
 
 
-def draw_picture(analysis: Analysis, layer: Layer, tissue: Image.Image | None) -> bytes:
+def draw_picture(analysis: Analysis, layer: Layer, tissue: Image.Image | None, slide_name: str) -> bytes:
     """A PNG file. Without `tissue`, the layer lies on plain grey."""
-    return draw_pictures(analysis, [layer], tissue)[0]
+    return draw_pictures(analysis, [layer], tissue, slide_name)[0]
 
 
-def draw_pictures(analysis: Analysis, layers: Sequence[Layer], tissue: Image.Image | None) -> list[bytes]:
+def draw_pictures(
+    analysis: Analysis, layers: Sequence[Layer], tissue: Image.Image | None, slide_name: str
+) -> list[bytes]:
     """A PNG file for each layer. Each is compressed in a thread, while the next is drawn."""
     size_px = _map_size_px(analysis.result.slide)
     backdrop = tissue.point(_PALE * 3) if tissue else Image.new("RGB", size_px, _GLASS)
     with ThreadPoolExecutor(_COMPRESSING_THREADS) as threads:
-        return list(threads.map(encode_png, (_draw(analysis, layer, backdrop) for layer in layers)))
+        pictures = (_draw(analysis, layer, backdrop, slide_name) for layer in layers)
+        texts = (_metadata(analysis.result, layer, slide_name, size_px) for layer in layers)
+        return list(threads.map(encode_png, pictures, texts))
 
 
-def _draw(analysis: Analysis, layer: Layer, backdrop: Image.Image) -> Image.Image:
-    bounds = analysis.result.slide.bounds
+def draw_bare_picture(
+    analysis: Analysis, layer: Layer, slide: Slide, slide_name: str, longest_px: int
+) -> bytes:
+    """A PNG file of the tissue and the layer alone. Its metadata has the names, the call and the scale."""
+    info = analysis.result.slide
+    size_px = _map_size_px(info, min(longest_px, max(info.bounds.width, info.bounds.height)))
+    picture = _with_layer(analysis, layer, render_region(slide, info.bounds, size_px).point(_PALE * 3))
+    return encode_png(picture, _metadata(analysis.result, layer, slide_name, size_px))
+
+
+def _with_layer(analysis: Analysis, layer: Layer, backdrop: Image.Image) -> Image.Image:
+    bounds, picture = analysis.result.slide.bounds, backdrop.copy()
     overlay = render_overlay(analysis, layer, Rect(0, 0, bounds.width, bounds.height), backdrop.size)
+    picture.paste(overlay, mask=overlay.getchannel("A").point(_FADED))
+    return picture
+
+
+def _metadata(result: Result, layer: Layer, slide_name: str, map_size_px: tuple[int, int]) -> dict[str, str]:
+    texts = {
+        "Title": layer.title,
+        "Slide": slide_name,
+        "Model": result.provenance.model,
+        "Description": " ".join([f"{_describe_call(result)}.", *_cautions(result), layer.description]),
+        "Disclaimer": _RESEARCH_ONLY,
+    }
+    if um_per_px := _um_per_px(result.slide, map_size_px):
+        texts["Micrometres per pixel"] = f"{um_per_px:.5g}"
+    return texts
+
+
+def _draw(analysis: Analysis, layer: Layer, backdrop: Image.Image, slide_name: str) -> Image.Image:
     legend = _category_legend(layer) if layer.scale == "categories" else _ramp_legend(layer)
     legend = _with_flaw_legend(legend, layer)
     cautions = _cautions(analysis.result)
@@ -62,8 +95,7 @@ def _draw(analysis: Analysis, layer: Layer, backdrop: Image.Image) -> Image.Imag
     footer_top = legend_top + legend.height + 6
 
     picture = Image.new("RGB", (_MAP_PX + 2 * _MARGIN_PX, footer_top + 34), "white")
-    picture.paste(backdrop, (left, top))
-    picture.paste(overlay, (left, top), overlay.getchannel("A").point(_FADED))
+    picture.paste(_with_layer(analysis, layer, backdrop), (left, top))
     picture.paste(legend, (_MARGIN_PX, legend_top))
     draw = ImageDraw.Draw(picture)
     draw.rectangle((left - 1, top - 1, left + backdrop.width, top + backdrop.height), None, _RULE)
@@ -73,11 +105,13 @@ def _draw(analysis: Analysis, layer: Layer, backdrop: Image.Image) -> Image.Imag
         _write(draw, (_MARGIN_PX + 8, y + 5), caution, 14, _INK, _MAP_PX - 16)
     _write(draw, (_MARGIN_PX, 20), layer.title, 22, _INK, _LEGEND_PX)
     _write(draw, (_MARGIN_PX + _MAP_PX, 25), _describe_call(analysis.result), 17, _INK, 320, anchor="ra")
-    _write(draw, (_MARGIN_PX, 53), layer.description, 14, _MUTED, _MAP_PX)
-    footer = f"milscope, model {analysis.result.provenance.model}. For research, not for diagnosis."
-    _write(draw, (_MARGIN_PX, footer_top), footer, 12, _MUTED, _MAP_PX)
-    if pixel_size := analysis.result.slide.pixel_size:
-        _draw_scale_bar(draw, legend_top, bounds.width * pixel_size.x_um / backdrop.width)
+    model = f"Model: {analysis.result.provenance.model}"
+    _write(draw, (_MARGIN_PX, 53), slide_name, 15, _INK, _LEGEND_PX)
+    _write(draw, (_MARGIN_PX + _MAP_PX, 53), model, 15, _INK, 320, anchor="ra")
+    _write(draw, (_MARGIN_PX, 77), layer.description, 14, _MUTED, _MAP_PX)
+    _write(draw, (_MARGIN_PX, footer_top), f"milscope. {_RESEARCH_ONLY}", 12, _MUTED, _MAP_PX)
+    if um_per_px := _um_per_px(analysis.result.slide, backdrop.size):
+        _draw_scale_bar(draw, legend_top, um_per_px)
 
     return picture
 
@@ -94,16 +128,21 @@ def _describe_call(result: Result) -> str:
 
 
 def _cautions(result: Result) -> list[str]:
-    """What a picture must say, because it is shown apart from its result."""
+    """The warnings that a picture repeats, because it is often shown without its result."""
+    no_call = [f"The model makes no call. {NO_CALL_CAUTION}"] if result.prediction is None else []
     trained = [warning.message for warning in result.warnings if warning.code == TRAINED_ON_SLIDE.code]
-    return [*trained, *describe_scope(result)]
+    return [*no_call, *trained, *describe_scope(result)]
 
 
-def _map_size_px(slide: SlideInfo) -> tuple[int, int]:
-    """In true proportions, also where the slide's pixels are not square."""
+def _um_per_px(slide: SlideInfo, map_size_px: tuple[int, int]) -> float | None:
+    return slide.bounds.width * slide.pixel_size.x_um / map_size_px[0] if slide.pixel_size else None
+
+
+def _map_size_px(slide: SlideInfo, longest_px: int = _MAP_PX) -> tuple[int, int]:
+    """The map's width and height. They keep the tissue's proportions, even if its pixels are not square."""
     stretch = slide.pixel_size.y_um / slide.pixel_size.x_um if slide.pixel_size else 1
     width, height = slide.bounds.width, slide.bounds.height * stretch
-    scale = _MAP_PX / max(width, height)
+    scale = longest_px / max(width, height)
     return max(1, round(width * scale)), max(1, round(height * scale))
 
 

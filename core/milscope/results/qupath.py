@@ -10,25 +10,26 @@ from pydantic_core import from_json, to_json
 
 from milscope.geometry import Tiles
 from milscope.results.analysis import Analysis
+from milscope.results.file_names import origin_of
 from milscope.results.foci import find_foci, outline_of
 from milscope.results.layers import find_layer, from_bounds, layer_values, list_layers, not_assessed_tiles
 from milscope.results.scales import FLAW_STOPS
 from milscope.results.tile_map import first_on_scale
-from milscope.results.tile_tables import TILES_PER_PIECE, pieces
+from milscope.results.tile_tables import TILES_PER_PIECE, json_members, pieces
 from milscope.schemas.assessment import CAUSES, Flaw
 from milscope.schemas.slide import PixelSize
 
 JsonObject = dict[str, object]
 
 
-def tiles_geojson(analysis: Analysis) -> Iterator[str]:
+def tiles_geojson(analysis: Analysis, slide_name: str | None = None) -> Iterator[str]:
     """Every tile, with its class and the values of the layers as measurements."""
-    return _collection(_tile_features(analysis))
+    return _collection(_tile_features(analysis), origin_of(analysis.result, slide_name))
 
 
-def regions_geojson(analysis: Analysis) -> Iterator[str]:
+def regions_geojson(analysis: Analysis, slide_name: str | None = None) -> Iterator[str]:
     """One annotation for each focus of each class, and for each region that was not assessed."""
-    return _collection(_region_features(analysis))
+    return _collection(_region_features(analysis), origin_of(analysis.result, slide_name))
 
 
 def _tile_features(analysis: Analysis) -> Iterator[JsonObject]:
@@ -92,7 +93,7 @@ def _region(
 
 
 def _flaw_class(flaw: Flaw) -> JsonObject:
-    """With no colon, which QuPath takes to mean a subclass."""
+    """The QuPath class of tissue with this flaw. Its name has no colon, which would mark a subclass."""
     if flaw == Flaw.GLASS:
         return {"name": "Glass", "color": (255, 255, 255)}
     return {"name": f"Not assessed ({CAUSES[flaw]})", "color": FLAW_STOPS[flaw].rgb}
@@ -110,8 +111,8 @@ def _feature(geometry: JsonObject, properties: JsonObject) -> JsonObject:
     return {"type": "Feature", "geometry": geometry, "properties": properties}
 
 
-def _collection(features: Iterable[JsonObject]) -> Iterator[str]:
-    yield '{"type":"FeatureCollection","features":[\n'
+def _collection(features: Iterable[JsonObject], origin: dict[str, str]) -> Iterator[str]:
+    yield f'{{"type":"FeatureCollection",{json_members(origin)}"features":[\n'
     lines, separator = (to_json(feature).decode() for feature in features), ""
     while piece := list(islice(lines, TILES_PER_PIECE)):
         yield separator + ",\n".join(piece)

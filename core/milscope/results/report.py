@@ -4,15 +4,14 @@ from base64 import b64encode
 from dataclasses import dataclass
 from io import BytesIO
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from milscope.geometry import Rect
 from milscope.results.analysis import Analysis
-from milscope.results.layers import Layer, layer_values, list_layers
+from milscope.results.layers import Layer, layer_values, list_layers, strongest_tiles
 from milscope.results.picture import draw_picture
-from milscope.results.wording import describe_figures, describe_scope
+from milscope.results.wording import NO_CALL_CAUTION, describe_figures, describe_scope
 from milscope.slides.display import render_region
 from milscope.slides.slide import Slide
 
@@ -28,10 +27,11 @@ class _GalleryTile:
 
 
 def render_report(analysis: Analysis, name: str, tissue: Image.Image | None, slide: Slide | None) -> str:
-    """The strongest tiles are shown only if `slide` is there to read them from."""
+    """Return the page. It shows the strongest tiles only if `slide` is there to read them from."""
     result = analysis.result
     layer = list_layers(result)[0]
     has_values = result.has_positions and layer.scale != "categories"
+    picture = draw_picture(analysis, layer, tissue, name) if result.has_positions else None
     templates = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
     )
@@ -41,17 +41,17 @@ def render_report(analysis: Analysis, name: str, tissue: Image.Image | None, sli
         card=analysis.card,
         layer=layer,
         figures=describe_figures(result),
+        caution=NO_CALL_CAUTION if result.prediction is None else None,
         scope=describe_scope(result),
-        picture_url=_data_url(draw_picture(analysis, layer, tissue), "png") if result.has_positions else None,
-        gallery=_strongest_tiles(analysis, layer, slide) if slide and has_values else [],
+        picture_url=picture and _data_url(picture, "png"),
+        gallery=_gallery(analysis, layer, slide) if slide and has_values else [],
     )
 
 
-def _strongest_tiles(analysis: Analysis, layer: Layer, slide: Slide) -> list[_GalleryTile]:
+def _gallery(analysis: Analysis, layer: Layer, slide: Slide) -> list[_GalleryTile]:
     _, values = layer_values(analysis, layer)
     tiles, gallery = analysis.tiles, []
-    assessed = np.flatnonzero(analysis.is_assessed)
-    for index in assessed[np.argsort(-np.abs(values[assessed]), kind="stable")[:_GALLERY_TILES]]:
+    for index in strongest_tiles(analysis, layer, _GALLERY_TILES):
         x, y = tiles.corners_px[index].tolist()
         region, file = Rect(x, y, tiles.width_px, tiles.height_px), BytesIO()
         render_region(slide, region, (_GALLERY_TILE_PX, _GALLERY_TILE_PX)).save(file, "JPEG", quality=90)

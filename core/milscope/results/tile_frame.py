@@ -15,6 +15,7 @@ def read_tiles_csv(content: bytes) -> "pd.DataFrame":
 
     # A class may be called "1" or "None".
     frame = pd.read_csv(BytesIO(content), dtype={"label": str}, keep_default_na=False, na_values=[""])
+    frame = frame.drop(columns=["slide", "model"], errors="ignore")  # only a download has them
     classes = [column.removeprefix("prob_") for column in frame.columns if column.startswith("prob_")]
     labels = frame["label"].map({spreadsheet_text(name): name for name in classes})
     return frame.assign(label=pd.Categorical(labels, classes))

@@ -10,6 +10,7 @@ TRAINED_ON_SLIDE = Notice(
     code="trained_on_slide",
     message="The model was trained on this slide, so its result and maps flatter the model.",
 )
+NO_CALL_CAUTION = "Do not rely on the numbers and maps here."
 _CHECKS = {"focus": "focus", "ink": "ink", "unreadable": "damage", "unfamiliar": "unfamiliar tissue"}
 
 
@@ -23,10 +24,7 @@ def describe_figures(result: Result) -> str:
 
 
 def describe_scope(result: Result) -> list[str]:
-    """A sentence if the result was held out in a study, and one if an outline limited it.
-
-    Others say how much of the tissue was assessed, and what was not checked.
-    """
+    """Sentences that say what the result covers: its fold, its outline, and the tissue that was assessed."""
     sentences = []
     if held_out := result.held_out:
         part = "the test set" if held_out.fold is None else f"fold {held_out.fold}"

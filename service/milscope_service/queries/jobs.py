@@ -37,6 +37,7 @@ class FinishedJob:
     id: str
     slide_id: str
     slide_name: str
+    model: str
     folder: Path  # for Analysis.load; it never changes
 
 
@@ -110,7 +111,7 @@ def finished_job(service: Service, job_id: str) -> FinishedJob:
         slide = find_slide(session, str(job.slide_id))
     if job.status != Status.SUCCEEDED:
         raise MilscopeError(ErrorCode.CONFLICT, f"This job has no result: its status is {job.status}.")
-    return FinishedJob(job.id, slide.id, slide.name, result_folder(service, job))
+    return FinishedJob(job.id, slide.id, slide.name, job.payload["model"], result_folder(service, job))
 
 
 def result_folder(service: Service, job: JobRecord) -> Path:

@@ -19,12 +19,18 @@ Arguments = TypeVarTuple("Arguments")
 
 
 class Decoders:
-    """Processes start as they are needed. A queue gets at most half: a slide that hangs stops no other."""
+    """Runs tasks in processes, which start as they are needed.
+
+    One slide's pictures get at most half of the processes for pictures, so a slide that hangs stops no other.
+    Exports take seconds, so they are counted apart and never keep a picture waiting.
+    """
 
     def __init__(self) -> None:
         self._per_queue = min(max(os.cpu_count() or 1, 2), 4)
         self._all = anyio.Semaphore(2 * self._per_queue, fast_acquire=True)
+        self._all_exports = anyio.Semaphore(self._per_queue, fast_acquire=True)
         self._queues: WeakValueDictionary[str, anyio.Semaphore] = WeakValueDictionary()
+        self._export_queues: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
         # Requests wait at the semaphores instead, where waiting does not count against their timeout.
         self._unlimited = anyio.CapacityLimiter(math.inf)
 
@@ -47,12 +53,29 @@ class Decoders:
         *arguments: *Arguments,
     ) -> Returned:
         turn = self._queues.setdefault(queue, anyio.Semaphore(self._per_queue, fast_acquire=True))
+        async with turn, self._all:
+            return await self._perform(timeout_seconds, task, arguments)
+
+    async def export(
+        self,
+        queue: str,
+        timeout_seconds: float,
+        task: Callable[[*Arguments], Returned],
+        *arguments: *Arguments,
+    ) -> Returned:
+        """Run a queue's exports one at a time, which leaves a process that has started for its pictures."""
+        turn = self._export_queues.setdefault(queue, anyio.Lock(fast_acquire=True))
+        async with turn, self._all_exports:
+            return await self._perform(timeout_seconds, task, arguments)
+
+    async def _perform(
+        self, timeout_seconds: float, task: Callable[[*Arguments], Returned], arguments: tuple[*Arguments]
+    ) -> Returned:
         try:
-            async with turn, self._all:
-                with anyio.fail_after(timeout_seconds):
-                    return await to_process.run_sync(
-                        perform, task, arguments, cancellable=True, limiter=self._unlimited
-                    )
+            with anyio.fail_after(timeout_seconds):
+                return await to_process.run_sync(
+                    perform, task, arguments, cancellable=True, limiter=self._unlimited
+                )
         except TimeoutError as error:
             raise MilscopeError(
                 ErrorCode.UNAVAILABLE,

@@ -1,19 +1,21 @@
 """Maps and exports of a result. These run in a decoder process."""
 
 import gzip
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+
+from pydantic_core import from_json, to_json
 
 from milscope.results.analysis import Analysis
 from milscope.results.layers import find_layer
 from milscope.results.overlay import encode_png, render_overlay
-from milscope.results.picture import draw_picture, read_tissue
+from milscope.results.picture import draw_bare_picture, draw_picture, read_tissue
 from milscope.results.report import render_report
 from milscope.storage.atomic import naming_a_full_disk
 from milscope_service.rendering import pyramid
 from milscope_service.rendering.decoder_process import SlideFile, held_analysis, held_slide
 
-TextExport = Callable[[Analysis], Iterable[str]]
+TextExport = Callable[[Analysis, str], Iterable[str]]  # takes the slide's name too
 
 
 def descriptor(folder: Path, layer_name: str) -> bytes:
@@ -29,10 +31,10 @@ def tile(folder: Path, layer_name: str, address: pyramid.TileAddress) -> bytes:
     return encode_png(overlay)
 
 
-def picture(folder: Path, layer_name: str, file: SlideFile) -> bytes:
+def picture(folder: Path, slide_name: str, layer_name: str, file: SlideFile) -> bytes:
     analysis = held_analysis(folder)
     layer = find_layer(analysis.result, layer_name)
-    return draw_picture(analysis, layer, read_tissue(held_slide(file), analysis.result))
+    return draw_picture(analysis, layer, read_tissue(held_slide(file), analysis.result), slide_name)
 
 
 def report(folder: Path, slide_name: str, file: SlideFile) -> bytes:
@@ -40,8 +42,22 @@ def report(folder: Path, slide_name: str, file: SlideFile) -> bytes:
     return render_report(analysis, slide_name, read_tissue(slide, analysis.result), slide).encode()
 
 
-def write_export(folder: Path, export: TextExport, path: Path, gzipped: bool) -> None:
+def bare_picture(
+    folder: Path, slide_name: str, layer_name: str, file: SlideFile, longest_px: int
+) -> Iterator[bytes]:
     analysis = held_analysis(folder)
+    layer = find_layer(analysis.result, layer_name)
+    yield draw_bare_picture(analysis, layer, held_slide(file), slide_name, longest_px)
+
+
+def named_result(folder: Path, slide_name: str) -> Iterator[bytes]:
+    yield to_json({"slide_name": slide_name, **from_json((folder / "result.json").read_bytes())}, indent=2)
+
+
+def text(folder: Path, slide_name: str, export: TextExport) -> Iterator[bytes]:
+    return (piece.encode() for piece in export(held_analysis(folder), slide_name))
+
+
+def write_export(pieces: Callable[[], Iterable[bytes]], path: Path, gzipped: bool) -> None:
     with naming_a_full_disk(), gzip.open(path, "wb", compresslevel=2) if gzipped else path.open("wb") as file:
-        for piece in export(analysis):
-            file.write(piece.encode())
+        file.writelines(pieces())

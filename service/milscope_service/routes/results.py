@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Path, Request, Response
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from milscope.results.layers import Layer, list_layers
@@ -17,7 +17,7 @@ from milscope_service.queries.slides import check_maps_fit_slide, stored_slide
 from milscope_service.rendering import result_views
 from milscope_service.rendering.decoder_process import SlideFile
 from milscope_service.rendering.pyramid import TileAddress
-from milscope_service.rendering.views import ViewsDep, documented
+from milscope_service.rendering.views import ViewsDep, documented, named
 from milscope_service.routes.slide_images import Index, file_of
 
 router = APIRouter(prefix="/jobs/{job_id}", tags=["results"])
@@ -40,6 +40,9 @@ def _slide_of_job(service: ServiceDep, job: FinishedJobDep) -> SlideFile:
 JobSlideDep = Annotated[SlideFile, Depends(_slide_of_job)]
 # The routes match it as a path, because a class's name may hold a slash.
 LayerName = Annotated[str, Path(description="A name from the job's layers.", examples=["attention"])]
+BareSize = Annotated[
+    int, Query(ge=256, le=8192, description="The longer side in pixels, at most the slide's own.")
+]
 
 
 @router.get("/layers", dependencies=_OVER_TISSUE)
@@ -54,28 +57,36 @@ def job_model(job: FinishedJobDep) -> ModelCard:
     return ModelCard.model_validate_json((job.folder / "model.json").read_bytes())
 
 
+@router.get("/result.json", **documented("application/json"))
+async def job_result_json(request: Request, views: ViewsDep, job: FinishedJobDep) -> Response:
+    """The result as a file, with the slide's name as `slide_name`."""
+    return await views.download(request, job, "result.json", "application/json", result_views.named_result)
+
+
 @router.get("/tiles.csv", **documented("text/csv"))
 async def job_tiles_csv(request: Request, views: ViewsDep, job: FinishedJobDep) -> Response:
-    """One row a tile: x, y, size, attention, attention_1..M, prob_<class>..., label."""
-    return await views.download(request, job, "tiles.csv", "text/csv", tiles_csv)
+    """One row a tile: x, y, size, attention, attention_1..M, prob_<class>..., label, slide and model."""
+    return await views.download(request, job, "tiles.csv", "text/csv", result_views.text, tiles_csv)
 
 
 @router.get("/tiles.json", **documented("application/json"))
 async def job_tiles_json(request: Request, views: ViewsDep, job: FinishedJobDep) -> Response:
     """The tiles' positions and each layer's values, as columns."""
-    return await views.download(request, job, "tiles.json", "application/json", tiles_json)
+    return await views.download(
+        request, job, "tiles.json", "application/json", result_views.text, tiles_json, is_for_viewer=True
+    )
 
 
 @router.get("/tiles.geojson", **documented(_GEOJSON))
 async def job_tiles_geojson(request: Request, views: ViewsDep, job: FinishedJobDep) -> Response:
     """Every tile with its class and measurements, for QuPath."""
-    return await views.download(request, job, "tiles.geojson", _GEOJSON, tiles_geojson)
+    return await views.download(request, job, "tiles.geojson", _GEOJSON, result_views.text, tiles_geojson)
 
 
 @router.get("/regions.geojson", **documented(_GEOJSON))
 async def job_regions_geojson(request: Request, views: ViewsDep, job: FinishedJobDep) -> Response:
     """Neighbouring tiles of one class merged into annotations, for QuPath."""
-    return await views.download(request, job, "regions.geojson", _GEOJSON, regions_geojson)
+    return await views.download(request, job, "regions.geojson", _GEOJSON, result_views.text, regions_geojson)
 
 
 @router.get("/report.html", **documented("text/html"))
@@ -93,6 +104,9 @@ async def job_report(
         response = await views.cached(
             request, job.slide_id, "text/html", result_views.report, job.folder, job.slide_name, slide
         )
+        named(response, job, "report.html", "inline")
+    # The Back button would show a stored page without asking the service, even after signing out.
+    response.headers["Cache-Control"] = "no-store"
     response.headers["Content-Security-Policy"] = _REPORT_POLICY
     return response
 
@@ -127,6 +141,22 @@ async def map_picture(
     request: Request, views: ViewsDep, job: FinishedJobDep, layer: LayerName, slide: JobSlideDep
 ) -> Response:
     """A layer over the tissue, with its legend and a scale bar."""
-    return await views.cached(
-        request, job.slide_id, "image/png", result_views.picture, job.folder, layer, slide
+    response = await views.cached(
+        request, job.slide_id, "image/png", result_views.picture, job.folder, job.slide_name, layer, slide
+    )
+    return named(response, job, f"{layer}.png", "inline")
+
+
+@router.get("/bare/{layer:path}.png", dependencies=_OVER_TISSUE, **documented("image/png"))
+async def bare_picture(
+    request: Request,
+    views: ViewsDep,
+    job: FinishedJobDep,
+    layer: LayerName,
+    slide: JobSlideDep,
+    size: BareSize = 4096,
+) -> Response:
+    """A layer over the tissue at high resolution, with no text on it."""
+    return await views.download(
+        request, job, f"{layer}-bare.png", "image/png", result_views.bare_picture, layer, slide, size
     )
