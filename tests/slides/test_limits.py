@@ -10,7 +10,6 @@ import tifffile
 
 from milscope.slides.archive import unpack_slide
 from milscope.slides.display import thumbnail
-from milscope.slides.limits import MAX_ZIP_MEMBERS
 from milscope.slides.opening import open_slide
 from milscope.slides.tiling import plan_lattice, plan_tiles
 from tests.drawing import draw_texture, write_svs
@@ -62,9 +61,10 @@ def test_a_zip_bomb_is_refused_before_anything_is_written(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_zip_of_too_many_files_is_too_large(tmp_path):
+def test_a_zip_of_too_many_files_is_too_large(tmp_path, monkeypatch):
+    monkeypatch.setattr("milscope.slides.limits.MAX_FILES", 1000)
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
-        for number in range(MAX_ZIP_MEMBERS + 1):
+        for number in range(1001):
             archive.writestr(str(number), "")
     with refused("too_large"):
         unpack_slide(tmp_path / "a.zip", tmp_path / "out")

@@ -1,7 +1,6 @@
 """A file that is not read is refused for its true reason."""
 
 import shutil
-import struct
 from pathlib import Path
 
 import numpy as np
@@ -19,15 +18,6 @@ PIXELS = section()[:400, :400]
 OLYMPUS = {"extratags": [(271, "s", 0, "Olympus Soft Imaging Solutions", True)], "metadata": None}
 
 
-def write_czi_channel(path, pixels):
-    """Only as much as OpenSlide reads before it meets a second channel."""
-    entry = struct.pack("<2s26xi4siifi", b"DV", 1, b"C", 1, 1, 0, 1)
-    directory = struct.pack("<16sqqi124x", b"ZISRAWDIRECTORY", 128 + len(entry), 128 + len(entry), 1)
-    header = struct.pack("<16sqq52xq", b"ZISRAWFILE", 512, 512, 544)
-    path.write_bytes(header.ljust(544, b"\0") + directory + entry)
-    return path
-
-
 def write_leica_without_a_scan(path, pixels):
     xml = '<scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">'
     xml += '<collection sizeX="9" sizeY="9"/></scn>'
@@ -39,7 +29,6 @@ UNREAD_VARIANTS = {
     "Ventana": lambda path, pixels: write_ventana(path, pixels, joint="LEFT"),
     "Philips": lambda path, pixels: write_philips(path, pixels, scans=2),
     "Leica": write_leica_without_a_scan,
-    "Zeiss": write_czi_channel,
 }
 
 

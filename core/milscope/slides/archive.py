@@ -15,7 +15,7 @@ from milscope.slides.damage import corrupt_slide
 # zipfile bounds what it inflates at once for these methods only.
 METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 ENCRYPTED = 0x1
-MAX_NAME_BYTES, MAX_DEPTH = 255, 12
+MAX_NAME_BYTES, MAX_DEPTH = 255, 16
 
 
 def is_zip(path: Path) -> bool:
@@ -56,7 +56,7 @@ def _check_directory_size(zip_path: Path) -> None:
 
 def _check_sizes(members: list[zipfile.ZipInfo], zip_bytes: int) -> None:
     """The stated sizes can be trusted: zipfile never unpacks more of a member than it states."""
-    if len(members) > limits.MAX_ZIP_MEMBERS:
+    if len(members) > limits.MAX_FILES:
         raise _too_many_members()
     if not all(0 <= member.header_offset < zip_bytes for member in members):
         raise zipfile.BadZipFile
@@ -73,7 +73,7 @@ def _check_sizes(members: list[zipfile.ZipInfo], zip_bytes: int) -> None:
 
 def _too_many_members() -> MilscopeError:
     return MilscopeError(
-        ErrorCode.TOO_LARGE, f"The zip holds over {limits.MAX_ZIP_MEMBERS:,} files. Zip one slide at a time."
+        ErrorCode.TOO_LARGE, f"The zip holds over {limits.MAX_FILES:,} files. Zip one slide at a time."
     )
 
 

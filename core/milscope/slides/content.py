@@ -1,13 +1,14 @@
 """Which files make up a slide. Nothing here runs a native decoder, so the gateway may call it."""
 
 import hashlib
+import json
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.slides.confinement import inside
-from milscope.slides.formats import dicom
+from milscope.slides.formats import dicom, zarr_store
 from milscope.slides.formats.indexed import hamamatsu_files, is_hamamatsu_index, mirax_files
 from milscope.slides.formats.refusals import UNREAD_FORMATS, vsi_data_folder
 
@@ -15,7 +16,9 @@ PICTURE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg"})
 TIFF_SUFFIXES = frozenset(
     {".svs", ".tif", ".tiff", ".btf", ".tf8", ".qptiff", ".ndpi", ".scn", ".bif", ".avs"}
 )
-SLIDE_SUFFIXES = PICTURE_SUFFIXES | TIFF_SUFFIXES | {".mrxs", ".dcm", ".vms", ".vmu", ".czi", ".svslide"}
+SLIDE_SUFFIXES = (
+    PICTURE_SUFFIXES | TIFF_SUFFIXES | {".mrxs", ".dcm", ".vms", ".vmu", ".czi", ".svslide", ".zarr"}
+)
 MIRAX_INDEX = "Slidedat.ini"
 RESULT_PICTURES = ("heatmap.png", "thumbnail.jpg")
 
@@ -27,15 +30,18 @@ def is_slide_name(path: Path) -> bool:
 def find_slides(folder: Path, is_one_slide: Callable[[Path], bool] = lambda _: False) -> list[Path]:
     """The slides in a folder and below it, sorted. A slide of many files counts once.
 
-    A folder that holds one DICOM series and no other slide stands for it, since its name says more than
-    its files' names do. Links to folders are not followed, and the pictures of results are passed over.
-    `is_one_slide` picks other folders that stand for their files.
+    A folder is listed in place of its files if it is OME-Zarr, if it holds one DICOM series and no other
+    slide, or if `is_one_slide` says so. Links to folders are not followed, and results are skipped.
     A slide in a format that milscope does not read is listed, to be refused, unless its export is there too.
     """
     slides: list[Path] = []
     unread: list[Path] = []
     for parent, subfolders, names in os.walk(folder):
         here = Path(parent)
+        if not set(names).isdisjoint(zarr_store.GROUP_FILES):
+            subfolders.clear()
+            slides += [here] if zarr_store.holds_images(here) else []
+            continue
         files = [here / name for name in names if not name.startswith(".")]
         unread += [file for file in files if file.suffix.lower() in UNREAD_FORMATS]
         vsi_data = {vsi_data_folder(file).name for file in files if file.suffix.lower() == ".vsi"}
@@ -43,7 +49,7 @@ def find_slides(folder: Path, is_one_slide: Callable[[Path], bool] = lambda _: F
             name for name in subfolders if not name.startswith((".", "__MACOSX")) and name not in vsi_data
         ]
         if "result.json" in names:
-            subfolders[:] = [name for name in subfolders if name != "maps"]
+            subfolders[:] = [name for name in subfolders if name not in ("dicom", "maps")]
             names = [name for name in names if name not in RESULT_PICTURES]
         if is_one_slide(here):
             slides.append(here)
@@ -66,6 +72,10 @@ def entry_file(path: Path) -> Path:
     path = path.resolve()
     if (path / MIRAX_INDEX).is_file():
         return entry_file(inside(path.parent, path.with_name(f"{path.name}.mrxs")))
+    if path.name in zarr_store.GROUP_FILES:
+        path = path.parent
+    if group_file := zarr_store.group_file(path):
+        return group_file
     if path.is_dir():
         return _only_slide(path)
     if not path.is_file() or not os.access(path, os.R_OK):
@@ -78,6 +88,8 @@ def entry_file(path: Path) -> Path:
 def slide_files(path: Path) -> list[Path]:
     """Every file of a slide. Refuses a slide that names or links to a file outside its folder."""
     entry = entry_file(path)
+    if entry.name in zarr_store.GROUP_FILES:
+        return zarr_store.store_files(entry.parent)
     if entry.suffix.lower() == ".mrxs":
         return mirax_files(entry, entry.with_suffix("") / MIRAX_INDEX)
     if is_hamamatsu_index(entry):
@@ -89,7 +101,11 @@ def slide_files(path: Path) -> list[Path]:
 
 def content_sha256(path: Path) -> str:
     """A file's SHA-256 or, for a slide of many files, that of their sorted digests."""
-    digests = sorted(map(_file_sha256, slide_files(path)))
+    entry = entry_file(path)
+    if entry.name in zarr_store.GROUP_FILES:  # a chunk's name is its position, so names are content too
+        named = [(str(file.relative_to(entry.parent)), _file_sha256(file)) for file in slide_files(entry)]
+        return hashlib.sha256(json.dumps(named).encode()).hexdigest()
+    digests = sorted(map(_file_sha256, slide_files(entry)))
     return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
 
 
@@ -102,9 +118,8 @@ def _slides_among(folder: Path, files: list[Path]) -> list[Path]:
     series = dicom.one_file_per_series(file for file in files if file.suffix.lower() in dicom.SUFFIXES)
     slides = [file for file in files if is_slide_name(file) and file.suffix.lower() != ".dcm"]
     if series or any(file.suffix.lower() in (".vms", ".vmu") for file in slides):
-        slides = [
-            file for file in slides if file.suffix.lower() not in PICTURE_SUFFIXES
-        ]  # parts, or previews
+        # The pictures beside such a slide are its parts or its previews.
+        slides = [file for file in slides if file.suffix.lower() not in PICTURE_SUFFIXES]
     return [folder] if len(series) == 1 and not slides else [*series, *slides]
 
 
@@ -117,7 +132,9 @@ def _only_slide(folder: Path) -> Path:
         raise MilscopeError(
             ErrorCode.INVALID_INPUT if slides else ErrorCode.UNSUPPORTED_SLIDE,
             f"The folder or zip holds {found}. It should hold one: a .mrxs file with its folder of the "
-            "same name, one DICOM series, or one slide file.",
+            "same name, one DICOM series, one OME-Zarr folder, or one slide file.",
         )
     slide = inside(folder, slides[0]).resolve()
-    return dicom.one_file_per_series(sorted(slide.iterdir()))[0] if slide.is_dir() else slide
+    if not slide.is_dir():
+        return slide
+    return zarr_store.group_file(slide) or dicom.one_file_per_series(sorted(slide.iterdir()))[0]

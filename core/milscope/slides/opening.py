@@ -8,15 +8,19 @@ from openslide import OpenSlide, OpenSlideError
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.slides.archive import is_zip
 from milscope.slides.content import entry_file, slide_files
+from milscope.slides.formats.czi import CziSlide
 from milscope.slides.formats.dicom_slide import DicomSlide
 from milscope.slides.formats.picture import PICTURE_FORMATS, PictureSlide
 from milscope.slides.formats.refusals import SIGNATURE_BYTES, openslide_refusal, refuse_unread_format
 from milscope.slides.formats.scanner import ScannerSlide
 from milscope.slides.formats.tiff import TIFF_SIGNATURES, OtherEncodingError, TiffSlide, check_tiff_is_whole
+from milscope.slides.formats.zarr_slide import ZarrSlide
+from milscope.slides.formats.zarr_store import GROUP_FILES
 from milscope.slides.pixel_size import users_pixel_size
 from milscope.slides.slide import Slide
 
-TUNED_VENDORS = (None, "aperio", "generic-tiff")
+# milscope reads these TIFFs itself where it can.
+OWN_VENDORS = (None, "aperio", "generic-tiff")
 # Their files are ordinary TIFFs, so damage to their structure can be found without OpenSlide.
 TIFF_VENDORS = ("argos", "huron", "leica", "philips", "trestle", "ventana")
 
@@ -33,11 +37,13 @@ def open_slide(path: Path, mpp: float | None = None) -> Slide:
 
 
 def _open_file(path: Path) -> Slide:
+    if path.name in GROUP_FILES:
+        return ZarrSlide(path.parent)
     with path.open("rb") as file:
         start = file.read(SIGNATURE_BYTES)
     vendor = OpenSlide.detect_format(path)
     level_sizes_px = None
-    if start.startswith(TIFF_SIGNATURES) and vendor in TUNED_VENDORS:
+    if start.startswith(TIFF_SIGNATURES) and vendor in OWN_VENDORS:
         try:
             return TiffSlide(path)
         except OtherEncodingError as error:
@@ -48,9 +54,11 @@ def _open_file(path: Path) -> Slide:
         try:
             return DicomSlide(path) if vendor == "dicom" else ScannerSlide(path, level_sizes_px)
         except OpenSlideError as error:
+            if vendor == "zeiss":
+                return CziSlide(path)
             if vendor in TIFF_VENDORS:
                 check_tiff_is_whole(path)
-            # Words in a path must not pass for the reason.
+            # Remove the path, so that its words are not mistaken for the reason.
             reason = re.sub(r"^Reading /.*?: ", "", str(error)).replace(str(path), "the file")
             reason = reason.replace(f"{path.parent}/", "")
             raise openslide_refusal(vendor, reason, is_whole=vendor in TIFF_VENDORS) from error
@@ -69,5 +77,5 @@ def _open_file(path: Path) -> Slide:
     raise MilscopeError(
         ErrorCode.UNSUPPORTED_SLIDE,
         f"This file is {'no slide that milscope can read' if start else 'empty'}. Give an SVS, NDPI, SCN, "
-        "BIF, CZI, MIRAX, DICOM, TIFF, OME-TIFF, PNG or JPEG slide, or export yours to OME-TIFF.",
+        "BIF, CZI, MIRAX, DICOM, TIFF, OME-TIFF, OME-Zarr, PNG or JPEG slide, or export yours to OME-TIFF.",
     )

@@ -9,9 +9,11 @@ COARSEST_FROM_RESOLUTION_UM = 16.0
 MAX_ASPECT = 4.0
 UM_PER_UNIT = {
     "nm": 1e-3,
+    "nanometer": 1e-3,
     "µm": 1.0,
     "um": 1.0,
     "\\u00b5m": 1.0,  # as ImageJ escapes it
+    "micrometer": 1.0,
     "micron": 1.0,
     "microns": 1.0,
     "mm": 1e3,
@@ -20,6 +22,7 @@ UM_PER_UNIT = {
     "centimeter": 1e4,
     "inch": 25_400.0,
     "m": 1e6,
+    "meter": 1e6,
 }
 
 

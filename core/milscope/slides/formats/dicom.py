@@ -34,16 +34,16 @@ def is_dicom(path: Path) -> bool:
 
 
 def one_file_per_series(files: Iterable[Path]) -> list[Path]:
-    """Files named .dcm that cannot be read count too if there is no other, so that their fault is told."""
+    """Return a file of each whole-slide series. With none, return one other DICOM file, to be refused."""
     first_files: dict[str, Path] = {}
-    unreadable = []
+    others = []
     for file in files:
         header = _header(file)
-        if header and header.series:
+        if header and header.series and header.kind == WHOLE_SLIDE_IMAGE:
             first_files.setdefault(header.series, file)
-        elif file.suffix.lower() == ".dcm":
-            unreadable.append(file)
-    return list(first_files.values()) or unreadable[:1]
+        elif header or file.suffix.lower() == ".dcm":
+            others.append(file)
+    return list(first_files.values()) or others[:1]
 
 
 def series_files(entry: Path) -> list[Path]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from defusedxml.ElementTree import ParseError, fromstring
 
+from milscope.schemas.base import Notice
 from milscope.schemas.slide import PixelSize
 from milscope.slides.damage import corrupt_slide
 from milscope.slides.pixel_size import micrometres, number, stated_pixel_size
@@ -32,6 +33,15 @@ def ome_images(xml: str) -> list[OmeImage]:
         ]
     except (ParseError, ValueError, OverflowError) as error:
         raise corrupt_slide("its OME metadata cannot be read") from error
+
+
+def other_images_warnings(count: int) -> list[Notice]:
+    """Return the warning for a file that holds `count` more scans than the one that is read."""
+    message = (
+        f"The file holds {count + 1} images, and only the largest was analysed. "
+        "If the others are further scans, export each to a file of its own."
+    )
+    return [Notice(code="other_images", message=message)] if count else []
 
 
 def _image(name: str, pixels: dict[str, str]) -> OmeImage:

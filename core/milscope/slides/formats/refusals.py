@@ -31,12 +31,11 @@ SUFFIX_BY_SIGNATURE = {
 }
 SIGNATURE_BYTES = 128
 
-# OpenSlide has one error for every fault, so its words must tell them apart. These mean a sound file.
+# OpenSlide has one error for every fault, so only its message tells them apart. These mean a sound file.
 UNREAD_VARIANT = re.compile(
     "unsupported|not supported|unrecognized|cannot handle"
     "|image flavor|photometric|attribute \\w+ value|couldn't read (planar|pixelrep|bits|samples)"  # DICOM
     "|unexpected (associated )?image \\(|no pyramid levels found"
-    "|subblock channel|embedded czi|zstd chunk|scene|image dimensions$"  # Zeiss
     "|not hier_0|expected version"  # MIRAX
     "|must be (36|rgb)|color components|restart interval|directory layout",  # Hamamatsu
     re.IGNORECASE,
@@ -47,6 +46,7 @@ VENDORS = {
     "leica": ("Leica SCN", BIO_FORMATS),
     "ventana": ("Ventana", BIO_FORMATS),
     "zeiss": ("Zeiss CZI", BIO_FORMATS),
+    "ome-zarr": ("OME-Zarr", "Export it again as 8-bit RGB, with bioformats2raw."),
     "mirax": ("MIRAX", OWN_SOFTWARE),
 }
 
@@ -78,7 +78,7 @@ def unread_variant(vendor: str, reason: str) -> MilscopeError:
     name, how_to_export = VENDORS.get(vendor, (vendor.capitalize(), OWN_SOFTWARE))
     return MilscopeError(
         ErrorCode.UNSUPPORTED_SLIDE,
-        f"OpenSlide cannot read this kind of {name} file ({reason}). {how_to_export} "
+        f"milscope cannot read this kind of {name} file ({reason}). {how_to_export} "
         "It must be a brightfield scan, not a fluorescence one.",
     )
 

@@ -1,21 +1,20 @@
-"""SVS, OME-TIFF and plain TIFF, tiled or not, read without OpenSlide. This is the tuned path."""
+"""SVS, OME-TIFF and plain TIFF, tiled or not, read without OpenSlide, which is faster."""
 
 import logging
 import struct
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from tifffile import COMPRESSION, TiffFile, TiffPage
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Rect
-from milscope.schemas.base import Notice
 from milscope.schemas.slide import SlideInfo
 from milscope.slides.damage import UnreadableChunkError, corrupt_slide
+from milscope.slides.formats.bit_depth import Samples, bits_in_use, some_samples
+from milscope.slides.formats.ome import other_images_warnings
 from milscope.slides.formats.refusals import vsi_refusal
 from milscope.slides.formats.tiff_layout import (
     TiffLayout,
@@ -35,13 +34,10 @@ from milscope.slides.slide import (
     downsample,
     is_any_rescaled,
     pyramid,
-    spread_chunks,
 )
 
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 APERIO_JPEG_2000 = (COMPRESSION.APERIO_JP2000_YCBC, COMPRESSION.APERIO_JP2000_RGB)
-CHUNKS_SEEN = 16
-MIN_GLASS_SHARE = 0.7  # of the largest value
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # damage is reported in our own words
 
 
@@ -85,7 +81,7 @@ class TiffSlide(Slide):
                 SlideInfo(format=layout.format, bounds=bounds, pixel_size=layout.pixel_size),
                 levels,
                 icc_profile=full.iccprofile,
-                warnings=_warnings(layout),
+                warnings=other_images_warnings(layout.other_images),
             )
             is_brightened = self._use_significant_bits(layout.significant_bits)
             if is_brightened or is_any_rescaled(by_size, levels) or self._has_fourth_channel(full):
@@ -114,28 +110,13 @@ class TiffSlide(Slide):
     def _use_significant_bits(self, stated_bits: int) -> bool:
         """Scale samples that use only part of their range. Returns whether they do."""
         stored_bits = self._readers[0][0].significant_bits
-        if stored_bits == 8:
-            return False
-        bits = stated_bits if 8 <= stated_bits < stored_bits else self._bits_of_glass(stored_bits)
-        # Some writers state a camera's bits after stretching its values. Compression overshoots a little.
-        if bits == stored_bits or any(
-            np.median(each[..., :3]) >= 1.1 * 2**bits for each in self._some_samples()
-        ):
+        bits = bits_in_use(stored_bits, stated_bits, self._some_samples)
+        if bits == stored_bits:
             return False
         for readers in self._readers:
             for reader in readers:
                 reader.significant_bits = min(bits, reader.significant_bits)
         return True
-
-    def _bits_of_glass(self, stored_bits: int) -> int:
-        """The bits that bare glass fills, for a file that states none. A scanner exposes glass near white."""
-        bits, glass_level = 8, 0.0
-        for samples in self._some_samples():
-            bits = max(bits, int(samples[..., :3].max()).bit_length())
-            if bits >= stored_bits:
-                return stored_bits
-            glass_level = max(glass_level, float(np.median(samples[..., :3].min(axis=2))))
-        return bits if glass_level > MIN_GLASS_SHARE * 2**bits else stored_bits
 
     def _has_fourth_channel(self, full: TiffPage) -> bool:
         """Whether a fourth sample that is no alpha would change the pixels if it were taken for one."""
@@ -144,14 +125,9 @@ class TiffSlide(Slide):
         shift = full.bitspersample - 8
         return any(samples[..., 3].min() >> shift < 255 for samples in self._some_samples())
 
-    def _some_samples(self) -> Iterator[NDArray[Any]]:
-        """Chunks from all over the coarsest level, as stored and without their padding."""
-        level = self.levels[-1]
-        for column, row in spread_chunks(level, CHUNKS_SEEN):
-            with suppress(UnreadableChunkError):
-                samples = self._readers[level.index][0].stored_samples(column, row)
-                x, y = column * level.chunk_width, row * level.chunk_height
-                yield samples[: level.height - y, : level.width - x]
+    def _some_samples(self) -> Iterator[Samples]:
+        coarsest = self.levels[-1]
+        return some_samples(coarsest, self._readers[coarsest.index][0].stored_samples)
 
     def _level(self, index: int, page: TiffPage, full: TiffPage) -> Level:
         reader = self._readers[index][0]
@@ -177,15 +153,6 @@ def _is_like(pages: list[TiffPage], full: TiffPage) -> bool:
     if len({(page.shape, page.chunks, page.compression) for page in pages}) > 1:
         raise corrupt_slide("its channels differ in size")
     return is_decodable(pages[0]) and pages[0].samplesperpixel == full.samplesperpixel
-
-
-def _warnings(layout: TiffLayout) -> Iterator[Notice]:
-    if layout.other_images:
-        yield Notice(
-            code="other_images",
-            message=f"The file holds {layout.other_images + 1} images, and only the largest was analysed. "
-            "If the others are further scans, export each to a file of its own.",
-        )
 
 
 @contextmanager

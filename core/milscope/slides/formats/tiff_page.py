@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffPage
 
 from milscope.slides.damage import UnreadableChunkError, corrupt_slide
+from milscope.slides.formats.bit_depth import to_8_bits
 from milscope.slides.formats.channels import on_background
 from milscope.slides.formats.jpeg import JpegDecoder
 from milscope.slides.limits import check_decoded_at_once
@@ -87,9 +88,7 @@ class PageReader:
 
     def read(self, column: int, row: int, shrink: int) -> Pixels:
         """The chunk's 8-bit samples: one if the page is a single channel, otherwise three."""
-        pixels = self.stored_samples(column, row, shrink)
-        if pixels.itemsize == 2:
-            pixels = np.minimum(pixels >> (self.significant_bits - 8), 255).astype(np.uint8)
+        pixels = to_8_bits(self.stored_samples(column, row, shrink), self.significant_bits)
         if pixels.shape[2] < 4 or not self.has_alpha:
             return pixels[..., :3]
         premultiplied = self._page.extrasamples[0] == EXTRASAMPLE.ASSOCALPHA
