@@ -1,24 +1,31 @@
 """Jobs: following, cancelling and retrying."""
 
-import asyncio
-from collections.abc import AsyncIterable
+from collections.abc import AsyncIterable, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
 from typing import Annotated, TypeVar
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from fastapi.sse import EventSourceResponse
 
 from milscope.errors import MilscopeError
-from milscope.schemas.api import Accepted, Job, JobRow, JobState, Page
+from milscope.schemas.api import Accepted, Caller, Job, JobRow, JobState, Page
 from milscope.schemas.cohorts import Study, StudyAccepted
 from milscope_service.access import identify
 from milscope_service.dependencies import CallerDep, ServiceDep
 from milscope_service.queries import jobs, worklist
+from milscope_service.queries.job_watch import JobWatch
 from milscope_service.service import Service
 
-_EVENT_EVERY_SECONDS = 0.25
 AnyAccepted = TypeVar("AnyAccepted", bound=Accepted | StudyAccepted)
 
-router = APIRouter(prefix="/jobs", tags=["jobs"])
+
+@asynccontextmanager
+async def _watching_jobs(app: FastAPI) -> AsyncIterator[None]:
+    app.state.job_watch = JobWatch(app.state.service)
+    yield
+
+
+router = APIRouter(prefix="/jobs", tags=["jobs"], lifespan=_watching_jobs)
 
 
 def located(accepted: AnyAccepted, response: Response, service: Service) -> AnyAccepted:
@@ -36,7 +43,11 @@ def list_jobs(
 
 @router.get("/{job_id}")
 async def read_job(job_id: str, service: ServiceDep, caller: CallerDep) -> Job | Study | JobState:
-    job = await jobs.read_job(service, job_id)
+    return _shown(await jobs.read_job(service, job_id), service, caller)
+
+
+def _shown(job: JobState, service: Service, caller: Caller) -> JobState:
+    """Return the job. If it holds a result, log that the caller has seen it."""
     if isinstance(job, Job) and job.result:
         service.audit.viewed(caller, job.slide_id)
     return job
@@ -48,16 +59,18 @@ async def follow_job(
 ) -> AsyncIterable[Job | Study | JobState]:
     """The job now and at each change, until it ends. If the stream ends sooner, ask again."""
     yield job
-    while not job.status.has_ended and not service.is_stopping():
-        await asyncio.sleep(_EVENT_EVERY_SECONDS)
-        try:
-            caller = await identify(service, request)  # the token may since be revoked
-            latest = await read_job(job.id, service, caller)
-        except MilscopeError:
-            return  # the next request is told why
-        if latest != job:
-            job = latest
-            yield job
+    if job.status.has_ended:
+        return
+    async with aclosing(request.app.state.job_watch.follow(job.id)) as states:
+        async for latest in states:
+            try:
+                caller = await identify(service, request)  # the token may since be revoked
+            except MilscopeError:
+                return  # the next request is told why
+            if latest is not job and latest != job:
+                yield _shown(latest, service, caller)
+            if (job := latest).status.has_ended:
+                return
 
 
 @router.post("/{job_id}/cancel")
