@@ -5,9 +5,6 @@ from contextlib import closing
 from typing import TYPE_CHECKING
 
 import click
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
 
 from milscope.errors import ErrorCode
 from milscope.progress import Reporter
@@ -62,6 +59,10 @@ def _warning_lines(warnings: Sequence[Notice]) -> list[str]:
 
 
 def print_summary(rows: Sequence[SummaryRow]) -> None:
+    from rich.console import Console  # slow to import, and `predict` prints no table
+    from rich.table import Column, Table
+    from rich.text import Text
+
     headers = (Column(title, overflow="fold") for title in ("Slide", "Outcome", "Probabilities", "Notes"))
     table = Table(*headers, box=None, pad_edge=False)
     for row in rows:

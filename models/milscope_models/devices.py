@@ -86,11 +86,30 @@ def _run_kernels(device: torch.device) -> None:
     (torch.conv2d(ones, ones, padding=1) @ torch.ones(3, 3, dtype=ones.dtype, device=device)).sum().item()
 
 
-if __name__ == "__main__":
-    sys.stdout.write(survey_gpus(sys.argv[1], first_only=False).model_dump_json())
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    """Let torch use this many threads within the block."""
+    usual = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed blocks of a few megabytes. Fetching them anew can take longer than filling them.
+
+    It returns such blocks to the system until it has seen a larger one freed, of at most 32 MiB.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
 def return_freed_memory() -> None:
     """Give freed memory back to the system. glibc keeps what lies between blocks that are still in use."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
+
+
+if __name__ == "__main__":
+    sys.stdout.write(survey_gpus(sys.argv[1], first_only=False).model_dump_json())

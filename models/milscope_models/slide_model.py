@@ -30,6 +30,7 @@ from milscope.storage.model_files import (
     wrong_weights,
 )
 from milscope_models.calibration import calibrate
+from milscope_models.devices import torch_threads
 from milscope_models.heads import HEADS
 from milscope_models.heads.head import PIECE_TILES, HeadOutput
 from milscope_models.network import SlideNetwork
@@ -107,12 +108,16 @@ class SlideModel:
             card, network, self.stored_weights if changes.keys() <= {"name", "features"} else None
         )
 
-    @torch.no_grad()
     def predict(self, features: NDArray[np.floating[Any]], checked: CheckedTiles | None = None) -> Prediction:
         """Run the heads over features (tiles, width), which are read a piece at a time.
 
         Tiles that `checked` finds flawed, or that are unfamiliar, have no part in the answer.
         """
+        # A small bag's sums take less time than it takes to share them among threads.
+        with torch.no_grad(), torch_threads(1 if len(features) <= PIECE_TILES else torch.get_num_threads()):
+            return self._predict(features, checked)
+
+    def _predict(self, features: NDArray[np.floating[Any]], checked: CheckedTiles | None) -> Prediction:
         card, task = self.card, self.network.task
         scored, novelty = self.network.score(self._pieces(features))
         checked = checked or CheckedTiles.unchecked(Tiles.without_positions(len(features)))

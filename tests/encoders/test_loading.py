@@ -26,7 +26,7 @@ def unreachable_hub(monkeypatch):
     def refuse(repository, name):
         raise LocalEntryNotFoundError(repository)
 
-    monkeypatch.setattr(files, "hf_hub_download", refuse)
+    monkeypatch.setattr(files.hub, "hf_hub_download", refuse)
 
 
 @pytest.mark.parametrize("name", KNOWN_ENCODERS)
@@ -126,7 +126,7 @@ def test_a_folder_that_is_not_timms_is_named_as_the_cause(tiny_encoder, tmp_path
     ],
 )
 def test_an_encoder_that_cannot_be_fetched_says_what_to_do(name, advice, unreachable_hub, monkeypatch):
-    monkeypatch.setattr(files, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(files.hub, "try_to_load_from_cache", lambda *_: None)
     with pytest.raises(MilscopeError, match=f"encoder_unavailable: .*{advice}"):
         resolve_encoder(name)
 

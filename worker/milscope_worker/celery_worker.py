@@ -6,7 +6,7 @@ import signal
 import socket
 import threading
 import uuid
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from celery.worker import state
 from kombu.transport.sqlalchemy import Transport as SqliteTransport
@@ -21,9 +21,7 @@ from milscope_pipelines.analyse.isolation import IsolatedAnalyser
 from milscope_worker.runner import JobRunner
 
 
-def run_worker(settings: Settings) -> None:
-    # Workers may share cores. Torch's threads spin while they wait, which then makes a fit many times slower.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+def run_worker(settings: Settings, analyser: IsolatedAnalyser) -> None:
     stopping = threading.Event()
 
     def stop(*_: object) -> None:
@@ -36,13 +34,13 @@ def run_worker(settings: Settings) -> None:
     catalog.migrate()
     celery = Broker(settings, catalog.folder).celery
     celery.set_current()
-    # As an option, kombu would hand this on to SQLAlchemy, which refuses it.
+    # Set on the class, since kombu hands its transport options on to SQLAlchemy, which refuses this one.
     SqliteTransport.polling_interval = 0.1
     name = f"{socket.gethostname()}-{os.getpid()}-{uuid.uuid4().hex[:6]}"
     announcing = Repeating(
         lambda: announce_worker(catalog, name, settings.lease_seconds / 2), settings.lease_seconds / 10
     )
-    with closing(IsolatedAnalyser(settings)) as analyser, announcing:
+    with announcing:
         runner = JobRunner(settings, catalog, analyser, name, stopping)
 
         @celery.task(name=TASK_NAME, shared=False)  # type: ignore[untyped-decorator]

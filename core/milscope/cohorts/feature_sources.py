@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-
-import h5py
+from typing import TYPE_CHECKING
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.storage.registered_slides import state_on_disk
+
+if TYPE_CHECKING:
+    import h5py
 
 HDF5_SUFFIXES = (".h5", ".hdf5")
 TORCH_SUFFIXES = (".pt", ".pth")
@@ -54,7 +56,9 @@ class FeatureSource:
             self.check_unchanged()  # a change also explains a failure to read
 
     @contextmanager
-    def open_hdf5(self) -> Iterator[h5py.Group]:
+    def open_hdf5(self) -> Iterator["h5py.Group"]:
+        import h5py  # slow to import, and slides do not need it
+
         try:
             # Archives are often read-only network shares, on which HDF5's locks fail.
             with self.unchanged(), h5py.File(self.path, "r", locking=False) as file:
@@ -81,6 +85,8 @@ def sources_in(path: Path) -> list[FeatureSource]:
     whole_file = FeatureSource(path)
     if path.suffix.lower() not in HDF5_SUFFIXES:
         return [whole_file]
+    import h5py
+
     with whole_file.open_hdf5() as root:
         groups = [
             name for name, member in root.items() if isinstance(member, h5py.Group) and "feat" in member

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
-from huggingface_hub.errors import RemoteEntryNotFoundError
+import huggingface_hub as hub  # its parts are imported on first use, and a compact encoder needs none
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.storage.atomic import naming_a_full_disk
@@ -35,10 +34,10 @@ def find_files(name: str) -> EncoderFiles:
             ErrorCode.ENCODER_UNAVAILABLE,
             f"{name} holds no timm encoder. Put {CONFIG_NAME} and {' or '.join(WEIGHTS_NAMES)} there.",
         )
-    constants.HF_HUB_DISABLE_TELEMETRY = True
+    hub.constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
         with naming_a_full_disk():
-            config = try_to_load_from_cache(name, CONFIG_NAME)
+            config = hub.try_to_load_from_cache(name, CONFIG_NAME)
             return (isinstance(config, str) and _files_in(Path(config).parent)) or _download(name)
     except MilscopeError:
         raise
@@ -52,11 +51,11 @@ def _files_in(folder: Path) -> EncoderFiles | None:
 
 
 def _download(repository: str) -> EncoderFiles:
-    folder = Path(hf_hub_download(repository, CONFIG_NAME)).parent
+    folder = Path(hub.hf_hub_download(repository, CONFIG_NAME)).parent
     try:
-        weights = hf_hub_download(repository, WEIGHTS_NAMES[0])
-    except RemoteEntryNotFoundError:
-        weights = hf_hub_download(repository, WEIGHTS_NAMES[1])
+        weights = hub.hf_hub_download(repository, WEIGHTS_NAMES[0])
+    except hub.errors.RemoteEntryNotFoundError:
+        weights = hub.hf_hub_download(repository, WEIGHTS_NAMES[1])
     return EncoderFiles(folder, Path(weights))
 
 
@@ -71,7 +70,7 @@ def _how_to_get(repository: str) -> str:
         advice = "Check that this machine reaches huggingface.co, through its proxy if it has one."
     return (
         f"The encoder {repository} could not be downloaded. {advice} Without a connection, run "
-        f"`hf download {repository}` elsewhere and copy the hub's cache to {constants.HF_HUB_CACHE}."
+        f"`hf download {repository}` elsewhere and copy the hub's cache to {hub.constants.HF_HUB_CACHE}."
     )
 
 

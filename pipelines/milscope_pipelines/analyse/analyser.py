@@ -20,6 +20,7 @@ from milscope.schemas.base import Notice
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import Branch, Precision, Provenance, Result, TileScores
 from milscope.settings import Settings
+from milscope_models.devices import keep_freed_memory
 from milscope_models.slide_model import Prediction, SlideModel
 from milscope_pipelines.analyse.requests import LOADING_STAGE, AnalysisRequest, ModelFiles
 from milscope_pipelines.features.bag import Bag
@@ -32,6 +33,7 @@ _RELEASE = version("milscope")  # looking it up takes longer than classifying a 
 @lru_cache(maxsize=1)
 def load_model(files: ModelFiles) -> SlideModel:
     """Keeps the last model, so that a batch loads it once."""
+    keep_freed_memory()  # for the batches and pictures of the slides that follow
     return SlideModel.from_files(files.card_json, files.weights)
 
 
@@ -39,6 +41,10 @@ class Analyser:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.embedder = Embedder(settings)
+
+    def load(self, model_files: ModelFiles) -> None:
+        """Load a model and its encoder ahead of the first slide."""
+        self.embedder.engine(load_model(model_files).card.features)
 
     def analyse(self, request: AnalysisRequest, report: ReportProgress = ignore_progress) -> Analysis:
         report(LOADING_STAGE, 0, 1)

@@ -10,9 +10,12 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import Any
 
-# Ctrl-C reaches the whole process group, and the parent decides what happens to the job.
+# The child ignores Ctrl-C, which reaches the whole process group: its parent decides what happens to the job.
+# Its torch threads sleep when idle. By default they spin, which is very slow where processes share cores.
 _PROGRAM = """
-import signal, sys
+import gc, os, signal, sys
+gc.disable()  # until `serve` has done its imports
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
 sys.path[:] = sys.argv[2:]
@@ -36,7 +39,7 @@ _started_early: list[Child] = []
 
 
 def start_child() -> Child:
-    """Start a new interpreter. Those of multiprocessing would run the caller's script again."""
+    """Start a new interpreter. A multiprocessing child would run the caller's script again."""
     if _started_early:
         return _started_early.pop()
     ours, theirs = multiprocessing.Pipe()

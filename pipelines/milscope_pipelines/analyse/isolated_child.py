@@ -6,8 +6,10 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +21,8 @@ from milscope.results.analysis import Analysis
 from milscope.schemas.slide import SlideInfo
 from milscope.settings import Settings
 from milscope.storage.atomic import naming_a_full_disk
-from milscope_pipelines.analyse.requests import LOADING_STAGE, AnalysisRequest, EmbeddingRequest
+from milscope.storage.model_store import default_model
+from milscope_pipelines.analyse.requests import LOADING_STAGE, AnalysisRequest, EmbeddingRequest, ModelFiles
 from milscope_pipelines.features.bag import Bag
 
 if TYPE_CHECKING:
@@ -27,6 +30,9 @@ if TYPE_CHECKING:
     from milscope_pipelines.features.embedding.embedder import Embedder
 
 STOP = "stop"
+WARM_UP = "warm up"  # load the default model now; this message gets no answer
+# The parent imports this module too, and has no use for these.
+_NEEDED_MODULES = ("milscope.slides.opening", "milscope.slides.tiling", "milscope.results.output_folder")
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ class Errand:
     outcome: Any = None
 
 
-# A check; an errand; or what to do, and a folder for an analysis's files.
+# The tuple is a request, and the folder in which to write an analysis's files.
 Question = HeaderCheck | Errand | tuple[AnalysisRequest | EmbeddingRequest, Path | None]
 Answer = Analysis | Bag | SlideInfo | Errand
 
@@ -58,11 +64,15 @@ def serve(pipe_descriptor: int) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     os.set_inheritable(pipe_descriptor, False)  # the parent learns of a crash when this end closes
     pipe: Connection[Any, Any] = Connection(pipe_descriptor)
+    for name in _NEEDED_MODULES:  # the parent may still be busy with its own imports
+        import_module(name)
+    gc.freeze()
+    gc.enable()
     settings: Settings = pipe.recv()
 
     @cache
     def analyser() -> "Analyser":
-        gc.disable()  # it would search all of torch's objects, over and over, while they are made
+        gc.disable()  # collecting while torch makes its many objects would slow its import
         from milscope_pipelines.analyse.analyser import Analyser  # torch belongs in this process only
 
         gc.freeze()
@@ -101,9 +111,17 @@ def serve(pipe_descriptor: int) -> None:
             failure.add_note(traceback.format_exc())  # the parent keeps the log
             return failure
 
+    def warm_up() -> None:
+        with suppress(Exception):  # a job that meets the same fault reports it
+            loaded = analyser()
+            if not pipe.poll():  # a job that is waiting may need another model
+                loaded.load(ModelFiles.read(settings, default_model(settings)))
+
     try:
         while True:
-            if (message := pipe.recv()) != STOP:
+            if (message := pipe.recv()) == WARM_UP:
+                warm_up()
+            elif message != STOP:
                 pipe.send(answer(message))
     except (EOFError, ConnectionError):
         return
@@ -121,7 +139,7 @@ def _check_header(check: HeaderCheck, report: ReportProgress) -> SlideInfo:
 
 
 def _refuse_early(settings: Settings, request: AnalysisRequest, report: ReportProgress) -> None:
-    """A header shows most faults, and torch and an encoder take seconds and a gigabyte to load."""
+    """Check the slide's header, which shows most faults, before seconds are spent on loading torch."""
     spec = request.model_files(settings).card.features
     if not PatchFolder.at(request.path):
         _check_header(HeaderCheck(request.path, request.mpp, spec.slide_tile_um(), spec.tile_px), report)
@@ -147,6 +165,6 @@ def _work(
 
 
 def _exit_with_parent() -> None:
-    """The parent holds the other end of standard input, which closes however it ends."""
+    """End this process when its parent ends, which closes the other end of standard input."""
     os.read(sys.stdin.fileno(), 1)
     os._exit(1)

@@ -15,7 +15,7 @@ from milscope.schemas.features import FeatureSpec
 from milscope.schemas.slide import SlideInfo
 from milscope.settings import Settings
 from milscope_pipelines.analyse.child_process import Child, start_child
-from milscope_pipelines.analyse.isolated_child import STOP, Answer, Errand, HeaderCheck, Question
+from milscope_pipelines.analyse.isolated_child import STOP, WARM_UP, Answer, Errand, HeaderCheck, Question
 from milscope_pipelines.analyse.requests import LOADING_STAGE, AnalysisRequest, EmbeddingRequest
 from milscope_pipelines.features.bag import Bag
 
@@ -73,21 +73,30 @@ class IsolatedAnalyser:
         assert isinstance(done, Errand)
         return cast(Outcome, done.outcome)
 
+    def warm_up(self) -> None:
+        """Have the child load torch and the default model, without waiting for it."""
+        with suppress(ConnectionError):
+            self._living_child().pipe.send(WARM_UP)
+
     def close(self) -> None:
         child, self._child = self._child, None
         if child:
             child.kill()
 
-    def _ask(self, question: Question, report: ReportProgress) -> Answer:
+    def _living_child(self) -> Child:
         if self._child is None or self._child.process.poll() is not None:
             self.close()
             self._child = start_child()
             with suppress(ConnectionError):
                 self._child.pipe.send(self._settings)
+        return self._child
+
+    def _ask(self, question: Question, report: ReportProgress) -> Answer:
+        child = self._living_child()
         try:
             with suppress(ConnectionError):  # a child that has died is reported as such
-                self._child.pipe.send(question)
-            outcome = self._follow(self._child, report)
+                child.pipe.send(question)
+            outcome = self._follow(child, report)
         except BaseException:
             self._interrupt()
             raise
@@ -114,7 +123,7 @@ class IsolatedAnalyser:
                     return message
                 progress, silent_seconds = message, 0
             elif progress[0] != LOADING_STAGE:
-                # Counted, not clocked: time spent frozen or inside `report` is not the slide's fault.
+                # Count heartbeats, not clock time: a pause of this process is not the slide's fault.
                 silent_seconds += _HEARTBEAT_SECONDS
                 if silent_seconds >= self._settings.stall_seconds:
                     return self._crashed(
@@ -131,7 +140,7 @@ class IsolatedAnalyser:
         )
 
     def _interrupt(self) -> None:
-        """Keep the child only if it stops in time: its late answer would pass for the next slide's."""
+        """Stop the child's work. Kill it if it is slow to stop, or its answer could be taken for the next."""
         deadline, has_stopped = time.monotonic() + _STOP_GRACE_SECONDS, False
         try:
             with suppress(EOFError, OSError):

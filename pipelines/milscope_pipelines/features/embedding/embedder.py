@@ -20,7 +20,6 @@ from milscope_models.devices import choose_device
 from milscope_models.encoders.loading import load_encoder, verified_files
 from milscope_pipelines.analyse.requests import LOADING_STAGE
 from milscope_pipelines.features.bag import Bag
-from milscope_pipelines.features.embedding.patches import PatchEmbedder
 from milscope_pipelines.features.embedding.tiled_slide import TiledSlide
 from milscope_pipelines.features.engines.cores import CoreShare
 from milscope_pipelines.features.engines.cuda import CudaEngine
@@ -52,6 +51,8 @@ class Embedder:
         """The exact features of every tissue tile, or of every patch. Stored ones are not computed again."""
         report(LOADING_STAGE, 0, 1)
         if patches := PatchFolder.at(path):
+            from milscope_pipelines.features.embedding.patches import PatchEmbedder  # it imports h5py
+
             embedder = PatchEmbedder(
                 _with_weights_hash(spec), self.engine(spec), self.cores, self._folder, str(self._device)
             )
@@ -123,7 +124,7 @@ class Embedder:
             )
 
     def _digest(self, path: Path, expected: str | None) -> SlideDigest:
-        """An upload lies in a folder named for its digest, and is not read again."""
+        """Hash the slide, unless it is an upload, which lies in a folder named for its digest."""
         if expected and path.is_relative_to(self._folder.pixels(expected)):
             return SlideDigest.trusted(expected, path)
         return SlideDigest.confirmed(path, expected)
@@ -139,7 +140,7 @@ class Embedder:
 
 
 def _with_weights_hash(spec: FeatureSpec) -> FeatureSpec:
-    """A model trained on feature files does not know its encoder's weights; stored features must."""
+    """Add the digest that keys stored features. The card of a model trained on feature files lacks it."""
     if spec.encoder.weights_sha256:
         return spec
     spec.check_computable()

@@ -4,13 +4,13 @@ import itertools
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import closing, contextmanager
+from contextlib import closing
 
-import torch
 from torch import Tensor
 
 from milscope.features.shards import Features, FeatureStore, Rows
 from milscope.progress import ReportProgress
+from milscope_models.devices import torch_threads
 from milscope_pipelines.features.embedding.batches import ReadBatch
 from milscope_pipelines.features.engines.cores import CoreShare
 
@@ -69,8 +69,9 @@ def encode_tiles(
 
     starts = iter(range(0, tile_count, batch_size))
     running: set[Future[EncodedBatch]] = set()
-    # One batch more than there are cores, so that a core never waits for a read or a hand-over.
-    with cores.working(), _torch_in_one_thread(), ThreadPoolExecutor(cores.allowed + 1, "embed") as pool:
+    # Each batch has a thread of its own, so torch needs no more. There is one batch more than there are
+    # cores, so that no core waits for a read.
+    with cores.working(), torch_threads(1), ThreadPoolExecutor(cores.allowed + 1, "embed") as pool:
         threads = _now_and_then(cores.threads)
         while True:
             free = max(0, next(threads) + 1 - len(running))
@@ -80,17 +81,6 @@ def encode_tiles(
             finished, running = wait(running, return_when=FIRST_COMPLETED)
             for future in finished:
                 yield future.result()
-
-
-@contextmanager
-def _torch_in_one_thread() -> Iterator[None]:
-    """Each batch has a thread already. More would only take cores from the encoder."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 def _now_and_then(measure: Callable[[], int]) -> Iterator[int]:

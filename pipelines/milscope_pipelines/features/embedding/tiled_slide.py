@@ -64,6 +64,7 @@ class TiledSlide:
             arithmetic=engine.arithmetic,
             exact_tiles=len(features),
             reused_tiles=int((store.was_stored & store.is_complete).sum()),
+            stored_as=store.stored_as,
             note=note,
         )
         return self.bag(store, features, computation)

@@ -28,7 +28,7 @@ def embed_fast(
     tiled: TiledSlide, model: SlideModel, exact: Engine, load_screening: Callable[[], Engine]
 ) -> Bag:
     exact_store, encoder = tiled.store(exact), tiled.spec.encoder
-    # Little of a compact encoder's time is arithmetic, and texture shows the rounding of int8.
+    # A compact encoder spends little time on arithmetic, and int8's rounding spoils texture features.
     if encoder.is_compact or encoder.pooling == "enlarged_texture":
         return tiled.embed_exactly(exact_store, exact, "This encoder does not gain from screening.")
     if len(tiled.plan.tiles) < MIN_SCREENED_TILES:
@@ -67,6 +67,7 @@ def embed_fast(
         arithmetic=f"{screening.arithmetic}+{exact.arithmetic}",
         exact_tiles=int(refinement.is_exact.sum()),
         reused_tiles=int(exact_store.was_stored[screened_tiles[refinement.is_exact]].sum()),
+        stored_as=store.stored_as,
     )
     return replace(bag, computation=computation)
 
