@@ -18,8 +18,12 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def _away_from_the_users_own_service(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("MILSCOPE_")]:
+        for name in [name for name in os.environ if name.startswith(("MILSCOPE_", "AWS_"))]:
             patch.delenv(name)
+        # No test may find the user's AWS credentials, or ask a cloud machine for its own.
+        patch.setenv("AWS_CONFIG_FILE", os.devnull)
+        patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("MILSCOPE_DATA_DIR", str(tmp_path_factory.mktemp("data")))
         yield
 

@@ -1,19 +1,23 @@
-"""Private Redis and PostgreSQL servers on loopback, for tests and benchmarks."""
+"""Private Redis, PostgreSQL and S3 servers on loopback, for tests and benchmarks."""
 
+import json
 import os
 import shutil
 import signal
 import socket
 import subprocess
 import tempfile
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
+import boto3
 import psutil
 import psycopg
 import pytest
 import redis
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
 
 from tests.running_service import MILSCOPE, wait_until
 
@@ -148,3 +152,61 @@ def postgres_server():
                 server.thaw()
                 server.process.send_signal(signal.SIGQUIT)
                 server.process.wait()
+
+
+@contextmanager
+def s3_server(bucket):
+    """SeaweedFS with one bucket. `client` may write; the credentials in `environment` may only read."""
+    if not shutil.which("weed"):
+        pytest.skip("needs SeaweedFS: micromamba install --channel conda-forge seaweedfs")
+    names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+    with ExitStack() as held:  # all at once, so that they differ
+        listeners = {name: held.enter_context(socket.create_server(("127.0.0.1", 0))) for name in names}
+        ports = {name: listener.getsockname()[1] for name, listener in listeners.items()}
+    url = f"http://127.0.0.1:{ports['s3.port']}"
+    identities = [
+        {
+            "name": name,
+            "actions": actions,
+            "credentials": [{"accessKey": name, "secretKey": f"{name}-secret"}],
+        }
+        for name, actions in (("s3-writer", ["Admin"]), ("s3-reader", ["Read", "List"]))
+    ]
+    client = boto3.Session("s3-writer", "s3-writer-secret", region_name="us-east-1").client(
+        "s3", endpoint_url=url, config=Config(proxies={}, retries={"total_max_attempts": 1})
+    )
+
+    def answers():
+        with suppress(BotoCoreError, ClientError):
+            if not client.list_buckets()["Buckets"]:
+                client.create_bucket(Bucket=bucket)
+            return client.put_object(Bucket=bucket, Key="ready", Body=bytes(2**20))
+
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "s3.json").write_text(json.dumps({"identities": identities}))
+        options = ports | {
+            "dir": folder,
+            "ip": "127.0.0.1",
+            "ip.bind": "127.0.0.1",
+            "master.telemetry": "false",
+            "master.peers": "none",
+            "master.volumeSizeLimitMB": 1000,
+            "filer.localSocket": f"{folder}/filer.sock",
+            "s3.localSocket": f"{folder}/s3.sock",
+            "s3.config": f"{folder}/s3.json",
+            "s3.port.iceberg": 0,
+        }
+        flags = [f"-{name}={value}" for name, value in options.items()]
+        server = Program(["weed", f"-logdir={folder}", "server", "-s3", *flags], answers, cwd=folder)
+        server.client = client
+        server.environment = {
+            "AWS_ENDPOINT_URL": url,
+            "AWS_ACCESS_KEY_ID": "s3-reader",
+            "AWS_SECRET_ACCESS_KEY": "s3-reader-secret",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+        try:
+            yield server.start()
+        finally:
+            server.kill()

@@ -11,6 +11,8 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from milscope.errors import ErrorCode, MilscopeError
 
+BucketPlace = Annotated[str, Field(pattern=r"^s3://[\w.-]+(/[^/*]+)*$")]  # a bucket, or a folder in one
+
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="MILSCOPE_", env_ignore_empty=True)
@@ -24,6 +26,7 @@ class Settings(BaseSettings):
     # The address that users see, where a proxy stands in front of the gateway.
     public_url: str | None = Field(None, pattern=r"^https?://[^/?#\s]+(/[\w.~/-]*)?$")
     slide_folders: Annotated[list[Path], NoDecode] = []
+    slide_buckets: Annotated[list[BucketPlace], NoDecode] = []
     max_upload_bytes: int = Field(64 * 2**30, gt=0)
     lease_seconds: float = Field(30, ge=3, allow_inf_nan=False)
 
@@ -47,8 +50,15 @@ class Settings(BaseSettings):
 
     @field_validator("slide_folders", mode="before")
     @classmethod
-    def _split_as_path_is(cls, folders: object) -> object:
+    def _split_like_path(cls, folders: object) -> object:
         return [part for part in folders.split(os.pathsep) if part] if isinstance(folders, str) else folders
+
+    @field_validator("slide_buckets", mode="before")
+    @classmethod
+    def _split_at_commas(cls, places: object) -> object:
+        if not isinstance(places, str):
+            return places
+        return [part.strip().removesuffix("/") for part in places.split(",") if part.strip()]
 
     @property
     def path_prefix(self) -> str:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("slides", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("slides", nargs=-1, required=True, type=click.Path())
 @click.option("--server", default="http://127.0.0.1:8000", help="The service's address or sign-in link.")
 @click.option("--token", help="A read-write token.  [default: MILSCOPE_TOKEN]")
 @click.option(
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 @click.option("--priority", default=0, help="Higher runs first.")
 @click.option("--wait/--no-wait", default=True, help="Wait for the results, or stop once all is sent.")
 def submit(
-    slides: tuple[Path, ...],
+    slides: tuple[str, ...],
     server: str,
     token: str | None,
     out: Path,
@@ -39,14 +39,18 @@ def submit(
 ) -> None:
     """Send slides, or folders of them, to a service and fetch the results.
 
+    A slide may also be an s3:// address in a bucket that the service reads.
     Run the same command again to go on after an interruption: nothing is sent twice.
     """
     from milscope.client.api import Client
     from milscope.client.batch import Batch
     from milscope.slides.content import slides_named
+    from milscope.storage.buckets import is_address
     from milscope_cli.result_text import print_summary
 
-    paths = slides_named(slides)
+    sources: list[Path | str] = []
+    for slide in slides:
+        sources += [slide.removesuffix("/")] if is_address(slide) else slides_named([Path(slide)])
     with Client(server, token) as client, terminal_reporter() as reporter:
         batch = Batch(
             client,
@@ -59,7 +63,7 @@ def submit(
                 "detect_tissue": detect_tissue,
             },
         )
-        rows = batch.run(list(dict.fromkeys(paths)), reporter, wait=wait)
+        rows = batch.run(list(dict.fromkeys(sources)), reporter, wait=wait)
     print_summary(rows)
     click.echo(f"The table is in {out / 'summary.csv'}.", err=True)
     if any(row.error for row in rows):

@@ -18,6 +18,7 @@ from milscope.catalog.database import Catalog
 from milscope.catalog.tables import JobRecord, RemovalRecord, SlideRecord
 from milscope.results.study_folder import NEW_MODEL, StudyIndex, erase_slides
 from milscope.schemas.api import Status
+from milscope.storage.buckets import copy_folder
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.feature_holds import held_features
 from milscope.storage.locks import locked
@@ -28,6 +29,7 @@ class RemovalKind(StrEnum):
     CACHE = "cache"  # by slide id
     PIXELS = "pixels"  # by content, unless a slide still needs them
     FEATURES = "features"  # likewise, and only once no process holds them
+    COPY = "copy"  # by S3 address, unless a slide still has it. The bucket itself is never touched.
     COHORT = "cohort"  # its tables, by its id
     STUDY = "study"  # by job id, once it has ended: its working files, and all about slides that are deleted
 
@@ -62,6 +64,9 @@ def carry_out_removals(catalog: Catalog, cache: Cache) -> None:
             case RemovalKind.FEATURES:
                 if not _erase_features(catalog, record.key):
                     continue
+            case RemovalKind.COPY:
+                if not _is_needed(catalog, path=record.key):
+                    _erase(copy_folder(catalog.folder.root, record.key))
             case RemovalKind.COHORT:
                 _erase(catalog.folder.cohort(record.key))
             case RemovalKind.STUDY:

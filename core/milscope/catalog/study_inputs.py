@@ -11,6 +11,7 @@ from milscope.schemas.base import Schema
 from milscope.schemas.feature_options import FeatureOptions
 from milscope.schemas.table_options import TableOptions
 from milscope.settings import Settings
+from milscope.storage import buckets
 from milscope.storage.registered_slides import registered_path
 
 
@@ -21,13 +22,15 @@ def declared_features(options: dict[str, Any]) -> FeatureOptions:
 class MatchedFile(Schema):
     """A slide of the catalog or, with no `slide_id`, a feature file."""
 
-    path: str  # absolute in the operator's folders, else relative to the data folder
+    path: str  # an S3 address, absolute in the operator's folders, or else relative to the data folder
     slide_id: str | None = None
     group: str | None = None  # within a feature file of many slides
     sha256: str | None = None  # only of an upload, since other files can change
     mpp: float | None = None  # the table's, or else what the user gave for the slide's newest analysis
 
     def source(self, settings: Settings) -> SlideInput:
+        if buckets.is_address(self.path):
+            return buckets.copy_path(settings, self.path)  # the study makes the copy if there is none
         if not Path(self.path).is_absolute():
             return settings.data_dir / self.path
         path = registered_path(settings, self.path)

@@ -38,17 +38,24 @@ class Batch:
         self._options: Options = {"mpp": None, "outline": None, **options, "model": name}
         self._question = digest(job_options(self._options).model_dump(exclude={"priority"}), weights[name])
 
-    def run(self, slides: Sequence[Path], reporter: Reporter, *, wait: bool) -> list[SummaryRow]:
-        """Send every slide, then fetch every result. One slide's failure does not stop the others."""
+    def run(self, sources: Sequence[Path | str], reporter: Reporter, *, wait: bool) -> list[SummaryRow]:
+        """Send every slide, then fetch every result. One slide's failure does not stop the others.
+
+        A source that is text is an S3 address, which is registered and not uploaded.
+        """
+        slides = [Path(source) for source in sources]
         self._receipts.mkdir(parents=True, exist_ok=True)
         rows = []
-        for index, slide in enumerate(slides):
+        for index, (source, slide) in enumerate(zip(sources, slides, strict=True)):
             reporter.report("sending slides", index, len(slides))
             try:
-                accepted = self._send(slide, reporter.for_slide(slide.name))
-                rows.append(SummaryRow(slide.name, job_id=accepted.job_id, path=slide))
+                if isinstance(source, str):
+                    accepted = self._register(source)
+                else:
+                    accepted = self._send(source, reporter.for_slide(slide.name))
+                rows.append(SummaryRow(slide.name, job_id=accepted.job_id, path=source))
             except MilscopeError as error:
-                rows.append(SummaryRow(slide.name, error=_notice(error), path=slide))
+                rows.append(SummaryRow(slide.name, error=_notice(error), path=source))
         for index, name in enumerate(result_names(slides)):
             if wait and (job_id := rows[index].job_id):
                 reporter.report("waiting for results", index, len(slides))
@@ -76,6 +83,24 @@ class Batch:
                 file.write(receipt := Receipt(upload_id=upload_id, question=self._question))
                 accepted = finish_upload(connection, package, upload_id, report)
         file.write(Receipt(upload_id=receipt.upload_id, question=self._question, accepted=accepted))
+        return accepted
+
+    def _register(self, address: str) -> Accepted:
+        """Register the slide once. Later runs analyse it again, since it may have changed in its bucket."""
+        file = ReceiptFile(self._receipts, self._client.connection.url, address)
+        receipt = file.read()
+        accepted = receipt.accepted if receipt else None
+        try:
+            if receipt and accepted:
+                has_ended = self._client.job(accepted.job_id).status.has_ended
+                if has_ended or receipt.question != self._question:
+                    accepted = self._client.analyse_again(accepted.slide_id, **self._options)
+        except MilscopeError as error:
+            if error.code != ErrorCode.NOT_FOUND:
+                raise
+            accepted = None  # the slide was deleted
+        accepted = accepted or self._client.register(address, **self._options)
+        file.write(Receipt(upload_id="", question=self._question, accepted=accepted))
         return accepted
 
     def _resume(self, slide: Path, receipt: Receipt, report: ReportProgress) -> Accepted | None:

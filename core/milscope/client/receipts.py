@@ -15,7 +15,7 @@ RECEIPT_FORMAT_VERSION = 1
 
 class Receipt(Schema):
     format_version: int = RECEIPT_FORMAT_VERSION
-    upload_id: str
+    upload_id: str  # empty for a slide in a bucket
     question: str  # a digest of the job's options and of the model's weights
     accepted: Accepted | None = None  # once the upload is whole
 
@@ -23,9 +23,13 @@ class Receipt(Schema):
 class ReceiptFile:
     """A slide that has changed on disk, or that goes to another service, has another."""
 
-    def __init__(self, folder: Path, service_url: str, slide: Path) -> None:
-        files = [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in slide_files(slide)]
-        self._path = folder / f"{digest(service_url, slide.name, files)}.json"
+    def __init__(self, folder: Path, service_url: str, slide: Path | str) -> None:
+        """`slide` is a path, or as text an S3 address."""
+        facts: list[object] = [slide]
+        if isinstance(slide, Path):
+            files = [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in slide_files(slide)]
+            facts = [slide.name, files]
+        self._path = folder / f"{digest(service_url, *facts)}.json"
 
     def read(self) -> Receipt | None:
         if not self._path.exists():

@@ -8,14 +8,13 @@ from pathlib import Path, PurePosixPath
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.slides import limits
-from milscope.slides.confinement import reaches_outside
+from milscope.slides.confinement import reaches_outside, relative_path
 from milscope.slides.content import entry_file, slide_files
 from milscope.slides.damage import corrupt_slide
 
 # zipfile bounds what it inflates at once for these methods only.
 METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 ENCRYPTED = 0x1
-MAX_NAME_BYTES, MAX_DEPTH = 255, 16
 
 
 def is_zip(path: Path) -> bool:
@@ -85,13 +84,9 @@ def _check_room(folder: Path, needed_bytes: int) -> None:
 
 
 def _relative_path(member: zipfile.ZipInfo) -> PurePosixPath:
-    path = PurePosixPath(member.filename.replace("\\", "/"))  # as some Windows programs write it
-    if path.is_absolute() or ".." in path.parts or stat.S_ISLNK(member.external_attr >> 16):
+    path = relative_path(member.filename.replace("\\", "/"))  # as some Windows programs write it
+    if stat.S_ISLNK(member.external_attr >> 16):
         raise reaches_outside(member.filename)
-    if len(path.parts) > MAX_DEPTH or any(len(part.encode()) > MAX_NAME_BYTES for part in path.parts):
-        raise MilscopeError(
-            ErrorCode.TOO_LARGE, "A path in the zip is too long or too deep. Zip only the slide's own folder."
-        )
     if member.flag_bits & ENCRYPTED or member.compress_type not in METHODS:
         raise MilscopeError(
             ErrorCode.UNSUPPORTED_SLIDE,

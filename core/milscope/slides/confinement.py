@@ -1,8 +1,9 @@
 """A slide may not make milscope read a file outside its own folder."""
 
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.slides.limits import MAX_DEPTH, MAX_NAME_BYTES
 
 
 def inside(folder: Path, path: Path) -> Path:
@@ -13,6 +14,19 @@ def inside(folder: Path, path: Path) -> Path:
         escapes = True
     if escapes:
         raise reaches_outside(path.name)
+    return path
+
+
+def relative_path(name: str) -> PurePosixPath:
+    """Return the name of a file in a zip or a bucket as a path that is safe to write below a folder."""
+    path = PurePosixPath(name)
+    if path.is_absolute() or ".." in path.parts or "\0" in name:
+        raise reaches_outside(name)
+    if len(path.parts) > MAX_DEPTH or any(len(part.encode()) > MAX_NAME_BYTES for part in path.parts):
+        raise MilscopeError(
+            ErrorCode.TOO_LARGE,
+            "A path in the slide is too long or too deep. Give only the slide's own folder.",
+        )
     return path
 
 

@@ -68,6 +68,11 @@ def slides_named(paths: Iterable[Path]) -> list[Path]:
 def entry_file(path: Path) -> Path:
     """The file by which a slide is opened. `path` is that file, or a folder with one slide in it."""
     if not path.exists():
+        if "s3:" in path.parts:
+            raise MilscopeError(
+                ErrorCode.NOT_FOUND,
+                "Only the service reads S3. Register the slide there with `milscope submit`, or download it.",
+            )
         raise MilscopeError(ErrorCode.NOT_FOUND, f"There is no file or folder {path.name}. Check the path.")
     path = path.resolve()
     if (path / MIRAX_INDEX).is_file():

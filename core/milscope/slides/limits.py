@@ -11,6 +11,7 @@ MAX_INDEX_BYTES = 16 * 2**20
 MAX_OUTLINE_BYTES = 32 * 2**20
 MAX_ANNOTATIONS = 20_000  # on one slide of the service
 MAX_FILES = 250_000  # of one slide. OME-Zarr has a file for each chunk.
+MAX_NAME_BYTES, MAX_DEPTH = 255, 16  # of a path in a zip or a bucket
 MAX_ZIP_DIRECTORY_BYTES = 48 * 2**20
 MAX_UNPACKED_BYTES = 200 * 10**9
 MAX_ZIP_EXPANSION = 50

@@ -1,4 +1,4 @@
-"""Slides that stay where they are on the server's disk. milscope only ever reads them."""
+"""Slides that stay where they are, on the server's disk or in a bucket. milscope only ever reads them."""
 
 import hashlib
 import os
@@ -8,6 +8,7 @@ from pathlib import Path
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.base import Schema
 from milscope.settings import Settings
+from milscope.storage import buckets
 
 _SOURCE_FILE = "source.json"
 
@@ -23,7 +24,17 @@ class AnalysedFile(Schema):
 
 
 def registered_path(settings: Settings, path: str) -> Path:
-    """Where `path` really leads. Asked at every use, since links and the list of folders can change."""
+    """Return where `path` really leads: for an S3 address, to its copy.
+
+    Ask at every use, since links and the operator's lists can change.
+    """
+    if buckets.is_address(path):
+        if not buckets.has_copy(settings, path):
+            raise MilscopeError(
+                ErrorCode.NOT_FOUND,
+                "The slide has not been copied from its bucket. Wait for its analysis, or analyse it again.",
+            )
+        return buckets.copy_path(settings, path)
     real = Path(os.path.realpath(path)) if "\0" not in path and Path(path).is_absolute() else None
     if real is None or not any(real.is_relative_to(folder.resolve()) for folder in settings.slide_folders):
         raise MilscopeError(
@@ -53,7 +64,7 @@ def last_writes(files: Iterable[Path]) -> list[tuple[int, int]]:
 
 
 def is_as_analysed(result_folder: Path, files: Iterable[Path]) -> bool:
-    """Any of the slide's analyses can show that files written since then still hold the same content."""
+    """Whether the files hold what this result was made from. A later analysis may show that they do."""
     sources = {
         path.parent: AnalysedFile.model_validate_json(path.read_bytes())
         for path in result_folder.parent.glob(f"*/{_SOURCE_FILE}")

@@ -7,12 +7,15 @@ from pathlib import Path
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from milscope.catalog.readiness import require_room
 from milscope.catalog.removals import RemovalKind, content_locked, removal
 from milscope.catalog.tables import JobRecord, SlideRecord, new_id
 from milscope.catalog.worklist import list_job, list_result, name_columns
 from milscope.schemas.api import Accepted, JobOptions, Registration, Summary
+from milscope.settings import Settings
 from milscope.slides.archive import is_zip, unpack_slide
 from milscope.slides.content import content_sha256, slide_files
+from milscope.storage import buckets
 from milscope.storage.atomic import publish
 from milscope.storage.registered_slides import registered_path
 from milscope.storage.scratch import scratch_folder
@@ -52,14 +55,27 @@ def add_staged(service: Service, slide: SlideRecord, job: JobRecord, staged: Pat
 
 
 def add_registered(service: Service, registration: Registration) -> Accepted:
-    """Its content is read by the worker, at each analysis, because the file may change."""
-    path = registered_path(service.settings, registration.path)
+    """Record a slide where it lies. A worker reads it afresh for each analysis, because it may change."""
+    if buckets.is_address(registration.path):
+        slide = _slide_in_bucket(service.settings, registration.path)
+    else:
+        path = registered_path(service.settings, registration.path)
+        slide = new_slide(new_id(), path.name, slide_files(path), registered=True, path=registration.path)
     checked = check_options(service, registration)
-    slide = new_slide(new_id(), path.name, slide_files(path), registered=True, path=registration.path)
     with service.catalog.transaction() as session:
         accepted = _add_with_job(session, slide, new_job(slide.id, checked))
     service.waking.run_soon()
     return accepted
+
+
+def _slide_in_bucket(settings: Settings, address: str) -> SlideRecord:
+    address = buckets.listed_address(settings, address)
+    with buckets.connected() as client:
+        objects = buckets.slide_objects(client, settings, address)
+    slide = new_slide(new_id(), address, [], registered=True, path=address)
+    slide.size_bytes = sum(each.size_bytes for each in objects)
+    require_room(settings, slide.size_bytes)
+    return slide
 
 
 def _store_once(service: Service, sha256: str, staged: Path, entry: Path) -> Path:

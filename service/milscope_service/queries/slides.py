@@ -13,6 +13,7 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import Caller, Status
 from milscope.schemas.base import Notice
 from milscope.slides.content import slide_files
+from milscope.storage.buckets import is_address
 from milscope.storage.registered_slides import is_as_analysed, registered_path, state_on_disk
 from milscope_service.queries.jobs import FinishedJob
 from milscope_service.queries.records import find_job, find_slide
@@ -68,6 +69,8 @@ def delete_slide(service: Service, slide_id: str, caller: Caller) -> None:
         remains = {RemovalKind.RESULTS: slide.id, RemovalKind.CACHE: slide.id}
         if slide.sha256:
             remains |= {RemovalKind.PIXELS: slide.sha256, RemovalKind.FEATURES: slide.sha256}
+        if is_address(slide.path):
+            remains[RemovalKind.COPY] = slide.path
         session.add_all(removal(kind, key) for kind, key in remains.items())
         # What is under way may still write: a request for a picture, or a worker that dies before tidying.
         again = remains if session.scalar(sa.select(is_leased)) else {RemovalKind.CACHE: slide.id}

@@ -47,7 +47,7 @@ async def upload_slide(request: Request, response: Response, service: ServiceDep
 
 @router.post("/register", status_code=202)
 def register_slide(registration: Registration, response: Response, service: ServiceDep) -> Accepted:
-    """Analyse a slide where it lies, in a folder that the operator lists. It is never changed or deleted."""
+    """Analyse a slide in a folder or an S3 bucket that the operator lists. It is never changed there."""
     return located(new_slides.add_registered(service, registration), response, service)
 
 
