@@ -22,3 +22,17 @@ def test_a_setting_may_come_from_a_file(monkeypatch, tmp_path):
     (tmp_path / "milscope_token").write_text("secret\n")
     monkeypatch.setenv("MILSCOPE_SECRETS_DIR", str(tmp_path))
     assert Settings().token.get_secret_value() == "secret"
+
+
+def test_buckets_are_listed_with_commas_and_none_by_default(monkeypatch):
+    assert Settings().slide_buckets == []
+    monkeypatch.setenv("MILSCOPE_SLIDE_BUCKETS", "s3://archive, s3://lab/he stains/")
+    assert Settings().slide_buckets == ["s3://archive", "s3://lab/he stains"]
+
+
+@pytest.mark.parametrize("place", ["archive", "s3://", "s3://*", "s3://key:secret@archive"])
+def test_a_bucket_must_be_a_plain_address(monkeypatch, place):
+    monkeypatch.setenv("MILSCOPE_SLIDE_BUCKETS", place)
+    with pytest.raises(MilscopeError, match="MILSCOPE_SLIDE_BUCKETS") as raised:
+        Settings()
+    assert "secret" not in raised.value.message
