@@ -59,7 +59,7 @@ def write_dicom_series(
 ):
     """A file for the full level, for each of `scales`, and for the `label` if given. Returns the folder."""
     folder.mkdir(parents=True, exist_ok=True)
-    series = generate_uid()
+    series, study, frame_of_reference = (generate_uid() for _ in range(3))
     images = [("ORIGINAL", "VOLUME", "NONE", pixels, mpp)]
     images += [("DERIVED", "VOLUME", "RESAMPLED", _reduced(pixels, scale), scale * mpp) for scale in scales]
     images += [] if label is None else [("ORIGINAL", "LABEL", "NONE", label, 50)]
@@ -72,6 +72,10 @@ def write_dicom_series(
             SOPClassUID=VLWholeSlideMicroscopyImageStorage,
             SOPInstanceUID=generate_uid(),
             SeriesInstanceUID=series,
+            StudyInstanceUID=study,
+            FrameOfReferenceUID=frame_of_reference,
+            Modality="SM",
+            ImageOrientationSlide=[0, -1, 0, -1, 0, 0],
             ImageType=[origin, "PRIMARY", flavour, derivation],
             DimensionOrganizationType="TILED_FULL",
             TotalPixelMatrixColumns=image.shape[1],

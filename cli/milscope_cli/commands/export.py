@@ -12,7 +12,12 @@ import click
     type=click.Path(exists=True, path_type=Path),
     help="The slide of a single result: puts its highest tiles in the report.",
 )
-def export(folders: tuple[Path, ...], slide: Path | None) -> None:
+@click.option(
+    "--dicom",
+    is_flag=True,
+    help="Write a DICOM segmentation and parametric maps instead. Needs a DICOM --slide.",
+)
+def export(folders: tuple[Path, ...], slide: Path | None, dicom: bool) -> None:
     """Add QuPath GeoJSON, a printable report and a picture of every layer to results.
 
     Each of FOLDERS is one slide's folder as `predict` wrote it, or the --out folder that holds them.
@@ -26,6 +31,13 @@ def export(folders: tuple[Path, ...], slide: Path | None) -> None:
     ]
     if slide and len(results) > 1:
         raise click.UsageError("--slide belongs to one result. Name that result's folder alone.")
+    if dicom:
+        if slide is None:
+            raise click.UsageError("A DICOM export refers to its slide. Give that with --slide.")
+        from milscope.dicom_export.writing import write_dicom_exports
+
+        click.echo(write_dicom_exports(results[0], slide))
+        return
     for result in results:
         write_exports(result, slide)
         click.echo(result / "report.html")

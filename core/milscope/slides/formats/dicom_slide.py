@@ -32,7 +32,7 @@ CHUNKS_SEEN = 16
 
 
 @dataclass(frozen=True)
-class _Volume:
+class Volume:
     """One file of the pyramid."""
 
     path: Path
@@ -55,8 +55,7 @@ class _Volume:
 
 class DicomSlide(ScannerSlide):
     def __init__(self, path: Path) -> None:
-        volumes = [volume for volume in map(_volume, series_files(path)) if volume]
-        volumes.sort(key=lambda volume: volume.spacing_mm or (0, 0))
+        volumes = volumes_of(series_files(path))
         self._volumes = {volume.size_px: volume for volume in reversed(volumes)}  # the finest of each size
         self._ycbcr_levels: set[int] = set()
         self._links: TemporaryDirectory[str] | None = None
@@ -128,7 +127,12 @@ def _colours_seen(rgba: Pixels) -> Literal["RGB", "YCbCr", "converted RGB"] | No
     return "YCbCr" if is_glass_as_ycbcr.sum() > 0.5 * first.size else None
 
 
-def _volume(path: Path) -> _Volume | None:
+def volumes_of(files: Iterable[Path]) -> list[Volume]:
+    """Return the levels among a series' files, finest first."""
+    return sorted(filter(None, map(_volume, files)), key=lambda volume: volume.spacing_mm or (0, 0))
+
+
+def _volume(path: Path) -> Volume | None:
     """None for a label or another picture, and for a file whose fault OpenSlide will report."""
     from pydicom.filereader import read_partial  # slow to import, and only DICOM slides need it
 
@@ -143,7 +147,7 @@ def _volume(path: Path) -> _Volume | None:
             with suppress(AttributeError, LookupError, TypeError, ValueError):
                 down, across = data.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0].PixelSpacing
                 spacing_mm = (float(across), float(down)) if min(across, down) > 0 else None
-            return _Volume(
+            return Volume(
                 path=path,
                 size_px=(int(data.TotalPixelMatrixColumns), int(data.TotalPixelMatrixRows)),
                 spacing_mm=spacing_mm,
