@@ -11,10 +11,13 @@ COPY . .
 RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheels .
 
 FROM python:3.11-slim-bookworm
-# The dependencies are gigabytes: in a layer of their own, a change to the code does not fetch them again.
+# The dependencies, with every extra but dev, are gigabytes. They get a layer of their own, so that a change to
+# the code does not fetch them again.
 RUN --mount=source=pyproject.toml,target=/tmp/pyproject.toml \
     --mount=source=constraints.txt,target=/tmp/constraints.txt \
-    python -c "import tomllib; print(*tomllib.load(open('/tmp/pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > /tmp/requirements.txt \
+    python -c "import tomllib; project = tomllib.load(open('/tmp/pyproject.toml', 'rb'))['project']; \
+extras = [each for name, listed in project['optional-dependencies'].items() if name not in ('all', 'dev') for each in listed]; \
+print(*project['dependencies'], *extras, sep='\n')" > /tmp/requirements.txt \
     && pip install --no-cache-dir --constraint /tmp/constraints.txt --requirement /tmp/requirements.txt
 RUN --mount=from=wheel,source=/wheels,target=/wheels \
     pip install --no-cache-dir --no-deps /wheels/*.whl

@@ -1,20 +1,23 @@
 PYTHON ?= python3
 PORT ?= 8000
-BIN := .venv/bin
+VENV ?= .venv
+# Set this to nothing to build the wheel and install that, as CI does.
+EDITABLE ?= --editable
+BIN := $(VENV)/bin
 VIEWER := service/milscope_service/static/index.html
 API_TYPES := MILSCOPE_PYTHON=$(BIN)/python node web/generate-api-types.js
 
 .PHONY: install demo test lint api-types
 
-install: .venv/installed $(VIEWER)
+install: $(VENV)/installed $(VIEWER)
 
 # The install also builds the viewer, through hatch_build.py.
-.venv/installed: pyproject.toml constraints.txt web/package-lock.json
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
+$(VENV)/installed: pyproject.toml constraints.txt web/package-lock.json
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --constraint constraints.txt $(EDITABLE) '.[dev]'
 	touch $@
 
-$(VIEWER): web/index.html $(shell find web/src -type f) | .venv/installed
+$(VIEWER): web/index.html $(shell find web/src -type f) | $(VENV)/installed
 	npm --prefix web run build
 
 demo: install
@@ -32,5 +35,5 @@ lint: install
 	npm --prefix web run typecheck
 	$(API_TYPES) --check
 
-api-types: .venv/installed
+api-types: $(VENV)/installed
 	$(API_TYPES)
