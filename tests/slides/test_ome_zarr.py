@@ -184,11 +184,21 @@ def test_garbled_metadata_is_damage(store, name, content):
         open_slide(store)
 
 
-def test_a_damaged_chunk_loses_only_the_tiles_on_it(tmp_path):
-    (write_ome_zarr(tmp_path / "a", section()) / "0/c/1/0/0").write_bytes(b"garbled")
+@pytest.mark.parametrize(
+    "harm", [lambda chunk: chunk.write_bytes(b"garbled"), Path.unlink], ids=["garbled", "gone"]
+)
+def test_a_damaged_chunk_loses_only_the_tiles_on_it(tmp_path, harm):
+    harm(write_ome_zarr(tmp_path / "a", section()) / "0/c/1/0/0")
     tiles = tiles_of(tmp_path / "a")
     assert set(tiles) == SECTION_TILES
     assert {place for place, pixels in tiles.items() if pixels is None} == block(2, 2, 5, 5)
+
+
+@pytest.mark.parametrize("fill_value", [0, 255])
+def test_a_level_that_a_copy_left_empty_is_not_taken_for_unscanned(tmp_path, fill_value):
+    path = write_ome_zarr(tmp_path / "a", section(), fill_value=fill_value)
+    shutil.rmtree(path / "2/c")
+    assert_holds_the_section(path)
 
 
 def test_a_huge_chunk_is_too_large(store):

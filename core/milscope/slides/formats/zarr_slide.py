@@ -2,105 +2,36 @@
 
 import math
 import re
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import partial
-from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import ValidationError
 
-from milscope.errors import ErrorCode, MilscopeError
-from milscope.extras import optional_import
 from milscope.geometry import Rect
-from milscope.schemas.slide import PixelSize, SlideInfo
-from milscope.slides.confinement import inside, reaches_outside
+from milscope.schemas.slide import SlideInfo
 from milscope.slides.damage import UnreadableChunkError, corrupt_slide
 from milscope.slides.formats.bit_depth import Samples, bits_in_use, some_samples, to_8_bits
 from milscope.slides.formats.channels import not_brightfield
-from milscope.slides.formats.ome import NOT_THE_SLIDE, other_images_warnings
-from milscope.slides.formats.refusals import unread_variant
-from milscope.slides.formats.zarr_store import BIOFORMATS_LAYOUT, is_hidden, ome_attributes
-from milscope.slides.limits import check_decoded_at_once, check_slide_size
-from milscope.slides.pixel_size import micrometres, stated_pixel_size
+from milscope.slides.formats.ome import other_images_warnings
+from milscope.slides.formats.zarr_layout import chunk_shape, red_green_blue, scans_in
+from milscope.slides.limits import check_slide_size
 from milscope.slides.slide import Level, Pixels, Slide, at_stated_scale, downsample, pyramid
 
-if TYPE_CHECKING:
-    from tensorstore import TensorStore
-
-VERSIONS = ("0.4", "0.5")
-PRIMARIES = ("ff0000", "00ff00", "0000ff")
+Box = tuple[int, int, int, int]  # left, top, right and bottom, in a level's pixels
 DYES = re.compile(r"dapi|hoechst|fitc|tritc|alexa|gfp|opal|\bcy ?\d|\baf ?\d{3}", re.IGNORECASE)
 MIN_UNSCANNED_PX = 9  # the side of the smallest square of pure black that counts as not scanned
+MIN_COMPARED_PX, MAX_COMPARED_PX = 8, 64  # the side of the square in which two levels are compared
+MAX_NOISE_LEVELS = 16
 MIN_GLASS_LEVEL = 190  # in every channel
-
-
-class _Axis(BaseModel):
-    name: str
-    type: str | None = None
-    unit: str | None = None
-
-
-class _Transformation(BaseModel):
-    scale: list[Annotated[float, Field(gt=0, allow_inf_nan=False)]] | None = None
-
-
-class _Transformed(BaseModel):
-    transformations: list[_Transformation] = Field([], alias="coordinateTransformations")
-
-    def scale(self, axis: int) -> float:
-        return math.prod(each.scale[axis] for each in self.transformations if each.scale)
-
-
-class _Dataset(_Transformed):
-    path: str
-
-
-class _Multiscale(_Transformed):
-    name: str | None = None
-    axes: list[_Axis] = Field(min_length=2, max_length=5)
-    datasets: list[_Dataset] = Field(min_length=1, max_length=64)  # the finest first
-
-
-class _Channel(BaseModel):
-    label: str | None = None
-    color: str | None = None
-
-
-class _Rendering(BaseModel):
-    channels: list[_Channel] = []
-
-
-class _Metadata(BaseModel):
-    multiscales: list[_Multiscale] = Field(min_length=1)
-    omero: _Rendering | None = None
-
-
-@dataclass(frozen=True)
-class _Image:
-    multiscale: _Multiscale
-    channels: list[_Channel]
-    arrays: list["TensorStore"]  # of each level, as (channel, y, x)
-    axes: tuple[int, int]  # where x and y stand in the metadata
-
-    def scale(self, index: int) -> tuple[float, float]:
-        across, down = map(self.multiscale.datasets[index].scale, self.axes)
-        return across, down
-
-    @property
-    def pixel_size(self) -> PixelSize | None:
-        x_um, y_um = (
-            step * self.multiscale.scale(axis) * micrometres("1", self.multiscale.axes[axis].unit or "")
-            for step, axis in zip(self.scale(0), self.axes, strict=True)
-        )
-        return stated_pixel_size(x_um, y_um)
 
 
 class ZarrSlide(Slide):
     def __init__(self, root: Path) -> None:
         try:
-            images = _scans(root)
+            images = scans_in(root)
             image = max(images, key=lambda each: math.prod(each.arrays[0].shape[1:]))
             self._arrays = image.arrays
             channels, height, width = image.arrays[0].shape
@@ -118,10 +49,11 @@ class ZarrSlide(Slide):
             raise not_brightfield("is made of greyscale channels")
         if any(DYES.search(channel.label or "") for channel in image.channels):
             raise not_brightfield("has channels that are named for dyes")
-        self._order = _red_green_blue(image.channels)
-        sample = list(some_samples(self.levels[-1], partial(self._samples, self.levels[-1])))
+        self._order = red_green_blue(image.channels)
+        chunks = some_samples(self.levels[-1], partial(self._samples, self.levels[-1]))
+        sample = [chunk[::4, ::4].copy() for chunk in chunks]
         self._bits = bits_in_use(8 * image.arrays[0].dtype.numpy_dtype.itemsize, 0, lambda: sample)
-        self._shows_glass = _shows_glass([to_8_bits(each[::4, ::4], self._bits) for each in sample])
+        self._shows_glass = _shows_glass([to_8_bits(each, self._bits) for each in sample])
 
     def read_chunk(self, level: Level, column: int, row: int, shrink: int) -> Pixels:
         pixels = to_8_bits(self._samples(level, column, row), self._bits)
@@ -136,109 +68,52 @@ class ZarrSlide(Slide):
 
     def _samples(self, level: Level, column: int, row: int) -> Samples:
         x, y = column * level.chunk_width, row * level.chunk_height
-        right, bottom = min(x + level.chunk_width, level.width), min(y + level.chunk_height, level.height)
+        box = x, y, min(x + level.chunk_width, level.width), min(y + level.chunk_height, level.height)
+        planes = self._read(level, box)
+        fill = int(self._arrays[level.index].fill_value or 0)
+        empty = [index for index, plane in enumerate(planes) if plane[0, 0] == fill and (plane == fill).all()]
+        if empty and self._is_missing(level, box, empty, fill):
+            raise UnreadableChunkError
+        return np.dstack(planes)
+
+    def _is_missing(self, level: Level, box: Box, channels: list[int], fill: int) -> bool:
+        """Whether another level shows something in the middle of a chunk whose `channels` are empty.
+
+        Zarr stores no file for an empty chunk, so a file that an interrupted copy left out looks like one.
+        """
+        size = np.subtract(box[2:], box[:2]) * (level.downsample_x, level.downsample_y)
+        centre = np.add(box[2:], box[:2]) / 2 * (level.downsample_x, level.downsample_y)
+        for other in reversed(self.levels):
+            scale = other.downsample_x, other.downsample_y
+            reach = np.minimum(size / scale / 4, MAX_COMPARED_PX / 2)
+            if other is not level and reach.min() >= MIN_COMPARED_PX / 2:
+                left, top, right, bottom = np.ravel([centre / scale - reach, centre / scale + reach]).astype(
+                    int
+                )
+                with suppress(UnreadableChunkError):
+                    planes = self._read(
+                        other, (left, top, min(right, other.width), min(bottom, other.height))
+                    )
+                    return any(abs(np.median(planes[index]) - fill) > MAX_NOISE_LEVELS for index in channels)
+        return False
+
+    def _read(self, level: Level, box: Box) -> list[Samples]:
+        """Return the red, green and blue planes."""
+        left, top, right, bottom = box
         try:
-            planes = self._arrays[level.index][:, y:bottom, x:right].read().result()
-        except ValueError as error:
+            planes = self._arrays[level.index][:, top:bottom, left:right].read().result()
+        except (ValueError, IndexError) as error:
             raise UnreadableChunkError from error
-        return np.dstack([planes[channel] for channel in self._order])
+        return [planes[channel] for channel in self._order]
 
     def _level(self, index: int, full_width: int, full_height: int) -> Level:
         array = self._arrays[index]
         if (array.dtype, array.shape[0]) != (self._arrays[0].dtype, self._arrays[0].shape[0]):
             raise corrupt_slide("its levels differ in their channels")
         _, height, width = array.shape
-        chunk_height, chunk_width = _chunk_shape(array)[-2:]
+        chunk_height, chunk_width = chunk_shape(array)[-2:]
         scale = downsample(full_width, width), downsample(full_height, height)
         return Level(index, width, height, *scale, chunk_width, chunk_height)
-
-
-def _scans(root: Path) -> list[_Image]:
-    """Return the folder's images, without labels and overviews. bioformats2raw numbers a folder for each."""
-    attributes, folders = ome_attributes(root), [root]
-    if "plate" in attributes or not attributes.keys() & {"multiscales", BIOFORMATS_LAYOUT}:
-        raise MilscopeError(
-            ErrorCode.UNSUPPORTED_SLIDE,
-            "This Zarr folder is not an OME-Zarr image. Give the folder of one slide.",
-        )
-    if "multiscales" not in attributes:
-        folders = sorted(folder for folder in root.iterdir() if folder.name.isdecimal())
-    metadata = {folder: _metadata(folder) for folder in folders}
-    scans = [it for it in folders if not NOT_THE_SLIDE.search(metadata[it].multiscales[0].name or "")]
-    if not folders:
-        raise corrupt_slide("it holds no image")
-    return [_image(folder, metadata[folder]) for folder in scans or folders[:1]]
-
-
-def _metadata(folder: Path) -> _Metadata:
-    attributes = ome_attributes(folder)
-    match attributes:
-        case {"version": version} | {"multiscales": [{"version": version}, *_]} if version not in VERSIONS:
-            raise unread_variant(
-                "ome-zarr", f"version {str(version)[:20]}; it reads {' and '.join(VERSIONS)}"
-            )
-    return _Metadata.model_validate(attributes)
-
-
-def _image(folder: Path, metadata: _Metadata) -> _Image:
-    multiscale = metadata.multiscales[0]
-    names = ["c" if axis.type == "channel" else axis.name.lower() for axis in multiscale.axes]
-    if "c" not in names:
-        raise not_brightfield("is greyscale")
-    if "x" not in names or "y" not in names:
-        raise unread_variant("ome-zarr", "it has no axes named x and y")
-    return _Image(
-        multiscale,
-        metadata.omero.channels if metadata.omero else [],
-        [_first_plane(_array_folder(folder, each.path), names) for each in multiscale.datasets],
-        (names.index("x"), names.index("y")),
-    )
-
-
-def _array_folder(folder: Path, path: str) -> Path:
-    """Refuse a level whose files are not among those that were listed, checked and hashed."""
-    if PurePosixPath(path).is_absolute() or any(map(is_hidden, PurePosixPath(path).parts)):
-        raise reaches_outside(path)
-    return inside(folder, folder / path)
-
-
-def _first_plane(folder: Path, axis_names: list[str]) -> "TensorStore":
-    """Open an array, and return its first time point and focus plane as (channel, y, x)."""
-    with optional_import("tensorstore", "Reading OME-Zarr", ErrorCode.UNSUPPORTED_SLIDE):
-        import tensorstore
-    driver = "zarr3" if (folder / "zarr.json").is_file() else "zarr"
-    spec = {"driver": driver, "kvstore": {"driver": "file", "path": f"{folder}/"}}
-    try:
-        array = tensorstore.open(spec, open=True, read=True).result()
-    except ValueError as error:
-        if re.search('is not registered|member "filters"', str(error)):
-            reason = "its compression is none of Blosc, Zstandard, gzip and zlib"
-            raise unread_variant("ome-zarr", reason) from error
-        raise corrupt_slide(f"its level {folder.name[:50]!r} is missing or cannot be opened") from error
-    if array.dtype.name not in ("uint8", "uint16"):
-        raise unread_variant("ome-zarr", f"its samples are {array.dtype.name}")
-    if array.rank != len(axis_names):
-        raise corrupt_slide("its arrays do not have the axes that it states")
-    *others, chunk_width = _chunk_shape(array)
-    check_decoded_at_once(chunk_width, -(-math.prod(others) // 3))
-    kept = [axis_names.index(name) for name in "cyx"]
-    rest = [axis for axis in range(array.rank) if axis not in kept]
-    return array.transpose([*rest, *kept])[(0,) * len(rest)]
-
-
-def _chunk_shape(array: "TensorStore") -> list[int]:
-    """Return the shape of what is decoded in one piece: a chunk, not a shard of them."""
-    return [side or 1 for side in array.chunk_layout.read_chunk.shape or ()]
-
-
-def _red_green_blue(channels: list[_Channel]) -> list[int]:
-    """Return where red, green and blue are stored: by the channels' names or their display colours."""
-    labels = [(channel.label or "").lower() for channel in channels[:3]]
-    colours = [(channel.color or "").lower().lstrip("#") for channel in channels[:3]]
-    for stated, wanted in ((labels, ("red", "green", "blue")), (labels, "rgb"), (colours, PRIMARIES)):
-        if sorted(stated) == sorted(wanted):
-            return [stated.index(each) for each in wanted]
-    return [0, 1, 2]
 
 
 def _black_areas(pixels: Pixels) -> NDArray[np.bool_]:
