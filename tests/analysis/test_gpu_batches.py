@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+import torch
 
 from milscope.schemas.features import FeatureSpec
 from milscope.slides.opening import open_slide
@@ -19,9 +20,6 @@ def read_both_ways(path, tile_um, tile_px):
     spec = FeatureSpec(encoder=describe_encoder("resnet18"), tile_um=tile_um, tile_px=tile_px)
     with open_slide(path) as slide:
         tiles = plan_tiles(slide, tile_um, tile_px).tiles
-        # A batch with a tile that overhangs the slide's edge is read on the CPU.
-        ends, bounds = tiles.corners_px + tiles.width_px, slide.info.bounds
-        tiles = tiles[(ends <= (bounds.width, bounds.height)).all(axis=1)]
         everything = range(len(tiles))
         on_gpu = GpuBatches(slide, tiles, spec, choose_device("auto"))
         return on_gpu(everything), cpu_batches(slide, tiles, spec)(everything), len(tiles)
@@ -58,3 +56,22 @@ def test_rgb_jpeg_is_decoded_on_the_gpu_unless_its_decoder_misreads_it(
     (_, read), (_, expected), _ = read_both_ways(path, 128, 112)
     assert len(calls) == 1
     assert (read.cpu().float() - expected).abs().mean() < 1
+
+
+def test_a_classic_aperio_file_reaches_a_decoder_that_goes_by_the_channels_names(shared_data, monkeypatch):
+    decode, left_to_cpu = gpu_batches.decode_jpeg, []
+
+    def decode_without_the_adobe_marker(encoded, *arguments):
+        return decode([torch.cat([stream[:2], stream[18:]]) for stream in encoded], *arguments)
+
+    def read_on_cpu(slide, tiles, *arguments, **options):
+        read = cpu_batches(slide, tiles, *arguments, **options)
+        return lambda indices: left_to_cpu.extend(indices) or read(indices)
+
+    monkeypatch.setattr(gpu_batches, "decode_jpeg", decode_without_the_adobe_marker)
+    monkeypatch.setattr(gpu_batches, "cpu_batches", read_on_cpu)
+    path = shared_data / "scanner" / "CMU-1-Small-Region.svs"
+    (indices, read), (expected_indices, expected), count = read_both_ways(path, 128, 112)
+    assert indices == expected_indices
+    assert 0 < len(left_to_cpu) < count / 5  # those that overhang the edge
+    assert (read.cpu().float() - expected).abs().mean(dim=(1, 2, 3)).max() < 1

@@ -1,6 +1,6 @@
 """Tiles as the encoder takes them, read and resized on the CPU."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -14,11 +14,11 @@ from milscope.slides.slide import Pixels, Slide
 from milscope.slides.tile_reader import TileReader
 
 # From tile indices to the indices that could be read, and their pixels: uint8 (tiles, side, side, 3).
-ReadBatch = Callable[[range], tuple[list[int], Tensor]]
+ReadBatch = Callable[[Sequence[int]], tuple[list[int], Tensor]]
 
 
 def cpu_batches(slide: Slide, tiles: Tiles, spec: FeatureSpec, screening: bool = False) -> ReadBatch:
-    # Other encoders' stored features, and other tools', rest on the pixels that OpenSlide gives.
+    # Only a compact encoder may see other pixels than OpenSlide's, from which stored features were computed.
     reader = TileReader(slide, tiles, spec.uncropped_px, fewest_pixels=spec.encoder.is_compact)
     return resized_batches(reader.read, spec, screening)
 
@@ -30,7 +30,7 @@ def resized_batches(
     resize = _resized_by_torch if screening else _resized_by_pil
     whole_shape, kept = (spec.uncropped_px, spec.uncropped_px, 3), spec.kept_by_crop
 
-    def read_batch(indices: range) -> tuple[list[int], Tensor]:
+    def read_batch(indices: Sequence[int]) -> tuple[list[int], Tensor]:
         batch = np.empty((len(indices), spec.tile_px, spec.tile_px, 3), np.uint8)
         readable: list[int] = []
         for index in indices:
@@ -44,7 +44,7 @@ def resized_batches(
 
 
 def _resized_by_pil(pixels: Pixels, spec: FeatureSpec) -> Pixels:
-    """The reference: the filter is part of the model."""
+    """The exact resize. Models were trained on PIL's pixels, so no other filter will do."""
     resample = Image.Resampling[spec.encoder.resize_filter.upper()]
     return np.asarray(Image.fromarray(pixels).resize((spec.uncropped_px, spec.uncropped_px), resample))
 

@@ -5,6 +5,7 @@ nvJPEG's pixels are close to libjpeg's but not the same, so only screening reads
 
 import itertools
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -17,16 +18,19 @@ from torchvision.io import ImageReadMode, decode_jpeg
 from milscope.geometry import Tiles
 from milscope.schemas.features import FeatureSpec
 from milscope.slides.damage import UnreadableChunkError
+from milscope.slides.formats.jpeg import ADOBE_MARKER, START_OF_IMAGE
 from milscope.slides.slide import Slide
 from milscope_pipelines.features.embedding.batches import cpu_batches
 from milscope_pipelines.features.engines.cuda import beside_the_encoder
 
 Chunk = tuple[int, int]  # column, row
 _MOST_MEAN_ERROR = 8  # of 255; a wrong colour space gives some 40
+_RGB_START = START_OF_IMAGE + ADOBE_MARKER + b"\0"
+_FRAME_MARKERS, _SCAN_MARKER = (0xC0, 0xC1), 0xDA
 
 
 class GpuBatches:
-    """A batch at the slide's edge, or with a chunk that is no whole JPEG, is read on the CPU instead."""
+    """The CPU still reads a tile that overhangs the slide's edge, and a batch with a damaged chunk."""
 
     def __init__(self, slide: Slide, tiles: Tiles, spec: FeatureSpec, device: torch.device) -> None:
         self._slide, self._spec, self._device = slide, spec, device
@@ -41,27 +45,39 @@ class GpuBatches:
         self._decoding = threading.Lock()  # torchvision has one decoder, and this bounds the memory too
         self._agrees: bool | None = None  # with the CPU's decoder, once that is known
 
-    def __call__(self, indices: range) -> tuple[list[int], Tensor]:
-        corners = self._corners[indices]
-        if (
-            self._agrees is not False
-            and (corners + self._size <= (self._level.width, self._level.height)).all()
+    def __call__(self, indices: Sequence[int]) -> tuple[list[int], Tensor]:
+        is_inside = (
+            self._corners[list(indices)] + self._size <= (self._level.width, self._level.height)
+        ).all(axis=1)
+        inside, at_edge = (np.array(indices)[chosen].tolist() for chosen in (is_inside, ~is_inside))
+        pixels = self._read(self._corners[inside]) if inside and self._agrees is not False else None
+        if pixels is None:
+            return self._on_cpu(indices)
+        readable, edge_pixels = self._on_cpu(at_edge)
+        if readable:
+            with beside_the_encoder(self._device):
+                pixels = torch.cat([pixels, edge_pixels.to(self._device)])[np.argsort(inside + readable)]
+        return sorted(inside + readable), pixels
+
+    def _read(self, corners: NDArray[np.int64]) -> Tensor | None:
+        chunks = self._chunks_under(corners)
+        streams = list(filter(None, (self._slide.jpeg_stream(self._level, *chunk) for chunk in chunks)))
+        if len(streams) < len(chunks):
+            return None
+        # These errors mean a damaged chunk, one that nvJPEG refuses, or a full GPU. nvJPEG has a CUDA stream
+        # of its own, so it must not be given memory that the encoder's stream has only just freed.
+        with (
+            suppress(IndexError, ValueError, RuntimeError, UnreadableChunkError),
+            self._decoding,
+            beside_the_encoder(self._device),
         ):
-            chunks = self._chunks_under(corners)
-            streams = list(filter(None, (self._slide.jpeg_stream(self._level, *chunk) for chunk in chunks)))
-            if len(streams) == len(chunks):
-                encoded = [torch.frombuffer(bytearray(stream), dtype=torch.uint8) for stream in streams]
-                # nvJPEG waits for no stream, so it must not get memory that the encoder has just freed.
-                # A RuntimeError is a stream that it refuses, or no room on the GPU.
-                with (
-                    suppress(RuntimeError, UnreadableChunkError),
-                    self._decoding,
-                    beside_the_encoder(self._device),
-                ):
-                    decoded = torch.stack(decode_jpeg(encoded, ImageReadMode.RGB, self._device))
-                    if self._is_as_on_the_cpu(chunks[0], decoded[0]):
-                        return list(indices), self._resized(self._cut_out(corners, chunks, decoded))
-        return self._on_cpu(indices)
+            encoded = [
+                torch.frombuffer(_with_named_channels(stream), dtype=torch.uint8) for stream in streams
+            ]
+            decoded = torch.stack(decode_jpeg(encoded, ImageReadMode.RGB, self._device))
+            if self._is_as_on_the_cpu(chunks[0], decoded[0]):
+                return self._resized(self._cut_out(corners, chunks, decoded))
+        return None
 
     def _is_as_on_the_cpu(self, chunk: Chunk, decoded: Tensor) -> bool:
         """The first chunk is decoded both ways, since decoders differ in how they tell RGB from YCbCr."""
@@ -100,3 +116,21 @@ class GpuBatches:
         images = pixels.permute(0, 3, 1, 2).float()
         images = interpolate(images, spec.uncropped_px, mode=spec.encoder.resize_filter, antialias=True)
         return images[:, :, kept, kept].round().clamp(0, 255).byte().permute(0, 2, 3, 1).contiguous()
+
+
+def _with_named_channels(stream: bytes) -> bytearray:
+    """Name the channels of an RGB stream R, G and B, as libjpeg does. Aperio numbers them.
+
+    Decoders tell RGB from YCbCr either by these names or by the Adobe marker, and the stream then has both.
+    """
+    named = bytearray(stream)
+    if not stream.startswith(_RGB_START):
+        return named
+    at, frame_at = len(START_OF_IMAGE), None
+    while stream[at + 1] != _SCAN_MARKER:
+        if stream[at + 1] in _FRAME_MARKERS:
+            frame_at = at
+        at += 2 + int.from_bytes(stream[at + 2 : at + 4])
+    if frame_at and stream[at + 4] == 3:  # one scan holds all three channels
+        named[frame_at + 10 : frame_at + 19 : 3] = named[at + 5 : at + 11 : 2] = b"RGB"
+    return named
