@@ -11,13 +11,14 @@ from huggingface_hub.errors import LocalEntryNotFoundError
 from milscope.errors import MilscopeError
 from milscope.schemas.pooling import Pooling
 from milscope_models.encoders import files
-from milscope_models.encoders.known import KNOWN_ENCODERS
+from milscope_models.encoders.convolutional_stem import ConvolutionalStem
+from milscope_models.encoders.known import KNOWN_ENCODERS, licence_limit
 from milscope_models.encoders.loading import (
     load_encoder,
     resolve_encoder,
     training_pooling,
 )
-from tests.encoders.stand_ins import save_stand_in, save_timm_model, stand_in_sizes
+from tests.encoders.stand_ins import IN_TRANSFORMERS_FORMAT, save_stand_in, save_timm_model, stand_in_sizes
 from tests.tiny_encoder import save_tiny_encoder
 
 
@@ -43,8 +44,29 @@ def test_each_short_name_gives_one_row_a_tile_with_every_pooling_that_it_takes(n
             widths[pooling] = rows.shape[1:]
     if name == "resnet18":
         assert widths == {"final": (32,), "last_three_stages": (112,), "enlarged_texture": (176,)}
+    elif name == "ctranspath":
+        assert (widths["final"], "class_and_mean" in widths) == ((192,), False)
+    elif name in IN_TRANSFORMERS_FORMAT:
+        assert widths == {"final": (24,), "class_and_mean": (48,)}
     else:
         assert widths == {"final": (24,), "last_three_stages": (72,), "class_and_mean": (48,)}
+
+
+def test_ctranspaths_stem_has_the_layers_of_its_authors_checkpoint():
+    stem = ConvolutionalStem(in_chans=3, embed_dim=96, patch_size=4, norm_layer=torch.nn.LayerNorm)
+    assert {name: each.shape for name, each in stem.named_parameters() if name.endswith("weight")} == {
+        "proj.0.weight": (12, 3, 3, 3),
+        "proj.1.weight": (12,),
+        "proj.3.weight": (24, 12, 3, 3),
+        "proj.4.weight": (24,),
+        "proj.6.weight": (96, 24, 1, 1),
+        "norm.weight": (96,),
+    }
+
+
+def test_only_encoders_that_forbid_commercial_use_get_a_limit_on_the_card():
+    free = [name for name, known in KNOWN_ENCODERS.items() if not licence_limit(known.repository)]
+    assert free == ["resnet18", "midnight", "virchow", "h-optimus-0", "gigapath"]
 
 
 def test_virchows_final_pooling_is_its_class_token(tmp_path):
@@ -110,10 +132,10 @@ def test_changed_weights_are_refused(tmp_path):
         load_encoder(spec, 32)
 
 
-def test_a_folder_that_is_not_timms_is_named_as_the_cause(tiny_encoder, tmp_path):
+def test_a_folder_in_another_format_is_named_as_the_cause(tiny_encoder, tmp_path):
     shutil.copy(tiny_encoder / "model.safetensors", tmp_path)
-    (tmp_path / "config.json").write_text(json.dumps({"model_type": "vit"}))
-    with pytest.raises(MilscopeError, match="names no timm architecture"):
+    (tmp_path / "config.json").write_text(json.dumps({"network": "vit"}))
+    with pytest.raises(MilscopeError, match="neither timm's format nor"):
         resolve_encoder(str(tmp_path))
 
 

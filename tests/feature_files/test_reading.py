@@ -8,7 +8,10 @@ from milscope.cohorts.feature_sources import sources_in
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Rect
 from milscope.schemas.feature_options import FeatureOptions
+from milscope.schemas.model_card import ModelCard
 from milscope.schemas.slide import PixelSize, SlideInfo
+from milscope_models.encoders.known import KNOWN_ENCODERS
+from milscope_models.encoders.loading import describe_encoder
 from milscope_pipelines.features.files.reading import FeatureFile
 from milscope_pipelines.features.files.tile_spacing import commonest_step
 from tests.feature_files.layouts import (
@@ -164,6 +167,33 @@ def test_features_of_another_kind_are_refused(path, tmp_path, write, difference)
     expected = opened(write_trident(tmp_path / "first.h5", FEATURES, CORNERS, encoder="virchow2"))
     with pytest.raises(MilscopeError, match=f"features_mismatch.*{difference}"):
         opened(write(path)).check_like(expected)
+
+
+@pytest.mark.parametrize(
+    ("written", "width", "pooling"),
+    [
+        ("midnight12k", 1536, "final"),
+        ("midnight12k", 3072, "class_and_mean"),
+        ("h0-mini", 1536, "class_and_mean"),
+        ("phikon_v2", 1024, "final"),
+        ("kaiko-vitb8", 768, "final"),
+    ],
+)
+def test_a_model_that_holds_only_a_label_still_takes_its_features(path, written, width, pooling):
+    file = opened(write_trident(path, np.ones((len(CORNERS), width)), CORNERS, encoder=written))
+    assert ("/" in file.spec.encoder.name, file.spec.encoder.pooling) == (True, pooling)
+    label = describe_encoder("unknown").model_copy(update={"name": written})
+    features = file.spec.model_copy(update={"encoder": label})
+    file.check_fits(ModelCard(name="old", classes=["a", "b"], features=features, feature_width=width))
+
+
+def test_another_tools_ctranspath_is_not_taken_for_the_same_weights(path):
+    file = opened(write_trident(path, FEATURES, CORNERS, encoder="ctranspath"))
+    features = file.spec.model_copy(
+        update={"encoder": describe_encoder(KNOWN_ENCODERS["ctranspath"].repository)}
+    )
+    with pytest.raises(MilscopeError, match="their encoder is ctranspath"):
+        file.check_fits(ModelCard(name="own", classes=["a", "b"], features=features, feature_width=8))
 
 
 def test_acmil_features_are_known_to_be_normalised_as_for_imagenet(path):

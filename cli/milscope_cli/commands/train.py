@@ -87,6 +87,7 @@ def train(
 
     The table has the columns slide and label, and may have patient, split, site and mpp; the options pick
     others. By default tiles are 128 µm wide, and the encoder lunit-dino sees them at 224 px.
+    Its licence rules out commercial use: for that, choose midnight on a GPU, or resnet18.
     """
     from milscope.schemas.training import TrainingOptions
     from milscope.settings import Settings

@@ -16,6 +16,7 @@ ShapeArgument = Literal[
     "act_layer",
     "depth",
     "embed_dim",
+    "embed_layer",
     "img_size",
     "init_values",
     "mlp_layer",
@@ -119,8 +120,8 @@ def _cannot_embed(cause: str) -> MilscopeError:
 def _with_unrecorded_crop(spec: FeatureSpec) -> FeatureSpec:
     """Add the crop to a card from release 0.1 whose model learned from other tools' GigaPath features.
 
-    Only feature files leave the weights unknown. Of their encoders, GigaPath alone is bicubic with no
-    arguments, and this still tells it after its name has been replaced by a folder's.
+    Only feature files leave the weights unknown. Among the encoders with a short name, only GigaPath is
+    bicubic and has no arguments. That identifies it even where a folder has replaced its name.
     """
     encoder = spec.encoder
     if encoder.weights_sha256 or encoder.arguments or encoder.resize_filter != "bicubic":

@@ -1,6 +1,8 @@
 """Finds an encoder's configuration and weights: in a folder, in the hub's cache, or on the hub."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,6 +14,7 @@ from milscope.storage.atomic import naming_a_full_disk
 from milscope_models.encoders.known import KNOWN_ENCODERS, find_known
 
 CONFIG_NAME = "config.json"
+PREPROCESSOR_NAME = "preprocessor_config.json"  # of the transformers format
 WEIGHTS_NAMES = ("model.safetensors", "pytorch_model.bin")  # in timm's order of preference
 
 
@@ -32,13 +35,29 @@ def find_files(name: str) -> EncoderFiles:
             return files
         raise MilscopeError(
             ErrorCode.ENCODER_UNAVAILABLE,
-            f"{name} holds no timm encoder. Put {CONFIG_NAME} and {' or '.join(WEIGHTS_NAMES)} there.",
+            f"{name} holds no encoder. Put {CONFIG_NAME} and {' or '.join(WEIGHTS_NAMES)} there.",
         )
+    with _asking_the_hub(name):
+        config = hub.try_to_load_from_cache(name, CONFIG_NAME)
+        return (isinstance(config, str) and _files_in(Path(config).parent)) or _download(name)
+
+
+def find_preprocessor(name: str, files: EncoderFiles) -> Path | None:
+    """The file that says how to prepare pixels for an encoder in the transformers format, if it has one."""
+    if (path := files.folder / PREPROCESSOR_NAME).is_file():
+        return path
+    if not Path(name).is_absolute():
+        with _asking_the_hub(name), suppress(hub.errors.RemoteEntryNotFoundError):
+            return Path(hub.hf_hub_download(name, PREPROCESSOR_NAME))
+    return None
+
+
+@contextmanager
+def _asking_the_hub(name: str) -> Iterator[None]:
     hub.constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
         with naming_a_full_disk():
-            config = hub.try_to_load_from_cache(name, CONFIG_NAME)
-            return (isinstance(config, str) and _files_in(Path(config).parent)) or _download(name)
+            yield
     except MilscopeError:
         raise
     except Exception as error:  # the hub passes on the errors of whichever HTTP or Xet client it uses

@@ -22,9 +22,16 @@ class KnownEncoder:
     std: Rgb = (0.229, 0.224, 0.225)
     resize_filter: Literal["bilinear", "bicubic"] = "bilinear"
     makers_crop: float | None = None  # other tools apply it; milscope's own features show the whole tile
+    token_width: int | None = None  # where other tools give either the class token or twice as many features
+    has_namesakes: bool = False  # whether other tools use its name for other weights too
+
+    @property
+    def allows_commercial_use(self) -> bool:
+        return self.licence in ("Apache-2.0", "BSD-3-Clause", "MIT")
 
 
 _SWIGLU = {"mlp_layer": "SwiGLUPacked", "act_layer": "silu"}
+_HALVES = (0.5, 0.5, 0.5)
 
 
 def _virchow(repository: str, licence: str) -> KnownEncoder:
@@ -35,7 +42,13 @@ def _virchow(repository: str, licence: str) -> KnownEncoder:
         arguments=_SWIGLU,
         pooling="class_and_mean",
         resize_filter="bicubic",
+        token_width=1280,
     )
+
+
+def _kaiko(architecture: str) -> KnownEncoder:
+    repository = f"1aurent/{architecture}.kaiko_ai_towards_large_pathology_fms"
+    return KnownEncoder(repository, "Kaiko's non-commercial licence", mean=_HALVES, std=_HALVES)
 
 
 def _h_optimus(repository: str, licence: str) -> KnownEncoder:
@@ -58,6 +71,21 @@ KNOWN_ENCODERS = {
         std=(0.21716536, 0.26081574, 0.20723464),
     ),
     "phikon": KnownEncoder("1aurent/vit_base_patch16_224.owkin_pancancer", "Owkin's non-commercial licence"),
+    "phikon-v2": KnownEncoder("owkin/phikon-v2", "Owkin's non-commercial licence"),
+    "midnight": KnownEncoder(
+        "kaiko-ai/midnight", "MIT", pooling="class_and_mean", mean=_HALVES, std=_HALVES, token_width=1536
+    ),
+    "kaiko-vits16": _kaiko("vit_small_patch16_224"),
+    "kaiko-vits8": _kaiko("vit_small_patch8_224"),
+    "kaiko-vitb16": _kaiko("vit_base_patch16_224"),
+    "kaiko-vitb8": _kaiko("vit_base_patch8_224"),
+    "kaiko-vitl14": _kaiko("vit_large_patch14_reg4_dinov2"),
+    "ctranspath": KnownEncoder(
+        "1aurent/swin_tiny_patch4_window7_224.CTransPath",
+        "GPL-3.0 with a limit to academic work",
+        arguments={"embed_layer": "ConvolutionalStem"},
+        has_namesakes=True,  # TRIDENT loads the CHIEF authors' weights under this name
+    ),
     "uni": KnownEncoder("MahmoodLab/UNI", "CC-BY-NC-ND-4.0", is_gated=True, arguments={"init_values": 1e-5}),
     "uni2-h": KnownEncoder(
         "MahmoodLab/UNI2-h",
@@ -80,6 +108,12 @@ KNOWN_ENCODERS = {
     "virchow2": _virchow("paige-ai/Virchow2", "CC-BY-NC-ND-4.0"),
     "h-optimus-0": _h_optimus("bioptimus/H-optimus-0", "Apache-2.0"),
     "h-optimus-1": _h_optimus("bioptimus/H-optimus-1", "CC-BY-NC-ND-4.0"),
+    "h0-mini": replace(
+        _h_optimus("bioptimus/H0-mini", "CC-BY-NC-ND-4.0"),
+        arguments=_SWIGLU,
+        resize_filter="bicubic",
+        token_width=768,
+    ),
     "gigapath": KnownEncoder(
         "prov-gigapath/prov-gigapath",
         "Apache-2.0",
@@ -101,6 +135,7 @@ _OTHER_NAMES: dict[str, tuple[str, Pooling | None]] = {
     "virchowfull": ("virchow", "class_and_mean"),
     "virchowv2": ("virchow2", None),
     "virchow2cls": ("virchow2", "final"),
+    "midnight12k": ("midnight", None),
     "conch": ("conch_v1", None),
     "mahmoodconch": ("conch_v1", None),
     "conch15": ("conch_v15", None),
@@ -123,3 +158,17 @@ def find_known(name: str) -> KnownEncoder | None:
         if name.lower() in (short_name, encoder.repository.lower()):
             return replace(encoder, pooling=pooling or encoder.pooling)
     return None
+
+
+def find_in_features(name: str) -> KnownEncoder | None:
+    """The encoder behind another tool's features, if this name leaves no doubt about its weights."""
+    known = find_known(name)
+    return None if known and known.has_namesakes and "/" not in name else known
+
+
+def licence_limit(repository: str) -> str | None:
+    """A sentence for the card of a model whose encoder is not free for commercial use."""
+    known = find_known(repository)
+    if known is None or known.allows_commercial_use:
+        return None
+    return f"The encoder {repository} is under {known.licence}, which rules out commercial use."

@@ -22,8 +22,12 @@ class TileEncoder(nn.Module):
         self.register_buffer("mean", 255 * torch.tensor(spec.mean).repeat(side_px))
         self.register_buffer("std", 255 * torch.tensor(spec.std).repeat(side_px))
 
+    @property
+    def is_transformer(self) -> bool:
+        return getattr(self.backbone, "is_transformer", hasattr(self.backbone, "patch_embed"))
+
     def forward(self, pixels: Tensor) -> Tensor:
-        # Whole rows at a time, and channels first only afterwards: engines then move no pixel twice.
+        # Normalise whole rows first, and only then put the channels first. Engines then copy the pixels once.
         rows = (pixels.flatten(2).to(self.mean.dtype) - self.mean) / self.std
         images = rows.view(pixels.shape).permute(0, 3, 1, 2)
         match self.pooling:
@@ -48,7 +52,8 @@ class TileEncoder(nn.Module):
                 return torch.cat([self._class_token(tokens), patches.mean(dim=1)], dim=1)
 
     def _class_token(self, tokens: Tensor) -> Tensor:
-        if getattr(self.backbone, "cls_token", None) is None:
+        has_own = getattr(self.backbone, "cls_token", None) is not None
+        if not getattr(self.backbone, "has_class_token", has_own):
             raise ValueError("it has no class token")
         return tokens[:, 0]
 

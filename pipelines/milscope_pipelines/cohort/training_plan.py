@@ -15,6 +15,7 @@ from milscope.cohorts.splits import Fold, cross_validation, fold_faults, set_tes
 from milscope.progress import Reporter
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.training import TrainingOptions
+from milscope_models.encoders.known import licence_limit
 from milscope_models.heads import choose_heads
 from milscope_pipelines.analyse.requests import LOADING_STAGE
 from milscope_pipelines.cohort.annotations import (
@@ -81,9 +82,12 @@ def plan_training(request: TrainingRequest, reporter: Reporter) -> Plan:
         reporter.report(LOADING_STAGE, 0, 1)  # a first download may be long, and is no stall
         spec = spec_for_slides(declared, inputs)
         reporter.report(LOADING_STAGE, 1, 1)
+    if licence := licence_limit(spec.encoder.name):
+        reporter.note(f"{licence} docs/encoders.md lists others for `encoder`.")
     card = ModelCard(
         name=request.name,
         description=request.description,
+        limitations=[licence] if licence else [],
         task=cohort.task,
         target=cohort.target,
         event=files.options.event,

@@ -53,14 +53,13 @@ def _convert(spec: FeatureSpec, arithmetic: CpuArithmetic, batch_size: int) -> o
         graph = openvino.convert_model(traced, example_input=example, input=list(example.shape))
         if arithmetic == "fp32":
             return graph
-        is_transformer = hasattr(encoder.backbone, "patch_embed")
-        return _quantise(graph, spec, batch_size, is_transformer)
+        return _quantise(graph, spec, batch_size, encoder.is_transformer)
 
 
 def _quantise(
     graph: openvino.Model, spec: FeatureSpec, batch_size: int, is_transformer: bool
 ) -> openvino.Model:
-    """Ranges come from drawn tiles, so that a result never depends on which slide came first."""
+    """Convert to int8. Its ranges are measured on drawn tiles, so no result depends on an earlier slide."""
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF makes it look for CUDA
     import nncf
 
@@ -74,7 +73,7 @@ def _quantise(
             subset_size=len(batches),
             preset=nncf.QuantizationPreset.MIXED,
             model_type=nncf.ModelType.TRANSFORMER if is_transformer else None,
-            # On ResNet-18 this correction made the errors half as large again. Each slide has its own.
+            # NNCF's bias correction raised ResNet-18's errors by 50%. `fast` corrects each slide itself.
             advanced_parameters=nncf.AdvancedQuantizationParameters(disable_bias_correction=True),
         )
 

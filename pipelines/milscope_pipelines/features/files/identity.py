@@ -6,11 +6,10 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.feature_options import DEFAULT_TILE_PX, FeatureOptions, is_same_tile_size
 from milscope.schemas.features import EncoderSpec, FeatureSpec
 from milscope.schemas.pooling import Pooling
-from milscope_models.encoders.known import KNOWN_ENCODERS, find_known, usual_name
+from milscope_models.encoders.known import KNOWN_ENCODERS, find_in_features, usual_name
 from milscope_models.encoders.loading import describe_encoder, resolve_encoder
 from milscope_pipelines.features.files.layouts import STAMP_HASH, Recorded
 
-VIRCHOW_TOKEN_WIDTH = 1280
 VIRCHOW_PATCH_PX = 14
 VIRCHOW_OTHER_TOKENS = (1, 5)  # the class token, and in Virchow2 four registers
 
@@ -70,7 +69,9 @@ def check_alike(
     may_be_cropped = ours.crop is None and Path(ours.name).is_absolute() and not recorded.origin
     if not differences and _is_described(ours) and ours.crop != theirs.crop and not may_be_cropped:
         differences.append(f"their encoder saw {_seen(theirs)} of each tile, not {_seen(ours)}")
-    if ours.pooling != theirs.pooling:
+    # A model from before its encoder had a short name holds only that label, and a default for the pooling.
+    has_old_label = "/" not in ours.name and find_in_features(ours.name) is not None
+    if ours.pooling != theirs.pooling and not has_old_label:
         differences.append(f"their pooling is {theirs.pooling}, not {ours.pooling}")
     if found.tile_um and needed.tile_um and not is_same_tile_size(found.tile_um, needed.tile_um):
         differences.append(f"their tiles are {found.tile_um:g} µm wide, not {needed.tile_um:g}")
@@ -92,16 +93,17 @@ def _recorded_encoder(recorded: Recorded) -> tuple[str | None, Pooling | None]:
     if recorded.encoder is None:
         return None, None
     name, pooling = usual_name(recorded.encoder)
-    known = find_known(name)
-    is_final = known is not None and known.pooling == "final"
+    known = find_in_features(name)
+    is_final = known is not None and known.pooling == "final" and not known.token_width
     return name, recorded.pooling or pooling or ("final" if is_final else None)
 
 
 def _encoder(name: str, pooling: Pooling | None, recorded: Recorded, may_download: bool) -> EncoderSpec:
     """A well-known encoder is described without its weights, which may be gated or gigabytes."""
-    known = find_known(name.partition("=")[0])
-    if known and known.pooling == "class_and_mean" and recorded.shape[1] == VIRCHOW_TOKEN_WIDTH:
-        pooling = pooling or "final"  # the class token alone
+    known = find_in_features(name.partition("=")[0])
+    if known and known.token_width:
+        by_width: dict[int, Pooling] = {known.token_width: "final", 2 * known.token_width: "class_and_mean"}
+        pooling = pooling or by_width.get(recorded.shape[1])
     is_on_disk = name.startswith(("/", "./", "../", "~")) or "=" in name
     if is_on_disk or (may_download and known is None and "/" in name):
         encoder = resolve_encoder(name, pooling)
@@ -129,12 +131,14 @@ def _check_not_token_slices(spec: FeatureSpec, width: int) -> None:
 
 def _is_described(encoder: EncoderSpec) -> bool:
     """Whether its normalisation is known. That of a mere label is only a default."""
-    return bool(encoder.weights_sha256) or ("/" in encoder.name and find_known(encoder.name) is not None)
+    return bool(encoder.weights_sha256) or (
+        "/" in encoder.name and find_in_features(encoder.name) is not None
+    )
 
 
 def _key(name: str) -> str:
     """The same for a short name, its hub repository and a folder that the hub's client made of it."""
-    known = find_known(name)
+    known = find_in_features(name)
     return Path(known.repository if known else usual_name(name)[0]).name.casefold()
 
 
