@@ -1,4 +1,4 @@
-"""Draw a small cohort to try `milscope train` on: python examples/draw_cohort.py FOLDER
+"""Draw a small cohort to try `milscope train` on: python examples/draw_cohort.py FOLDER [SEED]
 
 Its "tissue" is pink with purple nuclei, and its "tumour" is a patch of larger, crowded ones.
 It shows how the commands work, and nothing about real slides.
@@ -34,9 +34,9 @@ def draw_slide(rng: np.random.Generator, has_tumour: bool) -> tuple[Image.Image,
     return image, tiles
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, seed: int = 0) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     labels: list[tuple[object, ...]] = [("slide", "patient", "label")]
     truth: list[tuple[object, ...]] = [("slide", "x", "y", "is_tumour")]
     for number in range(PATIENTS):
@@ -55,4 +55,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), *map(int, sys.argv[2:]))

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from milscope.schemas.model_card import Calibration, HeadCalibration
 from milscope_models.heads.head import Head
-from milscope_models.network import pool_whole
+from milscope_models.network import mean_output, pool_whole
 from milscope_models.tasks.task import Task
 from milscope_models.training.descent import minimise, tile_relevance
 from milscope_models.training.tile_pool import TilePool
@@ -47,9 +47,7 @@ def _plain(ensembles: Ensembles, pool: TilePool, chosen: Tensor) -> Iterator[Sco
     for run in pool.runs_of_like_size(chosen):
         batch = pool.whole(run)
         outputs = {
-            name: torch.stack([network(batch.tiles, batch.log_weights).outputs for network in networks]).mean(
-                0
-            )
+            name: mean_output([network(batch.tiles, batch.log_weights) for network in networks]).outputs
             for name, networks in ensembles.items()
         }
         yield ScoredBags(outputs, pool.tile_counts[run], batch.targets)
@@ -76,9 +74,7 @@ def _pasted(ensembles: Ensembles, pool: TilePool, chosen: Tensor) -> Iterator[Sc
         for count in (0, *(count for count in PASTED_NEGATIVES if count <= len(others))):
             parts = {network: [part[network] for part in (own, *others[:count])] for network in own}
             outputs = {
-                name: torch.stack([pool_whole(network, parts[network]).outputs for network in networks]).mean(
-                    0
-                )
+                name: mean_output([pool_whole(network, parts[network]) for network in networks]).outputs
                 for name, networks in ensembles.items()
             }
             tile_count = sum(part.shape[1] for part in next(iter(parts.values())))
