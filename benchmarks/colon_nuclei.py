@@ -26,7 +26,7 @@ SIDE_PX, FOLDS = 27, 5
 RECIPE = Recipe(
     steps=700,
     widths=(16, 24, 48, 64, 128),
-    augmentation=Augmentation(shift=0.08, blur_px=0.8, compression=0),
+    augmentation=Augmentation(shift=0.08, blur_px=0.8, compression=0, glass=0),
     batch_bags=8,
     bag_tiles=16,
     top_exponent=0.5,

@@ -31,7 +31,7 @@ RECIPE = Recipe(
     widths=(8, 16, 32, 48, 64),
     batch_bags=8,
     bag_tiles=16,
-    augmentation=Augmentation(turns=False, shift=0.05, zoom=0.1, stain=0, blur_px=0, compression=0),
+    augmentation=Augmentation(turns=False, shift=0.05, zoom=0.1, stain=0, blur_px=0, compression=0, glass=0),
 )
 
 Labels = NDArray[np.integer]

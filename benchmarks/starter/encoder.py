@@ -24,13 +24,13 @@ LABELS = torch.tensor([[1, 0, 0], [0, 1, 0], [0.5, 0, 0.5]])
 GLASS_PATCHES = 100
 GENERAL_FEATURES = 96
 RECIPE = Recipe(
-    steps=9000,
-    augmentation=Augmentation(stain=0.15, zoom=0.15, blur_px=1, compression=0.7),
+    steps=16_000,
+    augmentation=Augmentation(zoom=0.15, blur_px=1, compression=0.7),
     pasted_share=0.1,
-    cropped_share=0.5,
-    label_weight=0.6,
-    probability_weight=0.4,
-    feature_weight=2,
+    cropped_share=0.75,
+    label_weight=0.8,
+    probability_weight=0.2,
+    feature_weight=1.5,
 )
 
 

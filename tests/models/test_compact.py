@@ -149,7 +149,7 @@ def test_every_part_of_targetedmil_learns_from_bags_of_several_classes():
 
 def test_a_margin_is_cut_off_without_resampling():
     images = as_images(PIXELS[:2])
-    cut = Augmentation(False, 0, 0, 0, 0, 0)(images, margin_px=3)
+    cut = Augmentation(False, 0, 0, 0, 0, 0, 0)(images, margin_px=3)
     torch.testing.assert_close(cut, images[..., 3:-3, 3:-3], atol=1e-4, rtol=0)
 
 
@@ -159,6 +159,18 @@ def test_it_learns_another_models_features():
     assert (student.to_teacher(student.features(as_images(PIXELS))) - wanted).square().mean() < 0.2
 
 
+def test_a_turned_tile_has_the_same_features_in_another_order():
+    pixels = PIXELS[:, :17, :17]  # with an odd side at each stage, the strides lie evenly on the tile
+    network = train_encoder(Lessons(pixels, labels=ONE_HOT), replace(QUICK, steps=5), CPU).network
+    images = as_images(pixels[:4])
+    upright, turned = network(images), network(images.rot90(1, (2, 3)))
+    assert (upright - turned).abs().max() > 0.01 * upright.abs().max()
+    assert (
+        torch.corrcoef(torch.stack([each.sort().values.flatten() for each in (upright, turned)])).min()
+        > 0.999
+    )
+
+
 def test_a_large_bag_keeps_its_best_tile_in_view():
     sampler = BagSampler([PixelBag(torch.arange(5000), 1)], 5000)
     sampler.remember(torch.arange(100), -(torch.arange(100) - 7.0).abs())
@@ -166,10 +178,10 @@ def test_a_large_bag_keeps_its_best_tile_in_view():
     assert (tiles == 7).sum(1).tolist() == [1] * 5
 
 
-@pytest.mark.parametrize("change", ["shift", "zoom", "stain", "blur_px", "compression"])
+@pytest.mark.parametrize("change", ["shift", "zoom", "stain", "blur_px", "compression", "glass"])
 def test_each_augmentation_changes_tiles_only_when_it_is_on(change):
     torch.manual_seed(0)
-    images, off = as_images(PIXELS), Augmentation(False, 0, 0, 0, 0, 0)
+    images, off = as_images(PIXELS), Augmentation(False, 0, 0, 0, 0, 0, 0)
     torch.testing.assert_close(off(images), images, atol=1e-4, rtol=0)
     changed = replace(off, **{change: getattr(Augmentation(), change)})(images)
     assert 0.002 < (changed - images).abs().mean() < 0.15

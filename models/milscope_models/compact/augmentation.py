@@ -1,4 +1,4 @@
-"""Shows tiles as other scans might: moved, rescaled, restained, softer and compressed again.
+"""Shows tiles as other scans might: moved, rescaled, cut by glass, restained, softer and compressed again.
 
 It works on whole batches (B, 3, side, side) with values from 0 to 1, on the device that holds them.
 """
@@ -15,6 +15,7 @@ from torch.nn import functional
 STAINS = ((0.65, 0.70, 0.29), (0.07, 0.99, 0.11), (0.27, 0.57, 0.78))
 RGB_TO_YCBCR = ((0.299, 0.587, 0.114), (-0.168736, -0.331264, 0.5), (0.5, -0.418688, -0.081312))
 BLOCK_PX = 8  # JPEG's
+GLASS = 0.96
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,13 @@ class Augmentation:
     stain: float = 0.2  # the deviation of the log of each stain's strength
     blur_px: float = 1.2  # the largest sigma
     compression: float = 1  # 1 reaches about JPEG quality 50
+    glass: float = 0.15  # this share of the tiles lie at a section's edge
 
     def __call__(self, images: Tensor, margin_px: int = 0) -> Tensor:
         """Return the changed images, less this margin on each side."""
         images = self._moved(images, margin_px)
+        if self.glass:
+            images = self._cut_by_glass(images)
         if self.stain:
             images = self._restained(images)
         if self.blur_px:
@@ -53,6 +57,14 @@ class Augmentation:
         affine = torch.stack([sign * cos, -sin, x, sign * sin, cos, y], dim=1).view(count, 2, 3)
         grid = functional.affine_grid(affine, [count, 3, kept_px, kept_px], align_corners=False)
         return functional.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
+
+    def _cut_by_glass(self, images: Tensor) -> Tensor:
+        """Cover up to half a tile from one side or corner. Otherwise glass comes to mean normal tissue."""
+        is_cut, turn, depth = torch.rand(3, len(images), 1, 1, 1, device=images.device)
+        angle = (8 * turn).floor() * math.pi / 4
+        places = torch.linspace(-1, 1, images.shape[-1], device=images.device)
+        is_beyond = places * angle.cos() + places[:, None] * angle.sin() > 1 - depth
+        return images.masked_fill((is_cut < self.glass) & is_beyond, GLASS)
 
     def _restained(self, images: Tensor) -> Tensor:
         """Change each stain's strength and hue, and the scanner's response in each colour."""

@@ -13,8 +13,7 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.features import COMPACT_ENCODER, EncoderSpec
 
 # The channels of the stem, of each stage and of the last 1 x 1 convolution.
-WIDTHS = (16, 32, 64, 128, 256)
-TEXTURE_WIDTH = sum(WIDTHS[1:-2])  # the leading features, which come from the early stages
+WIDTHS = (32, 48, 80, 128, 256)
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 SMALL_INPUT_PX = 48  # below this, the stem keeps the input's resolution
 
@@ -54,7 +53,7 @@ class CompactNetwork(nn.Module):
 
     The features are the channels' means after each stage but the last, and after the last convolution. The
     early ones describe colour and texture, which tell tissues apart where the late ones see only the classes.
-    A tile of 96 px takes 26 million multiplications.
+    A tile of 96 px takes 45 million multiplications.
     """
 
     def __init__(self, side_px: int, widths: Sequence[int] = WIDTHS) -> None:

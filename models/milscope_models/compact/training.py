@@ -13,6 +13,7 @@ from milscope_models.compact.lessons import BagSampler, Lessons, TileTargets
 from milscope_models.compact.network import WIDTHS, CompactNetwork
 from milscope_models.compact.optimiser import Optimiser
 from milscope_models.compact.student import Student, as_images, image_decoder
+from milscope_models.compact.symmetry import share_turned_filters
 from milscope_models.devices import naming_out_of_memory
 from milscope_models.heads.targetedmil import ALPHA, WARM_UP_EXPONENT, WARM_UP_SHARE, TargetedAutoencoder
 from milscope_models.training.tile_pool import Batch
@@ -53,6 +54,8 @@ def train_encoder(
     torch.manual_seed(recipe.seed)
     with naming_out_of_memory(device, "training the encoder"):
         network = pretrained or CompactNetwork(lessons.pixels.shape[1], recipe.widths)
+        if recipe.augmentation.turns and not pretrained:
+            share_turned_filters(network)
         lessons = lessons.to(device)
         student = Student(network, lessons.class_count, lessons.negative, _teacher_width(lessons))
         losses = nn.ModuleList()

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from milscope.geometry import Tiles
 from milscope.schemas.model_card import NormalMarks, Reference
-from milscope_models.compact.network import TEXTURE_WIDTH
+from milscope_models.compact.network import WIDTHS
 from milscope_models.devices import return_freed_memory
 from milscope_models.network import mean_output
 from milscope_models.novelty import Novelty, TissueMemory, region_novelty
@@ -50,7 +50,8 @@ def remember_tissue(model: SlideModel, pool: TilePool, *, is_cross_fitted: bool 
     `is_cross_fitted` to the pool's folds, each bag is scored by the network that did not learn from it.
     Only a compact encoder's early features are remembered: its late ones make any carcinoma look familiar.
     """
-    texture_width = TEXTURE_WIDTH if model.card.features.encoder.is_compact else 0
+    is_compact = model.card.features.encoder.is_compact
+    texture_width = max(0, pool.means.shape[1] - WIDTHS[-1]) if is_compact else 0
     bags = torch.arange(len(pool.folds))
     memory = _fit_memory(_as_embedded(model, pool.even_sample(bags[bags % 4 > 0])), texture_width)
     chosen = bags[torch.randperm(len(bags))[:MOST_SURVEYED_BAGS]].tolist()
