@@ -19,6 +19,8 @@ from milscope.results.analysis import Analysis
 from milscope.results.job_summary import summarise
 from milscope.schemas.base import Schema
 from milscope.slides.digest import SlideDigest
+from milscope.storage.bucket_copies import refresh_copy
+from milscope.storage.buckets import is_address
 from milscope.storage.model_store import ModelStore
 from milscope.storage.registered_slides import AnalysedFile, last_writes, registered_path, state_on_disk
 from milscope_pipelines.analyse.requests import AnalysisRequest
@@ -75,6 +77,8 @@ class AnalyseSlide(Handler):
         self, request: AnalysisRequest, slide: SlideRecord, report: ReportProgress, out: Path
     ) -> Analysis:
         """A registered file can change at any time, so it is hashed first and checked afterwards."""
+        if is_address(slide.path):
+            refresh_copy(self.attempt.settings, slide.path, self.attempt.report)
         path = registered_path(self.attempt.settings, slide.path)
         digest = self._read_content(path)
         self._record_content(str(digest))

@@ -21,6 +21,7 @@ from milscope.schemas.api import EMBED_SLIDE, FIT_FOLD, HELD_OUT, Status
 from milscope.schemas.base import Notice, Schema
 from milscope.schemas.cohorts import StudySummary, TrainOptions, parse_study_options
 from milscope.schemas.result import Result
+from milscope.storage.bucket_copies import make_missing_copies
 from milscope.storage.model_files import CARD_FILE, parse_card
 from milscope.storage.model_store import ModelStore
 from milscope_pipelines.stepwise.handover import Step, hand_over, take_over
@@ -67,6 +68,9 @@ class RunStudy(_OnStudy):
             raise MilscopeError(
                 ErrorCode.INVALID_INPUT, "`encoder` names a folder of the worker. Give its hub repository."
             )
+        make_missing_copies(
+            self.attempt.settings, [it.path for it in inputs.files.values()], self.attempt.report
+        )
         files = inputs.cohort_files(self.attempt.settings, job.payload["options"])
         slide_ids, parts = inputs.slide_ids, []
         learns_from_annotations = isinstance(options, TrainOptions) and options.annotations
