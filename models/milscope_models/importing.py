@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.features import FeatureSpec
+from milscope.schemas.mistakes import describe_option
 from milscope.schemas.model_card import ModelCard
 from milscope.storage.model_files import is_archive, read_archive
 from milscope_models.checkpoints import import_checkpoint
@@ -86,10 +87,8 @@ def _from_checkpoint(source: Path, request: ImportRequest) -> SlideModel:
             features=features,
         )
     except ValidationError as error:
-        problem = error.errors()[0]
-        option = f"`{problem['loc'][0]}`" if problem["loc"] else "`classes`"
-        cause = problem["msg"].removeprefix("Value error, ")
-        raise MilscopeError(ErrorCode.INVALID_INPUT, f"Check {option}: {cause}.") from error
+        message = describe_option(error.errors()[0], "`classes`")
+        raise MilscopeError(ErrorCode.INVALID_INPUT, message) from error
     model = import_checkpoint(source, card)
     _check_width(model)
     return model

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.feature_options import FeatureOptions
+from milscope.schemas.mistakes import describe_option
 from milscope.schemas.pooling import Pooling
 
 PathLike = str | os.PathLike[str]
@@ -47,14 +48,7 @@ def checked(kind: type[Options], **keywords: Any) -> Options:
     try:
         return TypeAdapter(kind).validate_python(keywords)
     except ValidationError as error:
-        faults = [
-            f"`{fault['loc'][0]}` cannot be {_quoted(fault['input'])}. {fault['msg']}."
-            if fault["loc"]
-            else fault["msg"]
-            for fault in error.errors()
-        ]
-        raise MilscopeError(ErrorCode.INVALID_INPUT, " ".join(faults)) from None
-
-
-def _quoted(value: object) -> str:
-    return repr(os.fspath(value) if isinstance(value, os.PathLike) else value)
+        sentences = dict.fromkeys(
+            describe_option(mistake, "One of the options") for mistake in error.errors()
+        )
+        raise MilscopeError(ErrorCode.INVALID_INPUT, " ".join(sentences)) from None

@@ -11,6 +11,9 @@ from starlette.exceptions import HTTPException
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import Problem
 from milscope.schemas.cohorts import STUDY_KINDS
+from milscope.schemas.mistakes import describe_option
+
+Place = tuple[str | int, ...]  # the name of an option, or nothing for the whole body
 
 PROBLEM_TYPE = "application/problem+json"
 _STATUS_OF_CODE = {
@@ -25,26 +28,12 @@ _STATUS_OF_CODE = {
     ErrorCode.DISK_FULL: 507,
 }
 _HEADERS_OF_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
-# By pydantic's name for each usual mistake. The braces take the limits that it reports.
+# Mistakes that only a request can have, by pydantic's name for each.
 _SENTENCES = {
-    "missing": "{name} is missing.",
-    "extra_forbidden": "{name} is not an option here. The page /docs lists the options.",
-    "greater_than_equal": "{name} must be at least {ge:,.12g}.",
-    "less_than_equal": "{name} must be at most {le:,.12g}.",
-    "string_too_short": "{name} must not be empty.",
-    "string_too_long": "{name} may have at most {max_length:,} characters.",
-    "string_type": "{name} must be text.",
+    "json_invalid": "The body is not valid JSON. Check its quotes, commas and brackets.",
     **dict.fromkeys(
         ("union_tag_invalid", "union_tag_not_found"), f"`kind` must be one of: {', '.join(STUDY_KINDS)}."
     ),
-    "json_invalid": "The body is not valid JSON. Check its quotes, commas and brackets.",
-    **dict.fromkeys(
-        ("float_parsing", "float_type", "finite_number"), "{name} must be a number, such as 0.25."
-    ),
-    **dict.fromkeys(("int_parsing", "int_type", "int_from_float"), "{name} must be a whole number."),
-    **dict.fromkeys(("bool_parsing", "bool_type"), "{name} must be true or false."),
-    **dict.fromkeys(("literal_error", "enum"), "{name} must be {expected}."),
-    **dict.fromkeys(("dict_type", "list_type", "model_attributes_type"), "{name} must be a JSON object."),
 }
 
 
@@ -65,17 +54,23 @@ def problem_response(
 
 def invalid_input(faults: Iterable[Mapping[str, Any]]) -> MilscopeError:
     """Word what pydantic found as sentences that name the options."""
-    sentences = list(dict.fromkeys(map(_sentence, faults)))
-    return MilscopeError(ErrorCode.INVALID_INPUT, " ".join(sentences[:10]))
+    sentences: dict[Place, str] = {}
+    for fault in faults:
+        place = _place(fault)
+        sentences.setdefault(place, _sentence({**fault, "loc": place}))  # one for each option
+    return MilscopeError(ErrorCode.INVALID_INPUT, " ".join(list(sentences.values())[:10]))
 
 
-def _sentence(fault: Mapping[str, Any]) -> str:
+def _place(fault: Mapping[str, Any]) -> Place:
     place = fault["loc"][1:]  # after the part of the request, such as the body or the query
     if len(place) > 1 and place[0] in STUDY_KINDS:  # pydantic names the kind of job before its option
         place = place[1:]
-    name = f"`{str(place[0])[:100]}`" if place else "The body"
-    sentence = _SENTENCES.get(fault["type"], "{name} is not valid: {reason}.")
-    return sentence.format(name=name, reason=fault["msg"], **fault.get("ctx", {}))
+    return tuple(place[:1])
+
+
+def _sentence(fault: Mapping[str, Any]) -> str:
+    sentence = _SENTENCES.get(fault["type"]) or describe_option(fault, "The body")
+    return f"{sentence} The page /docs lists the options." if fault["type"] == "extra_forbidden" else sentence
 
 
 def answer_errors_as_problems(app: FastAPI) -> None:

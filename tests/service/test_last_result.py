@@ -2,8 +2,10 @@
 
 import pytest
 
+from milscope.catalog.tables import SlideRecord
 from milscope.schemas.api import Summary
 from milscope.schemas.base import Notice
+from milscope_service.queries.matching import _Slides
 from tests.service.gateway import summary_of
 
 
@@ -28,6 +30,19 @@ def test_a_newer_job_with_no_result_does_not_hide_it(either, status):
     assert either.slides(call="tumour", model="other") == []
     counts = either.http.get("/slides/counts").json()
     assert (counts["calls"], counts["no_call"], counts["statuses"][status]) == ({"tumour": 1}, 0, 1)
+
+
+def test_a_study_does_not_take_the_pixel_size_of_a_job_that_was_given_up(either):
+    def pixel_size():
+        with either.catalog.statements() as session:
+            return _Slides(session, ["a"]).matched(session.get(SlideRecord, slide_id), either.settings).mpp
+
+    slide_id = either.add(name="a.svs", mpp=0.25)["slide_id"]
+    either.succeed(either.leases.claim("worker"), summary_of())
+    mistyped = again(either, slide_id, mpp=2.5)
+    assert pixel_size() == 2.5
+    either.http.post(f"/jobs/{mistyped}/cancel")
+    assert pixel_size() == 0.25
 
 
 @pytest.mark.parametrize("order", [(0, 1), (1, 0)])

@@ -77,6 +77,12 @@ def test_unknown_routes_and_methods_are_problems_too(gateway):
             {"files": {"file": b"a"}, "data": {"mpp": "0,25"}},
             "`mpp` must be a number, such as 0.25.",
         ),
+        (
+            "/cohorts/a/jobs",
+            {"json": {"kind": "train", "name": "my model"}},
+            "`name` must be up to 64 letters, digits and . _ -, and start with a letter or a digit.",
+        ),
+        ("/cohorts/a/jobs", {"json": {"kind": "train", "name": "a", "heads": 5}}, "`heads` must be a list."),
         ("/slides?offset=9999999999", None, "`offset` must be at most 1,000,000,000."),
         ("/slides?no_call=perhaps", None, "`no_call` must be true or false."),
     ],

@@ -59,6 +59,21 @@ def test_slides_are_searched_filtered_sorted_and_paged(listing, query, names):
     assert [slide["name"] for slide in listing.slides(**query)] == names
 
 
+@pytest.mark.parametrize(
+    "more", [{}, {"probability_of": "normal"}, {"probability_of": "normal", "search": "t"}], ids=str
+)
+def test_pages_read_from_either_end_join_up_to_the_whole_list(listing, more):
+    def ids(**query):
+        return [slide["id"] for slide in listing.slides(**query, **more)]
+
+    for sort in ("name", "-created", "probability", "-probability", "risk"):
+        whole = ids(sort=sort)
+        assert sorted(whole) == sorted(ids())
+        assert [ids(sort=sort, offset=start, limit=2) for start in range(6)] == [
+            whole[start:][:2] for start in range(6)
+        ]
+
+
 def test_a_page_counts_all_that_match_and_holds_no_full_result(listing):
     page = listing.http.get("/jobs", params={"status": "succeeded", "limit": 1}).json()
     [job] = page["items"]

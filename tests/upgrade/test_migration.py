@@ -8,13 +8,14 @@ import subprocess
 import sys
 from contextlib import closing
 
+import alembic.command
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
 from milscope.catalog.database import Catalog
-from milscope.catalog.tables import JobRecord, Record
+from milscope.catalog.tables import FIGURES, JobRecord, Record
 from milscope.catalog.workers import announce_worker
 from milscope.settings import Settings
 from tests.running_service import environment
@@ -62,6 +63,23 @@ def test_a_migration_that_is_killed_changes_nothing_and_then_succeeds(unpack_rel
             assert compare_metadata(MigrationContext.configure(session.connection()), Record.metadata) == []
             queued = session.get(JobRecord, release.answers["jobs"]["queued"]["id"])
             assert json.loads(queued.attachment) == OUTLINE
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+def test_a_catalog_at_migration_2_keeps_the_figures_that_it_sorts_by(unpack_release, database, monkeypatch):
+    settings, upgrade = unpack_release(database).settings, alembic.command.upgrade
+    with closing(Catalog(Settings(**settings))) as catalog:
+        with monkeypatch.context() as patch:
+            patch.setattr(alembic.command, "upgrade", lambda config, _: upgrade(config, "2"))
+            catalog.migrate()
+        with catalog.transaction() as session:
+            session.execute(sa.text("INSERT INTO slide_figures SELECT id, 'risk', size_bytes FROM slides"))
+        before = set(map(tuple, all_rows(catalog)["slide_figures"]))
+        catalog.migrate()
+        after = all_rows(catalog)
+    moved = {(slide.id, name, getattr(slide, name)) for slide in after["slides"] for name in FIGURES}
+    assert {name for _, name, _ in before} > {"probability", "risk"}
+    assert {row for row in moved if row[2] is not None} | set(map(tuple, after["slide_figures"])) == before
 
 
 def test_the_folder_is_marked_so_that_the_first_release_refuses_it(unpack_release):

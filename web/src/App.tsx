@@ -6,7 +6,7 @@ import { CohortsPage } from "./cohorts/CohortsPage";
 import { ReviewPage } from "./corrections/ReviewPage";
 import { ModelsPage } from "./models/ModelsPage";
 import { SignIn } from "./session/SignIn";
-import { resumeSession, signIn } from "./session/session";
+import { checkSession, signIn } from "./session/session";
 import { SlidePage } from "./slide/SlidePage";
 import { Toast } from "./ui/Toast";
 import { Worklist } from "./worklist/Worklist";
@@ -29,11 +29,15 @@ export function App() {
 
   useLayoutEffect(() => {
     if (token) return;
-    resumeSession().catch((error: ApiError) => {
+    checkSession().catch((error: ApiError) => {
       caller.value = null;
       if (error.status !== 401) setProblem(error.message);
     });
   }, []);
+
+  useLayoutEffect(() => {
+    if (caller.value) setProblem(undefined);
+  }, [caller.value]);
 
   if (caller.value === undefined) return null;
   if (caller.value === null) return <SignIn problem={problem} />;

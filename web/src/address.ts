@@ -1,6 +1,7 @@
 /** The page's state lives in the address's fragment, `#/path?key=value`, so that a link reproduces it. */
 
 import { computed, signal } from "@preact/signals";
+import { restoreScroll, saveScroll } from "./ui/scroll";
 
 type Changes = Record<string, string | number | null>;
 
@@ -32,14 +33,28 @@ export function setParams(changes: Changes): void {
   writeSoon();
 }
 
+/** Change the current address as a new step in the history, which the Back button undoes. */
+export function pushParams(changes: Changes): void {
+  const link = currentLink();
+  saveScroll(link);
+  history.replaceState(null, "", link); // the last change may not have been written yet
+  setParams(changes);
+  if (currentLink() !== link) history.pushState(null, "", currentLink());
+}
+
 export function currentLink(): string {
   const { pathname, search } = address.value;
   return new URL(`#${pathname}${search.replaceAll("%2C", ",")}`, location.href).href;
 }
 
 export function followAddressBar(): void {
+  history.scrollRestoration = "manual";
+  restoreScroll(currentLink());
+  addEventListener("pagehide", () => saveScroll(currentLink()));
   addEventListener("hashchange", (event) => {
+    saveScroll(currentLink());
     address.value = parse(event.newURL);
+    restoreScroll(currentLink());
     writeSoon();
   });
 }

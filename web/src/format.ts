@@ -44,3 +44,8 @@ export function dateTime(iso: string): string {
 export function words(identifier: string): string {
   return identifier.charAt(0).toUpperCase() + identifier.slice(1).replaceAll("_", " ");
 }
+
+/** The text in lower case and without accents, so that a search for "muller" finds "Müller". */
+export function folded(text: string): string {
+  return text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
+}

@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
+FIGURES = ("probability", "value", "risk")  # the numbers of a result's summary that slides sort by
+
 
 def new_id() -> str:
     return uuid.uuid4().hex
@@ -21,6 +23,8 @@ class SlideRecord(Record):
     __table_args__ = (
         Index("ix_slides_by_created", "created_at", "id"),
         Index("ix_slides_by_name", "sort_name", "id"),
+        # These end in `call`, so that the commonest filter is answered from the index too.
+        *(Index(f"ix_slides_by_{name}", name, "created_at", "id", "call") for name in FIGURES),
     )
 
     id: Mapped[str] = mapped_column(primary_key=True)
@@ -40,10 +44,13 @@ class SlideRecord(Record):
     call: Mapped[str | None]  # a class or a risk group, never a number
     no_call: Mapped[bool] = mapped_column(default=False)
     warning_codes: Mapped[str] = mapped_column(default="")  # joined by spaces
+    probability: Mapped[float | None]
+    value: Mapped[float | None]
+    risk: Mapped[float | None]
 
 
 class SlideFigureRecord(Record):
-    """A number from a slide's last result, which the list of slides can be sorted by."""
+    """One class's probability in a slide's last result, which the list of slides can be sorted by."""
 
     __tablename__ = "slide_figures"
     __table_args__ = (Index("ix_slide_figures_sorted", "name", "figure", "slide_id"),)
@@ -169,7 +176,7 @@ class BrowserSessionRecord(Record):
 
 
 class RemovalRecord(Record):
-    """A promise to erase something outside the catalog, which a crash cannot break."""
+    """Files or cached pictures that are due to be erased. It is stored, so a crash cannot skip them."""
 
     __tablename__ = "removals"
 

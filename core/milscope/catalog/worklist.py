@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from milscope.catalog.leases import Success
-from milscope.catalog.tables import JobRecord, SlideFigureRecord, SlideRecord
+from milscope.catalog.tables import FIGURES, JobRecord, SlideFigureRecord, SlideRecord
 from milscope.schemas.api import Summary
 
 _ACCENTS = re.compile("[\u0300-\u036f]")
@@ -26,7 +26,10 @@ def folded(text: str) -> str:
 
 
 def name_columns(name: str) -> dict[str, str]:
-    """In the sort name each number follows its count of digits, so that 2 comes before 101."""
+    """The name to search by and the name to sort by.
+
+    In the second, each number is prefixed with its count of digits, so that 2 comes before 101.
+    """
     plain = folded(name)
     sort_name = re.sub("0*([0-9]+)", lambda number: f"{len(number[1]):03}{number[1]}", plain)
     return {"folded_name": plain, "sort_name": sort_name[:_LONGEST_SORT_NAME]}
@@ -40,15 +43,17 @@ def result_columns(summary: Summary) -> dict[str, object]:
     }
 
 
+def figure_columns(summary: Summary) -> dict[str, float | None]:
+    return {name: getattr(summary, name) for name in FIGURES}
+
+
 def class_figure(class_name: str) -> str:
     return f"probability of {class_name}"
 
 
 def figures_of(summary: Summary) -> dict[str, float]:
-    """The numbers that the list can sort a result by, by their names."""
-    figures = {"probability": summary.probability, "value": summary.value, "risk": summary.risk}
-    figures |= {class_figure(name): probability for name, probability in summary.probabilities.items()}
-    return {name: figure for name, figure in figures.items() if figure is not None}
+    """Each class's probability, under the name that its SlideFigureRecord has."""
+    return {class_figure(name): probability for name, probability in summary.probabilities.items()}
 
 
 def list_job(slide: SlideRecord, job: JobRecord) -> None:
@@ -66,7 +71,8 @@ def list_result(session: Session, job_id: str, summary: Summary) -> None:
     slide, job = pair
     if slide.result_job_id and session.get_one(JobRecord, slide.result_job_id).created_at > job.created_at:
         return
-    columns = {"result_job_id": job.id, "model": job.payload["model"], **result_columns(summary)}
+    columns: dict[str, object] = {"result_job_id": job.id, "model": job.payload["model"]}
+    columns |= result_columns(summary) | figure_columns(summary)
     session.execute(sa.update(SlideRecord).filter_by(id=slide.id).values(columns))
     session.execute(sa.delete(SlideFigureRecord).filter_by(slide_id=slide.id))
     for name, figure in figures_of(summary).items():

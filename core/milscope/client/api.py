@@ -28,6 +28,7 @@ from milscope.schemas.api import (
     SlideRow,
     Status,
 )
+from milscope.schemas.mistakes import describe_option
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import Precision
 from milscope.storage.atomic import atomic_file
@@ -184,8 +185,8 @@ def job_options(options: Options) -> JobOptions:
     try:
         return JobOptions.model_validate(options)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise MilscopeError(ErrorCode.INVALID_INPUT, f"`{first['loc'][0]}`: {first['msg']}.") from error
+        message = describe_option(error.errors()[0], "The options")
+        raise MilscopeError(ErrorCode.INVALID_INPUT, message) from error
 
 
 def _annotations_of(slide_id: str) -> str:

@@ -1,4 +1,4 @@
-"""A slide's folder holds the files of one result only, and none that the last run did not give."""
+"""Clears away a slide's earlier result, so that its folder holds only what the last run gave."""
 
 from pathlib import Path
 
@@ -14,6 +14,7 @@ _RESULT_FILES = (
     "regions.geojson",
     "report.html",
     "maps/*.png",
+    "dicom/*.dcm",
 )
 
 
@@ -23,7 +24,7 @@ def remove_earlier_result(folder: Path) -> None:
 
 
 def set_earlier_result_aside(folder: Path) -> None:
-    """For a slide that has failed: that result is not lost, and cannot pass for this run's."""
+    """Move the last run's files to a subfolder, so that they cannot pass for a failed run's result."""
     if not (folder / "result.json").is_file():
         return
     remove_earlier_result(folder / _SET_ASIDE)

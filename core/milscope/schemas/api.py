@@ -60,7 +60,9 @@ class JobOptions(Schema):
 class Registration(JobOptions):
     model_config = ConfigDict(json_schema_extra={"examples": [{"path": "/mnt/scanner/case-17.svs"}]})
 
-    path: str = Field(min_length=1, max_length=4096, description="A slide on the server's own disk.")
+    path: str = Field(
+        min_length=1, max_length=4096, description="A slide on the server's own disk, or an s3:// address."
+    )
 
 
 class Accepted(Schema):

@@ -10,6 +10,7 @@ import safetensors.numpy
 from pydantic import ValidationError
 
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.mistakes import describe_mistake
 from milscope.schemas.model_card import MODEL_FORMAT_VERSION, ModelCard
 from milscope.storage.atomic import atomic_file
 
@@ -30,9 +31,13 @@ def parse_card(text: bytes) -> ModelCard:
             )
         return ModelCard.model_validate_json(text)
     except (ValueError, TypeError, KeyError, RecursionError) as error:
-        cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else "not a model card"
+        cause = "It is not a model card."
+        if isinstance(error, ValidationError):
+            mistake = error.errors()[0]
+            field = ".".join(map(str, mistake["loc"]))[:100]
+            cause = describe_mistake(mistake, f"Its field {field}" if field else "The card")
         raise MilscopeError(
-            ErrorCode.INVALID_MODEL, f"The model's {CARD_FILE} is damaged ({cause}). Import the model again."
+            ErrorCode.INVALID_MODEL, f"The model's {CARD_FILE} is damaged. {cause} Import the model again."
         ) from error
 
 

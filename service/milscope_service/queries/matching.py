@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 import sqlalchemy as sa
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, aliased
 
 from milscope.catalog.study_inputs import MatchedFile
 from milscope.catalog.tables import CohortRecord, CohortSlideRecord, JobRecord, SlideRecord
@@ -14,6 +14,7 @@ from milscope.catalog.worklist import folded
 from milscope.cohorts.feature_sources import FeatureSource, is_feature_file
 from milscope.cohorts.slide_lookup import FeatureFinder, name_key
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.api import Status
 from milscope.settings import Settings
 from milscope.storage.registered_slides import registered_path
 
@@ -79,9 +80,15 @@ class _Slides:
             for slide_id, name in session.execute(sa.select(SlideRecord.id, SlideRecord.folded_name))
             if slide_id in wanted or name.partition(".")[0] in starts
         ]
+        # A job that failed or was cancelled may have a mistyped pixel size, so the last result's comes first.
+        newest = aliased(JobRecord)
+        was_given_up = newest.status.in_([Status.FAILED, Status.CANCELLED])
+        trusted_job_id = sa.func.coalesce(sa.case((was_given_up, SlideRecord.result_job_id)), newest.id)
         with_payloads = (
             sa.select(SlideRecord, JobRecord.payload)
-            .join(JobRecord, JobRecord.id == SlideRecord.newest_job_id)
+            .select_from(SlideRecord)
+            .join(newest, newest.id == SlideRecord.newest_job_id)
+            .join(JobRecord, JobRecord.id == trusted_job_id)
             .where(SlideRecord.id.in_(ids))
             .order_by(SlideRecord.created_at.desc())
         )

@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 from pydantic import ConfigDict, Field
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy.orm import InstrumentedAttribute, Session, aliased
 
 from milscope.catalog.database import Catalog
-from milscope.catalog.tables import JobRecord, SlideFigureRecord, SlideRecord
+from milscope.catalog.tables import FIGURES, JobRecord, SlideFigureRecord, SlideRecord
 from milscope.catalog.worklist import class_figure, folded
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import (
@@ -26,11 +27,8 @@ from milscope.schemas.base import Schema
 from milscope.schemas.cohorts import Study
 from milscope_service.queries.records import NO_SUCH_SLIDE, job_state, slide_row, waiting_notice
 
-_SORTED_COLUMNS = {"created": SlideRecord.created_at, "name": SlideRecord.sort_name}
-# This is true of most slides, and needs no look at their jobs.
+# Most slides' newest job has succeeded, and this says so without reading the jobs.
 _NEWEST_JOB_SUCCEEDED = SlideRecord.newest_job_id == SlideRecord.result_job_id
-
-
 _MOST_ROWS = 500
 
 
@@ -84,20 +82,15 @@ def list_jobs(catalog: Catalog, query: JobQuery) -> Page[JobRow | Study | JobSta
 
 
 def list_slides(catalog: Catalog, query: SlideQuery) -> Page[SlideRow]:
-    matching = sa.select(SlideRecord.id).where(*_conditions(query))
     with catalog.statements() as session:
-        total = _count(session, matching)
-        slide_ids = _sorted_ids(
-            session, matching, query, query.offset, min(query.limit, total - query.offset)
-        )
+        slide_ids, total = _sorted_ids(session, query, query.offset, query.limit)
     return Page(items=_slide_rows(catalog, slide_ids), total=total, offset=query.offset, limit=query.limit)
 
 
 def all_slides(catalog: Catalog, wanted: SlideFilter) -> Iterator[SlideRow]:
     """Every slide that matches. The order is fixed first, so no row repeats while results come in."""
-    matching = sa.select(SlideRecord.id).where(*_conditions(wanted))
     with catalog.statements() as session:
-        slide_ids = _sorted_ids(session, matching, wanted, 0, _count(session, matching))
+        slide_ids, _ = _sorted_ids(session, wanted, 0, None)
     for start in range(0, len(slide_ids), _MOST_ROWS):
         yield from _slide_rows(catalog, slide_ids[start : start + _MOST_ROWS])
 
@@ -157,32 +150,72 @@ def _newest_job_has(status: Status) -> sa.ColumnElement[bool]:
     return SlideRecord.newest_job_id.in_(sa.select(JobRecord.id).filter_by(status=status))
 
 
+@dataclass(frozen=True)
+class _Stretch:
+    """Slides that follow each other in a sorted list, in an order that an index holds."""
+
+    slide_ids: sa.Select[str]
+    keys: tuple[InstrumentedAttribute[Any], ...]
+    is_descending: bool
+
+    def read(self, session: Session, offset: int, count: int, *, backwards: bool = False) -> list[str]:
+        order = map(sa.desc if self.is_descending != backwards else sa.asc, self.keys)
+        return list(session.scalars(self.slide_ids.order_by(*order).offset(offset).limit(count)))
+
+    def page(self, session: Session, offset: int, count: int, length: int) -> list[str]:
+        """The database steps over every row before an offset, so read from the nearer end."""
+        count = min(count, length - offset)
+        if count <= 0:
+            return []
+        if (following := length - offset - count) < offset:
+            return self.read(session, following, count, backwards=True)[::-1]
+        return self.read(session, offset, count)
+
+
 def _sorted_ids(
-    session: Session, matching: sa.Select[str], query: SlideFilter, offset: int, count: int
-) -> list[str]:
-    """The ids of `count` slides from `offset` on, read in the order of an index."""
-    if count <= 0:
-        return []
-    key, direction = query.sort.removeprefix("-"), sa.desc if query.sort.startswith("-") else sa.asc
-    if key in _SORTED_COLUMNS:
-        ordered = matching.order_by(direction(_SORTED_COLUMNS[key]), direction(SlideRecord.id))
-        return list(session.scalars(ordered.offset(offset).limit(count)))
-    name = class_figure(query.probability_of) if key == "probability" and query.probability_of else key
-    is_its_figure = (SlideFigureRecord.slide_id == SlideRecord.id) & (SlideFigureRecord.name == name)
-    ranked = matching.join(SlideFigureRecord, is_its_figure)
-    ordered = ranked.order_by(direction(SlideFigureRecord.figure), direction(SlideFigureRecord.slide_id))
-    slide_ids = list(session.scalars(ordered.offset(offset).limit(count)))
-    if len(slide_ids) < count:
-        # Slides that lack this figure come last in either direction, the newest first.
-        rest = matching.where(~sa.exists().where(is_its_figure))
-        rest = rest.order_by(SlideRecord.created_at.desc(), SlideRecord.id.desc())
-        offset = max(0, offset - _count(session, ranked))
-        slide_ids += session.scalars(rest.offset(offset).limit(count - len(slide_ids)))
-    return slide_ids
+    session: Session, query: SlideFilter, offset: int, limit: int | None
+) -> tuple[list[str], int]:
+    """The ids of up to `limit` matching slides from `offset` on, and how many match in all."""
+    matching = sa.select(SlideRecord.id).where(*_conditions(query))
+    total = _count(session, matching)
+    count = limit or total
+    first, rest = _stretches(matching, query)
+    if rest is None:
+        return first.page(session, offset, count, total), total
+    if offset == 0 and len(slide_ids := first.read(session, 0, count)) == min(count, total):
+        return slide_ids, total  # the usual request, which needs no second count
+    length = _count(session, first.slide_ids)
+    slide_ids = first.page(session, offset, count, length)
+    return slide_ids + rest.page(
+        session, max(0, offset - length), count - len(slide_ids), total - length
+    ), total
+
+
+def _stretches(matching: sa.Select[str], query: SlideFilter) -> tuple[_Stretch, _Stretch | None]:
+    """The slides that have the figure to sort by, and those that lack it, which come last, newest first."""
+    name, is_descending = query.sort.removeprefix("-"), query.sort.startswith("-")
+    by_age = (SlideRecord.created_at, SlideRecord.id)
+    if name not in FIGURES:
+        keys = by_age if name == "created" else (SlideRecord.sort_name, SlideRecord.id)
+        return _Stretch(matching, keys, is_descending), None
+    if name != "probability" or not query.probability_of:
+        figure = getattr(SlideRecord, name)
+        return (
+            _Stretch(matching.where(figure.is_not(None)), (figure, *by_age), is_descending),
+            _Stretch(matching.where(figure.is_(None)), (figure, *by_age), is_descending=True),
+        )
+    having = sa.select(SlideFigureRecord.slide_id).filter_by(name=class_figure(query.probability_of))
+    lacking = matching.where(~having.filter_by(slide_id=SlideRecord.id).exists())
+    if matching.whereclause is not None:
+        having = having.join(SlideRecord).where(matching.whereclause)
+    return (
+        _Stretch(having, (SlideFigureRecord.figure, SlideFigureRecord.slide_id), is_descending),
+        _Stretch(lacking, by_age, is_descending=True),
+    )
 
 
 def _slide_rows(catalog: Catalog, slide_ids: Sequence[str]) -> list[SlideRow]:
-    """The rows in the order of the ids, less any slide that has just been deleted."""
+    """The rows in the order of the ids. A slide that has just been deleted is left out."""
     result_job = aliased(JobRecord)
     with_jobs = (
         sa.select(SlideRecord, JobRecord, result_job)

@@ -30,6 +30,12 @@ export function shownJob(slide: SlideRow): JobRow {
 }
 
 /** Whether this is a slide's analysis that lacks only the pixel size. */
-export function needsPixelSize(job: JobState): job is JobRow & { error: object } {
-  return "slide_id" in job && job.error?.code === "mpp_unknown";
+export function needsPixelSize(job: JobState): boolean {
+  return job.error?.code === "mpp_unknown";
+}
+
+/** Whether this is a slide's analysis that failed, and that another pixel size might let succeed. */
+export function mayNeedPixelSize(job: JobState): job is JobRow & { error: object } {
+  if (!("slide_id" in job && job.error)) return false;
+  return needsPixelSize(job) || job.error.code === "resolution_too_low" || (job as JobRow).mpp !== null;
 }

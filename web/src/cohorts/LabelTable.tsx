@@ -2,14 +2,14 @@ import { Search, Undo2 } from "lucide-preact";
 import { useEffect, useState } from "preact/hooks";
 import { param } from "../address";
 import type { Cohort, CohortSlide, LabelChange } from "../api/cohorts";
-import { count } from "../format";
+import { count, folded } from "../format";
 import { mayWrite } from "../session/session";
 import { lastList } from "../slide/lastList";
 import { Choice } from "../ui/Choice";
 import { IconButton } from "../ui/IconButton";
 import { Pager, pageOf } from "../ui/Pager";
 import { Prose } from "../ui/Prose";
-import { refine } from "../worklist/query";
+import { refine, searchFor } from "../worklist/query";
 
 const VIEWS = [
   { value: "", text: "All" },
@@ -32,7 +32,7 @@ export function LabelTable({ cohort, onCorrect }: Props) {
   const rows = cohort.slides
     .filter((row) => view !== "problems" || problems.has(row.row))
     .filter((row) => view !== "corrected" || isCorrected(row))
-    .filter((row) => `${row.slide} ${row.patient ?? ""}`.toLowerCase().includes(search.trim().toLowerCase()));
+    .filter((row) => folded(`${row.slide} ${row.patient ?? ""}`).includes(folded(search.trim())));
   const page = pageOf(rows);
   const rememberList = () => {
     const slides = rows.flatMap(({ slide_id: id }) => (id ? [{ id, link: `#/slides/${id}` }] : []));
@@ -53,7 +53,7 @@ export function LabelTable({ cohort, onCorrect }: Props) {
             aria-label="Search slides and patients"
             placeholder="Search slides and patients"
             value={search}
-            onInput={(event) => refine({ search: event.currentTarget.value })}
+            onInput={(event) => searchFor(event.currentTarget.value)}
           />
         </label>
       </div>

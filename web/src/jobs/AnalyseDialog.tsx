@@ -10,10 +10,11 @@ import { PixelSizeInput, parseNumber } from "./PixelSizeInput";
 
 const TITLE = "Analyse again";
 
+/** It starts from the options of `job`, the analysis on show, and sends exactly what its fields say. */
 export function AnalyseDialog({ job, onClose }: { job: JobRow; onClose: () => void }) {
   const { data: models, error } = useResource<Models>("models");
   const [chosen, setChosen] = useState<JobOptions>();
-  const [pixelSize, setPixelSize] = useState("");
+  const [pixelSize, setPixelSize] = useState(String(job.mpp ?? ""));
   if (error) {
     return (
       <Dialog title={TITLE} onClose={onClose}>
@@ -23,7 +24,11 @@ export function AnalyseDialog({ job, onClose }: { job: JobRow; onClose: () => vo
   }
   if (!models) return null;
 
-  const options = chosen ?? defaultOptions(models, job.model);
+  const options = chosen ?? {
+    ...defaultOptions(models, job.model),
+    precision: job.precision,
+    detect_tissue: job.detect_tissue,
+  };
   const start = () => analyse(job.slide_id, { ...options, mpp: parseNumber(pixelSize) });
   return (
     <ActionDialog title={TITLE} verb="Analyse" action={start} onClose={onClose}>
@@ -32,7 +37,7 @@ export function AnalyseDialog({ job, onClose }: { job: JobRow; onClose: () => vo
         <OptionFields models={models} options={options} onChange={setChosen} />
         <label class="field">
           Pixel size in µm
-          <PixelSizeInput placeholder="As before" value={pixelSize} onInput={setPixelSize} />
+          <PixelSizeInput placeholder="From the file" value={pixelSize} onInput={setPixelSize} />
         </label>
       </div>
     </ActionDialog>

@@ -1,19 +1,24 @@
 import { useState } from "preact/hooks";
-import type { JobRow } from "../api/catalog";
-import { announceError } from "../ui/Toast";
-import { analyse } from "./actions";
+import { isActive, type JobRow } from "../api/catalog";
+import { isFirstClick, useAction } from "../ui/actions";
+import { Prose } from "../ui/Prose";
+import { analyse, cancel, optionsOf } from "./actions";
 import { PixelSizeInput, parseNumber } from "./PixelSizeInput";
 
-/** Asks for what the file does not say, and analyses the stored slide with it. */
+/** Asks for the slide's pixel size, and repeats the job with it. Give it the job's id as its key. */
 export function PixelSizeForm({ job }: { job: JobRow }) {
-  const [text, setText] = useState("");
+  const [text, setText] = useState(String(job.mpp ?? ""));
+  const [error, setError] = useState<Error>();
+  const start = async () => {
+    await analyse(job.slide_id, { ...optionsOf(job), mpp: parseNumber(text) });
+    // A job with the wrong size need not finish. If it just has, the refusal to cancel it does no harm.
+    if (isActive(job)) await cancel(job).catch(() => {});
+  };
+  const { run, isBusy } = useAction(start, setError, { once: true });
 
   const submit = (event: Event) => {
     event.preventDefault();
-    const { model, precision, priority, detect_tissue } = job;
-    analyse(job.slide_id, { model, precision, priority, detect_tissue, mpp: parseNumber(text) }).catch(
-      announceError,
-    );
+    run();
   };
 
   return (
@@ -21,10 +26,34 @@ export function PixelSizeForm({ job }: { job: JobRow }) {
       <label>
         <PixelSizeInput required value={text} onInput={setText} /> µm per pixel
       </label>
-      <button type="submit">Analyse</button>
-      <p class="muted">
-        The file gives none that can be trusted. Scanners use about 0.25 at 40× and 0.5 at 20×.
-      </p>
+      <button
+        type="submit"
+        aria-busy={isBusy}
+        onClick={(event) => isFirstClick(event) || event.preventDefault()}
+      >
+        Analyse
+      </button>
+      {error && (
+        <p class="failure" role="alert">
+          <Prose text={error.message} />
+        </p>
+      )}
+      <p class="muted">Scanners use about 0.25 at 40× and 0.5 at 20×.</p>
     </form>
+  );
+}
+
+/** The pixel size that a user typed for this job, with a way to correct it. */
+export function TypedPixelSize({ job }: { job: JobRow }) {
+  const [isEditing, setEditing] = useState(false);
+  return (
+    <div class="job-state typed-pixel-size">
+      {isEditing ? <PixelSizeForm job={job} /> : <span class="muted">Typed in: {job.mpp} µm per pixel</span>}
+      {!isEditing && (
+        <button type="button" aria-label="Correct the pixel size" onClick={() => setEditing(true)}>
+          Correct
+        </button>
+      )}
+    </div>
   );
 }

@@ -19,7 +19,7 @@ export function PixelSizeInput({ onInput, ...rest }: Props) {
   );
 }
 
-/** Undefined for a blank. A decimal comma counts as a point. */
-export function parseNumber(text: string): number | undefined {
-  return text.trim() ? Number(text.replace(",", ".")) : undefined;
+/** Null for a blank. A decimal comma counts as a point. */
+export function parseNumber(text: string): number | null {
+  return text.trim() ? Number(text.replace(",", ".")) : null;
 }

@@ -1,9 +1,13 @@
 import { param, setParams } from "../address";
-import type { JobOptions, JobState } from "../api/catalog";
+import type { JobOptions, JobRow, JobState } from "../api/catalog";
 import { change } from "../api/http";
 
-/** The service keeps the pixel size and outline of the slide's newest job unless they are given. */
-export async function analyse(slideId: string, options: JobOptions): Promise<void> {
+export function optionsOf({ model, precision, priority, detect_tissue, mpp }: JobRow): Required<JobOptions> {
+  return { model, precision, priority, detect_tissue, mpp };
+}
+
+/** Always give `mpp`, or null for the file's own. If it is left out, the service takes the newest job's. */
+export async function analyse(slideId: string, options: Required<JobOptions>): Promise<void> {
   const accepted = await change<{ job_id: string }>("POST", `slides/${slideId}/jobs`, options);
   if (param("job")) setParams({ job: accepted.job_id, layer: null }); // a slide's page moves on to the new job
 }

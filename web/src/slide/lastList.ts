@@ -1,4 +1,4 @@
-import { signal } from "@preact/signals";
+import { remembered } from "../session/remembered";
 
 export interface SlideList {
   title: string;
@@ -7,4 +7,4 @@ export interface SlideList {
 }
 
 /** The list as it was last seen, so that a slide can lead back to it and on to its neighbours. */
-export const lastList = signal<SlideList>({ title: "Slides", link: "#/", slides: [] });
+export const lastList = remembered<SlideList>("list", { title: "Slides", link: "#/", slides: [] });

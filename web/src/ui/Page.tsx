@@ -1,22 +1,25 @@
 import type { ComponentChildren } from "preact";
 import { caller } from "../api/http";
+import { remembered } from "../session/remembered";
 import { mayWrite } from "../session/session";
 import logo from "./logo.svg";
 import { TopBar } from "./TopBar";
 import { useTitle } from "./useTitle";
 import "./page.css";
 
-const SECTIONS = { Slides: "#/", Cohorts: "#/cohorts", Models: "#/models" };
+/** The list of slides with the filters and the order that it was last seen with. */
+export const slidesLink = remembered("slides-link", "#/");
 
 interface Props {
-  section: keyof typeof SECTIONS;
+  section: "Slides" | "Cohorts" | "Models";
   title?: string;
   children: ComponentChildren;
 }
 
-/** The frame of every page but a slide's, with the way to the others. */
+/** The frame of every page except a slide's: the top bar, with links to the sections. */
 export function Page({ section, title, children }: Props) {
   useTitle(title ?? section);
+  const links = { Slides: slidesLink.value, Cohorts: "#/cohorts", Models: "#/models" };
   return (
     <>
       <TopBar tools={<Identity />}>
@@ -24,7 +27,7 @@ export function Page({ section, title, children }: Props) {
           <img src={logo} alt="" width={28} height={28} /> milscope
         </a>
         <nav class="sections" aria-label="Sections">
-          {Object.entries(SECTIONS).map(([name, link]) => (
+          {Object.entries(links).map(([name, link]) => (
             <a key={name} href={link} aria-current={name === section ? "page" : undefined}>
               {name}
             </a>

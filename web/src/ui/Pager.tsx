@@ -1,6 +1,6 @@
 import { ChevronLeft, ChevronRight } from "lucide-preact";
 import { useEffect, useRef } from "preact/hooks";
-import { numberParam, setParams } from "../address";
+import { numberParam, pushParams, setParams } from "../address";
 import type { Page } from "../api/catalog";
 import { count } from "../format";
 import { IconButton } from "./IconButton";
@@ -13,16 +13,20 @@ export function pageOf<Item>(all: Item[]): Page<Item> {
   return { items: all.slice(offset, offset + PAGE_SIZE), total: all.length, offset, limit: PAGE_SIZE };
 }
 
-/** It stands at the foot of its list. */
+function pageFrom(first: number) {
+  return { offset: first > 0 ? first : null };
+}
+
+/** Buttons for the previous and the next page. Put it at the foot of its list. */
 export function Pager({ page: { items, offset, total } }: { page: Page<unknown> }) {
   const nav = useRef<HTMLElement>(null);
   const turnTo = (first: number) => {
-    setParams({ offset: first > 0 ? first : null });
+    pushParams(pageFrom(first));
     nav.current?.parentElement?.scrollIntoView();
   };
   // Deleting the last page's slides must not leave the user on an empty page.
   useEffect(() => {
-    if (offset >= total) turnTo(total - PAGE_SIZE);
+    if (offset >= total) setParams(pageFrom(total - PAGE_SIZE));
   }, [offset, total]);
 
   if (offset === 0 && total <= PAGE_SIZE) return null;

@@ -1,3 +1,5 @@
+import { words } from "../format";
+
 /** Options that these pages call by another name than the API does. */
 const OPTION_NAMES = new Map(
   Object.entries({
@@ -26,6 +28,12 @@ const OPTION_NAMES = new Map(
 
 /** A message from the service, which marks options and commands with backticks. */
 export function Prose({ text }: { text: string }) {
-  const marked = (part: string) => OPTION_NAMES.get(part) ?? <code key={part}>{part}</code>;
-  return <>{text.split("`").map((part, index) => (index % 2 ? marked(part) : part))}</>;
+  const parts = text.split("`");
+  const marked = (part: string, index: number) => {
+    const name = OPTION_NAMES.get(part);
+    if (!name) return <code key={part}>{part}</code>;
+    const startsSentence = /(^|\. )$/.test(parts[index - 1] ?? "");
+    return startsSentence ? words(name) : name;
+  };
+  return <>{parts.map((part, index) => (index % 2 ? marked(part, index) : part))}</>;
 }

@@ -1,10 +1,54 @@
-import { Play, X } from "lucide-preact";
-import { count, fileSize } from "../format";
+import { Files, Play, X } from "lucide-preact";
+import { change } from "../api/http";
+import { count, dateTime, fileSize } from "../format";
+import { ActionButton } from "../ui/actions";
 import { IconButton } from "../ui/IconButton";
 import { Prose } from "../ui/Prose";
-import { discard, resume, type Transfer, transfers } from "./queue";
+import { type Copy, copies, discard, resume, type Transfer, transfers } from "./queue";
 
+/** The uploads under way, and those that turned out to repeat a slide. */
 export function TransferList() {
+  return (
+    <>
+      <UnderWay />
+      <Copies />
+    </>
+  );
+}
+
+function Copies() {
+  const all = copies.value;
+  if (all.length === 0) return null;
+  const dismiss = (copy: Copy) => {
+    copies.value = copies.value.filter((other) => other !== copy);
+  };
+  const remove = (copy: Copy) => change("DELETE", `slides/${copy.slide.id}`).then(() => dismiss(copy));
+  return (
+    <section class="copies card" aria-label="Slides uploaded twice" aria-live="polite">
+      <h2>
+        <Files /> {count(all.length, "slide")} uploaded twice
+      </h2>
+      <ul>
+        {all.map((copy) => (
+          <li key={copy.slide.id}>
+            <p>
+              <strong>{copy.slide.name}</strong> has the same content as <strong>{copy.original.name}</strong>
+              , added {dateTime(copy.original.created_at)}.
+            </p>
+            <ActionButton once action={() => remove(copy)}>
+              Delete the new copy
+            </ActionButton>
+            <button type="button" onClick={() => dismiss(copy)}>
+              Keep both
+            </button>
+          </li>
+        ))}
+      </ul>
+    </section>
+  );
+}
+
+function UnderWay() {
   const all = transfers.value;
   if (all.length === 0) return null;
   const bytesLeft = all.reduce((sum, { file, sentBytes }) => sum + file.size - sentBytes, 0);

@@ -2,18 +2,21 @@
 
 import { signal } from "@preact/signals";
 import { type DetailedError, Upload } from "tus-js-client";
-import type { JobOptions } from "../api/catalog";
-import { ApiError, revision } from "../api/http";
+import type { JobOptions, Page, SlideRow } from "../api/catalog";
+import { ApiError, caller, request, revision } from "../api/http";
+import { announce } from "../ui/Toast";
 
 // A browser has six connections to a host, and the viewer needs the rest.
 const SENT_AT_ONCE = 2;
 const RETRY_DELAYS_MS = [0, 1000, 3000, 5000, 10_000, 20_000, 30_000];
 // No answer, a wrong offset, a lock, and a service that is restarting behind a proxy.
 const PASSING_STATUSES = [0, 409, 423, 502, 503, 504];
+const ERASING_WAIT_MS = 1000;
 const INTERRUPTED = "The connection was lost. Resume to go on from where it stopped.";
 
 export interface Transfer {
   id: number;
+  identity: string;
   file: File;
   upload: Upload;
   state: "waiting" | "sending" | "failed";
@@ -22,6 +25,14 @@ export interface Transfer {
 }
 
 export const transfers = signal<Transfer[]>([]);
+
+/** An uploaded slide whose content the list held already. */
+export interface Copy {
+  slide: SlideRow;
+  original: SlideRow;
+}
+
+export const copies = signal<Copy[]>([]);
 let nextId = 0;
 
 export function enqueue(file: File, { model, precision, priority, detect_tissue }: JobOptions): void {
@@ -35,6 +46,12 @@ export function enqueue(file: File, { model, precision, priority, detect_tissue 
   };
   // The same file with other options is another upload: the service keeps the options it began with.
   const identity = JSON.stringify([location.pathname, metadata, file.size, file.lastModified]);
+  const same = transfers.value.find((transfer) => transfer.identity === identity);
+  if (same) {
+    if (same.state === "failed") resume(same);
+    else announce(`${file.name} is being uploaded already.`);
+    return;
+  }
   const upload = new Upload(file, {
     endpoint: new URL("uploads", location.href).href,
     metadata,
@@ -44,12 +61,14 @@ export function enqueue(file: File, { model, precision, priority, detect_tissue 
     removeFingerprintOnSuccess: true,
     onProgress: (sentBytes) => update(id, { sentBytes }),
     onError: (error) => update(id, { state: "failed", error: explain(error) }),
-    onSuccess: () => {
+    onSuccess: ({ lastResponse }) => {
       forget(id);
       revision.value++;
+      // The upload has succeeded either way, and the list reports an outage.
+      noteIfCopy(lastResponse.getHeader("Milscope-Slide-Id")).catch(() => {});
     },
   });
-  setTransfers([...transfers.value, { id, file, upload, state: "waiting", sentBytes: 0 }]);
+  setTransfers([...transfers.value, { id, identity, file, upload, state: "waiting", sentBytes: 0 }]);
 }
 
 export function resume({ id }: Transfer): void {
@@ -59,6 +78,28 @@ export function resume({ id }: Transfer): void {
 export function discard({ id, upload }: Transfer): void {
   upload.abort(true).catch(() => {}); // if the service is not told, its partial file expires
   forget(id);
+}
+
+/** Stop every upload, and forget the files' names, which tus keeps in the browser's storage. */
+export async function discardAll(): Promise<void> {
+  const erasures = transfers.value.map(({ upload }) => upload.abort(true));
+  setTransfers([]);
+  copies.value = [];
+  for (const key of Object.keys(localStorage)) {
+    if (key.startsWith(`tus::[${JSON.stringify(location.pathname)}`)) localStorage.removeItem(key);
+  }
+  await Promise.race([
+    Promise.allSettled(erasures),
+    new Promise((done) => setTimeout(done, ERASING_WAIT_MS)),
+  ]);
+}
+
+async function noteIfCopy(slideId: string | undefined): Promise<void> {
+  const slide = await request<SlideRow>(`slides/${slideId}`);
+  const [original] = (await request<Page<SlideRow>>(`slides?sha256=${slide.sha256}&sort=created&limit=1`))
+    .items;
+  if (caller.value && original && original.id !== slide.id)
+    copies.value = [...copies.value, { slide, original }];
 }
 
 function update(id: number, changes: Partial<Transfer>): void {
@@ -82,6 +123,7 @@ function setTransfers(all: Transfer[]): void {
 async function start({ id, upload }: Transfer): Promise<void> {
   update(id, { state: "sending" });
   const [earlier] = await upload.findPreviousUploads();
+  if (!transfers.value.some((transfer) => transfer.id === id)) return; // it was discarded meanwhile
   if (earlier) upload.resumeFromPreviousUpload(earlier);
   upload.start();
 }

@@ -3,14 +3,15 @@ import { param } from "../address";
 import type { Page, SlideCounts, SlideRow } from "../api/catalog";
 import { useResource } from "../api/useResource";
 import { count, words } from "../format";
-import { exportLink, refine } from "./query";
+import { exportLink, refine, searchFor } from "./query";
 
 const COUNTS_REFRESH_MS = 5000;
-// Holds a character that no class name does.
+// The menu's value for "No call". No class's name can hold this character.
 const NO_CALL = "\0";
 
 export function Filters({ page }: { page?: Page<SlideRow> }) {
   const counts = useResource<SlideCounts>("slides/counts", () => COUNTS_REFRESH_MS).data;
+  const warning = param("warning");
   return (
     <div class="page-title filters">
       <h1>
@@ -23,7 +24,7 @@ export function Filters({ page }: { page?: Page<SlideRow> }) {
           aria-label="Search by name"
           placeholder="Search by name"
           value={param("search") ?? ""}
-          onInput={(event) => refine({ search: event.currentTarget.value })}
+          onInput={(event) => searchFor(event.currentTarget.value)}
         />
       </label>
       <Filter
@@ -31,8 +32,8 @@ export function Filters({ page }: { page?: Page<SlideRow> }) {
         value={param("no_call") ? NO_CALL : param("call")}
         options={[
           ["", "Any call"],
-          ...counted(counts?.calls, (name) => name),
-          ...counted({ [NO_CALL]: counts?.no_call ?? 0 }, () => "No call"),
+          ...counted(counts?.calls, param("call"), (name) => name),
+          ...counted(counts && { [NO_CALL]: counts.no_call }, NO_CALL, () => "No call"),
         ]}
         onChange={(call) =>
           refine(call === NO_CALL ? { call: null, no_call: "true" } : { call, no_call: null })
@@ -41,13 +42,17 @@ export function Filters({ page }: { page?: Page<SlideRow> }) {
       <Filter
         label="Status"
         value={param("status")}
-        options={[["", "Any status"], ...counted(counts?.statuses, words)]}
+        options={[["", "Any status"], ...counted(counts?.statuses, param("status"), words)]}
         onChange={(status) => refine({ status })}
       />
       <Filter
         label="Warning"
-        value={param("warning")}
-        options={[["", "Warned or not"], ["any", "With a warning"], ...counted(counts?.warnings, words)]}
+        value={warning}
+        options={[
+          ["", "Warned or not"],
+          ["any", "With a warning"],
+          ...counted(counts?.warnings, warning === "any" ? null : warning, words),
+        ]}
         onChange={(warning) => refine({ warning })}
       />
       <a
@@ -64,8 +69,18 @@ export function Filters({ page }: { page?: Page<SlideRow> }) {
 
 type Option = [value: string, text: string];
 
-function counted(counts: Record<string, number> | undefined, name: (value: string) => string): Option[] {
-  return Object.entries(counts ?? {}).map(([value, slides]) => [value, `${name(value)} (${count(slides)})`]);
+/** An option for each counted value, and for `chosen` even if no slide has it: the menu would go blank. */
+function counted(
+  counts: Record<string, number> | undefined,
+  chosen: string | null,
+  name: (value: string) => string,
+): Option[] {
+  const slides = new Map(Object.entries(counts ?? {}));
+  if (chosen && !slides.has(chosen)) slides.set(chosen, 0);
+  return [...slides].map(([value, total]) => [
+    value,
+    counts ? `${name(value)} (${count(total)})` : name(value),
+  ]);
 }
 
 interface FilterProps {

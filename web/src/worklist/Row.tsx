@@ -6,12 +6,13 @@ import { cancel, retry } from "../jobs/actions";
 import { CallBadge, isFinding } from "../jobs/CallBadge";
 import { JobState } from "../jobs/JobState";
 import { NewerJob } from "../jobs/NewerJob";
+import { TypedPixelSize } from "../jobs/PixelSizeForm";
 import { WarningTags } from "../jobs/WarningTags";
 import { mayWrite } from "../session/session";
+import { ActionButton } from "../ui/actions";
 import { IconButton } from "../ui/IconButton";
 import { Meter } from "../ui/Meter";
 import { Picture } from "../ui/Picture";
-import { announceError } from "../ui/Toast";
 
 interface Props {
   slide: SlideRow;
@@ -22,6 +23,10 @@ interface Props {
 export function Row({ slide, negativeClass, onDelete }: Props) {
   const { id, name, job } = slide;
   const { summary, model } = shownJob(slide);
+  // A job that failed offers its own form, in JobState.
+  const pixelSize = mayWrite.value && job.mpp !== null && !job.error && (
+    <TypedPixelSize key={job.id} job={job} />
+  );
   return (
     <tr>
       <th scope="row">
@@ -39,12 +44,14 @@ export function Row({ slide, negativeClass, onDelete }: Props) {
           <td>
             <Verdict summary={summary} negativeClass={negativeClass} />
             {!job.summary && <NewerJob job={job} />}
+            {pixelSize}
           </td>
           <td>{summary.prediction !== null && <Figure summary={summary} negativeClass={negativeClass} />}</td>
         </>
       ) : (
         <td colSpan={2}>
           <JobState job={job} />
+          {pixelSize}
         </td>
       )}
       <td class="muted clipped" title={model}>
@@ -55,17 +62,21 @@ export function Row({ slide, negativeClass, onDelete }: Props) {
         <td>
           <span class="row-actions">
             {isActive(job) && (
-              <IconButton
+              <ActionButton
+                key={`cancel ${job.id}`}
+                once
                 icon={CircleStop}
                 label={`Cancel ${name}`}
-                onClick={() => cancel(job).catch(announceError)}
+                action={() => cancel(job)}
               />
             )}
             {!isActive(job) && !job.summary && !needsPixelSize(job) && (
-              <IconButton
+              <ActionButton
+                key={`retry ${job.id}`}
+                once
                 icon={RotateCw}
                 label={`Retry ${name}`}
-                onClick={() => retry(job).catch(announceError)}
+                action={() => retry(job)}
               />
             )}
             <IconButton icon={Trash2} label={`Delete ${name}`} onClick={onDelete} />

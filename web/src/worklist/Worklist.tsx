@@ -1,11 +1,12 @@
 import { Microscope, SearchX } from "lucide-preact";
-import { useEffect } from "preact/hooks";
+import { useLayoutEffect } from "preact/hooks";
+import { currentLink } from "../address";
 import { isActive, type Page as Listed, type Models, type SlideRow } from "../api/catalog";
 import { useResource } from "../api/useResource";
 import { mayWrite } from "../session/session";
 import { lastList } from "../slide/lastList";
 import { Callout } from "../ui/Callout";
-import { Page } from "../ui/Page";
+import { Page, slidesLink } from "../ui/Page";
 import { PAGE_SIZE, Pager } from "../ui/Pager";
 import { Loading, Placeholder } from "../ui/Placeholder";
 import { DropZone } from "../uploads/DropZone";
@@ -23,12 +24,14 @@ export function Worklist() {
   const slides = useResource<Listed<SlideRow>>(`slides?limit=${PAGE_SIZE}&${query}`, ({ items }) =>
     items.some(({ job }) => isActive(job)) ? BUSY_REFRESH_MS : IDLE_REFRESH_MS,
   );
-  const models = useResource<Models>("models").data;
-  const page = slides.latest;
-  useEffect(() => {
+  const { data: models, error: modelsError } = useResource<Models>("models");
+  // The drop zone stands above the list and needs the models. The list waits for it, so that it never jumps.
+  const page = models || modelsError ? slides.latest : undefined;
+  useLayoutEffect(() => {
     const listed = page?.items.map(({ id }) => ({ id, link: `#/slides/${id}` })) ?? [];
-    lastList.value = { title: "Slides", link: `#/?${query}`, slides: listed };
-  }, [page]);
+    slidesLink.value = new URL(currentLink()).hash;
+    lastList.value = { title: "Slides", link: slidesLink.value, slides: listed };
+  }, [page, String(query)]);
 
   return (
     <Page section="Slides">

@@ -1,6 +1,6 @@
-/** The worklist's search, filters, order and page: keys of the address that the service takes as they are. */
+/** The worklist's search, filters, order and page. They are kept in the address, under the API's names. */
 
-import { param, setParams } from "../address";
+import { param, pushParams, setParams } from "../address";
 
 const FILTERS = ["search", "call", "no_call", "status", "warning"];
 
@@ -22,7 +22,13 @@ export function exportLink(): string {
 
 /** Change what is listed, and go back to its first page. */
 export function refine(changes: Record<string, string | null>): void {
-  setParams({ ...changes, offset: null });
+  pushParams({ ...changes, offset: null });
+}
+
+/** A search is one step in the history, however many letters are typed. */
+export function searchFor(text: string): void {
+  const change = text && param("search") ? setParams : pushParams;
+  change({ search: text, offset: null });
 }
 
 export function isFiltered(): boolean {

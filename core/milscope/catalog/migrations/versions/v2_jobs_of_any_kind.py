@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from alembic import op
 from sqlalchemy import JSON, Boolean, Column, Double, ForeignKey, Integer, Text
 
-from milscope.catalog.worklist import figures_of, name_columns, result_columns
+from milscope.catalog.worklist import figure_columns, figures_of, name_columns, result_columns
 from milscope.schemas.api import Summary
 
 revision = "2"
@@ -119,8 +119,9 @@ def _fill_columns(slides: sa.Table, jobs: sa.Table, figures: sa.Table) -> None:
     for slide_id, job in last_results.items():
         summary = Summary.model_validate(job.summary)
         new_results[slide_id] = {"result_job_id": job.id, "model": job.model, **result_columns(summary)}
-        for name, figure in figures_of(summary).items():
-            new_figures.append({"slide_id": slide_id, "name": name, "figure": figure})
+        for name, figure in (figure_columns(summary) | figures_of(summary)).items():
+            if figure is not None:
+                new_figures.append({"slide_id": slide_id, "name": name, "figure": figure})
     _update(slides, new_slides)
     _update(slides, new_results)
     op.bulk_insert(figures, new_figures)
