@@ -1,10 +1,15 @@
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.viewer.browsing import serious_axe_findings, sign_in, slide_link, wait_until_drawn
+from milscope.catalog.database import Catalog
+from milscope.catalog.tokens import Tokens
+from milscope.settings import Settings
+from tests.running_service import wait_until
+from tests.viewer.browsing import open_slide, serious_axe_findings, sign_in, slide_link, wait_until_drawn
 
 
 @pytest.fixture
@@ -65,3 +70,45 @@ def test_a_read_only_token_sees_no_control_that_writes(visitor, service, data_di
     link.click()
     wait_until_drawn(visitor)
     assert visitor.get_by_role("button", name="Analyse again").count() == 0
+
+
+@pytest.mark.parametrize("how", ["revoked", "signed out in another tab"])
+def test_an_open_slide_closes_when_its_session_ends(visitor, refusals, service, data_dir, job, how):
+    page, settings = visitor, Settings(data_dir=data_dir)
+    stored = [f"jobs/{job['id']}/tiles.json", f"slides/{job['slide_id']}/image_files/8/0_0.jpg"]
+    statuses = "(urls) => Promise.all(urls.map(async (url) => (await fetch(url)).status))"
+    with closing(Catalog(settings)) as catalog, Tokens(catalog, settings).temporary("guest") as token:
+        sign_in(page.context, service, token)
+        open_slide(page, service, job)
+        assert page.evaluate(statuses, stored) == [200, 200]
+        if how != "revoked":
+            other = page.context.new_page()
+            other.goto(service.url)
+            other.get_by_role("button", name="Sign out").click()
+            expect(page.get_by_label("Token")).to_be_visible()
+    expect(page.get_by_label("Token")).to_be_visible()
+    expect(page).to_have_title("Sign in · milscope")
+    assert page.evaluate(statuses, stored) == [401, 401]
+
+
+def test_signing_out_stops_uploads_and_forgets_their_names(page, refusals, service, slide_file):
+    files = [
+        {"name": f"secret-{n}.svs", "mimeType": "image/tiff", "buffer": slide_file.read_bytes()}
+        for n in range(3)
+    ]
+    held, stored = [], "JSON.stringify([localStorage, sessionStorage])"
+    page.route(
+        "**/uploads/*",
+        lambda route: held.append(route.request) if route.request.method == "PATCH" else route.fallback(),
+    )
+    page.goto(f"{service.url}/#/?search=secret")
+    page.locator("input[type=file]").set_input_files(files)
+    wait_until(lambda: page.evaluate("true") and len(held) == 2)  # any call lets Playwright run the route
+    assert "secret-0" in page.evaluate(stored)
+
+    page.get_by_role("button", name="Sign out").click()
+    paste_token(page, service.token)
+    expect(page.get_by_role("heading", name="Drop slides")).to_be_visible()
+    assert "secret" not in page.content() + page.url + page.evaluate(stored)
+    assert [request.failure for request in held] == ["net::ERR_ABORTED"] * 2
+    assert [service.http.get(request.url).status_code for request in held] == [404, 404]

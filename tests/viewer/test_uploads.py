@@ -4,6 +4,9 @@ import zipfile
 
 from playwright.sync_api import expect
 
+from tests.drawing import draw_tissue, write_svs
+from tests.viewer.browsing import serious_axe_findings
+
 
 def choose(page, *paths):
     page.locator("input[type=file]").set_input_files(paths)
@@ -73,3 +76,32 @@ def test_a_refused_upload_shows_the_reason(page, service, slide_file, console_er
     choose(page, slide_file)
     expect(page.get_by_role("alert")).to_have_text(problem["detail"])
     console_errors.clear()
+
+
+def test_a_slide_dropped_twice_is_announced_and_its_copy_can_be_deleted(page, service, tmp_path):
+    path = write_svs(tmp_path / "twin.svs", draw_tissue(seed=12))
+    notice = page.get_by_role("region", name="Slides uploaded twice")
+    page.goto(service.url)
+    choose(page, path, path)
+    expect(page.get_by_text("twin.svs is being uploaded already.")).to_be_visible()
+    wait_for_result(page, "twin.svs")
+    expect(notice).to_have_count(0)
+
+    choose(page, shutil.copy(path, tmp_path / "twin again.svs"))
+    expect(notice).to_contain_text("twin again.svs has the same content as twin.svs")
+    assert serious_axe_findings(page) == []
+    notice.get_by_role("button", name="Delete the new copy").click()
+    expect(notice).to_have_count(0)
+    assert [it["name"] for it in service.http.get("/slides?search=twin").json()["items"]] == ["twin.svs"]
+
+
+def test_upload_options_outlast_another_page_and_a_reload(page, service):
+    chosen = {"Model": "wary", "Precision": "fast", "Tissue detection": "false", "Priority": "10"}
+    page.goto(service.url)
+    for label, value in chosen.items():
+        page.get_by_label(label).select_option(value)
+    page.get_by_role("link", name="Cohorts").click()
+    page.go_back()
+    page.reload()
+    for label, value in chosen.items():
+        expect(page.get_by_label(label)).to_have_value(value)

@@ -5,7 +5,10 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.drawing import draw_tissue, write_svs
+from tests.running_service import wait_until
 from tests.viewer.browsing import serious_axe_findings
+
+SCREENS = [(1440, 900), (1366, 640), (768, 1024)]
 
 
 def row(page, name):
@@ -128,3 +131,73 @@ def test_the_list_reports_an_outage_and_recovers(page, service, job, console_err
     expect(row(page, "drawn.svs").first).to_be_visible()
     expect(page.get_by_role("alert")).to_have_count(0)
     console_errors.clear()
+
+
+def test_a_row_with_no_call_shows_no_figure(page, service, cases):
+    page.goto(f"{service.url}/#/?search=case-doubted")
+    expect(row(page, "case-doubted.svs")).to_contain_text("No call")
+    expect(row(page, "case-doubted.svs")).not_to_contain_text(re.compile("%|tumour"))
+
+
+def test_names_sort_by_their_numbers_and_are_found_without_accents(page, service, slide_file):
+    for number in (101, 1, 2):
+        service.submit(slide_file, name=f"Grün {number}.svs")
+    page.goto(service.url)
+    page.get_by_role("searchbox").fill("grun")
+    page.get_by_role("button", name="Slide", exact=True).click()
+    expect(names(page)).to_have_text(["Grün 1.svs", "Grün 2.svs", "Grün 101.svs"])
+
+
+def test_a_filter_shows_its_value_even_if_no_slide_has_it(page, service, job):
+    page.goto(f"{service.url}/#/?call=melanoma&warning=out_of_date")
+    expect(page.get_by_label("Call", exact=True).locator(":checked")).to_have_text("melanoma (0)")
+    expect(page.get_by_label("Warning").locator(":checked")).to_have_text("Out of date (0)")
+
+
+def test_back_undoes_a_page_an_order_a_filter_and_a_search_in_turn(page, service, job):
+    answer_list_with(page, service, job, total=200)
+    page.goto(service.url)
+    page.get_by_role("searchbox").press_sequentially("abc")
+    page.get_by_label("Status").select_option("failed")
+    page.get_by_role("button", name="Slide", exact=True).click()
+    page.get_by_role("button", name="Next page").click()
+    expect(names(page)).to_have_text(["from-50"])
+    for query in ("?search=abc&status=failed&sort=name", "?search=abc&status=failed", "?search=abc", ""):
+        page.go_back()
+        expect(page).to_have_url(f"{service.url}/#/{query}")
+    expect(page.get_by_role("searchbox")).to_have_value("")
+    expect(names(page)).to_have_text(["from-0"])
+
+
+@pytest.mark.parametrize(("width", "height"), SCREENS)
+def test_the_list_fits_the_screen_and_keeps_its_place_and_order(page, service, job, width, height):
+    slide = service.http.get(f"/slides/{job['slide_id']}").json()
+    items = [
+        slide | {"id": f"{slide['id']}?row={n}", "name": f"H26-0{1000 + n} level 2.svs"} for n in range(50)
+    ]
+    page.route(
+        re.compile(r"/slides\?"), lambda route: route.fulfill(json={"items": items, "total": 50, "offset": 0})
+    )
+    page.route(re.compile("thumbnail"), lambda route: route.fulfill(body=""))
+    page.set_viewport_size({"width": width, "height": height})
+    page.goto(f"{service.url}/#/?sort=name")
+    names(page).nth(40).scroll_into_view_if_needed()
+    top = page.evaluate("scrollY")
+    assert top > 1000
+    assert names(page).nth(40).evaluate("(name) => name.scrollWidth <= name.clientWidth")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+    def expect_the_same_place():
+        wait_until(lambda: page.evaluate("scrollY") == top, "the scroll position", 30)
+        expect(page.get_by_role("columnheader", name="Slide")).to_have_attribute("aria-sort", "ascending")
+
+    for go_back in (page.go_back, page.get_by_role("link", name="Slides").click):
+        names(page).nth(40).click()
+        expect(page.get_by_role("heading", level=1)).to_have_text("drawn.svs")
+        go_back()
+        expect_the_same_place()
+    page.reload()
+    expect_the_same_place()
+    page.get_by_role("link", name="Cohorts").click()
+    page.get_by_role("link", name="Slides").click()
+    expect(page).to_have_url(f"{service.url}/#/?sort=name")

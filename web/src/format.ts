@@ -47,5 +47,8 @@ export function words(identifier: string): string {
 
 /** The text in lower case and without accents, so that a search for "muller" finds "Müller". */
 export function folded(text: string): string {
-  return text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
+  return text
+    .normalize("NFKD")
+    .replace(/[\u0300-\u036f]/g, "")
+    .toLowerCase();
 }

@@ -38,6 +38,10 @@ export function Downloads({ analysis }: { analysis: Analysis }) {
 
 function dicomFiles(job: string, layer: Layer): string[][] {
   const segmentation = ["DICOM segmentation", "Classes and tissue not assessed", `${job}/segmentation.dcm`];
-  const map = ["DICOM map of this layer", "Parametric map · on the slide", `${job}/maps/${encodeURIComponent(layer.name)}.dcm`];
+  const map = [
+    "DICOM map of this layer",
+    "Parametric map · on the slide",
+    `${job}/maps/${encodeURIComponent(layer.name)}.dcm`,
+  ];
   return layer.scale === "categories" ? [segmentation] : [map, segmentation];
 }
