@@ -13,29 +13,40 @@ def find_foci(tiles: Tiles) -> list[NDArray[np.intp]]:
     """The indices of each focus's tiles, the focus with most tiles first."""
     if not len(tiles):
         return []
-    # Here, because the gateway imports this module only to name the exports that use it.
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-    from scipy.spatial import KDTree
+    runs, run_of_tile = _runs(tiles)
+    focus_of_tile = _components(len(runs), shapely.STRtree(runs).query(runs))[run_of_tile]
+    order = np.argsort(focus_of_tile, kind="stable")
+    foci = np.split(order, np.flatnonzero(np.diff(focus_of_tile[order])) + 1)
+    return sorted(foci, key=lambda focus: (-len(focus), focus[0]))
 
-    # Half a pixel to spare keeps rounding from parting neighbours, and joins none a pixel apart.
-    reach_px = np.array([tiles.width_px, tiles.height_px]) + 0.5
-    pairs = KDTree(tiles.corners_px / reach_px).query_pairs(1, p=np.inf, output_type="ndarray")
-    touching = coo_array((np.ones(len(pairs), dtype=bool), pairs.T), shape=(len(tiles), len(tiles)))
-    _, focus_of_tile = connected_components(touching, directed=False)
-    foci = np.split(np.argsort(focus_of_tile, kind="stable"), np.bincount(focus_of_tile).cumsum()[:-1])
-    return sorted(foci, key=len, reverse=True)
+
+def _runs(tiles: Tiles) -> tuple[NDArray[np.object_], NDArray[np.intp]]:
+    """Join the tiles that touch along a row into boxes. Returns the boxes, and the index of each tile's."""
+    order = np.lexsort(tiles.corners_px.T)
+    x, y = tiles.corners_px[order].T
+    is_first = np.append(True, (y[1:] != y[:-1]) | (x[1:] - x[:-1] > tiles.width_px))
+    is_last = np.roll(is_first, -1)
+    boxes = shapely.box(x[is_first], y[is_first], x[is_last] + tiles.width_px, y[is_last] + tiles.height_px)
+    return boxes, (is_first.cumsum() - 1)[np.argsort(order)]
+
+
+def _components(count: int, pairs: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Give each node the lowest node that these pairs (2, N) connect it to.
+
+    SciPy has this, but importing it would add a quarter of a second to each `predict` command.
+    """
+    roots = np.arange(count)
+    while ((ends := roots[pairs])[0] != ends[1]).any():
+        np.minimum.at(roots, ends.max(axis=0), ends.min(axis=0))
+        while (roots != (shortened := roots[roots])).any():
+            roots = shortened
+    return roots
 
 
 def outline_of(tiles: Tiles) -> shapely.Geometry:
     """The tiles' union, in which overlaps count once: a polygon, or several that meet at corners."""
     # Joining each row's runs first leaves the slow, general union far fewer shapes.
-    x, y = tiles.corners_px[np.lexsort(tiles.corners_px.T)].T
-    starts = np.flatnonzero((y[1:] != y[:-1]) | (x[1:] - x[:-1] > tiles.width_px)) + 1
-    first, last = np.append(0, starts), np.append(starts - 1, -1)
-    return shapely.union_all(
-        shapely.box(x[first], y[first], x[last] + tiles.width_px, y[last] + tiles.height_px)
-    )
+    return shapely.union_all(_runs(tiles)[0])
 
 
 def area_px2(tiles: Tiles) -> float:

@@ -13,7 +13,6 @@ from milscope.results.layers import Layer, list_layers
 from milscope.results.picture import draw_pictures, read_tissue
 from milscope.results.previous_output import remove_earlier_result
 from milscope.results.qupath import regions_geojson, tiles_geojson
-from milscope.results.report import render_report
 from milscope.results.tile_tables import tiles_csv
 from milscope.slides.opening import open_slide
 from milscope.storage.atomic import atomic_file, naming_a_full_disk
@@ -42,6 +41,8 @@ def write_outputs(analysis: Analysis, slide_path: Path | None, folder: Path) -> 
 
 def write_exports(folder: Path, slide_path: Path | None = None) -> None:
     """Add the report to a folder that `write_outputs` filled and, with positions, GeoJSON and every layer."""
+    from milscope.results.report import render_report  # Jinja is slow to import, and `predict` needs none
+
     if not (folder / "tiles.npz").is_file():
         raise MilscopeError(
             ErrorCode.INVALID_INPUT, f"{folder} is not a folder that `milscope predict` wrote."

@@ -1,10 +1,11 @@
 """A layer as transparent pixels, for any region at any zoom."""
 
-from collections.abc import Mapping
+import struct
+from collections.abc import Callable, Mapping
 from io import BytesIO
 
 import numpy as np
-from imagecodecs import PNG, png_encode
+from imagecodecs import zlibng_encode
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import Image, PngImagePlugin
@@ -15,31 +16,40 @@ from milscope.results.layers import Layer, layer_values, not_assessed_tiles
 from milscope.results.scales import FLAW_STOPS, Scale, Stop, colorize
 
 _STRIPE_PERIOD_PX = 8
-_PNG_HEADER_BYTES = 33  # the signature and the IHDR chunk
+_PNG_SIGNATURE, _PNG_UP_FILTER, _PNG_COLOR_TYPES = b"\x89PNG\r\n\x1a\n", 2, {"RGB": 2, "RGBA": 6}
+
+Recolor = Callable[[NDArray[np.uint8]], NDArray[np.uint8]]  # RGBA to RGBA
 
 
-def render_overlay(analysis: Analysis, layer: Layer, region: Rect, size_px: tuple[int, int]) -> Image.Image:
+def render_overlay(
+    analysis: Analysis, layer: Layer, region: Rect, size_px: tuple[int, int], recolor: Recolor = np.asarray
+) -> Image.Image:
     """RGBA pixels of `region`, which is counted from the origin of the slide's bounds.
 
     Where tiles overlap, or several share a pixel, values are averaged, and of their categories
     the most opaque is shown. Tissue that was not assessed is striped, on top of the rest. Time and memory
-    grow with the number of tiles plus the number of pixels.
+    grow with the number of tiles plus the number of pixels. `recolor` changes the colours before they
+    are spread over the pixels.
     """
     tiles, values = layer_values(analysis, layer)
     is_assessed = analysis.is_assessed
-    colors = _paint(tiles[is_assessed], values[is_assessed], layer.scale, layer.stops, region, size_px)
+    colors = _paint(
+        tiles[is_assessed], values[is_assessed], layer.scale, layer.stops, region, size_px, recolor
+    )
     for flaw, flawed in not_assessed_tiles(analysis).items():
         stop = FLAW_STOPS[flaw]
         marks = _paint(flawed, np.full(len(flawed), stop.value), "categories", (stop,), region, size_px)
         is_marked = marks[..., 3] > 0
-        colors[is_marked] = striped(stop, size_px)[is_marked]
+        colors[is_marked] = striped(stop, size_px, recolor)[is_marked]
     return Image.fromarray(colors)
 
 
-def striped(stop: Stop, size_px: tuple[int, int]) -> NDArray[np.uint8]:
+def striped(stop: Stop, size_px: tuple[int, int], recolor: Recolor = np.asarray) -> NDArray[np.uint8]:
     """RGBA pixels of the stop's colour, with paler stripes."""
     shades = np.array([(*stop.rgb, 255), (*((level + 255) // 2 for level in stop.rgb), 255)], np.uint8)
-    diagonal = shades[(np.arange(sum(size_px)) % _STRIPE_PERIOD_PX >= _STRIPE_PERIOD_PX - 3).astype(int)]
+    diagonal = recolor(shades)[
+        (np.arange(sum(size_px)) % _STRIPE_PERIOD_PX >= _STRIPE_PERIOD_PX - 3).astype(int)
+    ]
     return sliding_window_view(diagonal, size_px[0], axis=0)[: size_px[1]].transpose(0, 2, 1)
 
 
@@ -50,6 +60,7 @@ def _paint(
     stops: tuple[Stop, ...],
     region: Rect,
     size_px: tuple[int, int],
+    recolor: Recolor = np.asarray,
 ) -> NDArray[np.uint8]:
     x, y = (tiles.corners_px - (region.x, region.y)).T
     seen = (x > -tiles.width_px) & (x < region.width) & (y > -tiles.height_px) & (y < region.height)
@@ -67,21 +78,28 @@ def _paint(
         cells = _sum_over_cells(rows, columns, values) / np.maximum(counts, 1)
     colors = colorize(cells, scale, stops)
     colors[counts == 0] = 0
-    return colors.repeat(columns.cell_sizes_px, axis=1).repeat(rows.cell_sizes_px, axis=0)
+    return recolor(colors).repeat(columns.cell_sizes_px, axis=1).repeat(rows.cell_sizes_px, axis=0)
 
 
 def encode_png(image: Image.Image, texts: Mapping[str, str] | None = None) -> bytes:
     """Return a PNG file, with `texts` as its metadata.
 
-    One filter and run-length coding take a third of Pillow's time, for a file of the same size.
+    The image is RGB or RGBA. Storing each row as its difference from the last, with zlib-ng's quick level,
+    takes under a third of Pillow's time for a file of the same size.
     """
-    png = png_encode(np.asarray(image), filter=PNG.FILTER.UP, strategy=PNG.STRATEGY.RLE)
-    metadata, chunks = PngImagePlugin.PngInfo(), BytesIO()
+    rows = np.asarray(image).reshape(image.height, -1)
+    filtered = np.empty((image.height, 1 + rows.shape[1]), np.uint8)
+    filtered[:, 0], filtered[0, 1:] = _PNG_UP_FILTER, rows[0]
+    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+    chunks, file = PngImagePlugin.PngInfo(), BytesIO()
+    chunks.add(b"IHDR", struct.pack(">2I5B", *image.size, 8, _PNG_COLOR_TYPES[image.mode], 0, 0, 0))
     for keyword, text in (texts or {}).items():
-        metadata.add_itxt(keyword, text)
-    for kind, content, _ in metadata.chunks:
-        PngImagePlugin.putchunk(chunks, kind, content)
-    return b"".join((png[:_PNG_HEADER_BYTES], chunks.getvalue(), png[_PNG_HEADER_BYTES:]))
+        chunks.add_itxt(keyword, text)
+    chunks.add(b"IDAT", bytes(zlibng_encode(filtered.data, level=2)))
+    chunks.add(b"IEND", b"")
+    for kind, content, _ in chunks.chunks:
+        PngImagePlugin.putchunk(file, kind, content)
+    return _PNG_SIGNATURE + file.getvalue()
 
 
 class _Axis:

@@ -7,13 +7,14 @@ from functools import cache, lru_cache
 from importlib.metadata import distribution
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from numpy.typing import NDArray
+from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from milscope.geometry import Rect
 from milscope.results.analysis import Analysis
 from milscope.results.layers import Layer
-from milscope.results.overlay import encode_png, render_overlay, striped
-from milscope.results.scales import colorize
+from milscope.results.overlay import Recolor, encode_png, render_overlay, striped
+from milscope.results.scales import Scale, Stop, colorize
 from milscope.results.wording import NO_CALL_CAUTION, TRAINED_ON_SLIDE, describe_scope
 from milscope.schemas.result import Result
 from milscope.schemas.slide import SlideInfo
@@ -27,7 +28,7 @@ _LINE_PX = 26
 _LEGEND_PX = 560
 _COMPRESSING_THREADS = 4
 _RESEARCH_ONLY = "For research, not for diagnosis."
-_FADED = [round(0.8 * alpha) for alpha in range(256)]
+_LAYER_OPACITY = 0.8
 # Pale tissue lets the layer's colours stand out. Steps of four levels do not show, and shrink the file.
 _PALE = [round(70 + level * 185 / 255) | 3 for level in range(256)]
 _INK, _MUTED, _RULE, _GLASS, _CAUTION = "#16202a", "#566371", "#c9d0d8", "#f1f2f4", "#ffe9bf"
@@ -46,13 +47,13 @@ def draw_picture(analysis: Analysis, layer: Layer, tissue: Image.Image | None, s
 def draw_pictures(
     analysis: Analysis, layers: Sequence[Layer], tissue: Image.Image | None, slide_name: str
 ) -> list[bytes]:
-    """A PNG file for each layer. Each is compressed in a thread, while the next is drawn."""
+    """A PNG file for each layer. Tissue is slow to compress, so threads do that while the next is drawn."""
     size_px = _map_size_px(analysis.result.slide)
-    backdrop = tissue.point(_PALE * 3) if tissue else Image.new("RGB", size_px, _GLASS)
+    backdrop = tissue.point(_PALE * 3) if tissue else None
     with ThreadPoolExecutor(_COMPRESSING_THREADS) as threads:
         pictures = (_draw(analysis, layer, backdrop, slide_name) for layer in layers)
         texts = (_metadata(analysis.result, layer, slide_name, size_px) for layer in layers)
-        return list(threads.map(encode_png, pictures, texts))
+        return list((threads.map if tissue else map)(encode_png, pictures, texts))
 
 
 def draw_bare_picture(
@@ -61,15 +62,25 @@ def draw_bare_picture(
     """A PNG file of the tissue and the layer alone. Its metadata has the names, the call and the scale."""
     info = analysis.result.slide
     size_px = _map_size_px(info, min(longest_px, max(info.bounds.width, info.bounds.height)))
-    picture = _with_layer(analysis, layer, render_region(slide, info.bounds, size_px).point(_PALE * 3))
+    picture = render_region(slide, info.bounds, size_px).point(_PALE * 3)
+    overlay = _overlay(analysis, layer, size_px, _faded)
+    picture.paste(overlay, mask=overlay)
     return encode_png(picture, _metadata(analysis.result, layer, slide_name, size_px))
 
 
-def _with_layer(analysis: Analysis, layer: Layer, backdrop: Image.Image) -> Image.Image:
-    bounds, picture = analysis.result.slide.bounds, backdrop.copy()
-    overlay = render_overlay(analysis, layer, Rect(0, 0, bounds.width, bounds.height), backdrop.size)
-    picture.paste(overlay, mask=overlay.getchannel("A").point(_FADED))
-    return picture
+def _overlay(analysis: Analysis, layer: Layer, size_px: tuple[int, int], recolor: Recolor) -> Image.Image:
+    bounds = analysis.result.slide.bounds
+    return render_overlay(analysis, layer, Rect(0, 0, bounds.width, bounds.height), size_px, recolor)
+
+
+def _faded(colors: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    return np.array(np.rint(colors * (1, 1, 1, _LAYER_OPACITY)), np.uint8)
+
+
+def _on_glass(colors: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """The colours as they look over plain grey. Blending them once is quicker than blending each pixel."""
+    opacity = _faded(colors)[..., 3:] / 255
+    return np.array(np.rint(opacity * colors + (1 - opacity) * (*ImageColor.getrgb(_GLASS), 255)), np.uint8)
 
 
 def _metadata(result: Result, layer: Layer, slide_name: str, map_size_px: tuple[int, int]) -> dict[str, str]:
@@ -85,20 +96,28 @@ def _metadata(result: Result, layer: Layer, slide_name: str, map_size_px: tuple[
     return texts
 
 
-def _draw(analysis: Analysis, layer: Layer, backdrop: Image.Image, slide_name: str) -> Image.Image:
-    legend = _category_legend(layer) if layer.scale == "categories" else _ramp_legend(layer)
+def _draw(analysis: Analysis, layer: Layer, backdrop: Image.Image | None, slide_name: str) -> Image.Image:
+    width_px, height_px = size_px = backdrop.size if backdrop else _map_size_px(analysis.result.slide)
+    legend = (
+        _category_legend(layer) if layer.scale == "categories" else _ramp_legend(layer.scale, layer.stops)
+    )
     legend = _with_flaw_legend(legend, layer)
     cautions = _cautions(analysis.result)
-    left = _MARGIN_PX + (_MAP_PX - backdrop.width) // 2
+    left = _MARGIN_PX + (_MAP_PX - width_px) // 2
     top = _HEADER_PX + len(cautions) * (_LINE_PX + 6)
-    legend_top = top + backdrop.height + 18
+    legend_top = top + height_px + 18
     footer_top = legend_top + legend.height + 6
 
     picture = Image.new("RGB", (_MAP_PX + 2 * _MARGIN_PX, footer_top + 34), "white")
-    picture.paste(_with_layer(analysis, layer, backdrop), (left, top))
+    if backdrop:
+        overlay = _overlay(analysis, layer, size_px, _faded)
+        picture.paste(backdrop, (left, top))
+        picture.paste(overlay, (left, top), overlay)
+    else:
+        picture.paste(_overlay(analysis, layer, size_px, _on_glass), (left, top))
     picture.paste(legend, (_MARGIN_PX, legend_top))
     draw = ImageDraw.Draw(picture)
-    draw.rectangle((left - 1, top - 1, left + backdrop.width, top + backdrop.height), None, _RULE)
+    draw.rectangle((left - 1, top - 1, left + width_px, top + height_px), None, _RULE)
     for index, caution in enumerate(cautions):
         y = _HEADER_PX - 4 + index * (_LINE_PX + 6)
         draw.rectangle((_MARGIN_PX, y, _MARGIN_PX + _MAP_PX - 1, y + _LINE_PX), _CAUTION)
@@ -110,7 +129,7 @@ def _draw(analysis: Analysis, layer: Layer, backdrop: Image.Image, slide_name: s
     _write(draw, (_MARGIN_PX + _MAP_PX, 53), model, 15, _INK, 320, anchor="ra")
     _write(draw, (_MARGIN_PX, 77), layer.description, 14, _MUTED, _MAP_PX)
     _write(draw, (_MARGIN_PX, footer_top), f"milscope. {_RESEARCH_ONLY}", 12, _MUTED, _MAP_PX)
-    if um_per_px := _um_per_px(analysis.result.slide, backdrop.size):
+    if um_per_px := _um_per_px(analysis.result.slide, size_px):
         _draw_scale_bar(draw, legend_top, um_per_px)
 
     return picture
@@ -146,16 +165,17 @@ def _map_size_px(slide: SlideInfo, longest_px: int = _MAP_PX) -> tuple[int, int]
     return max(1, round(width * scale)), max(1, round(height * scale))
 
 
-def _ramp_legend(layer: Layer) -> Image.Image:
+@lru_cache(16)
+def _ramp_legend(scale: Scale, stops: tuple[Stop, ...]) -> Image.Image:
     width_px = 440
-    space = np.geomspace if layer.scale == "log" else np.linspace
-    values = space(layer.stops[0].value, layer.stops[-1].value, width_px)
-    ramp = Image.fromarray(colorize(np.tile(values, (16, 1)), layer.scale, layer.stops))
+    space = np.geomspace if scale == "log" else np.linspace
+    values = space(stops[0].value, stops[-1].value, width_px)
+    ramp = Image.fromarray(colorize(np.tile(values, (16, 1)), scale, stops))
     legend = Image.new("RGB", (_LEGEND_PX, 46), "white")
     legend.paste(ramp, (0, 0), ramp)
     draw = ImageDraw.Draw(legend)
     draw.rectangle((0, 0, width_px - 1, 15), outline=_RULE)
-    for stop in layer.stops:
+    for stop in stops:
         x = int(np.abs(values - stop.value).argmin())
         draw.line((x, 16, x, 20), fill=_MUTED)
         _write(draw, (x, 23), stop.label, 14, _INK, 100, anchor="ma" if x else "la")
