@@ -18,7 +18,7 @@ class SummaryRow:
     result: Result | None = None
     error: Notice | None = None
     job_id: str | None = None
-    path: Path | None = None  # tells apart slides of one name in different folders
+    path: Path | str | None = None  # tells apart slides of one name in different folders
     job_status: str = "submitted"  # for a row with neither a result nor an error
     newer_status: str | None = None  # of a later job, which has given no result
 

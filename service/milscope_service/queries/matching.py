@@ -16,6 +16,7 @@ from milscope.cohorts.slide_lookup import FeatureFinder, name_key
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import Status
 from milscope.settings import Settings
+from milscope.storage.buckets import is_address, listed_address
 from milscope.storage.registered_slides import registered_path
 
 
@@ -104,6 +105,8 @@ class _Slides:
         if not name:
             return []
         typed, alike = _typed(name.casefold()), self._by_key.get(_key(name), [])
+        if is_address(name):  # it names one slide exactly, and no other of the same name will do
+            return [it for it in alike if it.path == name.removesuffix("/")][:1]
         ending = f"/{str(typed).lstrip('/')}"
         return (
             [
@@ -116,7 +119,9 @@ class _Slides:
         )
 
     def matched(self, slide: SlideRecord, settings: Settings) -> MatchedFile:
-        if slide.registered:
+        if is_address(slide.path):
+            listed_address(settings, slide.path)
+        elif slide.registered:
             registered_path(settings, slide.path)
         sha256 = None if slide.registered else slide.sha256
         return MatchedFile(path=slide.path, slide_id=slide.id, sha256=sha256, mpp=self._mpps[slide.id])
