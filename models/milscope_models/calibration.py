@@ -1,4 +1,4 @@
-"""From each head's raw outputs, and the size of the bag, to a model's answer."""
+"""Applies a model's calibration: turns its heads' raw outputs into one answer."""
 
 import math
 
@@ -17,7 +17,8 @@ def calibrate(
         heads = {name: task.activate(values.double()) for name, values in outputs.items()}
         return torch.stack(list(heads.values())).mean(0), heads
     covered_count = min(max(tile_count, calibration.fewest_tiles), calibration.most_tiles)
-    # More tissue holds more chance look-alikes of a lesion. It says nothing of a subtype, a number or a risk.
+    # Correct for size only with a negative class. A larger slide has more tiles that resemble a lesion by
+    # chance, but size says nothing about a subtype, a number or a risk.
     size = 0 if task.negative is None else math.log(covered_count / calibration.typical_tiles)
     heads = {}
     for name, head in calibration.heads.items():

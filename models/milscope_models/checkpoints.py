@@ -36,7 +36,7 @@ _WEIGHTS_KEYS = ("model", "state_dict", "model_state_dict", "model_state", "net"
 
 
 def import_checkpoint(path: Path, card: ModelCard) -> SlideModel:
-    """The card says what a checkpoint does not; the variant and the sizes come from the weights."""
+    """Build a model from a checkpoint. The variant and sizes come from the weights, the rest from `card`."""
     try:
         weights = _read_weights(path)
         class_count, hidden_width = weights["slide_classifier.weight"].shape
@@ -83,7 +83,7 @@ def _read_weights(path: Path) -> dict[str, Tensor]:
 
 
 def _state_dict(checkpoint: dict[str, Any]) -> dict[str, Tensor]:
-    """The weights: under a usual key, or under the only key that holds a network, or at the top level."""
+    """Find the weights: under a usual key, under the only key that holds a network, or at the top level."""
     networks = {
         key: value
         for key, value in checkpoint.items()

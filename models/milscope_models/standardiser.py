@@ -18,7 +18,8 @@ class Standardiser(nn.Module):
     def fit(self, features: Tensor) -> Self:
         deviation = features.std(0, correction=0)
         self.mean.copy_(features.mean(0))
-        # A feature that hardly moves in training must not swamp the others when it does move.
+        # Give the deviation a floor. Otherwise a feature that is almost constant in training would swamp the
+        # others whenever it does vary.
         self.deviation.copy_(deviation.clamp(min=max(0.1 * deviation.median().item(), 1e-6)))
         return self
 

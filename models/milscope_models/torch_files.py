@@ -9,7 +9,7 @@ import torch
 
 
 class _Unread:
-    """Stands in for an object that is saved beside the tensors and is never needed."""
+    """A harmless stand-in for a pickled object, such as training settings, that milscope does not need."""
 
     def __init__(self, *arguments: object) -> None:
         pass

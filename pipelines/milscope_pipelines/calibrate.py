@@ -1,4 +1,4 @@
-"""Calibrates a model on labelled slides, which also show it what its tissue looks like."""
+"""Calibrates a model on labelled slides, and records their tissue as the kind that it knows."""
 
 from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.labels import read_cohort_for

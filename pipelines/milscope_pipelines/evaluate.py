@@ -30,7 +30,7 @@ from milscope_pipelines.report.writing import WrittenReport, write_report
 
 @dataclass(frozen=True)
 class Evaluation:
-    """All that is settled before a slide is embedded."""
+    """The plan of an evaluation, which is made before any slide is embedded."""
 
     model: ModelFiles
     files: CohortFiles

@@ -1,4 +1,4 @@
-"""`milscope.train`: from a cohort's tables to a stored model and an honest report of it."""
+"""`milscope.train`: trains a model on a cohort, stores it, and reports how good it is."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -80,7 +80,7 @@ def train_model(settings: Settings, request: TrainingRequest, reporter: Reporter
         cohort_bags(settings, plan.card.features, request.files, plan.digests, reporter) as bags,
         held_out_results(out, list(bags)) as results,
     ):
-        # The features that were just stored have taken room.
+        # Check the disk again, because the stored features have used some of it.
         check_room(settings, request.name, request.replace, out, [len(bag.tiles) for bag in bags.values()])
         fits, outcomes = plan_fits(plan, request, bags, reporter), []
         for fit in fits:

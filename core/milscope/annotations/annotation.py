@@ -16,7 +16,7 @@ Coordinate = Annotated[float, Field(ge=-1e9, le=1e9)]
 Ring = Annotated[list[tuple[Coordinate, Coordinate]], Field(min_length=3)]
 Polygon = Annotated[list[Ring], Field(min_length=1)]  # its edge, then its holes
 
-# A name that starts so is an order to leave the region out, whatever follows it.
+# A name that starts like this asks for the region to be left out, whatever follows.
 _ORDER = re.compile(r"\s*(exclu|ignor|art[ie]fact)", re.IGNORECASE)
 _LEFT_OUT = re.compile(
     r"\b(exclu\w*|ignor\w*|art[ie]fact\w*|omit(ted)?|skip(ped)?|removed?|discard(ed)?|(leave|left) out"
@@ -26,7 +26,7 @@ _LEFT_OUT = re.compile(
     r"|(air)?bubbles?|dust|dirt|debris|scratch(es)?|cover ?slip|glass|background)\b"
 )
 _NEGATED_ORDER = re.compile(r"\w+ free\b")  # as in "artefact-free"
-# Words that say nothing of what a region is for.
+# Generic words, which do not tell what a region marks.
 _FILLER = re.compile(
     r"\b(annotations?|regions?|roi|areas?|polygon|rectangle|ellipse|unclassified|none|tissue|mark(ing)?s?|spots?"
     r"|air|edge|and|or|to|large|small|black|blue|green|red|yellow|orange)\b"
@@ -39,16 +39,16 @@ class Annotation(Schema):
     is_relative_to_bounds: bool = True
     class_name: str = ""  # QuPath's classification, or ASAP's group
     name: str = ""
-    exclude: bool | None = None  # the property of that name, if it has one
+    exclude: bool | None = None  # the GeoJSON property "exclude", if there is one
     is_detection: bool = False  # a cell or a tile that a program found
 
     @property
     def label(self) -> str:
-        """Its class, or else its name. Empty if neither says anything, as in "Annotation 3"."""
+        """The class, or else the name. Empty if both are generic, such as "Annotation 3"."""
         return next((text for text in (self.class_name, self.name) if _says_something(text)), "")
 
     def is_left_out(self, tissue_names: Collection[str] = ()) -> bool:
-        """Whether the region is marked to be excluded, or as an artefact. What is unclear is refused.
+        """Whether the region is marked as excluded or as an artefact. Raise if its marks are ambiguous.
 
         `tissue_names`, in lower case, are never taken for artefacts: a model may have a class "fold".
         """
@@ -90,7 +90,7 @@ def words_of(text: str) -> str:
 
 
 def to_geometry(polygons: list[Polygon]) -> "BaseGeometry":
-    """The area that the polygons cover, mended where a freehand line crosses itself."""
+    """Return the area that the polygons cover, repaired where a freehand line crosses itself."""
     import shapely  # slow to import, and most slides have no annotations
 
     parts = shapely.MultiPolygon([shapely.Polygon(edge, holes) for edge, *holes in polygons])
@@ -98,7 +98,7 @@ def to_geometry(polygons: list[Polygon]) -> "BaseGeometry":
 
 
 def _says_something(text: str) -> bool:
-    """CAMELYON's groups, such as "_2", have no words."""
+    """Whether the text is more than a generic name. CAMELYON's groups, such as "_2", count as more."""
     return bool(re.fullmatch(r"_\d", text) or _FILLER.sub("", words_of(text)).strip())
 
 

@@ -1,4 +1,4 @@
-"""Where a slide's annotations say that its lesions are."""
+"""Reads a slide's lesions from its annotations."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -24,11 +24,11 @@ _NORMAL_NAMES = ("_2", "normal", "negative", "non tumor", "non tumour")
 class Drawing:
     lesions: BaseGeometry
     is_relative_to_bounds: bool
-    other_groups: set[str]  # neither lesions nor holes in them
+    other_groups: set[str]  # the labels that were not used, because they mean neither lesion nor normal
 
 
 def read_lesions(path: Path, lesion_classes: Collection[str], negative_class: str) -> Drawing:
-    """The lesions in a file of annotations. The model's classes are given in lower case."""
+    """Read the lesions in a file of annotations. Give the model's classes in lower case."""
     annotations = read_annotations(path.read_bytes(), path.name)
     roles = roles_by_name(lesion_classes, negative_class)
     drawn: dict[Role, list[Annotation]] = defaultdict(list)
@@ -45,7 +45,7 @@ def read_lesions(path: Path, lesion_classes: Collection[str], negative_class: st
 
 
 def roles_by_name(lesion_classes: Collection[str] = (), negative_class: str | None = None) -> dict[str, Role]:
-    """The usual names of lesions and of normal tissue, and a model's classes, in lower case."""
+    """Map the usual labels, and a model's classes, to "lesion" or "normal". All are in lower case."""
     roles: dict[str, Role] = dict.fromkeys(_LESION_NAMES, "lesion")
     roles |= dict.fromkeys(_NORMAL_NAMES, "normal")
     roles |= dict.fromkeys(lesion_classes, "lesion")
@@ -55,7 +55,7 @@ def roles_by_name(lesion_classes: Collection[str] = (), negative_class: str | No
 
 
 def look_up(text: str, meanings: Mapping[str, Meaning]) -> Meaning | None:
-    """What a class or a name means. "Tumor 2" and QuPath's "Tumor: Positive" both mean what "tumor" does."""
+    """Look up a class or a name. "Tumor 2" and QuPath's "Tumor: Positive" both match "tumor"."""
     return meanings.get(text.casefold()) or meanings.get(words_of(text.partition(":")[0]))
 
 
@@ -76,7 +76,8 @@ def _lesion_area(drawn: dict[Role, list[Annotation]]) -> BaseGeometry:
             raise annotation.unclear("has no class and lies around a lesion, so it may be one or not")
     parts = []
     for lesion in shapes["lesion"] + shapes["unlabelled"]:
-        # A larger normal region lies around the lesion, not in it. So does an exclusion that covers it whole.
+        # Cut normal and excluded regions out of the lesion, except those that surround it: a normal region
+        # that is larger than the lesion, or an exclusion that covers all of it.
         holes = [hole for hole in normal.geometries[normal.query(lesion)] if hole.area < lesion.area]
         holes += [hole for hole in left_out.geometries[left_out.query(lesion)] if not hole.covers(lesion)]
         parts.append(lesion.difference(shapely.union_all(holes)))

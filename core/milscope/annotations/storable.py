@@ -1,4 +1,4 @@
-"""GeoJSON features, checked and given ids, in the form in which the catalog keeps them."""
+"""Checks GeoJSON features, gives them ids, and serialises them for the catalog."""
 
 import json
 import re
@@ -16,13 +16,13 @@ _KIND_AS_ID = re.compile(r"(Path\w+|TMACore)Object")  # as QuPath 0.2 writes it
 
 
 def storable_features(document: Any) -> dict[str, str]:
-    """Return each feature's JSON by its id. All that QuPath wrote is kept, with its points and lines."""
+    """Return each feature's JSON by its id. Everything that QuPath wrote is kept, even points and lines."""
     stored: dict[str, str] = {}
     with refusing_malformed(NOT_GEOJSON):
         for feature in geojson_features(document):
             content, given_id = _content(feature), str(feature.get("id") or "")
             is_usable = given_id and given_id not in stored and not _KIND_AS_ID.fullmatch(given_id)
-            # Made from the content, so that sending one file twice changes nothing.
+            # A missing id is derived from the content, so that sending one file twice changes nothing.
             feature_id = given_id if is_usable else str(uuid.uuid5(uuid.NAMESPACE_OID, _text(content)))
             stored[feature_id] = _text({"id": feature_id, **content})
             check_annotation_count(len(stored))
@@ -50,7 +50,7 @@ def _content(feature: dict[str, Any]) -> dict[str, Any]:
 
 
 def _text(value: Any) -> str:
-    """One spelling for one content."""
+    """Return canonical JSON, so that equal values give equal text."""
     text = json.dumps(value, sort_keys=True, separators=(",", ":"))
-    from_json(text)  # refuses what could not be served again: half a character, or very deep nesting
+    from_json(text)  # refuses JSON that could not be served again: a lone surrogate, or very deep nesting
     return text

@@ -1,4 +1,4 @@
-"""The class that annotations give each tile, for training. A tile outside them has none."""
+"""Labels tiles for training from a slide's annotations. A tile outside all of them gets no label."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -28,7 +28,7 @@ class ClassNames:
         self.negative_position = NO_LABEL if self.negative is None else self._classes.index(self.negative)
 
     def lesion_position(self, label: str, slide_class: str) -> int:
-        """A lesion with no class of the model's, such as "Tumor", is of the slide's class."""
+        """Return the index of a lesion's class. A general label, such as "Tumor", takes the slide's class."""
         if slide_class == self.negative:
             raise MilscopeError(
                 ErrorCode.INVALID_INPUT,
@@ -39,13 +39,13 @@ class ClassNames:
 
 @dataclass(frozen=True)
 class ClassedRegions:
-    """One slide's regions, each with the position of its class among the model's, or NO_LABEL."""
+    """One slide's regions, each with the index of its class in the model's classes, or NO_LABEL."""
 
     shapes: Sequence[BaseGeometry]
     classes: Sequence[int]
     negative: int  # NO_LABEL if there is no such class
     is_relative_to_bounds: bool
-    passed_over: set[str] = field(default_factory=set)  # what says nothing of the model's classes
+    passed_over: set[str] = field(default_factory=set)  # labels that match none of the model's classes
 
     @classmethod
     def from_annotations(cls, annotations: Sequence[Annotation], names: ClassNames, slide_class: str) -> Self:
@@ -59,7 +59,7 @@ class ClassedRegions:
             shapes.append(to_geometry(annotation.polygons))
             if role == "lesion":
                 classes.append(names.lesion_position(annotation.label, slide_class))
-            else:  # stroma that is drawn inside a tumour has no class, so it is not taken for tumour
+            else:  # other regions get NO_LABEL, so that stroma drawn inside a tumour is not learned as tumour
                 classes.append(names.negative_position if role == "normal" else NO_LABEL)
         is_relative = all(annotation.is_relative_to_bounds for annotation in annotations)
         return cls(shapes, classes, names.negative_position, is_relative, passed_over)

@@ -27,7 +27,7 @@ class Cohorts:
         self._connection = connection
 
     def __iter__(self) -> Iterator[CohortRow]:
-        """Every cohort, newest first."""
+        """Yield every cohort, newest first."""
         return self._connection.items(Page[CohortRow], "cohorts")
 
     def add(self, table: str | Path, *, slide_table: str | Path | None = None, **options: Any) -> Cohort:
@@ -58,7 +58,7 @@ class Cohorts:
         return parse_answer(StudyAccepted, answer)
 
     def studies(self, cohort_id: str) -> Iterator[Study]:
-        """Newest first."""
+        """Yield the cohort's studies, newest first."""
         return self._connection.items(Page[Study], f"{_address(cohort_id)}/jobs")
 
     def study(self, job_id: str) -> Study:
@@ -67,24 +67,24 @@ class Cohorts:
     def wait(
         self, job_id: str, *, report: ReportProgress = ignore_progress, timeout_seconds: float | None = None
     ) -> Study:
-        """The study once it has ended, with its `summary` or its `error`."""
+        """Wait for the study to end, and return it with its `summary` or its `error`."""
         return wait_for_end(lambda: self.study(job_id), report, timeout_seconds)
 
     def cancel(self, job_id: str) -> Study:
         return parse_answer(Study, self._connection.send("POST", f"jobs/{segment(job_id)}/cancel"))
 
     def slides(self, job_id: str) -> list[StudySlide]:
-        """A finished study's slides. `Client.job` takes each one's `job_id`."""
+        """List a finished study's slides. Pass one's `job_id` to `Client.job` for its result."""
         answer = self._connection.get(f"jobs/{segment(job_id)}/slides")
         return parse_answer(RootModel[list[StudySlide]], answer).root
 
     def review(self, cohort_id: str, *, study: str | None = None, limit: int = 50) -> ReviewQueue:
-        """The unanswered tiles that a training job, by default the newest, is least sure of."""
+        """Return the unanswered tiles that a training job, by default the newest, is least sure of."""
         query = {"limit": limit, **({"study": study} if study else {})}
         return parse_answer(ReviewQueue, self._connection.get(f"{_address(cohort_id)}/review", params=query))
 
     def predictions(self, job_id: str) -> "pd.DataFrame":
-        """A finished study's predictions.csv. Names and labels stay text, even 007 and None."""
+        """Return a finished study's predictions.csv. Names and labels stay text, even "007" and "None"."""
         import pandas as pd
 
         content = io.BytesIO(self._connection.get(f"jobs/{segment(job_id)}/predictions.csv").content)

@@ -1,4 +1,4 @@
-"""Sending a slide by the tus protocol, which goes on from the last byte that arrived."""
+"""Uploads a slide by the tus protocol, which resumes from the last byte that arrived."""
 
 import json
 import tempfile
@@ -32,7 +32,7 @@ class Package:
 
 @contextmanager
 def packaged(slide: Path) -> Iterator[Package]:
-    """A slide of many files is zipped, to the same bytes each time, so that its upload can resume."""
+    """Yield the slide as one file. Several files are zipped reproducibly, so that the upload can resume."""
     entry, files = entry_file(slide), slide_files(slide)
     if files == [entry]:
         with entry.open("rb") as file:
@@ -46,7 +46,7 @@ def packaged(slide: Path) -> Iterator[Package]:
 
 
 def start_upload(connection: Connection, package: Package, options: JobOptions) -> str:
-    """The new upload's id."""
+    """Create an upload on the service, and return its id."""
     fields = {"filename": package.name} | options.model_dump(exclude_none=True)
     texts = {name: value if isinstance(value, str) else json.dumps(value) for name, value in fields.items()}
     metadata = ",".join(

@@ -1,4 +1,4 @@
-"""Values as people type them in a table: blanks, ids, numbers, and yes or no."""
+"""Parses the values that people type in a table: blanks, ids, numbers, and yes or no."""
 
 import math
 import re
@@ -20,19 +20,19 @@ def is_blank(cell: str) -> bool:
 
 
 def word(cell: str) -> str:
-    """Runs of spaces become one, and the 1.0 of a column of numbers becomes 1."""
+    """Normalise a cell: collapse its spaces, and turn a whole number written as 1.0 into 1."""
     return re.sub(r"^(\d+)[.,]00?$", r"\1", " ".join(unicodedata.normalize("NFKC", cell).split()))
 
 
 def id_key(cell: str) -> str:
-    """One spelling of an id that a spreadsheet may show as a number: 01004, 1 004 and 1,004 are 1004."""
+    """Normalise an id, which a spreadsheet may have formatted: 01004, 1 004 and 1,004 all give 1004."""
     text = word(cell).casefold().replace(" ", "")
     is_number = re.fullmatch(r"\d+|\d{1,3}([,.]\d{3})+", text)
     return (re.sub(r"\D", "", text).lstrip("0") or "0") if is_number else text
 
 
 def number(cell: str, thousands_mark: str = "") -> float | None:
-    """With a decimal point or a decimal comma. None if the cell holds no finite number."""
+    """Parse a number with a decimal point or comma. Return None if the cell holds no finite number."""
     text = re.sub(r"(?<=\d)[ '’](?=\d{3}\b)", "", word(cell)).replace("\N{MINUS SIGN}", "-")
     if thousands_mark and _is_grouped(text, thousands_mark):
         text = text.replace(thousands_mark, "")
@@ -44,7 +44,7 @@ def number(cell: str, thousands_mark: str = "") -> float | None:
 
 
 def thousands_mark(column: Collection[str]) -> str | None:
-    """The mark that groups a column's thousands: "" for none, and None if 1,234 could be read both ways."""
+    """Return a column's thousands separator: "" if it has none, and None if 1,234 is ambiguous."""
     holders = {mark: [cell for cell in column if mark in cell] for mark in ",."}
     may_group = [
         mark for mark, cells in holders.items() if cells and all(_is_grouped(cell, mark) for cell in cells)
@@ -53,7 +53,7 @@ def thousands_mark(column: Collection[str]) -> str | None:
         return ""
     if len(may_group) == 1 and all(holders.values()):
         return may_group[0]  # the other mark is the decimal one
-    # 1.234 is an ordinary fraction, unless it stands among whole numbers such as 987.
+    # Read 1.234 as a fraction, unless the column also has three-digit whole numbers such as 987.
     is_fraction = may_group == ["."] and not any(re.fullmatch(r"\d{3}", cell) for cell in column)
     return "" if is_fraction else None
 

@@ -1,4 +1,4 @@
-"""What a command or the service hands to the work on a cohort."""
+"""A cohort's input: its tables, how to read them, and where its slides or features are."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,10 +16,10 @@ class CohortFiles:
     slide_folders: tuple[Path, ...] = ()  # searched besides the table's own folder
     feature_paths: tuple[Path, ...] = ()  # folders or files, used in place of slides
     declared: FeatureOptions = field(default_factory=FeatureOptions)
-    slide_table: Path | None = None  # then `table` is the clinical table
+    slide_table: Path | None = None  # if given, `table` is the clinical table
     options: TableOptions = field(default_factory=TableOptions)
     corrections: Corrections = field(default_factory=dict)
-    matched: MatchedSlides | None = None  # then no folder is searched
+    matched: MatchedSlides | None = None  # the service's matches; if given, no folder is searched
 
     @property
     def is_on_service(self) -> bool:

@@ -42,7 +42,7 @@ TCGA_BARCODE = re.compile(r"tcga-(?P<site>\w{2})-\w{4}(?![a-z\d])", re.IGNORECAS
 
 @dataclass(frozen=True)
 class Columns:
-    """One row for each slide, with cells named as the keys of OPTIONS, and mpp."""
+    """A cohort's rows, one for each slide. The cells' names are the keys of OPTIONS, and "mpp"."""
 
     rows: list[Row]
     headings: dict[str, str]  # as the tables spell them
@@ -58,7 +58,7 @@ class Columns:
 def read_columns(
     files: CohortFiles, usual_targets: Sequence[str], problems: Problems, needs_target: bool = True
 ) -> Columns:
-    """`usual_targets` are the headings to look for where the options name no target."""
+    """Read and join a cohort's tables. If no target is named, look for one under `usual_targets`."""
     chosen = _chosen_headings(files.options)
     headings = USUAL_HEADINGS | {"label": usual_targets} | {name: [it] for name, it in chosen.items()}
     for column in ("site", "split"):
@@ -113,7 +113,10 @@ def patient_name(row: Row) -> str | None:
 
 
 def event_parts(options: TableOptions) -> tuple[str, str]:
-    """The heading and the values of heading=values. A sign in brackets is the heading's: status (1=dead)."""
+    """Split the option `event`, as in "status=2", into its heading and its values.
+
+    An equals sign in brackets belongs to the heading, as in "status (1=dead)".
+    """
     heading, *values = re.split(r"=(?=[^)\]]*$)", options.event or "", maxsplit=1)
     return heading, "".join(values)
 
@@ -125,13 +128,13 @@ def _chosen_headings(options: TableOptions) -> dict[str, str]:
 
 
 def _in_both(tables: Sequence[Table], candidates: Sequence[str]) -> Sequence[str]:
-    """A table may have two kinds of id, as the GDC's do. The one that both tables have joins them."""
+    """Prefer the id headings that both tables have. One table may have two kinds of id, as the GDC's do."""
     shared = [name for name in candidates if all(table.positions({"id": [name]}) for table in tables)]
     return shared or candidates
 
 
 def _joined(clinical: list[Row], slides: list[Row], columns: Columns, problems: Problems) -> Iterator[Row]:
-    """The slide table's rows with their patients' cells. A slide with no such patient has a blank target."""
+    """Yield each row of the slide table with its patient's cells added. Skip slides with no clinical row."""
     if not clinical or not slides:
         return
     is_by_slide = "slide" in clinical[0].cells and "slide" in slides[0].cells

@@ -22,7 +22,10 @@ def expand(paths: Sequence[Path], declared: FeatureOptions, tile_um: float | Non
 
 
 def attached_slide(source: FeatureSource, places: Sequence[Path], is_only_source: bool) -> Path | None:
-    """A slide named outright goes with a lone feature file; otherwise the names must match."""
+    """Find a feature file's slide in `places`, by name.
+
+    With only one feature file, any named slide is used.
+    """
     if not places:
         return None
     if is_only_source and places[0].is_file():
@@ -42,7 +45,8 @@ def _files(path: Path, declared: FeatureOptions, tile_um: float | None) -> list[
     patch_folders = [slide for slide in slides if PatchFolder.at(slide)]
     if any(slide.suffix.lower() not in PICTURE_SUFFIXES for slide in {*slides} - {path, *patch_folders}):
         return slides
-    # STAMP and TRIDENT leave previews beside their HDF5 files. Other arrays beside patches are not features.
+    # The folder has only pictures. Beside HDF5 files they are STAMP's or TRIDENT's previews, so use the
+    # features. Beside other arrays, folders of patches are the input.
     features = find_feature_files(path)
     has_hdf5 = any(file.suffix.lower() in HDF5_SUFFIXES for file in features)
     return features if has_hdf5 or (features and not patch_folders) else slides
@@ -55,4 +59,5 @@ def _sources(path: Path) -> Iterator[SlideInput]:
     try:
         yield from sources_in(path)
     except MilscopeError:
-        yield FeatureSource(path)  # it fails again in its turn, and the others go on
+        # The error is reported when this file is analysed, so that the other files go on.
+        yield FeatureSource(path)

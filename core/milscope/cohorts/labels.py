@@ -35,7 +35,7 @@ class Cohort:
     target: str  # its heading
     per: Per
     notes: list[str]  # what was left out or assumed
-    headings: list[str]  # all that the tables have
+    headings: list[str]  # every column heading of the tables
 
 
 def read_cohort(
@@ -44,7 +44,7 @@ def read_cohort(
     classes: Sequence[str] = (),
     usual_targets: Sequence[str] = USUAL_HEADINGS["label"],
 ) -> Cohort:
-    """Whatever is wrong with a row is added to `problems`. A fault of a whole column is raised."""
+    """Read a cohort's tables. Add each faulty row to `problems`, and raise for a fault of a whole column."""
     columns = read_columns(files, usual_targets, problems)
     if files.matched and (deleted := files.matched.deleted):
         columns.rows[:] = [row for row in columns.rows if row.cells["slide"] not in deleted]
@@ -73,7 +73,10 @@ def read_cohort(
 
 
 def read_cohort_for(card: ModelCard, files: CohortFiles, problems: Problems, is_for_testing: bool) -> Cohort:
-    """The cohort with the task, target and classes of a model: its test rows, or else all the others."""
+    """Read a cohort with a model's task, target and classes.
+
+    For testing, return the test rows if there are any. Otherwise return the rows that are not test rows.
+    """
     cohort = read_whole_cohort_for(card, files, problems)
     tests = [entry for entry in cohort.entries if entry.split == "test"]
     entries = tests if is_for_testing and tests else [it for it in cohort.entries if it.split != "test"]
@@ -81,13 +84,13 @@ def read_cohort_for(card: ModelCard, files: CohortFiles, problems: Problems, is_
 
 
 def read_whole_cohort_for(card: ModelCard, files: CohortFiles, problems: Problems) -> Cohort:
-    """All the rows, with the task and target of a model. The labels are spelled as in the table."""
+    """Read all rows with a model's task and target. Labels keep the table's spelling."""
     given = files.options
     if given.task not in (None, card.task):
         problems.add(f"The task of {card.name} is {card.task}, not {given.task}. Leave out `task`.")
     from_card = {"task": card.task, "event": given.event or card.event, "per": given.per or card.per}
     usual = USUAL_HEADINGS["label"]
-    # A diagnosis does not stand in for a target of another name, such as a mutation.
+    # If the model predicts something else, such as a mutation, do not fall back on a column of diagnoses.
     headings = usual if (card.target or "label").casefold() in usual else usual[:1]
     files = replace(files, options=given.model_copy(update=from_card))
     cohort = read_cohort(files, problems, card.classes, [card.target or "label", *headings])
@@ -99,7 +102,7 @@ def read_whole_cohort_for(card: ModelCard, files: CohortFiles, problems: Problem
 
 
 def spelled_as(entries: Sequence[Entry], classes: Sequence[str], problems: Problems) -> list[Entry]:
-    """The entries, with their labels spelled as the classes are."""
+    """Return the entries with each label spelled as its class is. An unknown label is a problem."""
     spellings = {name.casefold(): name for name in classes}
     for entry in entries:
         if classes and entry.label.casefold() not in spellings:
@@ -203,7 +206,7 @@ def _one_per_slide(entries: list[Entry], problems: Problems) -> list[Entry]:
         earlier = first.setdefault(entry.source, entry)
         for field, title in FIELD_TITLES.items():
             if (one := getattr(earlier, field)) != (other := getattr(entry, field)):
-                # Two rows of the clinical table share the number of their slide's row.
+                # Equal row numbers mean that one slide was joined to two rows of the clinical table.
                 second = "another row of its patient" if entry.row == earlier.row else f"row {entry.row}"
                 problems.add(
                     f"It has the {title} {one!r}, but {second} gives it {other!r}. Keep one.", earlier

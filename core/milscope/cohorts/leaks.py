@@ -12,7 +12,10 @@ Digests = dict[Entry, str]
 
 
 def describe_training_data(used: Sequence[Entry], offered: Digests) -> TrainingData:
-    """`offered` also has the slides that could not be embedded: they are no test slides either."""
+    """Describe the training data for a model's card.
+
+    `offered` includes the slides that could not be embedded, so that those are refused as test slides too.
+    """
     patients = len({entry.case for entry in used})
     return TrainingData(
         description=f"{len(used)} slides of {patients} patients.",
@@ -31,7 +34,10 @@ def check_no_copies(digests: Digests, problems: Problems) -> None:
 
 
 def without_the_training_set(digests: Digests, seen: TrainingData) -> Digests:
-    """A table with every training slide is the one that trained the model: the rest were held out."""
+    """If the table has all the training slides, return the others. Otherwise return all.
+
+    Such a table is the one that trained the model, so its other slides were held out.
+    """
     trained_on = set(seen.slide_sha256s)
     if not trained_on <= set(digests.values()):
         return digests
@@ -39,7 +45,7 @@ def without_the_training_set(digests: Digests, seen: TrainingData) -> Digests:
 
 
 def groups_unseen(digests: Digests, seen: TrainingData) -> list[Entry]:
-    """Return the slides of those groups from which the model has had no slide and no patient."""
+    """Return the slides whose group shares no slide and no patient with the model's training data."""
     slides, patients = set(seen.slide_sha256s), set(seen.patient_sha256s)
     known = {
         entry.group
@@ -68,7 +74,7 @@ def check_no_leaks(digests: Digests, seen: TrainingData, problems: Problems) -> 
 
 
 def check_not_learned_from(digests: Digests, seen: TrainingData | None, problems: Problems) -> None:
-    """A model is too sure of its training slides, and a calibration on them would be too."""
+    """Refuse to calibrate on training slides, because the model is overconfident on them."""
     slides = seen.learned_sha256s if seen else set()
     if same_slide := [entry for entry, digest in digests.items() if digest in slides]:
         problems.add("The model's own training slides cannot calibrate it. Remove them.", *same_slide)

@@ -21,20 +21,21 @@ PATCH_SUFFIXES = PICTURE_SUFFIXES | {".tif", ".tiff"}
 MAX_PATCH_PX = 2048
 _HEADERS_SAMPLED = 9
 _SEVERAL_TILES = 1.9  # an image two tiles across, give or take rounding
-# As in x_512_y_256, x512-y256 and QuPath's [x=512,y=256]. Bare numbers could be a row and a column.
+# Matches x_512_y_256, x512-y256 and QuPath's [x=512,y=256]. Bare numbers are not matched, because they could
+# be a row and a column.
 _X_AND_Y = [re.compile(rf"(?<![a-z]){axis}[=_-]?(\d{{1,9}})(?!\d|\.\d)", re.IGNORECASE) for axis in "xy"]
 
 
 @dataclass(frozen=True)
 class PatchFolder:
     path: Path
-    files: list[Path]  # by name
-    side_px: int  # of most of them
-    example: Path  # one of that size
+    files: list[Path]  # sorted by name
+    side_px: int  # the commonest size among the patches
+    example: Path  # a patch of that size
 
     @classmethod
     def at(cls, path: Path) -> Self | None:
-        """The patches, if the folder holds several small square images of one size and no other slide."""
+        """Return the folder's patches, or None unless it has several small squares and no other slide."""
         files = sorted(filter(is_slide_name, path.iterdir())) if path.is_dir() else []
         if len(files) < 2 or any(file.suffix.lower() not in PATCH_SUFFIXES for file in files):
             return None
@@ -46,12 +47,12 @@ class PatchFolder:
         return None
 
     def side_um(self, declared: FeatureOptions) -> float | None:
-        """A patch's side on the glass: as declared, or else by the pixel size that the images record."""
+        """Return a patch's side in micrometres: as declared, or else from the images' own pixel size."""
         if declared.mpp:
             return self.side_px * declared.mpp
         if declared.tile_um:
             return declared.tile_um
-        from milscope.slides.opening import open_slide  # here, since the decoders are slow to import
+        from milscope.slides.opening import open_slide  # imported here, since the decoders load slowly
 
         with open_slide(self.example) as image:
             return self.side_px * size.x_um if (size := image.info.pixel_size) else None
@@ -86,7 +87,7 @@ class PatchFolder:
         return digest.hexdigest()
 
     def named_corners(self) -> NDArray[np.int64] | None:
-        """Each patch's x and y, if every name spells out one of each and no two places are the same."""
+        """Return each patch's x and y from its name, or None unless all names give distinct positions."""
         numbers = [[axis.findall(file.stem) for axis in _X_AND_Y] for file in self.files]
         if any(len(found) != 1 for pair in numbers for found in pair):
             return None
@@ -95,11 +96,11 @@ class PatchFolder:
 
 
 def slides_and_patches(path: Path, declared: FeatureOptions, tile_um: float | None) -> list[Path]:
-    """The slides and the folders of patches at or below a path. Images that hold several tiles are slides."""
+    """Find the slides and patch folders at or below a path. Images two tiles wide or more are slides."""
 
     def holds_patches(folder: Path) -> bool:
         patches, side_um = PatchFolder.at(folder), None
-        with suppress(MilscopeError):  # it fails again in its turn
+        with suppress(MilscopeError):  # reported later, when this input is read
             side_um = patches.side_um(declared) if patches else None
         largest_um = _SEVERAL_TILES * (tile_um or declared.tile_um or DEFAULT_TILE_UM)
         return patches is not None and (side_um or 0) < largest_um
@@ -110,14 +111,14 @@ def slides_and_patches(path: Path, declared: FeatureOptions, tile_um: float | No
 def tile_um_for(
     inputs: Sequence[tuple[Path, FeatureOptions]], usual_um: float = DEFAULT_TILE_UM
 ) -> float | None:
-    """The tile size of new features: as declared, or the first known size of patches, or else the usual one.
+    """Return the tile size for new features: the declared one, that of the patches, or else the usual one.
 
     It is None if every input is a folder of patches of unknown size.
     """
     for path, declared in inputs:
         if declared.tile_um:
             return declared.tile_um
-        with suppress(MilscopeError):  # it fails again in its turn
+        with suppress(MilscopeError):  # reported later, when this input is read
             if (patches := PatchFolder.at(path)) and (side_um := patches.side_um(declared)):
                 return round(side_um, 6)
     if inputs and all(PatchFolder.at(path) for path, _ in inputs):

@@ -1,4 +1,4 @@
-"""Faults in a table are collected, each with its row, so that one run names them all."""
+"""Collects a table's faults with their rows, so that one error can list them all."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -42,7 +42,7 @@ class Entry:
 
     @property
     def case(self) -> str:
-        """The patient, or else what stands in for one. Slides of one case are not independent."""
+        """The patient, or else the group, or else the slide. Slides of one case are not independent."""
         return self.patient or self.chosen_group or f"slide {self.name.casefold()}"
 
     @property

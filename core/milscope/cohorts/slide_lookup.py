@@ -23,7 +23,7 @@ SlideInput = Path | FeatureSource
 
 
 def name_key(name: str) -> str:
-    """What is left of a name without its folder, letter case and extension. Other dots stay."""
+    """Return a name in lower case, without its folder and its extension. Other dots are kept."""
     path = Path(unicodedata.normalize("NFC", name).replace("\\", "/").casefold())
     return path.stem.removesuffix(".ome") if is_slide_name(path) or is_feature_file(path) else path.name
 
@@ -34,14 +34,14 @@ class SlideFinder:
         self._listings: dict[Path, dict[str, list[Path]]] = {}
 
     def find(self, name: str) -> SlideInput:
-        """The path as typed where nothing matches, so that the row's other faults are still found."""
+        """Find a slide by name. If none matches, return the typed path, so that the row is still checked."""
         typed = PurePosixPath(name.replace("\\", "/"))
         found = {match.resolve() for folder in self._folders for match in self._matches(folder / typed)}
         path = _only_one(sorted(found)) if found else self._feature_file(typed) or self._folders[0] / typed
         return FeatureSource(path) if is_feature_file(path) else path
 
     def _feature_file(self, typed: PurePosixPath) -> Path | None:
-        """A name with no extension, and no slide, may be that of a feature file."""
+        """Find a feature file with this name and any of the known extensions."""
         paths = (folder / f"{typed}{suffix}" for folder in self._folders for suffix in FEATURE_SUFFIXES)
         return next((path.resolve() for path in paths if path.is_file()), None)
 
@@ -54,7 +54,8 @@ class SlideFinder:
                 if is_slide_name(member) or member.is_dir():
                     listing[name_key(member.name)].append(member)
         alike = self._listings[path.parent].get(name_key(path.name), [])
-        # A picture of the same name is a preview, and a folder may be part of a MIRAX slide.
+        # Prefer the exact name, then a slide file, then a picture (often a preview), then a folder (often a
+        # part of a MIRAX slide).
         files = [match for match in alike if match.is_file()]
         return (
             [file for file in files if file.name.casefold() == path.name.casefold()]
@@ -69,7 +70,8 @@ class FeatureFinder:
         self._first = paths[0]
         self._sources: dict[str, list[FeatureSource]] = defaultdict(list)
         for path in dict.fromkeys(path.resolve() for path in paths):
-            # Opening each file of a folder would be slow, so a file of many slides is named itself.
+            # Files in a folder are not opened, which would be slow. So a file that holds many slides must be
+            # given by its own path.
             sources = map(FeatureSource, find_feature_files(path)) if path.is_dir() else sources_in(path)
             for source in sources:
                 self._sources[name_key(source.name)].append(source)
@@ -83,15 +85,15 @@ class FeatureFinder:
 
 @dataclass(frozen=True)
 class MatchedSlides:
-    """What the service's catalog knows of the names in a table."""
+    """The slides in the service's catalog that a table's names were matched to."""
 
     sources: dict[str, SlideInput]
-    digests: dict[str, str]  # of the uploads, which need not be read again
+    digests: dict[str, str]  # of uploaded slides, so that they need not be hashed again
     mpps: dict[str, float]  # for rows that give none
     deleted: frozenset[str]
 
     def find(self, name: str) -> SlideInput:
-        """A name with no match gets a path that cannot exist: a user's table reaches no other file."""
+        """Return the name's match, or else an impossible path, so that a table can reach no other file."""
         return self.sources.get(name) or Path(os.devnull, file_name(name))
 
 

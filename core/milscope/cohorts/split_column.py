@@ -22,7 +22,8 @@ SPLIT_FLAGS: dict[str, dict[bool, Split]] = {
     **{key: {True: "train", False: "test"} for key in ("istrain", "train", "trainset", "istraining")},
 }
 MOST_PARTS = 10
-# Parts such as "train_internal" and "external test" are plainly a split, though not one that can be read.
+# Values such as "train_internal" and "external test" mark a column as a split. milscope cannot interpret
+# them, so it then refuses the column instead of ignoring it.
 LOOSE_PARTS = (re.compile(r"(\b|_)(train|discovery)", re.I), re.compile(r"(\b|_)(test|val|hold|held)", re.I))
 
 
@@ -34,7 +35,10 @@ def split_of(cell: str, heading: str) -> Split | None:
 
 
 def find_split(table: Table, usual: int | None, taken: set[int], notes: list[str]) -> int | None:
-    """The place of the split. `usual` is that of a column headed as one, and `taken` have other uses."""
+    """Return the index of the split column, or None.
+
+    `usual` is the index of a column whose heading says split. The columns in `taken` have other uses.
+    """
     divisions = {}
     for place, heading in enumerate(table.header):
         cells = [row[place] if place < len(row) else "" for _, row in table.body if row != table.header]

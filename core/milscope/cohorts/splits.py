@@ -1,4 +1,4 @@
-"""Divides slides by patient or group, so that each part has its share of each kind of target."""
+"""Makes stratified splits and folds that keep each patient or group together."""
 
 import random
 from bisect import bisect_right
@@ -15,8 +15,8 @@ from milscope.schemas.task import FEWEST_EVENTS, Survival, TaskName
 HELD_OUT_SHARE = 0.2
 SITE_FOLDS = 5
 NUMBER_STRATA = 4
-# A fit calibrates itself on patients that one of its members did not see. These are the fewest patients
-# of each class that allow it.
+# A model is calibrated on patients that one of its networks did not see, which takes at least this many
+# patients of each class.
 FEWEST_PATIENTS = 2
 TEST = "test"  # the fold of the slides that the saved model itself scores
 
@@ -43,7 +43,10 @@ class Fold:
 
 
 def set_test_aside(entries: Sequence[Entry], is_cross_validated: bool, seed: int) -> Fold:
-    """The fold of the saved model. Only cross-validation does without test slides."""
+    """Return the saved model's training and test slides.
+
+    With no test rows and no cross-validation, a share of the patients is held out as the test.
+    """
     test = [entry for entry in entries if entry.split == "test"]
     if not test and not is_cross_validated:
         strata = _strata(
@@ -55,7 +58,7 @@ def set_test_aside(entries: Sequence[Entry], is_cross_validated: bool, seed: int
 
 
 def cross_validation(entries: Sequence[Entry], folds: int | str | None, seed: int) -> list[Fold]:
-    """That many folds, or those of the table's own column. Each slide is a test slide of one."""
+    """Return `folds` folds, or those of the column with that name. Each slide is tested in one."""
     if isinstance(folds, int):
         return _dealt(entries, attrgetter("group"), folds, seed)
     names = sorted(
@@ -65,7 +68,7 @@ def cross_validation(entries: Sequence[Entry], folds: int | str | None, seed: in
 
 
 def site_folds(entries: Sequence[Entry], seed: int) -> list[Fold]:
-    """Folds that each hold whole sites out: none unless there are two sites.
+    """Return folds that each hold out whole sites, or no folds if there are fewer than two sites.
 
     A patient with slides from two sites counts under the first, and slides with no site count as one site.
     """
@@ -79,7 +82,7 @@ def site_folds(entries: Sequence[Entry], seed: int) -> list[Fold]:
 
 
 def shortages(folds: Sequence[Fold], task: TaskName, classes: Sequence[str]) -> Iterator[str]:
-    """Why a model cannot be fitted in each of these folds."""
+    """Yield a message for each way in which a fold has too little to learn from."""
     everyone = {entry for fold in folds for entry in (*fold.learning, *fold.test)}
     needs: dict[str, Callable[[Entry], bool]] = {
         "classes": {f"The class {name!r}": _has_label(name) for name in classes},
@@ -111,7 +114,7 @@ def _has_label(name: str) -> Callable[[Entry], bool]:
 
 
 def _dealt(entries: Sequence[Entry], group_of: GroupOf, count: int, seed: int) -> list[Fold]:
-    """Each group, the largest first, goes to the fold that has the fewest slides of its stratum."""
+    """Make `count` folds. Each group, largest first, joins the fold with the fewest slides of its stratum."""
     sizes = Counter(map(group_of, entries))
     fold_of, totals = {}, [0] * count
     for groups in _strata(entries, group_of, seed):
@@ -127,9 +130,12 @@ def _dealt(entries: Sequence[Entry], group_of: GroupOf, count: int, seed: int) -
 
 
 def _strata(entries: Sequence[Entry], group_of: GroupOf, seed: int) -> list[list[str]]:
-    """Shuffled groups, by their rarest kind of target. The order of the table's rows has no effect."""
+    """Sort the groups into strata, and shuffle each. The order of the table's rows has no effect.
+
+    A group with several kinds of target goes into the stratum of its rarest kind.
+    """
     numbers = sorted(entry.value for entry in entries if isinstance(entry.value, float))
-    # A stratum of a few patients would put too large a share of them in the test.
+    # Use fewer strata for a small cohort: each gives at least one patient to the test.
     bins = min(NUMBER_STRATA, len(set(map(group_of, entries))) // 10)
     edges = [numbers[len(numbers) * part // bins] for part in range(1, bins)] if numbers else []
 

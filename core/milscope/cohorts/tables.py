@@ -43,7 +43,7 @@ class Table:
     body: Iterable[tuple[int, Cells]]  # each row with its number
 
     def positions(self, headings: Headings) -> dict[str, int]:
-        """Where each of the columns is, of those that the table has."""
+        """Return the index of each of these columns that the table has."""
         found = _places(self.header, headings)
         for places in found.values():
             if len(places) > 1:
@@ -62,7 +62,7 @@ class Table:
 
 
 def read_table(path: Path, headings: Headings, required: Sequence[str]) -> Iterator[Row]:
-    """The rows one by one, for a table that may have millions."""
+    """Yield the rows one by one, since a table of tiles may have millions."""
     with _readable(path):
         table = _find_table(path, headings, required)
         positions = table.positions(headings)
@@ -73,7 +73,7 @@ def read_table(path: Path, headings: Headings, required: Sequence[str]) -> Itera
 
 
 def load_table(path: Path, headings: Headings, required: Sequence[str]) -> Table:
-    """The whole table. The caller says what is missing: `required` only helps to find the header."""
+    """Read a whole table. `required` only helps to find the header: the caller reports missing columns."""
     with _readable(path):
         table = _find_table(path, headings, required)
         return Table(path, table.header, list(table.body))
@@ -98,7 +98,7 @@ def _readable(path: Path) -> Iterator[None]:
 
 
 def _find_table(path: Path, headings: Headings, required: Sequence[str]) -> Table:
-    """The header is the row that names most of the columns, under any separator or on any sheet."""
+    """Find the header: the row that names the most columns, trying every separator or sheet."""
 
     def merit(header: Cells) -> tuple[int, int]:
         named = _places(header, headings).keys()
@@ -134,7 +134,7 @@ def _tidy(values: Iterable[object]) -> Cells:
 
 
 def _places(header: Cells, headings: Headings) -> dict[str, list[int]]:
-    """For each column that the header has, the places of its best heading, under the closest spelling."""
+    """Return the indices at which each column's best heading occurs. An exact spelling beats a loose one."""
     exact, plain, bare = (defaultdict[str, list[int]](list) for _ in range(3))
     for place, cell in enumerate(header):
         exact[cell.casefold()].append(place)

@@ -36,9 +36,9 @@ class Targets:
 
 
 def read_targets(columns: Columns, options: TableOptions, classes: Sequence[str]) -> Targets:
-    """`classes` are names that the user or a model gave, which no rule takes for blanks."""
+    """Choose the task, and how to read each row's target. The names in `classes` never count as blanks."""
     cells = [word(row.cells["label"]) for row in columns.rows]
-    # Beside a plus sign, a minus sign is a result.
+    # In a column that has "+", "-" is a negative result and not a blank.
     kept = {name.casefold() for name in classes} | ({"-", "–"} if "+" in cells else set())
     filled = [cell for cell in cells if cell.casefold() in kept or not is_blank(cell)]
     task = options.task or ("survival" if options.event else None)
@@ -135,7 +135,7 @@ def _event_reader(columns: Columns, event_values: str) -> Callable[[Row], bool]:
 
 
 def _is_event(cell: str) -> bool | None:
-    """cBioPortal writes 1:DECEASED and 0:LIVING."""
+    """Whether a cell means an event, or None if unclear. It also reads cBioPortal's 1:DECEASED."""
     code, _, text = (part.strip() for part in cell.partition(":"))
     return EVENT_WORDS.get(text or code, ANSWERS.get(code))
 

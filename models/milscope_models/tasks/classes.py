@@ -55,7 +55,8 @@ class ClassesTask(Task):
         return outputs.softmax(-1)
 
     def calibration_loss(self, activated: Tensor, targets: Tensor, sample_count: int) -> Tensor:
-        # Platt's smoothing: a few slides that separate perfectly do not justify certainty.
+        # Smooth the labels as Platt does, so that a few perfectly separated slides do not give probabilities
+        # of 0 and 1.
         doubt = self.output_count / (sample_count + 2 * self.output_count)
         return functional.cross_entropy(activated.clamp(min=1e-30).log(), targets, label_smoothing=doubt)
 

@@ -1,4 +1,4 @@
-"""Predicting the risk of an event from follow-ups, some of which ended before it."""
+"""Predicting the risk of an event from follow-up times, some of which are censored."""
 
 import warnings
 from collections.abc import Sequence
@@ -41,7 +41,7 @@ class SurvivalTask(Task):
         times, events = targets.unbind(1)
         if len(targets) < 2 or not events.any():
             return outputs.sum() * 0
-        risks = outputs[:, 0] - outputs.max().detach()  # the loss exponentiates them
+        risks = outputs[:, 0] - outputs.max().detach()  # so that the loss's exponential cannot overflow
         with warnings.catch_warnings(action="ignore"):  # torchsurv warns on import, and of every tie in time
             from torchsurv.loss.cox import neg_partial_log_likelihood
 

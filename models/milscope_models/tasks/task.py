@@ -36,11 +36,11 @@ class Task(ABC):
 
     @property
     def quantity(self) -> str:
-        """What a higher output means more of."""
+        """The name of the predicted quantity, for the title of its map."""
         return self.card.target or "the value"
 
     def card_for(self, targets: Sequence[Target], groups: Sequence[str]) -> ModelCard:
-        """Return the card with what it must record of these targets. Raise if they cannot be learned."""
+        """Return the card with any statistics of these targets added. Raise if they cannot be learned."""
         return self.card
 
     @abstractmethod
@@ -49,7 +49,10 @@ class Task(ABC):
 
     @abstractmethod
     def ranks(self, targets: Tensor) -> Tensor:
-        """Return (B,) numbers that lie close together for like targets, and are higher for a finding."""
+        """Return (B,) numbers by which to sort the targets.
+
+        They are higher for a lesion or an early event.
+        """
 
     @abstractmethod
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
@@ -68,12 +71,12 @@ class Task(ABC):
         return self.loss(activated, targets)
 
     def free_offset(self, activated: Tensor) -> float:
-        """Return the shift to give outputs whose level the loss leaves open."""
+        """Return a shift that centres the outputs, for a loss that ignores offsets, as Cox's does."""
         return 0
 
     @abstractmethod
     def outcome(self, activated: Tensor) -> Outcome:
-        """Read one sample's activated outputs (C,)."""
+        """Turn one sample's activated outputs (C,) into an Outcome."""
 
     @abstractmethod
     def call(self, outcome: Outcome) -> str:

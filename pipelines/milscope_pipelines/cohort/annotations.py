@@ -23,7 +23,7 @@ from milscope_pipelines.cohort.truth import (
     read_tile_labels,
 )
 
-# What a user names, or the GeoJSON that the service holds, by the table's names for the slides.
+# A path that the user gave, or the service's stored GeoJSON for each slide name.
 AnnotationSource = Path | Mapping[str, str]
 
 
@@ -36,7 +36,8 @@ class ClassedTiles:
     negative: int
 
     def label(self, tiles: Tiles, bounds: Rect) -> NDArray[np.int64]:
-        # A few tiles may lie any distance apart, and must not be taken to cover the tiles between them.
+        # Limit the guessed size to one tile. A few labelled tiles may lie far apart, and must not cover the
+        # tiles between them.
         squares = self.rows.squares(tiles.width_px, largest_guess_px=tiles.width_px)
         regions = ClassedRegions(list(squares), self.classes, self.negative, is_relative_to_bounds=False)
         return regions.label(tiles, bounds)
@@ -53,7 +54,11 @@ def read_training_annotations(
     problems: Problems,
     reporter: Reporter,
 ) -> dict[Entry, SlideAnnotations]:
-    """Return those of the `learning` slides. What the user named must be of use; what is stored need not."""
+    """Return the annotations of the `learning` slides.
+
+    If the model cannot use annotations, or none matches a slide, that is a problem only where the user gave a
+    path. The service's stored annotations are optional.
+    """
     if not card.classes or list(heads) == ["linear"]:
         reason = "The linear head" if card.classes else f"The task {card.task}"
         if isinstance(source, Path):

@@ -1,4 +1,4 @@
-"""Gets the features of a cohort's slides. A slide that fails is set aside by name, and the rest go on."""
+"""Gets the features of a cohort's slides. A slide that fails is reported and left out."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -34,7 +34,8 @@ from milscope_pipelines.cohort.annotations import SlideAnnotations
 from milscope_pipelines.cohort.checks import feature_file
 from milscope_pipelines.features.bag import Bag, FeatureRows
 
-# Anything else, such as a full disk, would fail every slide, and stops the work.
+# These errors leave one slide out. Any other, such as a full disk, would fail every slide, so it stops the
+# work.
 FAULTS_OF_ONE_SLIDE = {
     ErrorCode.CORRUPT_SLIDE,
     ErrorCode.INTERNAL_ERROR,
@@ -44,7 +45,7 @@ FAULTS_OF_ONE_SLIDE = {
     ErrorCode.UNSUPPORTED_SLIDE,
     ErrorCode.WORKER_CRASHED,
 }
-# Past this share, the slides that remain are not the cohort that the user meant.
+# If a larger share of the slides fails, training stops: the rest are not the cohort that the user meant.
 MOST_LEFT_OUT = 0.2
 
 
@@ -59,7 +60,7 @@ class Bags(dict[Entry, Bag]):
         return entry.source if isinstance(entry.source, Path) else self.attached_slides.get(entry)
 
     def enough_of(self, entries: Sequence[Entry]) -> list[Entry]:
-        """Return those that have a bag, or raise if too many have none to learn from the rest."""
+        """Return the slides that have a bag. Raise if too many failed, or are mostly blurred or inked."""
         present = [entry for entry in entries if entry in self]
         if (failed := len(entries) - len(present)) > MOST_LEFT_OUT * len(entries):
             raise MilscopeError(
@@ -146,7 +147,7 @@ def cohort_bags(
 
 @dataclass(frozen=True)
 class JoinedRows:
-    """The features of several slides as one bag, or the chosen rows of that."""
+    """The features of several slides joined into one bag, optionally with only some rows chosen."""
 
     parts: Sequence[ArrayLike]
     is_chosen: NDArray[np.bool_] | None = None
@@ -168,9 +169,9 @@ def labelled_bags(
     bags: Bags,
     annotations: Mapping[Entry, SlideAnnotations] | None = None,
 ) -> list[LabelledBag]:
-    """Return what a model learns from: the sound tiles, of the slides that are mostly sound."""
+    """Return the bags to train on, without flawed tiles and without slides that are mostly flawed."""
     usable = [entry for entry in entries if not _is_mostly_flawed(bags[entry])]
-    # In the order of their content, so that neither row order nor file names change a seeded run.
+    # Sort by content hash, so that neither the rows' order nor the files' names change a seeded run.
     samples = samples_of(sorted(usable, key=lambda entry: _content(bags[entry])), per)
     return [_labelled_bag(sample, bags, annotations or {}) for sample in samples]
 
@@ -191,7 +192,7 @@ def _labelled_bag(sample: Sample, bags: Bags, annotations: Mapping[Entry, SlideA
 def _tile_labels(
     sample: Sample, bags: Bags, annotations: Mapping[Entry, SlideAnnotations]
 ) -> NDArray[np.int64]:
-    """In the order of `sample_features`."""
+    """Return each tile's class from the annotations, in the order that `sample_features` uses."""
 
     def of_slide(entry: Entry) -> NDArray[np.int64]:
         tiles, bounds = bags[entry].tiles, bags[entry].slide.bounds

@@ -1,4 +1,4 @@
-"""Finds what would stop a slide from being embedded, before any is."""
+"""Checks that each of a cohort's slides can be embedded, before the slow work starts."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -24,7 +24,7 @@ Outcome = TypeVar("Outcome")
 
 
 class Checker:
-    """Adds what it finds to `problems`."""
+    """Checks slides and feature files, and adds each fault to `problems`."""
 
     def __init__(self, declared: FeatureOptions, problems: Problems, reporter: Reporter) -> None:
         self._declared, self._problems, self._reporter = declared, problems, reporter
@@ -40,7 +40,7 @@ class Checker:
             self.slides(entries, spec.tile_um if are_patches else spec.slide_tile_um(), spec.tile_px)
 
     def slides(self, entries: Sequence[Entry], tile_um: float | None, tile_px: int) -> None:
-        """Only patches can do without a tile size."""
+        """Check that each slide opens and has a pixel size. `tile_um` may be None only for patches."""
 
         def check(entry: Entry) -> None:
             if isinstance(entry.source, FeatureSource):
@@ -60,7 +60,7 @@ class Checker:
                 pass
 
     def feature_files(self, entries: Sequence[Entry], card: ModelCard | None) -> FeatureSpec | None:
-        """What the files were computed with. With no model yet, all must be like the first."""
+        """Check that the files suit the model, or with no model the first file, and return their spec."""
         first: list[FeatureFile] = []
 
         def check(entry: Entry) -> FeatureSpec:
@@ -82,7 +82,8 @@ class Checker:
                 bag = feature_file(entry, self._declared).bag(needs_positions=needs_positions)
                 sha256, has_positions = bag.content_sha256, bag.tiles.has_positions
             elif patches := PatchFolder.at(entry.source):
-                sha256, has_positions = patches.sha256(), False  # names need not count the slide's pixels
+                # Positions in their names may not be in the slide's pixels.
+                sha256, has_positions = patches.sha256(), False
             elif entry.sha256:
                 return SlideDigest.trusted(entry.sha256, entry.source)
             else:

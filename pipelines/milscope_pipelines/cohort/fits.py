@@ -1,4 +1,4 @@
-"""The fits that a training run consists of, and how their outcomes make one study."""
+"""Plans the model fits of a training run, and combines their outcomes into one study."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -36,11 +36,11 @@ class Fit:
 @dataclass(frozen=True)
 class FitOutcome:
     scored: Sequence[Scored]
-    fitted: FittedModel | None  # only the model that is saved
+    fitted: FittedModel | None  # None except for the model that is saved
 
 
 def plan_fits(plan: Plan, request: TrainingRequest, bags: Bags, reporter: Reporter) -> list[Fit]:
-    """Return the fits that the slides with features allow, the saved model's last."""
+    """Plan the fits for the slides that have features. The saved model's fit comes last."""
     card = plan.card
     final = replace(
         plan.final, learning=bags.enough_of(plan.final.learning), test=bags.any_of(plan.final.test)

@@ -22,7 +22,7 @@ from milscope_pipelines.report.folder import HeldOutResults
 
 @dataclass(frozen=True)
 class FoldWork:
-    """All that folds share. No fold depends on another, so they may run in any order or place."""
+    """The inputs that all folds share. Folds are independent, so they may run in any order or process."""
 
     card: ModelCard
     options: TrainingOptions
@@ -33,7 +33,7 @@ class FoldWork:
     def run(
         self, fold: Fold, results: HeldOutResults | None, report: ReportProgress
     ) -> tuple[FittedModel, Sequence[Scored]]:
-        """With `results`, each test slide's own result is kept there."""
+        """Fit a model and score the fold's test slides. Save each slide's result in `results`, if given."""
         seen = describe_training_data(
             fold.learning, {it: self.bags[it].content_sha256 for it in fold.learning}
         )
@@ -52,7 +52,7 @@ class FoldWork:
 
 
 def _as_stored(model: SlideModel) -> SlideModel:
-    """Storing gives a model the digest of its weights, which each result records."""
+    """Save and reload the model, which gives it the digest of its weights that each result records."""
     with tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder))
         return SlideModel.load(Path(folder))

@@ -1,4 +1,4 @@
-"""The first and the last step of any work that makes a model."""
+"""Steps that training and distilling share: checks before the work, and storing the model after it."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -34,7 +34,7 @@ def check_room(
 
 
 def with_inherited(own: TrainingData, inherited: TrainingData | None, source: str) -> TrainingData:
-    """Add the slides that a model has learned from through another: its original, or its encoder's owner."""
+    """Add the slides that a model learned from indirectly, through its original or its compact encoder."""
     if inherited is None:
         return own
     return own.model_copy(

@@ -57,7 +57,7 @@ class Scorer:
         results: HeldOutResults | None,
         report: ReportProgress,
     ) -> list[Scored]:
-        """Without `results`, no slide is looked at by itself."""
+        """Score each sample. With `results`, also analyse each of its slides and save that result."""
         scored = []
         for done, sample in enumerate(samples, start=1):
             rows, checked = sample_features(sample, self.bags)
@@ -132,7 +132,7 @@ def _scored_together(sample: Sample, predicted: Prediction) -> Notice:
 
 
 def _tile_scores(maps: Sequence[TileMap], negative_class: str | None) -> dict[TileScoreKind, TileValues]:
-    """The best sign of a lesion first."""
+    """Return each kind of tile score that can show a lesion, the most reliable first."""
     scores: dict[TileScoreKind, TileValues] = {}
     for kind in ("probability", "evidence") if negative_class else ():
         if lesion := [one.values for one in maps if one.scale == kind and one.class_name != negative_class]:

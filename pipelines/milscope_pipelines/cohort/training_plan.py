@@ -1,4 +1,4 @@
-"""Everything about a training run that can be settled, or refused, before a slide is embedded."""
+"""Plans a training run, and refuses a faulty one, before any slide is embedded."""
 
 import re
 from collections.abc import Sequence
@@ -47,7 +47,7 @@ class TrainingRequest:
 @dataclass(frozen=True)
 class Plan:
     card: ModelCard
-    final: Fold  # of the saved model
+    final: Fold  # the saved model's training and test slides
     folds: list[Fold]
     digests: Digests
     truths: dict[Entry, Truth]
@@ -138,7 +138,10 @@ def _notes(cohort: Cohort, request: TrainingRequest) -> list[str]:
 
 
 def _classes(cohort: Cohort, request: TrainingRequest, problems: Problems) -> tuple[list[str], str | None]:
-    """In the order asked for; else the negative class first, and the rest by name."""
+    """Return the classes and the negative class.
+
+    Unless ordered, the negative is first and the rest by name.
+    """
     wanted = word(request.negative_class or "").casefold()
     if cohort.task != "classes":
         if wanted or request.classes:

@@ -1,4 +1,4 @@
-"""Where the lesions of the scored slides are: from a table of tile labels, or a folder of outlines."""
+"""Reads the true lesions of the scored slides, from a table of tile labels or a folder of outlines."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -43,7 +43,10 @@ class TileLabels:
     size_px: int | None = None
 
     def squares(self, usual_size_px: int, largest_guess_px: float = np.inf) -> NDArray[np.object_]:
-        """Without a size of their own, the tiles are as wide as they lie apart, if that shows."""
+        """Return each tile as a square.
+
+        If the table gives no size, use the tiles' spacing where it is clear.
+        """
         corners = np.array(self.corners_px, dtype=np.int64).reshape(-1, 2)
         step = commonest_step(corners)
         guess_px = min(step.length, largest_guess_px) if step and step.is_certain else usual_size_px
@@ -64,7 +67,10 @@ def read_truth(
     problems: Problems,
     reporter: Reporter,
 ) -> dict[Entry, Truth]:
-    """A slide of the negative class needs no mention. Any other without one gets no tile scores."""
+    """Read each slide's true lesions.
+
+    A negative slide needs no entry, and any other without one is omitted.
+    """
     if negative is None:
         problems.add(
             "`truth` scores lesions against normal tissue, so it needs a model with a negative class."
@@ -98,7 +104,7 @@ def read_truth(
 
 
 def lesions_on(bag: Bag, truth: Truth) -> BaseGeometry:
-    """In level-0 pixels."""
+    """Return the slide's lesions, in level-0 pixels."""
     if isinstance(truth, TileLabels):
         return truth.lesions(bag.tiles.width_px)
     bounds = bag.slide.bounds
@@ -114,7 +120,7 @@ def entries_by_name(entries: Sequence[Entry], option: str, problems: Problems) -
 
 
 def holds_outlines(path: Path) -> bool:
-    """Else it is a table of tile labels."""
+    """Whether the path is an annotation file or a folder of them, and not a table of tile labels."""
     return path.is_dir() or path.suffix.lower() in ANNOTATION_SUFFIXES
 
 
@@ -133,7 +139,7 @@ def outline_files(path: Path, by_name: dict[str, Entry]) -> dict[Entry, Path]:
 def read_tile_labels(
     path: Path, by_name: dict[str, Entry], lesions: Collection[str], negative: str | None
 ) -> dict[Entry, TileLabels]:
-    """The classes are given in lower case."""
+    """Read a table of tile labels for each slide. Give the classes in lower case."""
     answers = ANSWERS | dict.fromkeys(lesions, True) | ({negative: False} if negative else {})
     slides: dict[str, TileLabels] = defaultdict(TileLabels)
     for row in read_table(path, HEADINGS, required=("slide", "x", "y", "is_tumour")):

@@ -25,7 +25,7 @@ from milscope_pipelines.report.schema import (
     SurvivalCurve,
 )
 
-# Who answers, besides each head under its own name.
+# Keys of `Answer.outcomes`, besides the heads' names.
 MODEL, BASELINE = "the model", "the baseline"
 
 
@@ -33,12 +33,15 @@ MODEL, BASELINE = "the model", "the baseline"
 class Answer:
     sample: Sample
     fold: str
-    outcomes: dict[str, Outcome]  # by who answered
+    outcomes: dict[str, Outcome]  # under MODEL, BASELINE or a head's name
     is_called: bool = True
 
 
 class Answers(ABC):
-    """Every score uses the same resamples of patients, so that differences between scores are paired."""
+    """Scores a set of answers.
+
+    All scores use the same bootstrap resamples, so their differences are paired.
+    """
 
     metric: ClassVar[Metric]
     chance: ClassVar[float]
@@ -67,7 +70,10 @@ class Answers(ABC):
         )
 
     def comparison(self) -> Comparison:
-        """The mean over the folds. Where a fold is too small to be scored alone, all are pooled instead."""
+        """Return the main scores as means over the folds.
+
+        If a fold cannot be scored alone, pool all folds.
+        """
         parts = [self._folds == fold for fold in np.unique(self._folds)]
         figures = {name: self._figures(name) for name in self._answers[0].outcomes}
         if any(np.isnan(self._main(figures[MODEL], part)[0]) for part in parts):
@@ -98,7 +104,7 @@ class Answers(ABC):
         return 0
 
     def _figures(self, of: str) -> Floats:
-        """(samples, classes), or (samples, 1)."""
+        """Return the predictions of `of`, with the shape (samples, classes) or (samples, 1)."""
         return np.array([list(answer.outcomes[of].figures.values()) for answer in self._answers])
 
     def _patients(self, among: Flags) -> int:

@@ -34,7 +34,7 @@ from milscope_pipelines.report.scrutiny import by_patient, findings, guesses_fro
 
 @dataclass(frozen=True)
 class Study:
-    """All that was scored, by how it was held out."""
+    """Everything that a run scored, grouped by how it was held out."""
 
     card: ModelCard
     files: CohortFiles
@@ -43,7 +43,7 @@ class Study:
     tested: Sequence[Scored]
     cross_validated: Sequence[Scored] = ()
     site_held_out: Sequence[Scored] = ()
-    site_guess_folds: Sequence[Fold] = ()  # in which the site alone is tried as a predictor
+    site_guess_folds: Sequence[Fold] = ()  # folds in which to score a guess from the site alone
     training: Training | None = None
     original: Original | None = None
 

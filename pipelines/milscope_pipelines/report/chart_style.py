@@ -46,5 +46,5 @@ def as_svg(draw: Callable[[Axes], None], size_inches: tuple[float, float] = (4.6
 
 
 def short(text: str) -> str:
-    """Users' text as a label. matplotlib leaves one that starts with an underscore out of a legend."""
+    """Shorten a user's text for a label. Pad a leading underscore, or matplotlib drops it from the legend."""
     return (" " if text.startswith("_") else "") + text[:40]

@@ -28,7 +28,7 @@ GUIDE: dict[str, Any] = {"color": "#b4bcc6", "linewidth": 1, "linestyle": (0, (4
 
 
 def draw_charts(report: Report, scored: Sequence[Scored]) -> dict[str, str]:
-    """Each chart that the report has figures for, as SVG text by its name."""
+    """Draw each chart that the report has figures for, and return its SVG text by name."""
     drawings: dict[str, Callable[[Axes], None]] = {}
     if report.scores.auc:
         drawings["roc"] = partial(_roc, report=report, scored=scored)
@@ -56,7 +56,7 @@ def _unit_square(axes: Axes, x_title: str, y_title: str) -> None:
 
 
 def _roc(axes: Axes, report: Report, scored: Sequence[Scored]) -> None:
-    """With two classes, the model and the baseline; with more, each class against the rest."""
+    """Draw ROC curves: the model's and the baseline's for two classes, or else one for each class."""
     _unit_square(axes, "False positive rate", "Sensitivity")
     answers = [sample.answer for sample in scored]
 
@@ -105,7 +105,7 @@ def _scatter(axes: Axes, target: str, scored: Sequence[Scored]) -> None:
 
 
 def _kaplan_meier(axes: Axes, groups: RiskGroups, unit: str | None) -> None:
-    """The curves with a tick for each censored follow-up, and below them the numbers at risk."""
+    """Draw the survival curves, with a tick for each censored patient and the numbers at risk below."""
     last = max(curve.times[-1] for curve in groups.curves.values()) or 1
     ticks = [tick for tick in MaxNLocator(6).tick_values(0, last) if tick <= last]
     axes.set_position((0.2, 0.33, 0.77, 0.64))
@@ -151,7 +151,7 @@ def _attention(axes: Axes, report: Report, scored: Sequence[Scored]) -> None:
 
 
 def _marks(axes: Axes, points: NDArray[np.float64], report: Report, scored: Sequence[Scored]) -> None:
-    """One mark a sample, by its class, by its number, or by whether it had the event."""
+    """Plot one point for each sample, coloured by its class, its number, or whether it had the event."""
     targets = [sample.answer.sample.target for sample in scored]
     x, y = points.T
     size = 25 if len(points) < 300 else 12

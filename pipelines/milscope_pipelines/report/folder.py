@@ -15,25 +15,25 @@ from milscope.storage.atomic import PARTIAL_PREFIX, naming_a_full_disk
 from milscope.storage.free_space import require_space
 
 RESULTS = "held-out"
-# Generous, for a result with ten maps.
+# Upper estimates of the disk space for a result with ten maps.
 BYTES_A_SLIDE, BYTES_A_TILE = 32_000, 64
 
 
 def check_report_folder(folder: Path, tile_counts: Sequence[int] = ()) -> None:
-    """Call it before the long work, so that a bad path or a full disk wastes none."""
+    """Raise if the report cannot be written there. Call this before the slow work, so that none is wasted."""
     size_bytes = sum(BYTES_A_SLIDE + BYTES_A_TILE * count for count in tile_counts)
     require_space(folder, size_bytes, "The report", "Choose another `out`.")
 
 
 @dataclass(frozen=True)
 class HeldOutResults:
-    """Results wait in a hidden folder, so that a run that fails leaves an earlier report whole."""
+    """Collects held-out results in a hidden folder, so that a failed run leaves an earlier report intact."""
 
     waiting: Path
     names: dict[Entry, str]
 
     def keep(self, entry: Entry, analysis: Analysis) -> str:
-        """Return the result's folder, relative to the report's."""
+        """Save a slide's result, and return the folder that it will have, relative to the report's."""
         folder = self.waiting / self.names[entry]
         with naming_a_full_disk():
             folder.mkdir()

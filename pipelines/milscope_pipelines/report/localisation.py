@@ -41,12 +41,16 @@ class Localisation(Schema):
 
 
 def match_lesions(tiles: Tiles, scores: TileValues, lesions: BaseGeometry, mpp: float) -> Findings:
-    """A tile is lesion if its centre is. A detection is a peak, and finds the lesions that it overlaps."""
+    """Match one slide's tile scores against its true lesions.
+
+    A tile is positive if its centre lies in a lesion. A detection is a local peak of the scores, and finds
+    every lesion that it overlaps.
+    """
     size = np.array([tiles.width_px, tiles.height_px])
     shapely.prepare(lesions)
     is_lesion = shapely.intersects_xy(lesions, tiles.corners_px + size / 2)
     peaks = _peaks(tiles.corners_px / size, scores)
-    # Less half a pixel, so that a tile beside a lesion does not overlap it.
+    # Shrink each tile by half a pixel, so that a tile that only touches a lesion does not overlap it.
     boxes = shapely.box(*(tiles.corners_px[peaks] + 0.5).T, *(tiles.corners_px[peaks] + size - 0.5).T)
     parts, clusters = _parts(lesions), _parts(lesions.buffer(SAME_LESION_WITHIN_UM / 2 / mpp))
     part, cluster = shapely.STRtree(clusters).query(shapely.point_on_surface(parts), predicate="within")
@@ -85,7 +89,7 @@ def _parts(geometry: BaseGeometry) -> NDArray[np.object_]:
 
 
 def _peaks(corners_in_tiles: NDArray[np.float64], scores: TileValues) -> NDArray[np.bool_]:
-    """The tiles that no touching tile outscores. Of equals, the earlier wins."""
+    """Return which tiles outscore all their neighbours. In a tie, the earlier tile wins."""
     earlier, later = KDTree(corners_in_tiles).query_pairs(1.01, p=np.inf, output_type="ndarray").T
     is_peak = np.ones(len(scores), dtype=bool)
     is_peak[np.where(scores[earlier] >= scores[later], later, earlier)] = False

@@ -37,13 +37,13 @@ def resample(patients: Sequence[str]) -> Floats:
 
 
 def estimate(scores: Floats, trials: int = 0) -> Estimate | None:
-    """Sum up a score's resamples. For a score between 0 and 1, `trials` counts the patients it rests on."""
+    """Return a score with its 95% interval. For a proportion, give the number of patients as `trials`."""
     value = float(scores[0])
     if np.isnan(value):
         return None
     low, high = np.nanpercentile(scores, [2.5, 97.5])
     if low == high and trials:
-        # With no mistake to resample, the bootstrap would claim certainty.
+        # All resamples agree, as with a perfect score, so the bootstrap interval has no width. Use Wilson's.
         low, high = binomtest(round(value * trials), trials).proportion_ci(method="wilson")
     return Estimate(value=value, low=min(low, value), high=max(high, value))
 
@@ -66,7 +66,7 @@ def auc(weights: Floats, labels: Indices, probabilities: Floats) -> Floats:
 
 
 def macro_f1(weights: Floats, labels: Indices, calls: Indices) -> Floats:
-    """A no call is a miss for its sample's class."""
+    """Return the mean F1 of the classes. A sample with no call is a false negative of its class."""
     scores = []
     for label in np.unique(labels):
         is_true, is_called = labels == label, calls == label
@@ -93,12 +93,12 @@ def concordance(weights: Floats, times: Floats, events: Flags, risks: Floats, fo
 
 
 def correlation(weights: Floats, truths: Floats, values: Floats) -> Floats:
-    """Pearson's r. One answer for all samples says nothing of them, and scores 0."""
+    """Pearson's r. A model that gives every sample the same value scores 0."""
     x, y = (column - column[0] for column in (truths, values))  # equal values then give exact zeros
     x, y = (column - mean(weights, column)[:, None] for column in (x, y))
     covariance, x_spread, y_spread = ((weights * product).sum(axis=1) for product in (x * y, x * x, y * y))
     r = np.nan_to_num(ratio(covariance, np.sqrt(x_spread * y_spread))).clip(-1, 1)
-    # Any two points lie on a line.
+    # With only two samples, r is always 1 or -1, so it is left undefined.
     return np.where((x_spread > 0) & (np.count_nonzero(weights, axis=1) > 2), r, np.nan)
 
 

@@ -26,7 +26,7 @@ class Mistake:
 
 
 def find_mistakes(scored: Sequence[Scored], task: TaskName) -> list[Mistake]:
-    """The worst first: confident wrong calls, large errors, or early events that were given a low risk."""
+    """List the mistakes, worst first: wrong calls, large errors, or early events with a low risk."""
     finder = {"classes": _wrong_calls, "number": _errors, "survival": _missed_events}[task]
     mistakes = [mistake for mistake in finder(scored) if mistake.scored.answer.is_called]
     return sorted(mistakes, key=lambda mistake: -mistake.gravity)

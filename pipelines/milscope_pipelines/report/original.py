@@ -1,4 +1,4 @@
-"""Sets a distilled copy beside its original, on the same samples."""
+"""Compares a distilled copy with its original, on the same samples."""
 
 from collections.abc import Iterator, Sequence
 
@@ -23,12 +23,15 @@ def beside_original(
     tiles_per_second: tuple[float | None, float | None],
     is_held_out: bool,
 ) -> Original:
-    """`card` is the original's. The speeds are the copy's and then the original's."""
+    """Compare a copy's answers with its original's.
+
+    `card` is the original's; the copy's speed comes first.
+    """
     by_slide = {slide.name: scored.answer for scored in original for slide in scored.answer.sample.slides}
     ours = [scored.answer for scored in copied]
     theirs = [by_slide[answer.sample.slides[0].name] for answer in ours]
     pairs = list(zip(ours, theirs, strict=True))
-    # With the original in the baseline's place, the difference is taken within each resample.
+    # Treat the original as the baseline, so that the difference is computed within each resample.
     paired = [
         Answer(own.sample, own.fold, {MODEL: own.outcomes[MODEL], BASELINE: other.outcomes[MODEL]})
         for own, other in pairs

@@ -42,7 +42,7 @@ class LeftOut(Schema):
 
 
 class Scores(Schema):
-    """Of some samples taken together. A score is None where the task or the samples do not define it."""
+    """The scores of a set of samples. A score is None where the task or the samples do not define it."""
 
     slides: int
     patients: int
@@ -67,7 +67,7 @@ class Comparison(Schema):
     folds_averaged: int  # 1 where the samples are pooled, or have one model
     model: Estimate | None
     baseline: Estimate | None
-    difference: Estimate | None  # model less baseline, in each resample
+    difference: Estimate | None  # model minus baseline, within each resample
     heads: dict[str, Estimate | None]
 
 
@@ -79,7 +79,7 @@ class Sites(Schema):
 
 class ClassScores(Schema):
     slides: int  # samples, where those are patients
-    called: dict[str, int]  # a row of the confusion matrix, less the no calls
+    called: dict[str, int]  # a row of the confusion matrix, without the no calls
     no_calls: int
     auc: Estimate | None
     sensitivity: Estimate | None
@@ -144,10 +144,11 @@ class Original(Schema):
     is_held_out: bool  # False where it had learned from those samples
     scores: Scores
     score: Estimate | None  # the task's main one
-    difference: Estimate | None  # copy less original, in each resample
+    difference: Estimate | None  # copy minus original, within each resample
     same_calls: Estimate | None  # among the samples that both give a call
     mean_gap: float  # between their probabilities, numbers or risks
-    # Reading and encoding, on the machine that distilled. None where feature files stood in for the encoder.
+    # The speed of reading and encoding tiles, on the machine that distilled. The original's is None if
+    # feature files were used in place of its encoder.
     tiles_per_second: float | None
     copy_tiles_per_second: float | None
 

@@ -14,7 +14,8 @@ from milscope_pipelines.report.answers import ANSWERS, MODEL, Answer
 from milscope_pipelines.report.schema import Comparison, Sites
 from milscope_pipelines.report.wording import BASELINE_TITLE, METRIC_TITLES, difference_text, estimate_text
 
-# The site alone predicts the target where its score is surely above chance, and by at least this much.
+# Warn that the site predicts the target if its score is this far above chance, and its whole interval is
+# above chance.
 TELLING_SITE_MARGIN = 0.1
 
 

@@ -1,1 +1,1 @@
-"""A study in steps that different workers may take, with files in between."""
+"""Runs a study as separate steps, which pass files to each other and so can run on different workers."""

@@ -45,7 +45,7 @@ class Step:
 
         usual_threads = torch.get_num_threads()
         torch.set_num_threads(self.settings.threads or usual_threads)
-        # Without the slide's name, which a job's row must not keep.
+        # Strip the slide's name from the stage, since the job's row in the catalog must not hold it.
         reporter = Reporter(
             report, report_slide=lambda stage, *counts: report(stage.split(": ")[-1], *counts)
         )
@@ -53,4 +53,4 @@ class Step:
             return getattr(steps, self.function)(self.settings, reporter, *self.arguments)
         finally:
             torch.set_num_threads(usual_threads)
-            close_idle_analyser()  # one that was borrowed to open slides
+            close_idle_analyser()  # the step may have started one to open slides

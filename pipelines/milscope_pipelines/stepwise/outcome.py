@@ -31,7 +31,7 @@ def study_summary(written: WrittenReport) -> StudySummary:
 
 
 def study_index(written: WrittenReport, digests: Digests) -> StudyIndex:
-    """List every slide, with no ids yet. Each result is given the state of the files that it came from."""
+    """List the study's slides, whose ids are filled in later. Record each result's source files beside it."""
     scores, slides = {score.slide: score for score in written.held_out}, []
     for entry, digest in digests.items():
         fields: dict[str, object] = {

@@ -140,7 +140,7 @@ def conclude(
     planned: _Planned = take_over(planned_in, "plan")
     divided: _Divided = take_over(divided_in, "bags")
     work, bags = planned.work, divided.bags
-    if isinstance(work, DistilRequest):  # it finds the original's features stored
+    if isinstance(work, DistilRequest):  # the original's features are stored by now
         written = distil_model(settings, replace(work, out=out), reporter)
     elif isinstance(work, Evaluation):
         written = score_and_report(work, bags, out, replace(reporter, notes=divided.notes))
