@@ -1,6 +1,7 @@
 """Everything an operator can set, read from MILSCOPE_* environment variables."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -10,8 +11,16 @@ from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.mistakes import describe_mistake
 
 BucketPlace = Annotated[str, Field(pattern=r"^s3://[\w.-]+(/[^/*]+)*$")]  # a bucket, or a folder in one
+_EXAMPLES = {
+    "database_url": "postgresql://user:password@host/database",
+    "device": "auto, cpu, cuda or cuda:1",
+    "public_url": "https://lab.example/milscope",
+    "redis_url": "redis://host:6379/0",
+    "slide_buckets": "s3://archive/scans,s3://research",
+}
 
 
 class Settings(BaseSettings):
@@ -39,9 +48,7 @@ class Settings(BaseSettings):
         try:
             super().__init__(_secrets_dir=os.environ.get("MILSCOPE_SECRETS_DIR") or None, **values)
         except ValidationError as error:
-            # Without the values themselves, which may hold passwords.
-            faults = [f"MILSCOPE_{str(fault['loc'][0]).upper()}: {fault['msg']}." for fault in error.errors()]
-            raise MilscopeError(ErrorCode.INVALID_INPUT, " ".join(faults)) from None
+            raise MilscopeError(ErrorCode.INVALID_INPUT, " ".join(map(_describe, error.errors()))) from None
 
     @field_validator("data_dir")
     @classmethod
@@ -63,3 +70,10 @@ class Settings(BaseSettings):
     @property
     def path_prefix(self) -> str:
         return urlsplit(self.public_url or "").path.rstrip("/")
+
+
+def _describe(mistake: Mapping[str, Any]) -> str:
+    """Say what is wrong with a setting, without its value, which may hold a password."""
+    name = str(mistake["loc"][0])
+    sentence = describe_mistake(mistake, f"MILSCOPE_{name.upper()}")
+    return f"{sentence} Write it as in {_EXAMPLES[name]}." if name in _EXAMPLES else sentence
