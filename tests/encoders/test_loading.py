@@ -10,7 +10,6 @@ from huggingface_hub.errors import LocalEntryNotFoundError
 
 from milscope.errors import MilscopeError
 from milscope.schemas.pooling import Pooling
-from milscope_models.encoders import files
 from milscope_models.encoders.convolutional_stem import ConvolutionalStem
 from milscope_models.encoders.known import KNOWN_ENCODERS, licence_limit
 from milscope_models.encoders.loading import (
@@ -27,7 +26,7 @@ def unreachable_hub(monkeypatch):
     def refuse(repository, name):
         raise LocalEntryNotFoundError(repository)
 
-    monkeypatch.setattr(files.hub, "hf_hub_download", refuse)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
 
 
 @pytest.mark.parametrize("name", KNOWN_ENCODERS)
@@ -148,7 +147,7 @@ def test_a_folder_in_another_format_is_named_as_the_cause(tiny_encoder, tmp_path
     ],
 )
 def test_an_encoder_that_cannot_be_fetched_says_what_to_do(name, advice, unreachable_hub, monkeypatch):
-    monkeypatch.setattr(files.hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
     with pytest.raises(MilscopeError, match=f"encoder_unavailable: .*{advice}"):
         resolve_encoder(name)
 

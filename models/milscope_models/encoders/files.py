@@ -1,4 +1,7 @@
-"""Finds an encoder's configuration and weights: in a folder, in the hub's cache, or on the hub."""
+"""Finds an encoder's configuration and weights: in a folder, in the hub's cache, or on the hub.
+
+The hub's client is imported only when it is needed: that takes 0.1 s, and a compact encoder needs none.
+"""
 
 import hashlib
 from collections.abc import Iterator
@@ -6,8 +9,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-
-import huggingface_hub as hub  # its parts are imported on first use, and a compact encoder needs none
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.storage.atomic import naming_a_full_disk
@@ -37,8 +38,10 @@ def find_files(name: str) -> EncoderFiles:
             ErrorCode.ENCODER_UNAVAILABLE,
             f"{name} holds no encoder. Put {CONFIG_NAME} and {' or '.join(WEIGHTS_NAMES)} there.",
         )
+    from huggingface_hub import try_to_load_from_cache
+
     with _asking_the_hub(name):
-        config = hub.try_to_load_from_cache(name, CONFIG_NAME)
+        config = try_to_load_from_cache(name, CONFIG_NAME)
         return (isinstance(config, str) and _files_in(Path(config).parent)) or _download(name)
 
 
@@ -46,15 +49,17 @@ def find_preprocessor(name: str, files: EncoderFiles) -> Path | None:
     """The file that says how to prepare pixels for an encoder in the transformers format, if it has one."""
     if (path := files.folder / PREPROCESSOR_NAME).is_file():
         return path
-    if not Path(name).is_absolute():
-        with _asking_the_hub(name), suppress(hub.errors.RemoteEntryNotFoundError):
-            return Path(hub.hf_hub_download(name, PREPROCESSOR_NAME))
-    return None
+    if Path(name).is_absolute():
+        return None
+    with _asking_the_hub(name):
+        return _download_if_there(name, PREPROCESSOR_NAME)
 
 
 @contextmanager
 def _asking_the_hub(name: str) -> Iterator[None]:
-    hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+    from huggingface_hub import constants
+
+    constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
         with naming_a_full_disk():
             yield
@@ -70,15 +75,25 @@ def _files_in(folder: Path) -> EncoderFiles | None:
 
 
 def _download(repository: str) -> EncoderFiles:
-    folder = Path(hub.hf_hub_download(repository, CONFIG_NAME)).parent
-    try:
-        weights = hub.hf_hub_download(repository, WEIGHTS_NAMES[0])
-    except hub.errors.RemoteEntryNotFoundError:
-        weights = hub.hf_hub_download(repository, WEIGHTS_NAMES[1])
-    return EncoderFiles(folder, Path(weights))
+    from huggingface_hub import hf_hub_download
+
+    folder = Path(hf_hub_download(repository, CONFIG_NAME)).parent
+    weights = _download_if_there(repository, WEIGHTS_NAMES[0])
+    return EncoderFiles(folder, weights or Path(hf_hub_download(repository, WEIGHTS_NAMES[1])))
+
+
+def _download_if_there(repository: str, name: str) -> Path | None:
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import RemoteEntryNotFoundError
+
+    with suppress(RemoteEntryNotFoundError):
+        return Path(hf_hub_download(repository, name))
+    return None
 
 
 def _how_to_get(repository: str) -> str:
+    from huggingface_hub import constants
+
     known = find_known(repository)
     access = f"accept its terms at https://huggingface.co/{repository} and set HF_TOKEN"
     if known is None:
@@ -89,7 +104,7 @@ def _how_to_get(repository: str) -> str:
         advice = "Check that this machine reaches huggingface.co, through its proxy if it has one."
     return (
         f"The encoder {repository} could not be downloaded. {advice} Without a connection, run "
-        f"`hf download {repository}` elsewhere and copy the hub's cache to {hub.constants.HF_HUB_CACHE}."
+        f"`hf download {repository}` elsewhere and copy the hub's cache to {constants.HF_HUB_CACHE}."
     )
 
 

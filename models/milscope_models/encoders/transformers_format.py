@@ -8,7 +8,6 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
 import safetensors.torch
 import torch
 from torch import Tensor, nn
@@ -72,6 +71,7 @@ def check_is_supported(name: str, config: dict[str, Any]) -> None:
 def load_backbone(name: str, config: dict[str, Any], weights: Path) -> TransformersBackbone:
     with optional_import("transformers", f"The encoder {name}", ErrorCode.ENCODER_UNAVAILABLE):
         import transformers
+    from huggingface_hub.errors import StrictDataclassError
 
     transformers.logging.set_verbosity_error()  # it lists the weights of a classifier, which go unused
     transformers.logging.disable_progress_bar()
@@ -82,7 +82,7 @@ def load_backbone(name: str, config: dict[str, Any], weights: Path) -> Transform
         settings = transformers.AutoConfig.for_model(
             **{key: value for key, value in config.items() if "implementation" not in key}
         )
-    except huggingface_hub.errors.StrictDataclassError as error:
+    except StrictDataclassError as error:
         raise ValueError(" ".join(str(error).split())) from error
     with warnings.catch_warnings(action="ignore"):
         model, loaded = transformers.MODEL_MAPPING[type(settings)].from_pretrained(
