@@ -15,6 +15,7 @@ from milscope.slides.tile_reader import TileReader
 
 # From tile indices to the indices that could be read, and their pixels: uint8 (tiles, side, side, 3).
 ReadBatch = Callable[[Sequence[int]], tuple[list[int], Tensor]]
+_BYTES_AT_A_TIME = 2**19  # of tiles to resize in one call; more would spill from a core's cache
 
 
 def cpu_batches(slide: Slide, tiles: Tiles, spec: FeatureSpec, screening: bool = False) -> ReadBatch:
@@ -26,31 +27,42 @@ def cpu_batches(slide: Slide, tiles: Tiles, spec: FeatureSpec, screening: bool =
 def resized_batches(
     read_tile: Callable[[int], Pixels | None], spec: FeatureSpec, screening: bool = False
 ) -> ReadBatch:
-    """`read_tile` gives a tile's pixels at any size, or None if they are damaged."""
-    resize = _resized_by_torch if screening else _resized_by_pil
+    """`read_tile` gives a tile's pixels at any one size, or None if they are damaged."""
+    resize = _resized_by_torch if screening or spec.encoder.is_compact else _resized_by_pil
     whole_shape, kept = (spec.uncropped_px, spec.uncropped_px, 3), spec.kept_by_crop
 
     def read_batch(indices: Sequence[int]) -> tuple[list[int], Tensor]:
         batch = np.empty((len(indices), spec.tile_px, spec.tile_px, 3), np.uint8)
         readable: list[int] = []
+        waiting: list[Pixels] = []  # to be resized
+
+        def place_waiting() -> None:
+            tiles = np.stack(waiting)
+            whole = tiles if tiles.shape[1:] == whole_shape else resize(tiles, spec)
+            batch[len(readable) - len(waiting) : len(readable)] = whole[:, kept, kept]
+            waiting.clear()
+
         for index in indices:
             if (pixels := read_tile(index)) is not None:
-                whole = pixels if pixels.shape == whole_shape else resize(pixels, spec)
-                batch[len(readable)] = whole[kept, kept]
                 readable.append(index)
+                waiting.append(pixels)
+                if len(waiting) * pixels.nbytes >= _BYTES_AT_A_TIME:
+                    place_waiting()
+        if waiting:
+            place_waiting()
         return readable, torch.from_numpy(batch[: len(readable)])
 
     return read_batch
 
 
-def _resized_by_pil(pixels: Pixels, spec: FeatureSpec) -> Pixels:
+def _resized_by_pil(tiles: Pixels, spec: FeatureSpec) -> Pixels:
     """The exact resize. Models were trained on PIL's pixels, so no other filter will do."""
-    resample = Image.Resampling[spec.encoder.resize_filter.upper()]
-    return np.asarray(Image.fromarray(pixels).resize((spec.uncropped_px, spec.uncropped_px), resample))
+    size, resample = (spec.uncropped_px,) * 2, Image.Resampling[spec.encoder.resize_filter.upper()]
+    return np.stack([Image.fromarray(tile).resize(size, resample) for tile in tiles])
 
 
-def _resized_by_torch(pixels: Pixels, spec: FeatureSpec) -> Pixels:
+def _resized_by_torch(tiles: Pixels, spec: FeatureSpec) -> Pixels:
     """The same filter in a fifth of the time. A few values in a thousand round the other way."""
-    image = torch.from_numpy(pixels)[None].permute(0, 3, 1, 2)
-    resized = interpolate(image, spec.uncropped_px, mode=spec.encoder.resize_filter, antialias=True)
-    return resized[0].permute(1, 2, 0).numpy()
+    images = torch.from_numpy(tiles).permute(0, 3, 1, 2)
+    resized = interpolate(images, spec.uncropped_px, mode=spec.encoder.resize_filter, antialias=True)
+    return resized.permute(0, 2, 3, 1).numpy()

@@ -16,6 +16,7 @@ from milscope.geometry import Rect
 from milscope.schemas.assessment import Flaw
 from milscope.schemas.base import Schema
 from milscope.schemas.features import FeatureSpec
+from milscope.schemas.mistakes import describe_mistake
 from milscope.schemas.pooling import Pooling
 from milscope.schemas.slide import SlideInfo
 from milscope_pipelines.features.files.arrays import Matrix, matrix_in
@@ -89,7 +90,7 @@ def read_recorded(source: FeatureSource, members: Mapping[str, Any]) -> Recorded
         if "coords" in members and "patch_size_level0" in members["coords"].attrs:
             return _trident(recorded, members)
     except ValidationError as error:
-        reason = f"One of its attributes is wrong: {error.errors()[0]['msg']}. Extract it again."
+        reason = f"{describe_mistake(error.errors()[0], 'One of its attributes')} Extract it again."
         raise invalid_file(source.path, reason) from error
     return recorded
 
