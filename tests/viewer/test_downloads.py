@@ -25,7 +25,7 @@ def doubted(service, data_dir, slide_file):
         replace(it, values=1 - steps * 2**-24) if it.name == "prob_tumour" else it for it in analysis.maps
     ]
     result = analysis.result.model_copy(update={"unreadable_tiles": [(0, 0)]})
-    replace(analysis, result=result, maps=maps).save(stored.parent)
+    replace(analysis, result=result, maps=maps, flaws=None).save(stored.parent)
     return job
 
 

@@ -101,6 +101,8 @@ def test_signing_out_stops_uploads_and_forgets_their_names(page, refusals, servi
         "**/uploads/*",
         lambda route: held.append(route.request) if route.request.method == "PATCH" else route.fallback(),
     )
+    erased = set()
+    page.on("request", lambda request: request.method == "DELETE" and erased.add(request.url))
     page.goto(f"{service.url}/#/?search=secret")
     page.locator("input[type=file]").set_input_files(files)
     wait_until(lambda: page.evaluate("true") and len(held) == 2)  # any call lets Playwright run the route
@@ -111,4 +113,4 @@ def test_signing_out_stops_uploads_and_forgets_their_names(page, refusals, servi
     expect(page.get_by_role("heading", name="Drop slides")).to_be_visible()
     assert "secret" not in page.content() + page.url + page.evaluate(stored)
     assert [request.failure for request in held] == ["net::ERR_ABORTED"] * 2
-    assert [service.http.get(request.url).status_code for request in held] == [404, 404]
+    assert {request.url for request in held} <= erased

@@ -11,7 +11,7 @@ const SENT_AT_ONCE = 2;
 const RETRY_DELAYS_MS = [0, 1000, 3000, 5000, 10_000, 20_000, 30_000];
 // No answer, a wrong offset, a lock, and a service that is restarting behind a proxy.
 const PASSING_STATUSES = [0, 409, 423, 502, 503, 504];
-const ERASING_WAIT_MS = 1000;
+const ERASING_WAIT_MS = 3000;
 const INTERRUPTED = "The connection was lost. Resume to go on from where it stopped.";
 
 export interface Transfer {
