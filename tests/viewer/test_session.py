@@ -20,7 +20,7 @@ def refusals(console_errors):
 
 
 def paste_token(page, text):
-    page.get_by_label("Token").fill(text)
+    page.get_by_label("Token", exact=True).fill(text)
     page.get_by_role("button", name="Sign in").click()
 
 
@@ -52,9 +52,9 @@ def test_a_wrong_token_is_refused_in_words(visitor, refusals, service):
 def test_signing_out_lasts(page, refusals, service):
     page.goto(service.url)
     page.get_by_role("button", name="Sign out").click()
-    expect(page.get_by_label("Token")).to_be_visible()
+    expect(page.get_by_label("Token", exact=True)).to_be_visible()
     page.reload()
-    expect(page.get_by_label("Token")).to_be_visible()
+    expect(page.get_by_label("Token", exact=True)).to_be_visible()
 
 
 def test_a_read_only_token_sees_no_control_that_writes(visitor, service, data_dir, job, monkeypatch):
@@ -85,8 +85,8 @@ def test_an_open_slide_closes_when_its_session_ends(visitor, refusals, service, 
             other = page.context.new_page()
             other.goto(service.url)
             other.get_by_role("button", name="Sign out").click()
-            expect(page.get_by_label("Token")).to_be_visible()
-    expect(page.get_by_label("Token")).to_be_visible()
+            expect(page.get_by_label("Token", exact=True)).to_be_visible()
+    expect(page.get_by_label("Token", exact=True)).to_be_visible()
     expect(page).to_have_title("Sign in · milscope")
     assert page.evaluate(statuses, stored) == [401, 401]
 
