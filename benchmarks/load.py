@@ -20,11 +20,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 
-from milscope.catalog.database import Catalog
-from milscope.catalog.leases import Success
-from milscope.catalog.tables import JobRecord, SlideFigureRecord, SlideRecord, new_id
-from milscope.catalog.worklist import figures_of, name_columns, result_columns
-from milscope.schemas.api import ANALYSE_SLIDE, Summary
+from benchmarks.worklist import fill_catalog
 from milscope.settings import Settings
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.model_store import ModelStore
@@ -32,38 +28,6 @@ from tests.running_service import api_client, running_service
 from tests.servers import postgres_server, redis_server
 
 _LIST_QUERIES = ("", "sort=-probability", "search=case+77", "call=tumour&offset=3000", "sort=name")
-
-
-def fill_catalog(settings, slides):
-    catalog = Catalog(settings)
-    catalog.migrate()
-    slide_records, other_records = [], []
-    for number in range(slides):
-        name, tumour, slide_id, job_id = f"case {number}.svs", random.random(), new_id(), new_id()
-        summary = Summary(
-            prediction="tumour" if tumour > 0.5 else "normal",
-            probabilities={"normal": 1 - tumour, "tumour": tumour},
-            probability=tumour,
-            probability_of="tumour",
-            tile_count=1,
-            warnings=[],
-        )
-        listed = {"newest_job_id": job_id, "result_job_id": job_id, "model": "m"}
-        listed |= name_columns(name) | result_columns(summary)
-        slide_records.append(
-            SlideRecord(id=slide_id, name=name, registered=False, path="", size_bytes=0, **listed)
-        )
-        payload = {"model": "m", "mpp": None, "precision": "exact"}
-        done = Success(summary, 1).columns()
-        other_records.append(
-            JobRecord(id=job_id, kind=ANALYSE_SLIDE, slide_id=slide_id, payload=payload, **done)
-        )
-        for figure_name, figure in figures_of(summary).items():
-            other_records.append(SlideFigureRecord(slide_id=slide_id, name=figure_name, figure=figure))
-    for records in (slide_records, other_records):
-        with catalog.transaction() as session:
-            session.add_all(records)
-    catalog.close()
 
 
 def act_as_a_client(url, accepted, tiles, seed, until):

@@ -1,6 +1,6 @@
 """The baseline: OpenSlide, PIL and eager PyTorch behind a DataLoader. Prints tiles of 128 µm a second.
 
-    python -m benchmarks.plain_loop SLIDE TIMM_ARCHITECTURE RESULT_FOLDER
+    python -m benchmarks.plain_loop SLIDE TIMM_ARCHITECTURE MOST_TILES RESULT_FOLDER
 
 It is handed places where milscope found tissue, so it pays for no tissue detection and no classifier.
 """
@@ -20,16 +20,15 @@ from milscope.results.analysis import Analysis
 from milscope_models.compact.network import MEAN, STD
 
 TILE_UM = 128
-MOST_TILES = 36_000 if torch.cuda.is_available() else 1200
 PREPARE = transforms.Compose([transforms.Resize(224), transforms.ToTensor(), transforms.Normalize(MEAN, STD)])
 
 
 class SlideTiles(Dataset[torch.Tensor]):
-    def __init__(self, slide: Path, analysis: Analysis) -> None:
+    def __init__(self, slide: Path, analysis: Analysis, most_tiles: int) -> None:
         assert analysis.result.slide.pixel_size
         self.side_px = round(TILE_UM / analysis.result.slide.pixel_size.x_um)
         cells = {(row, column) for column, row in (analysis.tiles.corners_px // self.side_px).tolist()}
-        self.cells, self.slide = sorted(cells)[:MOST_TILES], openslide.OpenSlide(slide)
+        self.cells, self.slide = sorted(cells)[:most_tiles], openslide.OpenSlide(slide)
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -41,10 +40,10 @@ class SlideTiles(Dataset[torch.Tensor]):
         return image
 
 
-def tiles_per_second(slide: Path, architecture: str, result: Path) -> float:
+def tiles_per_second(slide: Path, architecture: str, most_tiles: int, result: Path) -> float:
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     network = timm.create_model(architecture, num_classes=0).eval().to(device)  # random weights are as quick
-    dataset = SlideTiles(slide, Analysis.load(result))
+    dataset = SlideTiles(slide, Analysis.load(result), most_tiles)
     # One reader on two cores, most of the cores on a machine with a GPU.
     loader = DataLoader(dataset, batch_size=32, num_workers=max(1, joblib.cpu_count() * 3 // 4))
     started = time.perf_counter()
@@ -55,4 +54,4 @@ def tiles_per_second(slide: Path, architecture: str, result: Path) -> float:
 
 
 if __name__ == "__main__":
-    print(f"{tiles_per_second(Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3])):.1f}")
+    print(f"{tiles_per_second(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]), Path(sys.argv[4])):.1f}")

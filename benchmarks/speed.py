@@ -1,9 +1,9 @@
 """Times `milscope predict` and a plain OpenSlide and PyTorch loop in turn on one slide.
 
-    python -m benchmarks.speed SLIDE [--models lymph-node resnet18 compact vit-s] [--small SLIDE] [--runs 3]
+    python -m benchmarks.speed SLIDE [--models lymph-node resnet18 compact vit-s] [--lazyslide PYTHON]
 
 A model is an installed one, or one of resnet18, vit-s and compact (as a distilled copy), with random weights.
-The plain loop runs ResNet-18 on tiles of 128 µm, and speeds are compared by area.
+The plain loop and LazySlide run ResNet-18 on tiles of 128 µm, and speeds are compared by area.
 Every run starts a new process and finds no stored features. The first also compiles the encoder,
 which, like building the plain loop's network, happens before the slide is opened.
 """
@@ -25,6 +25,7 @@ import numpy as np
 import psutil
 
 from benchmarks.fast_agreement import probability_gap
+from milscope.gpus import has_nvidia_tools
 from milscope.results.analysis import Analysis
 from milscope.settings import Settings
 from milscope.storage.data_folder import DataFolder
@@ -45,9 +46,9 @@ class Run:
         return self.tiles_per_second * (self.tile_um / 1000) ** 2
 
 
-def run_watched(*arguments: object) -> tuple[str, float]:
+def run_watched(*arguments: object, python: str = sys.executable) -> tuple[str, float]:
     """Run Python; return what it printed, and the peak in MB of its processes' memory together."""
-    process = psutil.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True)
+    process = psutil.Popen([python, *map(str, arguments)], stdout=subprocess.PIPE, text=True)
     peak_bytes = 0
     while process.poll() is None:
         with suppress(psutil.Error):
@@ -59,35 +60,24 @@ def run_watched(*arguments: object) -> tuple[str, float]:
     return process.stdout.read(), peak_bytes / 1e6
 
 
-def new_predict(slide: Path, model: str, work: Path) -> list[str]:
-    """Forget stored features, and return the arguments of the command."""
-    shutil.rmtree(work / "data" / "features", ignore_errors=True)
-    return ["-m", "milscope_cli", "predict", f"{slide}", "--model", model, "--out", f"{work / 'out'}"]
-
-
 def run_milscope(slide: Path, model: str, precision: str, work: Path) -> Run:
-    _, peak_mb = run_watched(*new_predict(slide, model, work), "--precision", precision)
+    shutil.rmtree(work / "data" / "features", ignore_errors=True)
+    options = "--model", model, "--precision", precision, "--out", work / "out"
+    _, peak_mb = run_watched("-m", "milscope_cli", "predict", slide, *options)
     analysis = Analysis.load(work / "out" / slide.stem)
     result, tile_um = analysis.result, analysis.card.features.slide_tile_um()
     return Run(result.tile_count / result.seconds["total"], tile_um, peak_mb, analysis)
 
 
-def run_plain(slide: Path, architecture: str, work: Path) -> Run:
-    printed, peak_mb = run_watched(
-        "-m", "benchmarks.plain_loop", slide, architecture, work / "out" / slide.stem
-    )
-    return Run(float(printed), 128, peak_mb)
-
-
-def command_seconds(slide: Path, model: str, work: Path) -> float:
-    command, started = [sys.executable, *new_predict(slide, model, work)], time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True)
-    return time.perf_counter() - started
+def run_loop(module: str, *arguments: object, python: str = sys.executable) -> Run:
+    printed, peak_mb = run_watched("-m", f"benchmarks.{module}", *arguments, python=python)
+    return Run(float(printed.split()[-1]), 128, peak_mb)
 
 
 def print_table(runs: dict[tuple[str, str], list[Run]]) -> None:
     areas = {name: median(run.mm2_per_second for run in timed) for name, timed in runs.items()}
     print("| Model | Precision | Tiles/s (range) | mm²/s | Times the loop | Peak MB | Seconds |")
+    print("|---" * 7 + "|")
     for name, timed in runs.items():
         rates = [run.tiles_per_second for run in timed]
         results = [run.analysis.result for run in timed if run.analysis]
@@ -117,8 +107,9 @@ def main() -> None:
     parser.add_argument("slide", type=Path)
     parser.add_argument("--models", nargs="+", default=["lymph-node", "compact", "resnet18"])
     parser.add_argument("--checkpoint", type=Path, help="a three-class ACMIL for resnet18")
-    parser.add_argument("--small", type=Path, help="a slide on which to time the first model's whole command")
+    parser.add_argument("--lazyslide", metavar="PYTHON", help="a Python that has LazySlide, to time that too")
     parser.add_argument("--plain", default="resnet18", help="the plain loop's network, as timm names it")
+    parser.add_argument("--loop-tiles", type=int, default=36_000 if has_nvidia_tools() else 1200)
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
@@ -128,9 +119,6 @@ def main() -> None:
         os.environ["MILSCOPE_DATA_DIR"] = str(work / "data")
         for model in set(arguments.models) & set(RANDOM_MODELS):
             run_watched("-m", "benchmarks.speed_models", model, work, *filter(None, [arguments.checkpoint]))
-        if arguments.small:
-            first, *later = (command_seconds(arguments.small, arguments.models[0], work) for _ in range(4))
-            print(f"A whole command on the small slide: {first:.2f} s at first, then {median(later):.2f} s.")
 
         runs: dict[tuple[str, str], list[Run]] = defaultdict(list)
         for _ in range(arguments.runs):
@@ -141,7 +129,10 @@ def main() -> None:
                     runs[model, "fast"].append(fast := run_milscope(arguments.slide, model, "fast", work))
                     assert fast.analysis
                     print_agreement(exact.analysis, fast.analysis)
-            runs[PLAIN].append(run_plain(arguments.slide, arguments.plain, work))
+            loop = arguments.slide, arguments.plain, arguments.loop_tiles
+            runs[PLAIN].append(run_loop("plain_loop", *loop, work / "out" / arguments.slide.stem))
+            if arguments.lazyslide:
+                runs["LazySlide", ""].append(run_loop("speed_lazyslide", *loop, python=arguments.lazyslide))
         print_table(runs)
 
 
