@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
@@ -81,11 +81,13 @@ def cohort_options(command: Command) -> Command:
     def with_files(table: Path, slides: tuple[Path, ...], features: tuple[Path, ...], **given: Any) -> None:
         from milscope.cohorts.cohort_files import CohortFiles
         from milscope.schemas.table_options import TableOptions
+        from milscope_pipelines.analyse.child_process import child_started_early
         from milscope_pipelines.arguments import checked
 
         options = checked(TableOptions, **{name: given.pop(name, None) for name in TableOptions.model_fields})
         files = CohortFiles(table, slides, features, given.pop("declared"), given.pop("slide_table"), options)
-        command(files=files, **given)
+        with nullcontext() if features else child_started_early(loads_torch=True):
+            command(files=files, **given)
 
     return with_files
 

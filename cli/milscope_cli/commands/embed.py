@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from milscope_cli.options import feature_options, terminal_reporter
+from milscope_pipelines.analyse.child_process import child_started_early
 
 if TYPE_CHECKING:
     from milscope.schemas.feature_options import FeatureOptions
@@ -21,8 +22,9 @@ def embed(slides: tuple[Path, ...], out: Path, model: str | None, declared: "Fea
 
     The defaults are those of `milscope train`.
     """
-    from milscope_cli.result_text import describe_embedding, print_outcomes
-    from milscope_pipelines.embed import embed_each
+    with child_started_early(loads_torch=model is None):  # choosing an encoder takes torch here too
+        from milscope_cli.result_text import describe_embedding, print_outcomes
+        from milscope_pipelines.embed import embed_each
 
-    with terminal_reporter() as reporter:
-        print_outcomes(embed_each(slides, model, declared, out, reporter), describe_embedding, reporter)
+        with terminal_reporter() as reporter:
+            print_outcomes(embed_each(slides, model, declared, out, reporter), describe_embedding, reporter)

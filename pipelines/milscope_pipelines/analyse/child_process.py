@@ -18,9 +18,9 @@ gc.disable()  # until `serve` has done its imports
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
-sys.path[:] = sys.argv[2:]
+sys.path[:] = sys.argv[3:]
 from milscope_pipelines.analyse.isolated_child import serve
-serve(int(sys.argv[1]))
+serve(int(sys.argv[1]), loads_torch=sys.argv[2] == "True")
 """
 
 
@@ -38,13 +38,13 @@ class Child:
 _started_early: list[Child] = []
 
 
-def start_child() -> Child:
+def start_child(loads_torch: bool = False) -> Child:
     """Start a new interpreter. A multiprocessing child would run the caller's script again."""
     if _started_early:
         return _started_early.pop()
     ours, theirs = multiprocessing.Pipe()
     with theirs:
-        command = [sys.executable, "-P", "-c", _PROGRAM, str(theirs.fileno())]
+        command = [sys.executable, "-P", "-c", _PROGRAM, str(theirs.fileno()), str(loads_torch)]
         process = subprocess.Popen(
             [*command, *map(os.fspath, sys.path)], stdin=subprocess.PIPE, pass_fds=[theirs.fileno()]
         )
@@ -52,10 +52,14 @@ def start_child() -> Child:
 
 
 @contextmanager
-def child_started_early() -> Iterator[None]:
-    """Start the child that this block will ask for, so that both processes do their imports at once."""
-    if "milscope_pipelines.analyse.isolation" not in sys.modules:  # or else they are done already
-        _started_early.append(start_child())
+def child_started_early(loads_torch: bool = False) -> Iterator[None]:
+    """Start the child that this block will ask for, so that both processes do their imports at once.
+
+    The child usually checks a slide's header before it loads torch. With `loads_torch` it loads torch first,
+    which suits a caller that is about to do the same.
+    """
+    if "milscope_pipelines.analyse.isolation" not in sys.modules:  # otherwise this one has done them
+        _started_early.append(start_child(loads_torch))
     try:
         yield
     finally:
