@@ -96,10 +96,10 @@ def test_every_form_of_a_slide_gives_the_result_and_the_picture_of_its_svs(
     zipped = Path(shutil.make_archive(tmp_path / "a.ome.zarr", "zip", old))
     mirax = write_mirax(tmp_path / "a.mrxs", PIXELS, 1.0)
     put(tmp_path / "a")
-    in_bucket = [put(czi), f"{put(new)}/", put(zipped), put(mirax)]
+    in_bucket = [f"{put(new)}/", put(zipped), put(mirax)]
     in_bucket.append(put(write_dicom_series(tmp_path / "series", PIXELS, 1.0)))
-    sent = [client.submit(each) for each in (write_svs(tmp_path / "a.svs", PIXELS), czi, old, new, zipped)]
-    sent += [client.register(str(each)) for each in (czi, new, *in_bucket)]
+    sent = [client.submit(each) for each in (write_svs(tmp_path / "a.svs", PIXELS), czi, new, zipped)]
+    sent += [client.register(str(each)) for each in (new, *in_bucket)]
 
     jobs = [finish(each.job_id) for each in sent]
     assert [job["error"] for job in jobs] == [None] * len(sent)

@@ -138,7 +138,8 @@ def _check_resolution(pixel: PixelSize, needed_um: float) -> list[Notice]:
     if coarsest_um > MAX_COARSENESS * needed_um:
         raise MilscopeError(
             ErrorCode.RESOLUTION_TOO_LOW,
-            f"{gap} Give a scan at a higher magnification or, if that pixel size is wrong, the right mpp.",
+            f"{gap} Give a scan at a higher magnification or, if that pixel size is wrong, give the right "
+            "one as `mpp`.",
         )
     if coarsest_um > WARNED_COARSENESS * needed_um:
         return [

@@ -5,12 +5,14 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 from milscope.errors import ErrorCode, MilscopeError
 
 PARTIAL_PREFIX = ".partial-"
+_PARALLEL_SYNCS = 16
 
 
 @contextmanager
@@ -56,8 +58,9 @@ def _partial_beside(path: Path) -> Path:
 
 def publish(partial: Path, path: Path) -> None:
     """Make a finished file or folder durable, and move it into place."""
-    for member in (*partial.rglob("*"), partial):
-        _sync(member)
+    with ThreadPoolExecutor(_PARALLEL_SYNCS) as pool:  # an OME-Zarr slide has many thousands of files
+        list(pool.map(_sync, partial.rglob("*")))
+    _sync(partial)
     partial.replace(path)
     _sync(path.parent)
 
