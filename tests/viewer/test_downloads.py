@@ -77,4 +77,4 @@ def test_the_report_has_the_screens_caution_and_the_tables_order(page, service, 
     expect(report).to_have_title("Müller 7.svs · wary · milscope")
     expect(report.get_by_text(NO_CALL_CAUTION)).to_be_visible()
     rows.sort(key=lambda row: -float(row["prob_tumour"]))
-    expect(report.locator("figcaption")).to_have_text([f"1.0000{row['x']}, {row['y']}" for row in rows[:8]])
+    expect(report.locator("figcaption")).to_have_text([f">99.9%{row['x']}, {row['y']}" for row in rows[:8]])

@@ -90,7 +90,7 @@ def test_a_mistyped_pixel_size_is_corrected_in_its_row(page, service, mistyped, 
     expect(row).to_contain_text("Typed in: 0.8 µm per pixel")
     service.wait(jobs_of(service, mistyped)[-1]["id"])
     expect(row.get_by_role("button", name="Cancel")).to_have_count(0)
-    row.get_by_role("button", name="Correct the pixel size").click()
+    row.get_by_role("button", name="Change the pixel size").click()
     field.fill("0.9")
     field.press("Enter")
     expect(row).to_contain_text("Typed in: 0.9 µm per pixel")

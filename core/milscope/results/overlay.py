@@ -47,9 +47,9 @@ def render_overlay(
 def striped(stop: Stop, size_px: tuple[int, int], recolor: Recolor = np.asarray) -> NDArray[np.uint8]:
     """RGBA pixels of the stop's colour, with paler stripes."""
     shades = np.array([(*stop.rgb, 255), (*((level + 255) // 2 for level in stop.rgb), 255)], np.uint8)
-    diagonal = recolor(shades)[
-        (np.arange(sum(size_px)) % _STRIPE_PERIOD_PX >= _STRIPE_PERIOD_PX - 3).astype(int)
-    ]
+    # A large picture is shrunk to be shown, and fine stripes would then blur into a plain colour.
+    steps = np.arange(sum(size_px)) // max(1, round(max(size_px) / 1000))
+    diagonal = recolor(shades)[(steps % _STRIPE_PERIOD_PX >= _STRIPE_PERIOD_PX - 3).astype(int)]
     return sliding_window_view(diagonal, size_px[0], axis=0)[: size_px[1]].transpose(0, 2, 1)
 
 

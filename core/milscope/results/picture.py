@@ -15,7 +15,7 @@ from milscope.results.analysis import Analysis
 from milscope.results.layers import Layer
 from milscope.results.overlay import Recolor, encode_png, render_overlay, striped
 from milscope.results.scales import Scale, Stop, colorize
-from milscope.results.wording import NO_CALL_CAUTION, TRAINED_ON_SLIDE, describe_scope
+from milscope.results.wording import NO_CALL_CAUTION, TRAINED_ON_SLIDE, describe_chance, describe_scope
 from milscope.schemas.result import Result
 from milscope.schemas.slide import SlideInfo
 from milscope.slides.display import render_region
@@ -139,11 +139,11 @@ def _describe_call(result: Result) -> str:
     if result.prediction is None:
         return "No call"
     if result.probabilities:
-        return f"Slide: {result.prediction} ({result.probabilities[result.prediction]:.2f})"
+        return f"Call: {result.prediction} ({describe_chance(result.probabilities[result.prediction])})"
     if result.risk is not None:
         return f"{result.prediction.capitalize()} (hazard {math.exp(result.risk):.2f}×)"
     # A long heading is shortened here, so that the number is never what is cut off.
-    return f"{_shortened(result.target or 'Slide', 17, 220)}: {result.prediction}"
+    return f"{_shortened(result.target or 'Estimate', 17, 220)}: {result.prediction}"
 
 
 def _cautions(result: Result) -> list[str]:

@@ -11,7 +11,7 @@ from milscope.geometry import Rect
 from milscope.results.analysis import Analysis
 from milscope.results.layers import Layer, layer_values, list_layers, strongest_tiles
 from milscope.results.picture import draw_picture
-from milscope.results.wording import NO_CALL_CAUTION, describe_figures, describe_scope
+from milscope.results.wording import NO_CALL_CAUTION, describe_chance, describe_figures, describe_scope
 from milscope.slides.display import render_region
 from milscope.slides.slide import Slide
 
@@ -22,7 +22,7 @@ _GALLERY_TILE_PX = 192
 @dataclass(frozen=True)
 class _GalleryTile:
     url: str
-    value: float
+    caption: str
     region: Rect
 
 
@@ -55,8 +55,16 @@ def _gallery(analysis: Analysis, layer: Layer, slide: Slide) -> list[_GalleryTil
         x, y = tiles.corners_px[index].tolist()
         region, file = Rect(x, y, tiles.width_px, tiles.height_px), BytesIO()
         render_region(slide, region, (_GALLERY_TILE_PX, _GALLERY_TILE_PX)).save(file, "JPEG", quality=90)
-        gallery.append(_GalleryTile(_data_url(file.getvalue(), "jpeg"), values[index], region))
+        gallery.append(
+            _GalleryTile(_data_url(file.getvalue(), "jpeg"), _caption(layer, values[index]), region)
+        )
     return gallery
+
+
+def _caption(layer: Layer, value: float) -> str:
+    if layer.kind == "probability":
+        return describe_chance(value)
+    return {"effect": f"{value:+.2f}", "attention": f"{value:.2f}×"}.get(layer.kind, f"{value:.2f}")
 
 
 def _data_url(content: bytes, image_type: str) -> str:

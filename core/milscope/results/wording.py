@@ -23,6 +23,11 @@ def describe_figures(result: Result) -> str:
     return ", ".join(f"{name} {chance:.2f}" for name, chance in result.probabilities.items())
 
 
+def describe_chance(probability: float) -> str:
+    """A percentage as the viewer writes it, which never rounds to a certainty."""
+    return ">99.9%" if probability > 0.999 else "<0.1%" if probability < 0.001 else f"{probability:.1%}"
+
+
 def describe_scope(result: Result) -> list[str]:
     """Sentences that say what the result covers: its fold, its outline, and the tissue that was assessed."""
     sentences = []

@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import { isActive, type JobRow } from "../api/catalog";
+import { isActive, type JobRow, needsPixelSize } from "../api/catalog";
 import { isFirstClick, useAction } from "../ui/actions";
 import { Prose } from "../ui/Prose";
 import { analyse, cancel, optionsOf } from "./actions";
@@ -8,6 +8,7 @@ import { PixelSizeInput, parseNumber } from "./PixelSizeInput";
 /** Asks for the slide's pixel size, and repeats the job with it. Give it the job's id as its key. */
 export function PixelSizeForm({ job }: { job: JobRow }) {
   const [text, setText] = useState(String(job.mpp ?? ""));
+  const isNeeded = needsPixelSize(job); // otherwise an empty field goes back to the file's own
   const [error, setError] = useState<Error>();
   const start = async () => {
     await analyse(job.slide_id, { ...optionsOf(job), mpp: parseNumber(text) });
@@ -24,7 +25,13 @@ export function PixelSizeForm({ job }: { job: JobRow }) {
   return (
     <form class="pixel-size" onSubmit={submit}>
       <label>
-        <PixelSizeInput required value={text} onInput={setText} /> µm per pixel
+        <PixelSizeInput
+          required={isNeeded}
+          placeholder={isNeeded ? "" : "File’s"}
+          value={text}
+          onInput={setText}
+        />{" "}
+        µm per pixel
       </label>
       <button
         type="submit"
@@ -50,8 +57,8 @@ export function TypedPixelSize({ job }: { job: JobRow }) {
     <div class="job-state typed-pixel-size">
       {isEditing ? <PixelSizeForm job={job} /> : <span class="muted">Typed in: {job.mpp} µm per pixel</span>}
       {!isEditing && (
-        <button type="button" aria-label="Correct the pixel size" onClick={() => setEditing(true)}>
-          Correct
+        <button type="button" aria-label="Change the pixel size" onClick={() => setEditing(true)}>
+          Change
         </button>
       )}
     </div>

@@ -32,7 +32,12 @@ function Copies() {
         {all.map((copy) => (
           <li key={copy.slide.id}>
             <p>
-              <strong>{copy.slide.name}</strong> has the same content as <strong>{copy.original.name}</strong>
+              <strong>{copy.slide.name}</strong> has the same content as{" "}
+              {copy.original.name === copy.slide.name ? (
+                "the slide of that name"
+              ) : (
+                <strong>{copy.original.name}</strong>
+              )}
               , added {dateTime(copy.original.created_at)}.
             </p>
             <ActionButton once action={() => remove(copy)}>
