@@ -12,7 +12,7 @@ from milscope.slides.confinement import reaches_outside, relative_path
 from milscope.slides.content import entry_file, slide_files
 from milscope.slides.damage import corrupt_slide
 
-# zipfile bounds what it inflates at once for these methods only.
+# With other methods, zipfile can use unbounded memory while it unpacks.
 METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 ENCRYPTED = 0x1
 
@@ -46,7 +46,7 @@ def unpack_slide(zip_path: Path, folder: Path) -> Path:
 
 
 def _check_directory_size(zip_path: Path) -> None:
-    """ZipFile reads its whole directory into memory before the members can be counted."""
+    """Refuse a huge list of members before ZipFile reads all of it into memory."""
     with zip_path.open("rb") as file:
         end_record = zipfile._EndRecData(file)  # type: ignore[attr-defined]
     if end_record and end_record[zipfile._ECD_SIZE] > limits.MAX_ZIP_DIRECTORY_BYTES:  # type: ignore[attr-defined]

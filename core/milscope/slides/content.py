@@ -61,7 +61,7 @@ def find_slides(folder: Path, is_one_slide: Callable[[Path], bool] = lambda _: F
 
 
 def slides_named(paths: Iterable[Path]) -> list[Path]:
-    """Each folder's slides in its place. One with none stays, to be refused in its turn."""
+    """Replace each folder by its slides. A folder with none is kept, so that it gets its own error later."""
     return [slide for path in paths for slide in (path.is_dir() and find_slides(path)) or [path]]
 
 

@@ -27,7 +27,7 @@ from milscope_service.service import Service
 def add_upload(
     service: Service, slide_id: str, name: str, file: Path, checked: JobOptions, sha256: str | None = None
 ) -> Accepted:
-    """`file` is left as it is, so that a resumable upload outlives a failure here."""
+    """Store an uploaded slide. `file` is left in place, so that a resumable upload survives a failure."""
     with scratch_folder(service.folder) as staged:
         if is_zip(file):
             entry, sha256 = unpack_slide(file, staged), None

@@ -93,7 +93,7 @@ class DicomSlide(ScannerSlide):
         return np.dstack([np.asarray(ycbcr.convert("RGB")), samples[..., 3]])
 
     def _comes_as_ycbcr(self, level: Level) -> bool:
-        """Whether OpenSlide hands on luma and chroma as red, green and blue.
+        """Whether OpenSlide returns this level's YCbCr values unconverted, as if they were RGB.
 
         Tags and stream headers are both wrong in some files, so the samples decide where they can.
         """
@@ -113,7 +113,7 @@ class DicomSlide(ScannerSlide):
 
 
 def _colours_seen(rgba: Pixels) -> Literal["RGB", "YCbCr", "converted RGB"] | None:
-    """What a chunk's samples must be, if they show it. "converted RGB" was converted as if it were YCbCr."""
+    """Return the colour space that a chunk's values show. "converted RGB" was wrongly taken for YCbCr."""
     sample = rgba[::4, ::4].reshape(-1, 4)
     first, second, third, _ = sample[sample[:, 3] == 255].T.astype(np.float32)
     is_magenta = (first > 250) & (third > 250) & (abs(second - 128) < 20)
@@ -133,7 +133,7 @@ def volumes_of(files: Iterable[Path]) -> list[Volume]:
 
 
 def _volume(path: Path) -> Volume | None:
-    """None for a label or another picture, and for a file whose fault OpenSlide will report."""
+    """Read a level's header. Return None for a label or an overview, or if the file is damaged."""
     from pydicom.filereader import read_partial  # slow to import, and only DICOM slides need it
 
     try:

@@ -59,7 +59,7 @@ class OtherEncodingError(MilscopeError):
 class TiffSlide(Slide):
     def __init__(self, path: Path) -> None:
         with ExitStack() as on_failure, _malformed_as_corrupt():
-            # By descriptor, or tifffile would go by the file's extension.
+            # Give tifffile an open file, since it would otherwise choose its reader by the extension.
             self._file = on_failure.enter_context(path.open("rb"))
             tiff = TiffFile(self._file, name="slide.tif")
             if is_vsi(tiff, path.suffix):
@@ -157,7 +157,7 @@ def _is_like(pages: list[TiffPage], full: TiffPage) -> bool:
 
 @contextmanager
 def _malformed_as_corrupt() -> Iterator[None]:
-    """tifffile hands on whatever a tag holds, so a damaged header can fail in any of these ways."""
+    """Report a damaged header as such. tifffile does not check tags, so it can raise any of these."""
     try:
         yield
     except (

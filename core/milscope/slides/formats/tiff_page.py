@@ -39,7 +39,7 @@ def check_is_whole(page: TiffPage) -> None:
         raise corrupt_slide("its index of tiles is cut off")
     ends = np.array(page.dataoffsets, np.uint64) + np.array(page.databytecounts, np.uint64)
     size, needed = page.parent.filehandle.size, int(ends.max())
-    # A stray wrong entry in the index costs only its own chunk.
+    # One wrong entry in the index loses only its own chunk, and does not mean that the file is cut off.
     if needed > size and (ends[-1] > size or (ends > size).sum() > 1):
         raise corrupt_slide(f"the file is cut off after {size:,} of at least {needed:,} bytes")
 
