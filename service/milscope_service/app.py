@@ -19,7 +19,9 @@ from milscope_service.response_middleware import ResponseMiddleware
 from milscope_service.routes import (
     annotations,
     cohorts,
+    dicom,
     docs,
+    features,
     jobs,
     models,
     operations,
@@ -38,6 +40,8 @@ _RESOURCES = (
     jobs,
     slide_images,
     results,
+    dicom,
+    features,
     annotations,
     cohorts,
     models,

@@ -31,14 +31,23 @@ class SlideFolder:
         return path
 
     def sound_files(self, key: str, known: Collection[Path] = ()) -> Iterator[Path]:
-        """Yield the files of this key that are not `known` yet, and remove those that are damaged."""
-        for path in sorted(self.path.glob(f"{key}.*")):
-            if path not in known:
-                with suppress(FileNotFoundError):  # another process found it damaged first
-                    if path.name.split(".")[1] == _short_sha256(path.read_bytes()):
-                        yield path
-                    else:
-                        path.unlink()
+        return sound_files(self.path, key, known)
+
+
+def files_of(folder: Path, key: str) -> list[Path]:
+    """The files of this key, unchecked."""
+    return sorted(folder.glob(f"{key}.*"))
+
+
+def sound_files(folder: Path, key: str, known: Collection[Path] = ()) -> Iterator[Path]:
+    """Yield the files of this key that are not `known` yet, and remove those that are damaged."""
+    for path in files_of(folder, key):
+        if path not in known:
+            with suppress(FileNotFoundError):  # another process found it damaged first
+                if path.name.split(".")[1] == _short_sha256(path.read_bytes()):
+                    yield path
+                else:
+                    path.unlink()
 
 
 def _short_sha256(data: bytes | memoryview) -> str:

@@ -43,7 +43,7 @@ class StoredRows:
 
     def read_into(self, features: Features) -> None:
         for path, records, rows in self.parts:
-            stored = _open_shard(path)["features"]
+            stored = open_shard(path)["features"]
             features[rows] = stored if len(records) == len(stored) else stored[records]
 
 
@@ -100,7 +100,7 @@ class FeatureStore:
             self._use(path)
 
     def _use(self, path: Path) -> None:
-        shard = _open_shard(path)
+        shard = open_shard(path)
         tiles = self._finder.find(shard["corner_px"])
         records = np.flatnonzero((tiles >= 0) & ~self.done[tiles])
         self._shards[path] = records, tiles[records]
@@ -133,7 +133,7 @@ def _shard_bytes(tiles: Tiles, features: Features) -> memoryview:
     return file.getbuffer()
 
 
-def _open_shard(path: Path) -> NDArray[Any]:
+def open_shard(path: Path) -> NDArray[Any]:
     try:
         return np.asarray(np.load(path, mmap_mode="r"))
     except (FileNotFoundError, EOFError, ValueError) as error:

@@ -47,10 +47,10 @@ HARMLESS_SCORE_STOPS = (
 )
 LIKENESS_STOPS = (
     Stop(value=0, color="#3d1d00", alpha=0, label="0 (average)"),
-    Stop(value=0.25, color="#6b3400", alpha=0.15, label="0.25"),
-    Stop(value=0.5, color="#b35900", alpha=0.6, label="0.5"),
-    Stop(value=0.75, color="#f28500", alpha=0.92, label="0.75"),
-    Stop(value=1, color="#ffb340", alpha=1, label="1 (same)"),
+    Stop(value=0.25, color="#8a4500", alpha=0.2, label="0.25"),
+    Stop(value=0.5, color="#e06c00", alpha=0.85, label="0.5"),
+    Stop(value=0.75, color="#ff9a00", alpha=1, label="0.75"),
+    Stop(value=1, color="#ffc566", alpha=1, label="1 (same)"),
 )
 ATTENTION_STOPS = (
     Stop(value=0.25, color="#0a2f6b", alpha=0, label="¼×"),
@@ -105,7 +105,7 @@ def class_stops(classes: list[str], negative_class: str | None) -> tuple[Stop, .
     findings = [name for name in classes if name not in greys]
     tumour = next((name for name in findings if name not in harmless and _TUMOUR_NAME.search(name)), None)
     others = [name for name in findings if name != tumour]
-    colors = greys | {name: category_color(index) for index, name in enumerate(others)}
+    colors = greys | {name: _category_color(index) for index, name in enumerate(others)}
     return tuple(
         Stop(
             value=index,
@@ -114,6 +114,17 @@ def class_stops(classes: list[str], negative_class: str | None) -> tuple[Stop, .
             label=name,
         )
         for index, name in enumerate(classes)
+    )
+
+
+def branch_stops(branch_count: int) -> tuple[Stop, ...]:
+    """A faint grey at 0, for no branch, and then a colour for each branch by its number."""
+    return (
+        Stop(value=0, color=_NEGATIVE_COLOR, alpha=0.35, label="none"),
+        *(
+            Stop(value=number, color=_category_color(number - 1), alpha=0.9, label=f"branch {number}")
+            for number in range(1, branch_count + 1)
+        ),
     )
 
 
@@ -128,7 +139,7 @@ def colorize(values: NDArray[np.float64], scale: Scale, stops: tuple[Stop, ...])
     )
 
 
-def category_color(index: int) -> str:
+def _category_color(index: int) -> str:
     """One of any number of distinct colours, none of them tumour's yellow."""
     if index < len(_CLASS_COLORS):
         return _CLASS_COLORS[index]

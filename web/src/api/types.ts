@@ -479,6 +479,48 @@ export interface EvaluateOptions {
    */
   model?: string | null;
 }
+/**
+ * A place for each row of tiles.csv, from 0 to 1, such that tiles with like features lie together.
+ */
+export interface FeatureMap {
+  /**
+   * Null for a tile that was not assessed.
+   */
+  x: (number | null)[];
+  y: (number | null)[];
+  /**
+   * The colours of `branches`, for a model with several.
+   */
+  branch_layer: Layer | null;
+  /**
+   * The branch that attends most to each tile, or 0 where none gives it more than even attention.
+   */
+  branches: number[] | null;
+}
+export interface Layer {
+  name: string;
+  title: string;
+  kind:
+    "probability" | "evidence" | "effect" | "label" | "attention" | "tiles" | "likeness" | "leading_branch";
+  class_name: string | null;
+  branch: number | null;
+  unit: string;
+  description: string;
+  scale: "linear" | "log" | "categories";
+  stops: Stop[];
+  not_assessed: {
+    [k: string]: Stop;
+  };
+}
+/**
+ * A colour of a scale, and a tick of its legend.
+ */
+export interface Stop {
+  value: number;
+  color: string;
+  alpha: number;
+  label: string;
+}
 export interface FeatureSpec {
   encoder: EncoderSpec;
   tile_um?: number | null;
@@ -774,29 +816,45 @@ export interface LabelChanges {
    */
   revision?: number | null;
 }
-export interface Layer {
-  name: string;
-  title: string;
-  kind:
-    "probability" | "evidence" | "effect" | "label" | "attention" | "tiles" | "likeness" | "leading_branch";
-  class_name: string | null;
-  branch: number | null;
-  unit: string;
-  description: string;
-  scale: "linear" | "log" | "categories";
-  stops: Stop[];
-  not_assessed: {
-    [k: string]: Stop;
-  };
+export interface Likeness {
+  layer: Layer;
+  /**
+   * By row of tiles.csv. Null for a tile not assessed.
+   */
+  values: (number | null)[];
+  /**
+   * The assessed tiles that were asked about.
+   */
+  chosen: number[];
+  /**
+   * The most alike of this slide's other tiles, best first.
+   */
+  nearest: Match[];
 }
-/**
- * A colour of a scale, and a tick of its legend.
- */
-export interface Stop {
-  value: number;
-  color: string;
-  alpha: number;
-  label: string;
+export interface Match {
+  /**
+   * Its row in its result's tiles.csv, from 0.
+   */
+  tile: number;
+  box: Rect;
+  /**
+   * 1 is the same features; 0 is as alike as the slide's average tile.
+   */
+  likeness: number;
+}
+export interface MatchElsewhere {
+  /**
+   * Its row in its result's tiles.csv, from 0.
+   */
+  tile: number;
+  box: Rect;
+  /**
+   * 1 is the same features; 0 is as alike as the slide's average tile.
+   */
+  likeness: number;
+  slide_id: string;
+  slide_name: string;
+  job_id: string;
 }
 export interface ModelCard {
   format_version: number;
@@ -1045,7 +1103,7 @@ export interface Registration {
     | unknown[]
     | null;
   /**
-   * A slide on the server's own disk.
+   * A slide on the server's own disk, or an s3:// address.
    */
   path: string;
 }
@@ -1087,6 +1145,17 @@ export interface ReviewTile {
    * The model's, for that class.
    */
   probability: number;
+}
+export interface SimilarTiles {
+  /**
+   * Best first.
+   */
+  matches: MatchElsewhere[];
+  searched_slides: number;
+  /**
+   * Analysed slides with no stored features of the same encoder and tile size.
+   */
+  skipped_slides: number;
 }
 /**
  * How many slides each filter of the list would give.

@@ -1,0 +1,183 @@
+"""Tiles like a chosen tile or region, on its own slide and on others.
+
+Tiles are ranked by the cosine of their features with the mean direction of the chosen tiles. Encoders differ
+in how close to 1 all their cosines lie, so the figure shown is rescaled: 1 for the same features, and 0 for
+the mean cosine over the chosen slide.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import shapely
+from pydantic import BaseModel, ValidationError
+
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.features.folder import files_of
+from milscope.features.result_features import ResultFeatures, lengths, shard_cosines, shard_location
+from milscope.features.shards import Features, Rows
+from milscope.geometry import Rect
+from milscope.results.analysis import Analysis
+from milscope.results.layers import Layer, flaw_stops, from_bounds
+from milscope.results.scales import LIKENESS_STOPS
+from milscope.schemas.likeness import Likeness, Match, MatchElsewhere, SimilarTiles
+from milscope.schemas.result import Provenance
+from milscope.storage.data_folder import DataFolder
+
+# A row of tiles.csv, or the corners of a region in level-0 pixels from the origin of the slide's bounds.
+Choice = int | tuple[tuple[float, float], ...]
+
+_LEAST_SPREAD = 1e-4  # of the cosines. With less, as on a slide of one tile, they differ by rounding alone.
+
+
+@dataclass(frozen=True)
+class StoredResult:
+    slide_id: str
+    slide_name: str
+    job_id: str
+    folder: Path
+
+
+class _Query:
+    def __init__(self, analysis: Analysis, choice: Choice, data: DataFolder) -> None:
+        features = ResultFeatures.of(analysis, data)
+        self.chosen = _chosen_tiles(analysis, choice)
+        total = np.sum([vectors.sum(axis=0) for _, vectors in features.unit_vectors(self.chosen)], axis=0)
+        self.direction: Features = total / lengths(total)
+        self.cosines = features.cosines(self.direction)
+        self._spread = max(1 - float(np.nanmean(self.cosines)), _LEAST_SPREAD)
+
+    def likeness(self, cosines: Features) -> Features:
+        return np.minimum(1 - (1 - cosines) / self._spread, 1)
+
+    def best_likeness(self, shards: list[Path]) -> float:
+        """That of the best record in these shards, be it assessed or not."""
+        with np.errstate(all="ignore"):  # a damaged shard can hold any numbers
+            best = [np.nanmax(shard_cosines(path, self.direction), initial=-1) for path in shards]
+        return float(self.likeness(np.array(best)).max())
+
+    def best_matches(self, analysis: Analysis, cosines: Features, limit: int) -> list[Match]:
+        """Tiles whose cosine is NaN are left out."""
+        tiles, values = from_bounds(analysis.tiles, analysis.result), self.likeness(cosines)
+        return [
+            Match(
+                tile=tile,
+                box=Rect(*tiles.corners_px[tile].tolist(), width=tiles.width_px, height=tiles.height_px),
+                likeness=values[tile],
+            )
+            for tile in np.argsort(-cosines, kind="stable")[:limit].tolist()
+            if not np.isnan(cosines[tile])
+        ]
+
+
+def likeness_on_slide(analysis: Analysis, choice: Choice, data: DataFolder, limit: int) -> Likeness:
+    query = _Query(analysis, choice, data)
+    of_the_others = query.cosines.copy()
+    of_the_others[query.chosen] = np.nan
+    what = "tile" if isinstance(choice, int) else "region"
+    layer = Layer(
+        name="likeness",
+        title=f"Likeness to the chosen {what}",
+        kind="likeness",
+        description=f"How close each tile’s features are to the chosen {what}’s. It is not a diagnosis: "
+        "stain and section thickness count too.",
+        scale="linear",
+        stops=LIKENESS_STOPS,
+        not_assessed=flaw_stops(analysis.result),
+    )
+    return Likeness(
+        layer=layer,
+        values=rounded_or_none(query.likeness(query.cosines)),
+        chosen=query.chosen.tolist(),
+        nearest=query.best_matches(analysis, of_the_others, limit),
+    )
+
+
+def search_slides(
+    analysis: Analysis,
+    choice: Choice,
+    data: DataFolder,
+    slides: list[list[StoredResult]],
+    limit: int,
+    per_slide: int,
+) -> SimilarTiles:
+    """The exact nearest tiles. `slides` has each slide's results, newest first.
+
+    A quick pass over the unchecked shards, one at a time, gives the best likeness that each slide could have.
+    Slides are then opened from the best down, with their checksums and flaws, until none can enter the list.
+    """
+    query = _Query(analysis, choice, data)
+    candidates = []
+    for results in slides:
+        if comparable := _comparable_result(results, analysis.result.provenance, data):
+            result, shards = comparable
+            with suppress(MilscopeError):  # a shard is cut short, or has just been deleted
+                candidates.append((query.best_likeness(shards), result))
+    matches: list[MatchElsewhere] = []
+    searched = len(candidates)
+    for best_possible, result in sorted(candidates, key=lambda candidate: -candidate[0]):
+        if len(matches) == limit and best_possible <= matches[-1].likeness:
+            break
+        try:
+            other = Analysis.load(result.folder)
+            cosines = ResultFeatures.of(other, data).cosines(query.direction)
+        except MilscopeError:
+            searched -= 1
+            continue
+        source = {"slide_id": result.slide_id, "slide_name": result.slide_name, "job_id": result.job_id}
+        matches += [
+            MatchElsewhere(**dict(match), **source) for match in query.best_matches(other, cosines, per_slide)
+        ]
+        matches = sorted(matches, key=lambda match: -match.likeness)[:limit]
+    return SimilarTiles(matches=matches, searched_slides=searched, skipped_slides=len(slides) - searched)
+
+
+def rounded_or_none(values: Features) -> list[float | None]:
+    """The values to four decimals, with None for NaN."""
+    return [None if value != value else value for value in values.astype(float).round(4).tolist()]
+
+
+class _ResultsProvenance(BaseModel):
+    provenance: Provenance
+
+
+def _comparable_result(
+    results: list[StoredResult], wanted: Provenance, data: DataFolder
+) -> tuple[StoredResult, list[Path]] | None:
+    """The first of a slide's results that has stored features of the wanted kind, and its shards."""
+    newest = None
+    for result in results:
+        try:
+            text = (result.folder / "result.json").read_bytes()
+            made = _ResultsProvenance.model_validate_json(text).provenance
+        except (FileNotFoundError, ValidationError):
+            continue
+        newest = newest or made
+        # If the pixel size was corrected later, this result's tiles have another size on the glass.
+        is_comparable = made.mpp == newest.mpp and _kind(made) == _kind(wanted)
+        if is_comparable and (shards := files_of(*shard_location(made, data))):
+            return result, shards
+    return None
+
+
+def _kind(provenance: Provenance) -> str | None:
+    stored_as = provenance.computation.stored_as
+    return stored_as.kind if stored_as else None
+
+
+def _chosen_tiles(analysis: Analysis, choice: Choice) -> Rows:
+    """The assessed ones of a tile, or of the tiles whose centres lie in a region."""
+    if isinstance(choice, int):
+        if choice >= len(analysis.tiles):
+            raise MilscopeError(ErrorCode.INVALID_INPUT, f"`tile` must be below {len(analysis.tiles):,}.")
+        is_chosen = np.arange(len(analysis.tiles)) == choice
+        refusal = "This tile was not assessed, so its features say little of its tissue. Choose another."
+    else:
+        tiles = from_bounds(analysis.tiles, analysis.result)
+        centres = tiles.corners_px + np.array([tiles.width_px, tiles.height_px]) / 2
+        is_chosen = shapely.contains_xy(shapely.Polygon(choice), *centres.T)
+        refusal = "This region holds the centre of no tile that was assessed. Choose a larger one."
+    if not len(chosen := np.flatnonzero(is_chosen & analysis.is_assessed)):
+        raise MilscopeError(ErrorCode.INVALID_INPUT, refusal)
+    return chosen
