@@ -31,7 +31,7 @@ def test_the_pointer_shows_the_numbers_of_the_tile_under_it(page, service, job, 
 
 
 def test_the_keyboard_steps_through_the_strongest_tiles(page, service, job, tiles):
-    ranked = sorted(tiles, key=lambda tile: -round(float(tile["attention_1"]) * len(tiles), 4))
+    ranked = sorted(tiles, key=lambda tile: -float(tile["attention_1"]))
     open_slide(page, service, job, layer="attention_1")
     for key, rank in [("n", 0), ("n", 1), ("p", 0)]:
         page.keyboard.press(key)

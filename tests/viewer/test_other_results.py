@@ -1,9 +1,7 @@
 """Results that are a number or a risk, have no map, were held out, or were limited by an outline."""
 
-import asyncio
 import json
 import re
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,16 +9,12 @@ import shapely
 from playwright.sync_api import expect
 
 from milscope.geometry import Rect
-from milscope.results.job_summary import summarise
 from milscope.results.wording import TRAINED_ON_SLIDE
-from milscope.settings import Settings
-from milscope_service.ingest.local_results import add_local_result
-from milscope_service.service import Service
 from tests.exports.analyses import lattice, make_analysis, number_analysis, risk_analysis
-from tests.viewer.browsing import open_slide, overlay_pixels, serious_axe_findings, slide_link, to_screen
+from tests.viewer.browsing import open_slide, serious_axe_findings, slide_link
+from tests.viewer.slide_page import WHOLE_SLIDE, add_results, colours_at
 
 TILES, EFFECTS = lattice(4, 1, origin=(200, 300)), [-3, -1, 0.5, 2]
-BOX = (0, 0, 1200, 1000)
 
 
 @pytest.fixture(scope="module")
@@ -32,31 +26,18 @@ def jobs(service, job, slide_file):
         "risk": risk_analysis(TILES, EFFECTS, slide=slide, held_out={"fold": "2", "label": "14, event"}),
         "no maps": make_analysis(TILES, np.zeros(4), slide=slide, scores=None, branches=0),
     }
-    local = Service(Settings(data_dir=service.data_dir))
-    added = {
-        name: add_local_result(local, slide_file, analysis, summarise(analysis.result))
-        for name, analysis in analyses.items()
-    }
-    with ThreadPoolExecutor() as thread:  # Playwright holds this thread's event loop
-        thread.submit(asyncio.run, local.close()).result()
-    return {name: service.job(accepted.job_id) for name, accepted in added.items()}
-
-
-def tile_colours(page):
-    pixels = overlay_pixels(page)
-    centres = (to_screen(page, BOX, x + 50, y + 50) for x, y in TILES.corners_px.tolist())
-    return np.array([pixels[int(y), int(x)] for x, y in centres]).astype(int)
+    return add_results(service, slide_file, analyses)
 
 
 def test_a_number_has_a_signed_map_whose_threshold_cuts_both_ways(page, service, jobs):
-    open_slide(page, service, jobs["number"], box=",".join(map(str, BOX)), min_effect=1.5)
+    open_slide(page, service, jobs["number"], box=WHOLE_SLIDE, min_effect=1.5)
 
     sidebar = page.get_by_role("complementary", name="Result")
     expect(sidebar.locator(".call")).to_have_text("The model’s estimate · z score -1.235")
     expect(sidebar).to_contain_text("Another alone-1.235")
     expect(sidebar).to_contain_text(TRAINED_ON_SLIDE.message)
     expect(page.locator(".thumbnails li")).to_have_text(["-3.00 SD", "+2.00 SD", "-1.00 SD", "+0.50 SD"])
-    red, _, blue, alpha = tile_colours(page).T
+    red, _, blue, alpha = colours_at(page, TILES.corners_px + 50).T
     assert (np.sign(red - blue) * (alpha > 0)).tolist() == [-1, 0, 0, 1]
     assert serious_axe_findings(page) == []
 

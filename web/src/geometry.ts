@@ -32,6 +32,39 @@ export function corners({ x, y, width, height }: Box): Point[] {
   ];
 }
 
+export function centreOf({ x, y, width, height }: Box): Point {
+  return { x: x + width / 2, y: y + height / 2 };
+}
+
+/** Whether a point lies inside a ring: a line from it to the right crosses the ring an odd number of times. */
+export function isInside({ x, y }: Point, ring: Point[]): boolean {
+  let inside = false;
+  let from = ring.at(-1);
+  for (const to of ring) {
+    if (from && from.y > y !== to.y > y && x < from.x + ((y - from.y) / (to.y - from.y)) * (to.x - from.x)) {
+      inside = !inside;
+    }
+    from = to;
+  }
+  return inside;
+}
+
+/** A box as the address writes it. */
+export function writeBox({ x, y, width, height }: Box): string {
+  return [x, y, width, height].map(Math.round).join();
+}
+
+/** Points as the address writes them: x,y,x,y. */
+export function writePoints(points: Point[]): string {
+  return points.flatMap(({ x, y }) => [Math.round(x), Math.round(y)]).join();
+}
+
+/** The reverse of `writePoints`. Mangled text gives no points. */
+export function parsePoints(text: string | null): Point[] {
+  if (!text || !/^-?\d+,-?\d+(,-?\d+,-?\d+)*$/.test(text)) return [];
+  return [...text.matchAll(/(-?\d+),(-?\d+)/g)].map(([, x, y]) => ({ x: Number(x), y: Number(y) }));
+}
+
 export function grow({ x, y, width, height }: Box, margin: number): Box {
   return { x: x - margin, y: y - margin, width: width + 2 * margin, height: height + 2 * margin };
 }

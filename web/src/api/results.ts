@@ -3,7 +3,19 @@
 import type { Box } from "../geometry";
 import type { Branch, Notice } from "./types";
 
-export type { Branch, Layer, ModelCard, Notice, PixelSize, Result } from "./types";
+export type {
+  Branch,
+  FeatureMap,
+  Layer,
+  Likeness,
+  MatchElsewhere,
+  ModelCard,
+  Notice,
+  PixelSize,
+  Result,
+  SimilarTiles,
+  Stop,
+} from "./types";
 
 export type Outcome = Pick<Branch, "probabilities" | "value" | "risk">;
 export type Probabilities = Outcome["probabilities"];
@@ -18,6 +30,8 @@ export interface TileData {
   y: number[];
   /** By layer name, in the layer's unit. */
   values: Record<string, number[]>;
+  /** By layer name, the tiles with the strongest values, ranked before those were rounded. */
+  strongest: Record<string, number[]>;
   /** Not 0 for a tile that was not assessed: the value of its cause's stop. */
   flaws?: number[];
   /** By cause. These include the tiles that were left out. */

@@ -1,11 +1,11 @@
 import { useMemo } from "preact/hooks";
-import { type Layer, likeliest } from "../api/results";
+import { type Layer, likeliest, type Outcome, type Result } from "../api/results";
 import { Figures } from "../evidence/Figures";
 import { findTiles } from "../evidence/findings";
 import { Thumbnails } from "../evidence/Thumbnails";
 import type { TilePointer } from "../evidence/useTilePointer";
 import { useScene } from "../layers/display";
-import { describeValue } from "../layers/values";
+import { ValueReadout } from "../layers/TileReadout";
 import type { Analysis } from "../slide/analysis";
 import type { Camera } from "../stage/camera";
 import { Stage } from "../stage/Stage";
@@ -21,31 +21,45 @@ interface Props {
 
 export function BranchPane({ analysis, layer, camera, pointer }: Props) {
   const { slideId, result, tiles } = analysis;
-  const scene = useScene(tiles, layer, pointer.outlines);
-  const findings = useMemo(() => (tiles ? findTiles(tiles, layer, TOP_TILES) : []), [tiles, layer]);
+  const scene = useScene(tiles, layer, pointer.marks);
+  const findings = useMemo(() => (tiles ? findTiles(tiles, layer).slice(0, TOP_TILES) : []), [tiles, layer]);
   const branch = result.branches.find(({ number }) => number === layer.branch);
-  const outcome = branch ?? result;
-  const hasClass = !result.no_call && Object.keys(outcome.probabilities).length > 0;
+  const outcome = branch ?? acmilAlone(result);
   const title = branch ? `Branch ${branch.number}` : "Together";
-  const value = pointer.tile === undefined ? undefined : tiles?.values[layer.name]?.[pointer.tile];
 
   return (
     <section class="branch" aria-label={title}>
       <div class="branch-title">
-        <h2>{title}</h2>
-        <Figures outcome={outcome} strong={hasClass ? likeliest(outcome.probabilities)[0] : null} />
+        <h2>
+          {title} {!branch && <span class="caption">ACMIL alone</span>}
+        </h2>
+        <Figures outcome={outcome} strong={agrees(outcome, result) ? result.prediction : null} />
       </div>
-      <Stage slideId={slideId} label={layer.title} camera={camera} scene={scene} onPoint={pointer.point}>
-        {!tiles && <p class="readout floating">The map has not loaded yet</p>}
-        {value !== undefined && <p class="readout floating">{describeValue(layer, value)}</p>}
-      </Stage>
-      <Thumbnails
+      <Stage
         slideId={slideId}
-        label={`Top tiles of ${title}`}
-        findings={findings}
-        chosen={pointer.chosen}
-        onChoose={pointer.choose}
-      />
+        label={layer.title}
+        camera={camera}
+        scene={scene}
+        result={result}
+        onPoint={pointer.point}
+        onTap={pointer.tap}
+      >
+        <ValueReadout tiles={tiles} index={pointer.tile} layer={layer} />
+      </Stage>
+      <Thumbnails slideId={slideId} label={`Top tiles of ${title}`} findings={findings} pointer={pointer} />
     </section>
   );
+}
+
+/** Only ACMIL has several branches. With no other head, its answer is the model's. */
+function acmilAlone(result: Result): Outcome {
+  const figures = result.heads.acmil;
+  if (!figures) return result;
+  const hasClasses = Object.keys(result.probabilities).length > 0;
+  return hasClasses ? { probabilities: figures } : { ...figures, probabilities: {} };
+}
+
+/** A class is set in bold only if it is the call, so that no part of the model seems to overrule the whole. */
+function agrees({ probabilities }: Outcome, { prediction }: Result): boolean {
+  return Object.keys(probabilities).length > 0 && likeliest(probabilities)[0] === prediction;
 }

@@ -1,17 +1,15 @@
-import { reasonOf } from "../api/results";
-import { Scope } from "../evidence/Scope";
+import { CallLine } from "../evidence/CallLine";
 import { useTilePointer } from "../evidence/useTilePointer";
-import { callCaption } from "../evidence/Verdict";
-import { CallBadge } from "../jobs/CallBadge";
-import { WarningTags } from "../jobs/WarningTags";
 import { DisplayBar } from "../layers/DisplayBar";
-import { ATTENTION_NOTE } from "../layers/values";
 import type { Analysis } from "../slide/analysis";
 import { useCamera } from "../stage/camera";
 import { ScaleBar } from "../stage/ScaleBar";
 import { ZoomControls } from "../stage/ZoomControls";
 import { BranchPane } from "./BranchPane";
 import "./branches.css";
+
+const NOTE =
+  "Each figure is one part of the model alone, and is not the call. Attention shows where it looked; it is not evidence of disease.";
 
 /** Every branch's attention side by side, beside their mean. */
 export function BranchesView({ analysis }: { analysis: Analysis }) {
@@ -26,17 +24,8 @@ export function BranchesView({ analysis }: { analysis: Analysis }) {
 
   return (
     <div class="workspace">
-      <div class="branch-summary">
-        <span class="caption">{callCaption(result)}</span>
-        <CallBadge
-          prediction={result.prediction}
-          negativeClass={result.negative_class}
-          value={result.value}
-          risk={result.risk}
-        />
-        {result.no_call && <p>{reasonOf(result.no_call)}</p>}
-        <WarningTags warnings={result.warnings.filter(({ code }) => code !== result.no_call?.code)} />
-        <Scope result={result} />
+      <div class="view-bar">
+        <CallLine result={result} />
         <ScaleBar camera={camera} mpp={mpp} />
         <ZoomControls camera={camera} mpp={mpp} />
       </div>
@@ -45,7 +34,7 @@ export function BranchesView({ analysis }: { analysis: Analysis }) {
           <BranchPane key={layer.name} analysis={analysis} layer={layer} camera={camera} pointer={pointer} />
         ))}
       </div>
-      {mean && <DisplayBar layer={{ ...mean, title: "Attention" }} note={ATTENTION_NOTE} />}
+      {mean && <DisplayBar layer={{ ...mean, title: "Attention" }} note={NOTE} />}
     </div>
   );
 }

@@ -1,18 +1,20 @@
 import { Lasso } from "lucide-preact";
-import { useCallback, useEffect, useMemo, useRef, useState } from "preact/hooks";
+import { useCallback, useEffect, useMemo, useState } from "preact/hooks";
 import { IGNORE, newRegion } from "../api/annotations";
 import type { PixelSize } from "../api/results";
 import { useResource } from "../api/useResource";
 import { useTilePointer } from "../evidence/useTilePointer";
-import { type Box, boxOf, type Point } from "../geometry";
+import { type Box, boxOf } from "../geometry";
 import { DisplayBar } from "../layers/DisplayBar";
 import { isBare, useScene } from "../layers/display";
 import { LayerBar } from "../layers/LayerBar";
+import { NoMapYet } from "../layers/TileReadout";
 import { mayWrite } from "../session/session";
 import { type Analysis, currentLayer } from "../slide/analysis";
 import { useCamera } from "../stage/camera";
 import { ScaleBar } from "../stage/ScaleBar";
 import { Stage } from "../stage/Stage";
+import { useStroke } from "../stage/useStroke";
 import { ZoomControls } from "../stage/ZoomControls";
 import { Choice } from "../ui/Choice";
 import { useKeys } from "../ui/useKeys";
@@ -44,7 +46,7 @@ export function CorrectView({ slideId, name = "slide", analysis }: Props) {
   const layer = analysis && currentLayer(analysis);
   const camera = useCamera();
   const pointer = useTilePointer(analysis?.tiles, camera);
-  const scene = useScene(analysis?.tiles, layer, pointer.outlines);
+  const scene = useScene(analysis?.tiles, layer, pointer.marks);
   const info = useResource<{ pixel_size: PixelSize | null }>(analysis ? null : `slides/${slideId}/info`);
   const mpp = (analysis?.result.slide ?? info.data)?.pixel_size?.x_um;
 
@@ -54,9 +56,9 @@ export function CorrectView({ slideId, name = "slide", analysis }: Props) {
   const label = wanted ?? classes.find((name) => name !== analysis?.result.negative_class) ?? IGNORE;
   const [isDrawing, setDrawing] = useState(false);
   const mayDraw = mayWrite.value && !!features;
-  const { stroke, drag } = useStroke(isDrawing, (ring) => {
+  const { points: stroke, drag } = useStroke(isDrawing, (ring) => {
     const { width, height } = boxOf(ring);
-    if (ring.length < 3 || Math.min(width, height) * (camera.scale.value ?? 1) < LEAST_STROKE_PX) return;
+    if (Math.min(width, height) * (camera.scale.value ?? 1) < LEAST_STROKE_PX) return;
     editor.apply({ slideId, add: [newRegion(ring, label)], remove: [] });
   });
   useKeys({ d: () => setDrawing(mayDraw && !isDrawing), escape: () => setDrawing(false) });
@@ -70,18 +72,19 @@ export function CorrectView({ slideId, name = "slide", analysis }: Props) {
 
   return (
     <>
-      <div class={isDrawing ? "workspace drawing" : "workspace"}>
+      <div class="workspace">
         {layer && <LayerBar layers={layers} current={layer} />}
         <Stage
           slideId={slideId}
           label="The slide"
           camera={camera}
           scene={scene}
+          result={analysis?.result}
           isMain
           paint={isBare.value ? undefined : paint}
           onDrag={isDrawing ? drag : undefined}
         >
-          {analysis && !analysis.tiles && <p class="readout floating">The map has not loaded yet</p>}
+          {analysis && !analysis.tiles && <NoMapYet />}
           <ScaleBar camera={camera} mpp={mpp} />
           <ZoomControls camera={camera} mpp={mpp} />
         </Stage>
@@ -111,20 +114,4 @@ export function CorrectView({ slideId, name = "slide", analysis }: Props) {
       </aside>
     </>
   );
-}
-
-/** The line that is being dragged. `drag` takes each of its points, and then null. Turning it off drops it. */
-function useStroke(isOn: boolean, onEnd: (ring: Point[]) => void) {
-  const points = useRef<Point[]>([]); // several may come between two renders
-  const [stroke, setStroke] = useState<Point[]>([]);
-  const drag = (point: Point | null) => {
-    if (!point && points.current.length > 0) onEnd(points.current);
-    points.current = point ? [...points.current, point] : [];
-    setStroke(points.current);
-  };
-  useEffect(() => {
-    points.current = [];
-    setStroke([]);
-  }, [isOn]);
-  return { stroke, drag };
 }

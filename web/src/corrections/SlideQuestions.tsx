@@ -7,7 +7,6 @@ import type { Editor } from "./editor";
 import { QuestionGallery } from "./QuestionGallery";
 import { useQuestions } from "./questions";
 
-const SHOWN = 12;
 const ORDERS = [
   { value: "strongest", text: "Strongest" },
   { value: "least sure", text: "Least sure" },
@@ -30,7 +29,7 @@ export function SlideQuestions({ editor, analysis, pointer }: Props) {
     const className = layer?.class_name;
     if (!tiles || !layer || !className) return [];
     const find = order === "strongest" ? findTiles : findLeastSureTiles;
-    return find(tiles, layer, SHOWN).map((finding) => ({ ...finding, slideId, className }));
+    return find(tiles, layer).map((finding) => ({ ...finding, slideId, className }));
   }, [tiles, layer, order]);
   const questions = useQuestions(editor, items, pointer.choose);
 

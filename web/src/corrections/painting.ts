@@ -4,6 +4,7 @@ import { type Feature, IGNORE, pathsOf } from "../api/annotations";
 import type { Layer } from "../api/results";
 import type { Box, Point } from "../geometry";
 
+const TUMOUR_COLOR = "#f0e442";
 const OTHER_COLOR = "#00d0ff";
 const IGNORE_COLOR = "#b388ff";
 const POINT_RADIUS_PX = 4;
@@ -18,7 +19,9 @@ export function colorOf(label: string, layers: Layer[]): string {
   const plain = (name: string) => name.toLowerCase().replace("tumour", "tumor");
   const stops = layers.find(({ kind }) => kind === "label")?.stops ?? [];
   const color = stops.find((stop) => plain(stop.label) === plain(label))?.color;
-  return color ?? (label === IGNORE ? IGNORE_COLOR : OTHER_COLOR);
+  if (color) return color;
+  if (plain(label) === "tumor") return TUMOUR_COLOR;
+  return label === IGNORE ? IGNORE_COLOR : OTHER_COLOR;
 }
 
 export function shapeOf({ label, geometry }: Feature, layers: Layer[]): Shape {

@@ -5,12 +5,10 @@ import type { Analysis } from "../slide/analysis";
 import { Callout } from "../ui/Callout";
 import { Choice } from "../ui/Choice";
 import { Loading } from "../ui/Placeholder";
-import { useKeys } from "../ui/useKeys";
 import { findRegions, findTiles } from "./findings";
-import { Thumbnails } from "./Thumbnails";
+import { SteppedThumbnails } from "./Thumbnails";
 import type { TilePointer } from "./useTilePointer";
 
-const SHOWN = 12;
 const KINDS = [
   { value: "tiles", text: "Tiles" },
   { value: "regions", text: "Regions" },
@@ -22,7 +20,7 @@ interface Props {
   pointer: TilePointer;
 }
 
-export function Gallery({ analysis, current, pointer: { chosen, choose } }: Props) {
+export function Gallery({ analysis, current, pointer }: Props) {
   const { jobId, slideId, layers, tiles } = analysis;
   const layer = current.scale === "categories" ? layers[0] : current;
   const [wanted, setWanted] = useState("tiles");
@@ -32,17 +30,10 @@ export function Gallery({ analysis, current, pointer: { chosen, choose } }: Prop
   const found = useMemo(
     () =>
       kind === "regions"
-        ? regions.data && findRegions(regions.data, layer, SHOWN)
-        : tiles && findTiles(tiles, layer, SHOWN),
+        ? regions.data && findRegions(regions.data, layer)
+        : tiles && findTiles(tiles, layer),
     [kind, regions.data, tiles, layer],
   );
-  const findings = found ?? [];
-
-  const place = chosen ? findings.indexOf(chosen) : -1;
-  useKeys({
-    n: () => choose(findings[(place + 1) % findings.length]),
-    p: () => choose(findings.at(Math.max(place, 0) - 1)),
-  });
 
   return (
     <section>
@@ -50,12 +41,13 @@ export function Gallery({ analysis, current, pointer: { chosen, choose } }: Prop
         <h2>Strongest</h2>
         <Choice label="Gallery" options={KINDS} value={kind} disabled={!hasRegions} onChange={setWanted} />
       </div>
-      <p class="gallery-note muted">
-        <span class="clipped">{layer.title}</span>
-        <span>
-          <kbd>N</kbd> <kbd>P</kbd> to step
-        </span>
-      </p>
+      <SteppedThumbnails
+        note={layer.title}
+        slideId={slideId}
+        label={`Strongest ${kind}`}
+        findings={found ?? []}
+        pointer={pointer}
+      />
       {regions.error && <Callout tone="error">{regions.error.message}</Callout>}
       {!found && <Loading what={kind} />}
       {found?.length === 0 && (
@@ -63,16 +55,6 @@ export function Gallery({ analysis, current, pointer: { chosen, choose } }: Prop
           {kind === "tiles" ? "No tile was assessed." : `No tile is labelled ${layer.class_name}.`}
         </p>
       )}
-      <Thumbnails
-        slideId={slideId}
-        label={`Strongest ${kind}`}
-        findings={findings}
-        chosen={chosen}
-        onChoose={choose}
-      />
-      <p class="unseen" role="status">
-        {place >= 0 && `Showing ${place + 1} of ${findings.length}: ${chosen?.caption}`}
-      </p>
     </section>
   );
 }

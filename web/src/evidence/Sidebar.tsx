@@ -1,15 +1,15 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { setParams } from "../address";
-import { isActive, type Job, type JobRow, type Page } from "../api/catalog";
+import { isActive, type Job } from "../api/catalog";
 import type { ModelCard } from "../api/results";
 import { useResource } from "../api/useResource";
-import { dateTime } from "../format";
 import { AnalyseDialog } from "../jobs/AnalyseDialog";
 import { cancel } from "../jobs/actions";
 import { JobState } from "../jobs/JobState";
 import { mayWrite } from "../session/session";
-import { announceError } from "../ui/Toast";
+import { describeJob, useSlideJobs } from "../slide/analysis";
+import { ActionButton, isFirstClick } from "../ui/actions";
 import { ModelDialog } from "./ModelDialog";
 import { Provenance } from "./Provenance";
 import { Verdict } from "./Verdict";
@@ -41,13 +41,9 @@ export function Sidebar({ job, children }: { job: Job; children?: ComponentChild
               Model card
             </button>
           )}
-          {mayWrite.value && isActive(job) && (
-            <button type="button" onClick={() => cancel(job).catch(announceError)}>
-              Cancel
-            </button>
-          )}
+          {mayWrite.value && isActive(job) && <ActionButton action={() => cancel(job)}>Cancel</ActionButton>}
           {mayWrite.value && !isActive(job) && (
-            <button type="button" onClick={() => setDialog("again")}>
+            <button type="button" onClick={(event) => isFirstClick(event) && setDialog("again")}>
               Analyse again
             </button>
           )}
@@ -61,8 +57,7 @@ export function Sidebar({ job, children }: { job: Job; children?: ComponentChild
 
 /** A choice among the slide's analyses, if it has several. */
 function History({ job }: { job: Job }) {
-  const jobs = useResource<Page<JobRow>>(`jobs?slide_id=${job.slide_id}`, () => null).data?.items ?? [];
-  // A held-out result belongs to its study, and is not among them.
+  const jobs = useSlideJobs(job.slide_id) ?? [];
   if (jobs.length < 2 || !jobs.some(({ id }) => id === job.id)) return null;
   return (
     <select
@@ -70,10 +65,9 @@ function History({ job }: { job: Job }) {
       value={job.id}
       onChange={(event) => setParams({ job: event.currentTarget.value, layer: null })}
     >
-      {jobs.map(({ id, model, created_at, error }) => (
-        <option key={id} value={id}>
-          {model} · {dateTime(created_at)}
-          {error && " · failed"}
+      {jobs.map((each) => (
+        <option key={each.id} value={each.id}>
+          {describeJob(each)}
         </option>
       ))}
     </select>

@@ -4,7 +4,9 @@ import type { Layer, Regions, TileData } from "../api/results";
 import { area, count } from "../format";
 import { type Box, boxOf, corners, type Point } from "../geometry";
 import { describeValue } from "../layers/values";
-import { strongestTiles, tileBox } from "../overlay/tiles";
+import { assessedTiles, tileBox } from "../overlay/tiles";
+
+export const GALLERY_SIZE = 12;
 
 export interface Finding {
   box: Box;
@@ -13,29 +15,31 @@ export interface Finding {
   tile?: number;
 }
 
-export function findTiles(tiles: TileData, layer: Layer, limit: number): Finding[] {
-  return rankTiles(tiles, layer, limit, tiles.values[layer.name] ?? []);
+export function tileFinding(tiles: TileData, layer: Layer, tile: number): Finding {
+  const box = tileBox(tiles, tile);
+  const caption = describeValue(layer, tiles.values[layer.name]?.[tile] ?? 0);
+  return { box, outline: [corners(box)], caption, tile };
+}
+
+/** The twelve strongest tiles, in the order of the report. */
+export function findTiles(tiles: TileData, layer: Layer): Finding[] {
+  return tiles.strongest[layer.name]?.map((tile) => tileFinding(tiles, layer, tile)) ?? [];
 }
 
 /** The tiles whose score for a class is nearest to a half. */
-export function findLeastSureTiles(tiles: TileData, layer: Layer, limit: number): Finding[] {
-  const doubts = tiles.values[layer.name]?.map((score) => Math.min(score, 1 - score)) ?? [];
-  return rankTiles(tiles, layer, limit, doubts);
-}
-
-function rankTiles(tiles: TileData, layer: Layer, limit: number, strengths: number[]): Finding[] {
-  return strongestTiles(strengths, limit, tiles.flaws).map(({ index }) => {
-    const box = tileBox(tiles, index);
-    const caption = describeValue(layer, tiles.values[layer.name]?.[index] ?? 0);
-    return { box, outline: [corners(box)], caption, tile: index };
-  });
+export function findLeastSureTiles(tiles: TileData, layer: Layer): Finding[] {
+  const sureness = tiles.values[layer.name]?.map((score) => Math.abs(score - 0.5)) ?? [];
+  return assessedTiles(tiles)
+    .sort((a, b) => (sureness[a] ?? 0) - (sureness[b] ?? 0))
+    .slice(0, GALLERY_SIZE)
+    .map((tile) => tileFinding(tiles, layer, tile));
 }
 
 /** The service lists each class's regions largest first. */
-export function findRegions({ features }: Regions, layer: Layer, limit: number): Finding[] {
+export function findRegions({ features }: Regions, layer: Layer): Finding[] {
   return features
     .filter(({ properties }) => properties.classification.name === layer.class_name)
-    .slice(0, limit)
+    .slice(0, GALLERY_SIZE)
     .map(({ geometry, properties: { measurements } }) => {
       const rings = geometry.type === "Polygon" ? geometry.coordinates : geometry.coordinates.flat();
       const outline = rings.map((ring) => ring.map(([x, y]) => ({ x, y })));

@@ -1,6 +1,8 @@
 import { useMemo, useState } from "preact/hooks";
+import { param, setParams } from "../address";
 import type { TileData } from "../api/results";
-import { corners, grow, type Point } from "../geometry";
+import { type Box, centreOf, corners, grow, type Point, parsePoints, writePoints } from "../geometry";
+import type { Marks } from "../overlay/scene";
 import { tileAt, tileBox } from "../overlay/tiles";
 import type { Camera } from "../stage/camera";
 import { useKeys } from "../ui/useKeys";
@@ -10,38 +12,57 @@ import type { Finding } from "./findings";
 const CONTEXT_TILES = 2;
 
 export interface TilePointer {
-  chosen?: Finding;
+  chosenRegion?: Finding;
   /** The tile whose numbers are shown: the one under the pointer, or else the chosen one. */
   tile?: number;
-  outlines: Point[][];
+  marks: Marks;
+  isChosen: (finding: Finding) => boolean;
   point: (at: Point | null) => void;
+  /** Choose the tile at a point, and leave the view where it is. */
+  tap: (at: Point) => void;
+  /** Choose a tile or a region, and go to it. */
   choose: (finding: Finding | undefined) => void;
 }
 
-/** What the user points at on the slide, or has chosen from a gallery. */
+/**
+ * What the user points at on the slide, or has chosen. The address holds the chosen tile as a point, `at`,
+ * so that it is the same tissue in every view and every analysis.
+ */
 export function useTilePointer(tiles: TileData | undefined, camera: Camera): TilePointer {
-  const [chosen, setChosen] = useState<Finding>();
-  const [pointed, setPointed] = useState<number | null>(null);
-  const outlines = useMemo(
-    () => [
-      ...(chosen?.outline ?? []),
-      ...(tiles && pointed !== null ? [corners(tileBox(tiles, pointed))] : []),
-    ],
-    [chosen, pointed],
-  );
-  useKeys({ escape: () => setChosen(undefined) });
+  const [region, setRegion] = useState<Finding>();
+  const [pointed, setPointed] = useState<number>();
+  const at = param("at");
+  const chosenTile = useMemo(() => tileAt(tiles, parsePoints(at)[0]), [tiles, at]);
+  const marks = useMemo(() => {
+    const [bare, hovered] = [chosenTile, pointed].map((tile) =>
+      tiles && tile !== undefined ? tileBox(tiles, tile) : undefined,
+    );
+    const boxes = [bare, hovered].filter((box) => box !== undefined);
+    return { bare, outlines: [...(region?.outline ?? []), ...boxes.map(corners)] };
+  }, [tiles, region, chosenTile, pointed]);
+
+  const select = (point?: Point, chosenRegion?: Finding) => {
+    setParams({ at: point ? writePoints([point]) : null });
+    setRegion(chosenRegion);
+    setPointed(undefined);
+  };
+  useKeys({ escape: () => select() });
 
   return {
-    chosen,
-    tile: pointed ?? chosen?.tile,
-    outlines,
-    point: (at) => setPointed(tiles && at ? tileAt(tiles, at) : null),
+    chosenRegion: region,
+    tile: pointed ?? chosenTile,
+    marks,
+    isChosen: (finding) => (finding.tile === undefined ? finding === region : finding.tile === chosenTile),
+    point: (point) => setPointed(tileAt(tiles, point)),
+    tap: (point) => select(tileAt(tiles, point) === undefined ? undefined : point),
     choose: (finding) => {
-      setChosen(finding);
-      setPointed(null);
-      if (!finding || !tiles) return;
-      const { box } = finding;
-      camera.show(grow(box, Math.max(CONTEXT_TILES * tiles.width, box.width / 10, box.height / 10)));
+      if (finding?.tile === undefined) select(undefined, finding);
+      else select(centreOf(finding.box));
+      if (finding && tiles) camera.show(withSurroundings(finding.box, tiles.width));
     },
   };
+}
+
+export function withSurroundings(box: Box, tileWidth: number): Box {
+  return grow(box, Math.max(CONTEXT_TILES * tileWidth, box.width / 10, box.height / 10));
 }

@@ -13,10 +13,19 @@ const STYLES = [
 ];
 
 export function DisplayBar({ layer, note }: { layer: Layer; note: string }) {
-  const isCategories = layer.scale === "categories";
   return (
     <section class="display-bar" aria-label="Legend and display">
       <Legend layer={layer} />
+      <DisplayControls canSmooth={layer.scale !== "categories"} />
+      <FlawLegend layer={layer} />
+      <p class="muted">{note}</p>
+    </section>
+  );
+}
+
+export function DisplayControls({ canSmooth }: { canSmooth: boolean }) {
+  return (
+    <>
       <label class="opacity">
         <span class="caption">Opacity</span>
         <input
@@ -32,14 +41,12 @@ export function DisplayBar({ layer, note }: { layer: Layer; note: string }) {
       <Choice
         label="Drawing"
         options={STYLES}
-        value={isSmooth() && !isCategories ? "smooth" : "blocks"}
-        disabled={isCategories}
+        value={isSmooth() && canSmooth ? "smooth" : "blocks"}
+        disabled={!canSmooth}
         onChange={(style) => setParams({ style: style === "smooth" ? style : null })}
       />
       <BareTissueButton />
-      <FlawLegend layer={layer} />
-      <p class="muted">{note}</p>
-    </section>
+    </>
   );
 }
 

@@ -3,15 +3,17 @@ import type { Layer } from "../api/results";
 import { words } from "../format";
 import { Choice } from "../ui/Choice";
 import { useKeys } from "../ui/useKeys";
-import { ATTENTION_NOTE } from "./values";
 import "./layers.css";
+
+const ATTENTION_NOTE =
+  "Attention shows where the model looked, within this slide only; unlike tile probability, it is not evidence of disease.";
 
 const GROUPS: [title: string, kinds: Layer["kind"][]][] = [
   ["Tile probability", ["probability"]],
   ["Tile evidence", ["evidence"]],
   ["Tile effect", ["effect"]],
   ["Attention", ["attention"]],
-  ["Tiles", ["label", "tiles"]],
+  ["Tiles", ["leading_branch", "label", "tiles", "likeness"]],
 ];
 
 export function LayerBar({ layers, current }: { layers: Layer[]; current: Layer }) {

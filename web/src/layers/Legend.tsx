@@ -2,7 +2,7 @@ import { setParams } from "../address";
 import type { Layer } from "../api/results";
 import { Scale } from "../overlay/scale";
 import { threshold, thresholdKey } from "./display";
-import { describeValue } from "./values";
+import { describeThreshold, tickLabel } from "./values";
 
 export function Legend({ layer }: { layer: Layer }) {
   return layer.scale === "categories" ? <Swatches layer={layer} /> : <Ramp layer={layer} />;
@@ -48,8 +48,8 @@ function Swatches({ layer }: { layer: Layer }) {
 }
 
 /**
- * The colour scale is also the threshold's slider: what is cut from the one is cut from the map.
- * A signed scale is cut from its middle outwards.
+ * The colour scale, which is also the slider for the threshold. The colours that it hides are hidden on the
+ * map too. A signed scale is hidden from its middle outwards.
  */
 function Ramp({ layer }: { layer: Layer }) {
   const scale = new Scale(layer);
@@ -58,7 +58,7 @@ function Ramp({ layer }: { layer: Layer }) {
   const position = least > 0 ? scale.position(least) : zero;
   const [cutFrom, cutTo] = [Math.max(0, 2 * zero - position) * 100, position * 100];
   const gradient = scale.colours().map((stop) => `${stop.colour} ${stop.position * 100}%`);
-  const state = least > 0 ? `From ${describeValue(layer, least).replace(/^\+/, "±")}` : "No threshold";
+  const state = describeThreshold(layer, least);
 
   const move = (to: number) => {
     setParams({
@@ -92,9 +92,9 @@ function Ramp({ layer }: { layer: Layer }) {
         />
       </div>
       <div class="ticks">
-        {layer.stops.map(({ value, label }) => (
-          <span key={label} style={{ left: `${scale.position(value) * 100}%` }}>
-            {layer.kind === "probability" ? `${value * 100}%` : label}
+        {layer.stops.map((stop) => (
+          <span key={stop.label} style={{ left: `${scale.position(stop.value) * 100}%` }}>
+            {tickLabel(layer, stop)}
           </span>
         ))}
       </div>

@@ -4,9 +4,9 @@ import { signal } from "@preact/signals";
 import { useMemo } from "preact/hooks";
 import { numberParam, param } from "../address";
 import type { Layer, TileData } from "../api/results";
-import { clamp, type Point } from "../geometry";
+import { clamp } from "../geometry";
 import { flawMaps, Heatmap } from "../overlay/heatmap";
-import type { Scene } from "../overlay/scene";
+import type { Marks, Scene } from "../overlay/scene";
 
 const DEFAULT_OPACITY = 0.7;
 
@@ -30,20 +30,19 @@ export function threshold(layer: Layer): number {
   return numberParam(thresholdKey(layer)) ?? 0;
 }
 
-export function useScene(
-  tiles: TileData | undefined,
-  layer: Layer | undefined,
-  outlines: Point[][],
-): Scene | null {
-  const [least, smooth, alpha] = [layer ? threshold(layer) : 0, isSmooth(), opacity()];
+/** The layer under the marks. The bare tissue keeps only the outlines. */
+export function useScene(tiles: TileData | undefined, layer: Layer | undefined, marks: Marks): Scene {
+  const [least, smooth, alpha, bare] = [layer ? threshold(layer) : 0, isSmooth(), opacity(), isBare.value];
   const heatmap = useMemo(
     () => tiles && layer && new Heatmap(tiles, layer, least, smooth),
     [tiles, layer, least, smooth],
   );
   const flaws = useMemo(() => (tiles && layer ? flawMaps(tiles, layer) : []), [tiles, layer]);
-  const scene = useMemo(
-    () => heatmap && { heatmap, flaws, opacity: alpha, outlines },
-    [heatmap, flaws, alpha, outlines],
+  return useMemo(
+    () =>
+      bare
+        ? { flaws: [], opacity: 0, outlines: marks.outlines }
+        : { ...marks, heatmap: marks.lit ? undefined : heatmap, flaws, opacity: alpha },
+    [heatmap, flaws, alpha, marks, bare],
   );
-  return scene && !isBare.value ? scene : null;
 }

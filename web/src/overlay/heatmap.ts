@@ -1,6 +1,6 @@
 /** One layer of a result at one threshold, ready to draw on any part of the slide. */
 
-import type { Layer, TileData } from "../api/results";
+import type { Layer, Stop, TileData } from "../api/results";
 import { type Box, clamp } from "../geometry";
 import { exactGrid, type Grid, gridOver, tileSizedGrid } from "./grid";
 import { Scale } from "./scale";
@@ -11,7 +11,7 @@ export class Heatmap {
 
   constructor(
     readonly tiles: TileData,
-    private readonly layer: Layer,
+    readonly layer: Layer,
     private readonly threshold: number,
     smooth: boolean,
   ) {
@@ -99,8 +99,17 @@ function cellsInView(start: number, length: number, cellSize: number, cells: num
 export function flawMaps(tiles: TileData, layer: Layer): Heatmap[] {
   return Object.entries(layer.not_assessed).flatMap(([cause, stop]) => {
     const places = tiles.not_assessed[cause];
-    if (!places) return [];
-    const flawed = { ...tiles, ...places, count: places.x.length, values: {}, flaws: undefined };
-    return new Heatmap(flawed, { ...layer, scale: "categories", stops: [{ ...stop, value: 0 }] }, 0, false);
+    return places ? plainMap(tiles, places, layer, stop) : [];
   });
+}
+
+/** Some of the tiles, in an opaque colour. */
+export function maskOf(tiles: TileData, chosen: number[], layer: Layer): Heatmap {
+  const [x, y] = [chosen.map((tile) => tiles.x[tile] ?? 0), chosen.map((tile) => tiles.y[tile] ?? 0)];
+  return plainMap(tiles, { x, y }, layer, { value: 0, color: "#000000", alpha: 1, label: "" });
+}
+
+function plainMap(tiles: TileData, places: Pick<TileData, "x" | "y">, layer: Layer, stop: Stop): Heatmap {
+  const some = { ...tiles, ...places, count: places.x.length, values: {}, flaws: undefined };
+  return new Heatmap(some, { ...layer, scale: "categories", stops: [{ ...stop, value: 0 }] }, 0, false);
 }

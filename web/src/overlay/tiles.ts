@@ -1,4 +1,4 @@
-/** Questions about a result's tiles. Each is one pass over them, quick enough for half a million. */
+/** Questions about a result's tiles. Each takes one pass over them, which is quick enough for half a million. */
 
 import type { TileData } from "../api/results";
 import type { Box, Point } from "../geometry";
@@ -8,8 +8,9 @@ export function tileBox(tiles: TileData, index: number): Box {
 }
 
 /** The tile that covers a point; where several do, the one whose centre is nearest. */
-export function tileAt(tiles: TileData, point: Point): number | null {
-  let nearest: number | null = null;
+export function tileAt(tiles: TileData | undefined, point: Point | null | undefined): number | undefined {
+  if (!tiles || !point) return undefined;
+  let nearest: number | undefined;
   let nearestDistance = 0.5;
   for (let index = 0; index < tiles.count; index++) {
     const across = Math.abs((point.x - (tiles.x[index] ?? 0)) / tiles.width - 0.5);
@@ -20,19 +21,7 @@ export function tileAt(tiles: TileData, point: Point): number | null {
   return nearest;
 }
 
-/** The tiles whose values are furthest from zero, furthest first. Flawed ones are no findings. */
-export function strongestTiles(
-  values: number[],
-  limit: number,
-  flaws?: number[],
-): { index: number; value: number }[] {
-  const best: { index: number; value: number }[] = [];
-  values.forEach((value, index) => {
-    const [strength, weakest] = [Math.abs(value), best[limit - 1]];
-    if (flaws?.[index]) return;
-    if (weakest && strength <= Math.abs(weakest.value)) return;
-    best.splice(best.findLastIndex((other) => Math.abs(other.value) >= strength) + 1, 0, { index, value });
-    best.length = Math.min(best.length, limit);
-  });
-  return best;
+/** The tiles that were assessed. */
+export function assessedTiles({ count, flaws }: TileData): number[] {
+  return [...Array(count).keys()].filter((index) => !flaws?.[index]);
 }

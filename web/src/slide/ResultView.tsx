@@ -1,3 +1,5 @@
+import { useMemo } from "preact/hooks";
+import { param } from "../address";
 import type { Job } from "../api/catalog";
 import { Areas, NotAssessed } from "../evidence/Areas";
 import { Gallery } from "../evidence/Gallery";
@@ -7,20 +9,38 @@ import { DisplayBar } from "../layers/DisplayBar";
 import { isBare, useScene } from "../layers/display";
 import { LayerBar } from "../layers/LayerBar";
 import { TileReadout } from "../layers/TileReadout";
+import { LikenessTools } from "../likeness/LikenessTools";
+import { SimilarTiles } from "../likeness/SimilarTiles";
+import { LIKENESS, showLikeness, useLikeness } from "../likeness/useLikeness";
 import { useCamera } from "../stage/camera";
 import { ScaleBar } from "../stage/ScaleBar";
 import { Stage } from "../stage/Stage";
+import { useLasso } from "../stage/useStroke";
 import { ZoomControls } from "../stage/ZoomControls";
-import { type Analysis, currentLayer } from "./analysis";
+import { type Analysis, currentLayer, useExtraLayer } from "./analysis";
 
 /** The slide under one layer, with the evidence beside it. */
-export function ResultView({ job, analysis }: { job: Job; analysis: Analysis }) {
+export function ResultView({ job, analysis: own }: { job: Job; analysis: Analysis }) {
+  const { example, likeness } = useLikeness(own);
+  const analysis = useExtraLayer(own, likeness.data?.layer, likeness.data?.values);
   const { slideId, result, layers, tiles } = analysis;
   const layer = currentLayer(analysis);
+  const shownExample = param("layer") === LIKENESS ? example : undefined;
+
   const camera = useCamera();
   const pointer = useTilePointer(tiles, camera);
-  const scene = useScene(tiles, layer, pointer.outlines);
-  const hasScores = layers[0].scale !== "categories";
+  const lasso = useLasso(showLikeness);
+  const marks = useMemo(
+    () => ({
+      ...pointer.marks,
+      outlines: [...pointer.marks.outlines, lasso.points, shownExample?.outline ?? []],
+    }),
+    [pointer.marks, lasso.points, shownExample],
+  );
+  // While the likeness loads, another layer must not pass for it.
+  const isWaiting = shownExample && !likeness.data && !likeness.error;
+  const scene = useScene(tiles, isWaiting ? undefined : layer, marks);
+  const hasScores = own.layers[0].scale !== "categories";
   const mpp = result.slide.pixel_size?.x_um;
 
   return (
@@ -32,23 +52,26 @@ export function ResultView({ job, analysis }: { job: Job; analysis: Analysis }) 
           label="The slide"
           camera={camera}
           scene={scene}
+          result={result}
           isMain
           onPoint={pointer.point}
+          onTap={pointer.tap}
+          onDrag={lasso.drag}
         >
-          {pointer.tile !== undefined && !isBare.value && (
-            <TileReadout analysis={analysis} index={pointer.tile} current={layer} />
-          )}
-          {/* Tissue with no map on it must not pass for tissue with nothing found. */}
-          {!tiles && <p class="readout floating">The map has not loaded yet</p>}
+          {!isBare.value && <TileReadout analysis={analysis} index={pointer.tile} current={layer} />}
           <ScaleBar camera={camera} mpp={mpp} />
+          <LikenessTools pointer={pointer} lasso={lasso} />
           <ZoomControls camera={camera} mpp={mpp} />
         </Stage>
         <DisplayBar layer={layer} note={layer.description} />
       </div>
       <Sidebar job={job}>
+        {shownExample && (
+          <SimilarTiles analysis={analysis} example={shownExample} likeness={likeness} pointer={pointer} />
+        )}
         <NotAssessed analysis={analysis} />
         <Areas analysis={analysis} />
-        {hasScores && <Gallery analysis={analysis} current={layer} pointer={pointer} />}
+        {hasScores && !shownExample && <Gallery analysis={analysis} current={layer} pointer={pointer} />}
       </Sidebar>
     </>
   );

@@ -1,6 +1,7 @@
-import { ArrowLeft, ChevronDown, ChevronUp, Keyboard, Link } from "lucide-preact";
+import { ArrowLeft, Camera, ChevronDown, ChevronUp, Keyboard, Link } from "lucide-preact";
 import { useState } from "preact/hooks";
 import { currentLink, setParams } from "../address";
+import { downloadView } from "../snapshot/snapshot";
 import { Choice } from "../ui/Choice";
 import { IconButton } from "../ui/IconButton";
 import { announce } from "../ui/Toast";
@@ -10,34 +11,30 @@ import type { Analysis } from "./analysis";
 import { Downloads } from "./Downloads";
 import { KeysDialog } from "./KeysDialog";
 import { lastList } from "./lastList";
-
-const VIEWS = [
-  { value: "", text: "Slide" },
-  { value: "branches", text: "Branches" },
-  { value: "correct", text: "Correct" },
-];
+import { availableViews, currentView, viewKeys } from "./views";
 
 interface Props {
   slideId: string;
   name?: string;
   analysis?: Analysis;
-  view: string;
 }
 
-export function SlideBar({ slideId, name, analysis, view }: Props) {
+export function SlideBar({ slideId, name, analysis }: Props) {
   const [showsKeys, setShowsKeys] = useState(false);
-  const hasBranches = !!analysis?.result.branches.length;
-  useKeys({
-    "?": () => setShowsKeys(true),
-    b: () => setParams({ view: hasBranches && view !== "branches" ? "branches" : null }),
-    c: () => setParams({ view: view !== "correct" ? "correct" : null }),
-  });
+  useKeys({ "?": () => setShowsKeys(true), ...viewKeys(analysis) });
 
   return (
     <TopBar
       tools={
         <>
           {analysis && <Downloads analysis={analysis} />}
+          {analysis && name && (
+            <IconButton
+              icon={Camera}
+              label="Save this view as a picture"
+              onClick={() => downloadView(name)}
+            />
+          )}
           <IconButton icon={Link} label="Copy a link to this view" onClick={copyLink} />
           <IconButton icon={Keyboard} label="Keyboard shortcuts" onClick={() => setShowsKeys(true)} />
           {showsKeys && <KeysDialog onClose={() => setShowsKeys(false)} />}
@@ -53,8 +50,8 @@ export function SlideBar({ slideId, name, analysis, view }: Props) {
       <Neighbours slideId={slideId} />
       <Choice
         label="View"
-        options={VIEWS.filter(({ value }) => hasBranches || value !== "branches")}
-        value={view}
+        options={availableViews(analysis)}
+        value={currentView(analysis)}
         onChange={(chosen) => setParams({ view: chosen })}
       />
     </TopBar>

@@ -4,8 +4,10 @@ import { param, setParams } from "../address";
 import { isActive, type Job, type SlideRow, shownJob } from "../api/catalog";
 import { useResource } from "../api/useResource";
 import { BranchesView } from "../branches/BranchesView";
+import { CompareView } from "../compare/CompareView";
 import { CorrectView } from "../corrections/CorrectView";
 import { Sidebar } from "../evidence/Sidebar";
+import { MapView } from "../featureMap/MapView";
 import { NewerJob } from "../jobs/NewerJob";
 import { Callout } from "../ui/Callout";
 import { Loading, Placeholder } from "../ui/Placeholder";
@@ -14,10 +16,17 @@ import { useAnalysis } from "./analysis";
 import { BareView } from "./BareView";
 import { ResultView } from "./ResultView";
 import { SlideBar } from "./SlideBar";
+import { currentView, type View } from "./views";
 import "./slide.css";
 
 const PROGRESS_REFRESH_MS = 700;
 const NEWEST_REFRESH_MS = 2000;
+
+const ANALYSIS_VIEWS: Partial<Record<View, typeof ResultView>> = {
+  branches: BranchesView,
+  map: MapView,
+  compare: CompareView,
+};
 
 export function SlidePage({ slideId }: { slideId: string }) {
   const slide = useResource<SlideRow>(`slides/${slideId}`, ({ job }) =>
@@ -43,22 +52,20 @@ export function SlidePage({ slideId }: { slideId: string }) {
   const newest = slide.data?.job;
   const isOutdated =
     job && newest && !job.result?.held_out && new Date(newest.created_at) > new Date(job.created_at);
-  const showsBranches = param("view") === "branches" && !!analysis?.result.branches.length;
-  const view = showsBranches ? "branches" : param("view") === "correct" ? "correct" : "";
+  const view = currentView(analysis);
+  const AnalysisView = ANALYSIS_VIEWS[view] ?? ResultView;
   return (
     <div class="slide-page">
-      <SlideBar slideId={slideId} name={slide.data?.name} analysis={analysis} view={view} />
+      <SlideBar slideId={slideId} name={slide.data?.name} analysis={analysis} />
       {isReady && problem && <Callout tone="error">{problem}</Callout>}
-      {isOutdated && <NewerJob job={newest} />}
+      {isOutdated && !(view === "compare" && newest.summary) && <NewerJob job={newest} />}
       <main>
         {!isReady ? (
           <Unready problem={problem} />
-        ) : showsBranches ? (
-          <BranchesView key={job.id} analysis={analysis} />
         ) : view === "correct" ? (
           <CorrectView key={job.id} slideId={slideId} name={slide.data?.name} analysis={analysis} />
         ) : analysis ? (
-          <ResultView key={job.id} job={job} analysis={analysis} />
+          <AnalysisView key={job.id} job={job} analysis={analysis} />
         ) : (
           <>
             <BareView slideId={slideId} />

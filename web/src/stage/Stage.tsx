@@ -1,12 +1,15 @@
 import { ImageOff } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { request } from "../api/http";
+import type { Result } from "../api/results";
 import type { Box, Point } from "../geometry";
 import { drawScene, type Scene } from "../overlay/scene";
+import { usePane } from "../snapshot/panes";
+import { Callout } from "../ui/Callout";
 import { Placeholder } from "../ui/Placeholder";
 import type { Camera } from "./camera";
-import { createViewer, takeOverDragging, type Viewer, visibleBox } from "./deepZoom";
+import { createViewer, onTaps, takeOverDragging, type Viewer, visibleBox } from "./deepZoom";
+import { openSlide, retryFailedPictures } from "./loading";
 import "./stage.css";
 
 interface Props {
@@ -14,9 +17,14 @@ interface Props {
   label: string;
   camera: Camera;
   scene: Scene | null;
+  /** What the scene comes from, for a download of the view. */
+  result?: Result;
   /** The one large stage has the navigator and takes the keyboard. */
   isMain?: boolean;
+  /** Gets the point under the mouse, also when the slide moves under it. */
   onPoint?: (point: Point | null) => void;
+  /** Gets the point of a click or a tap, or the middle of the view on Enter. */
+  onTap?: (point: Point) => void;
   /** Draws over the scene. */
   paint?: (context: CanvasRenderingContext2D, view: Box) => void;
   /** With this, a drag does not pan. It gets each point of the drag, and then null. */
@@ -26,16 +34,17 @@ interface Props {
 
 /** The slide in deep zoom, with a scene drawn over it. */
 export function Stage(props: Props) {
-  const { slideId, label, camera, scene, isMain = false, onPoint, paint, onDrag, children } = props;
+  const { slideId, label, camera, scene, result, isMain = false, onPoint, onTap, paint, onDrag } = props;
   const host = useRef<HTMLDivElement>(null);
+  const mouse = useRef<Point | null>(null);
   const [overlay] = useState(() => Object.assign(document.createElement("canvas"), { className: "overlay" }));
   const [viewer, setViewer] = useState<Viewer>();
   const [isLoading, setLoading] = useState(true);
   const [failure, setFailure] = useState<string>();
+  const [blurReason, setBlurReason] = useState<string>();
 
   useLayoutEffect(() => {
-    const url = `slides/${slideId}/image.dzi`;
-    const created = createViewer(host.current as HTMLElement, url, isMain);
+    const created = createViewer(host.current as HTMLElement, isMain);
     created.canvas.role = "application";
     created.canvas.ariaLabel = `${label}. Arrow keys pan, plus and minus zoom.`;
     created.canvas.append(overlay);
@@ -45,8 +54,9 @@ export function Stage(props: Props) {
       created.world.getItemAt(0).addHandler("fully-loaded-change", (event) => setLoading(!event.fullyLoaded));
       setViewer(created);
     });
-    // OpenSeadragon drops the answer's body, which says what is wrong.
-    created.addHandler("open-failed", () => request(url).catch((error: Error) => setFailure(error.message)));
+    retryFailedPictures(created, setBlurReason);
+    if (isMain) retryFailedPictures(created.navigator);
+    openSlide(created, `slides/${slideId}/image.dzi`, setFailure);
     return () => created.destroy();
   }, []);
 
@@ -68,21 +78,45 @@ export function Stage(props: Props) {
     return () => viewer.removeHandler("viewport-change", draw);
   }, [viewer, scene, paint]);
 
-  useLayoutEffect(() => viewer && onDrag && takeOverDragging(viewer, onDrag), [viewer, onDrag]);
-
-  const point = (event: PointerEvent) => {
-    if (!viewer || event.target !== overlay) return onPoint?.(null);
+  const reportPoint = () => {
+    if (!viewer || !mouse.current) return onPoint?.(null);
     const { x, y, width } = visibleBox(viewer);
     const imagePxPerPx = width / viewer.container.clientWidth;
-    onPoint?.({ x: x + event.offsetX * imagePxPerPx, y: y + event.offsetY * imagePxPerPx });
+    onPoint?.({ x: x + mouse.current.x * imagePxPerPx, y: y + mouse.current.y * imagePxPerPx });
   };
+  const trackMouse = (event: PointerEvent) => {
+    const isHovering = event.type === "pointermove" && event.target === overlay;
+    mouse.current = isHovering ? { x: event.offsetX, y: event.offsetY } : null;
+    reportPoint();
+  };
+  useLayoutEffect(() => {
+    const follow = () => mouse.current && reportPoint();
+    viewer?.addHandler("viewport-change", follow);
+    return () => viewer?.removeHandler("viewport-change", follow);
+  }, [viewer, onPoint]);
+
+  useLayoutEffect(() => viewer && onTap && onTaps(viewer, onTap), [viewer, onTap]);
+  useLayoutEffect(() => viewer && onDrag && takeOverDragging(viewer, onDrag), [viewer, onDrag]);
+  useLayoutEffect(() => (blurReason ? camera.countAsBlurred() : undefined), [blurReason]);
+
+  usePane(() =>
+    viewer && !isLoading && !blurReason
+      ? {
+          title: label,
+          canvases: [viewer.drawer.canvas as HTMLCanvasElement, overlay],
+          result,
+          layer: scene?.heatmap?.layer,
+          scale: camera.scale.value,
+        }
+      : null,
+  );
 
   return (
     <div
-      class="stage"
+      class={onDrag ? "stage drawing" : "stage"}
       aria-busy={isLoading && !failure}
-      onPointerMove={point}
-      onPointerLeave={() => onPoint?.(null)}
+      onPointerMove={trackMouse}
+      onPointerLeave={trackMouse}
     >
       <div ref={host} class="deep-zoom" />
       {failure ? (
@@ -90,7 +124,10 @@ export function Stage(props: Props) {
           <p>{failure}</p>
         </Placeholder>
       ) : (
-        children
+        props.children
+      )}
+      {blurReason && (
+        <Callout tone="warning">{`Blurred: the sharp pictures of this view did not load. ${blurReason}`}</Callout>
       )}
     </div>
   );

@@ -23,7 +23,7 @@ export function ZoomControls({ camera, mpp }: { camera: Camera; mpp: number | un
           onChange={(event) => camera.zoomTo(Number(event.currentTarget.value) / scanPower)}
         >
           <option value="" hidden>
-            {significant(scale * scanPower, 2)}×
+            {camera.blurredViewers.value > 0 ? "Blurred" : `${significant(scale * scanPower, 2)}×`}
           </option>
           {OBJECTIVES.filter((power) => power <= GREATEST_SCALE * scanPower).map((power) => (
             <option key={power} value={power}>

@@ -4,7 +4,7 @@ import { signal } from "@preact/signals";
 import OpenSeadragon from "openseadragon";
 import { useEffect, useMemo } from "preact/hooks";
 import { param, setParams } from "../address";
-import type { Box } from "../geometry";
+import { type Box, writeBox } from "../geometry";
 import { fitBox, type Viewer, visibleBox } from "./deepZoom";
 
 interface Pose {
@@ -16,6 +16,8 @@ interface Pose {
 export class Camera {
   /** Screen pixels per image pixel; null until a viewer has opened the slide. */
   readonly scale = signal<number | null>(null);
+  /** How many of its viewers show enlarged pictures in place of sharp ones. */
+  readonly blurredViewers = signal(0);
   private readonly viewers = new Set<Viewer>();
   private pose?: Pose;
   /** The address's `box`, and the pose that stands for it. */
@@ -28,6 +30,12 @@ export class Camera {
     viewer.addHandler("viewport-change", () => this.follow(viewer));
     viewer.addHandler("animation-finish", () => this.link(viewer));
     viewer.addHandler("before-destroy", () => this.viewers.delete(viewer));
+  }
+
+  /** Returns what takes the count back. */
+  countAsBlurred(): () => void {
+    this.blurredViewers.value++;
+    return () => void this.blurredViewers.value--;
   }
 
   show(box: Box): void {
@@ -75,8 +83,7 @@ export class Camera {
 
   private link(viewer: Viewer): void {
     if (isSame(poseOf(viewer), this.linked.pose)) return;
-    const { x, y, width, height } = visibleBox(viewer);
-    this.linked = { box: [x, y, width, height].map(Math.round).join(), pose: poseOf(viewer) };
+    this.linked = { box: writeBox(visibleBox(viewer)), pose: poseOf(viewer) };
     setParams({ box: this.linked.box });
   }
 }

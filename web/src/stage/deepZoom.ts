@@ -1,7 +1,7 @@
 /** OpenSeadragon, set up for slides. */
 
 import OpenSeadragon from "openseadragon";
-import type { Box, Point } from "../geometry";
+import { type Box, centreOf, type Point } from "../geometry";
 
 export type Viewer = OpenSeadragon.Viewer;
 
@@ -9,11 +9,10 @@ export type Viewer = OpenSeadragon.Viewer;
 export const GREATEST_SCALE = 4.2;
 const NAVIGATOR_PX = 140;
 
-export function createViewer(element: HTMLElement, tileSources: string, showNavigator: boolean): Viewer {
+export function createViewer(element: HTMLElement, showNavigator: boolean): Viewer {
   forestallInlineStyle();
   const viewer = OpenSeadragon({
     element,
-    tileSources,
     drawer: "canvas", // a browser allows few WebGL contexts, and each branch has a viewer
     showNavigationControl: false,
     showNavigator,
@@ -31,7 +30,6 @@ export function createViewer(element: HTMLElement, tileSources: string, showNavi
     smoothTileEdgesMinZoom: Infinity, // its smoothing shifts the tissue under the overlay
     immediateRender: true,
     imageLoaderLimit: 6,
-    tileRetryMax: 2,
   });
   viewer.addHandler("canvas-key", (event) => {
     // The overlay and the links know no rotation or flip, and the letters that would pan are the page's own keys.
@@ -39,6 +37,20 @@ export function createViewer(element: HTMLElement, tileSources: string, showNavi
   });
   if (showNavigator) viewer.addHandler("open", () => fitNavigatorToSlide(viewer));
   return viewer;
+}
+
+/** Report each click or tap, and the middle of the view on Enter. Returns what ends this. */
+export function onTaps(viewer: Viewer, onTap: (point: Point) => void): () => void {
+  const click = ({ quick, position }: OpenSeadragon.CanvasClickEvent) =>
+    quick && onTap(viewer.viewport.viewerElementToImageCoordinates(position));
+  const key = ({ key }: KeyboardEvent) => key === "Enter" && onTap(centreOf(visibleBox(viewer)));
+  viewer.addHandler("canvas-click", click);
+  const { canvas } = viewer;
+  canvas.addEventListener("keydown", key);
+  return () => {
+    viewer.removeHandler("canvas-click", click);
+    canvas.removeEventListener("keydown", key);
+  };
 }
 
 /** Make a drag report its points, and then null, in place of panning. Returns what ends this. */

@@ -1,0 +1,147 @@
+"""The branches, two analyses side by side, a picture of the view, and all of them in small windows."""
+
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from milscope.geometry import Rect
+from tests.exports.analyses import lattice, make_analysis
+from tests.tiny_model import save_tiny_model
+from tests.viewer.browsing import open_slide, overlay_pixels, serious_axe_findings, slide_link
+from tests.viewer.slide_page import WHOLE_SLIDE, add_results, colours_at, on_page
+
+TILES = lattice(4, 1, origin=(200, 300))
+CENTRES = TILES.corners_px + 50
+RECORD_TEXT = """
+const fillText = CanvasRenderingContext2D.prototype.fillText;
+CanvasRenderingContext2D.prototype.fillText = function (text, ...rest) {
+    this.canvas.written = (this.canvas.written ?? "") + text;
+    window.written = this.canvas.written;
+    fillText.call(this, text, ...rest);
+};
+"""
+
+
+@pytest.fixture(scope="module")
+def jobs(service, job, slide_file):
+    slide = job["result"]["slide"] | {"bounds": Rect(**job["result"]["slide"]["bounds"])}
+    normal = {"normal": 0.8, "tumour": 0.2}
+    analyses = {
+        "overruled": make_analysis(
+            TILES,
+            [0.99996, 0.99999, 0.99997, 0.99998],
+            slide=slide,
+            branches=5,
+            prediction="normal",
+            probabilities=normal,
+            heads={"acmil": {"normal": 0.4, "tumour": 0.6}, "targetedmil": normal},
+        ),
+        "benign": make_analysis(
+            TILES, [0, 0, 1, 1], slide=slide, classes=("benign", "malignant"), negative_class=None
+        ),
+    }
+    return add_results(service, slide_file, analyses)
+
+
+@pytest.fixture(scope="module")
+def pair(service, slide_file, data_dir, tiny_encoder):
+    """Two analyses of one slide, with tiles of 64 and of 128 pixels."""
+    save_tiny_model(data_dir, tiny_encoder, "coarse", tile_um=128)
+    first = service.analyse(slide_file)
+    again = service.http.post(f"/slides/{first['slide_id']}/jobs", json={"model": "coarse"})
+    yield first, service.wait(again.json()["job_id"])
+    service.http.delete("/models/coarse").raise_for_status()
+
+
+def wait_for_stages(page, count):
+    expect(page.locator(".stage[aria-busy=false]")).to_have_count(count)
+    expect(page.locator(".loading, .readout:text('not loaded')")).to_have_count(0)
+
+
+def test_no_part_of_the_model_is_shown_as_overruling_the_call(page, service, jobs):
+    open_slide(page, service, jobs["overruled"], view="branches")
+
+    expect(page.locator(".call-line")).to_contain_text("normal80.0%Model: made-up")
+    expect(page.get_by_role("region", name="Together")).to_contain_text("ACMIL alonenormal40.0%tumour60.0%")
+    assert page.locator(".branch .strong").count() == 0
+
+
+def test_tiles_whose_rounded_scores_tie_keep_the_order_of_the_table(page, service, jobs):
+    open_slide(page, service, jobs["overruled"], layer="prob_tumour")
+
+    sources = page.locator(".thumbnails img").evaluate_all("(all) => all.map((image) => image.src)")
+    assert [int(re.search(r"x=(\d+)", source)[1]) for source in sources] == [300, 500, 400, 200]
+
+
+def test_benign_is_never_yellow(page, service, jobs):
+    for layer, is_yellow in [("label", [False, False, True, True]), ("prob_benign", [False] * 4)]:
+        open_slide(page, service, jobs["benign"], box=WHOLE_SLIDE, layer=layer)
+        red, _, blue, _ = colours_at(page, CENTRES).T
+        assert (red > blue).tolist() == is_yellow
+
+
+def test_two_analyses_move_and_point_in_step(page, service, pair):
+    page.goto(slide_link(service, pair[0], view="compare", box=WHOLE_SLIDE, layer="tiles"))
+    wait_for_stages(page, 2)
+    expect(page.locator(".call-line")).to_contain_text(["Model: tiny", "Model: coarse"])
+    assert serious_axe_findings(page) == []
+
+    page.get_by_role("region", name="Second analysis").get_by_label("Layer").select_option("prob_tumour")
+    page.mouse.move(*on_page(page, 416, 352))
+    coarse = service.http.get(f"/jobs/{pair[1]['id']}/tiles.json").json()
+    chance = coarse["values"]["prob_tumour"][
+        list(zip(coarse["x"], coarse["y"], strict=True)).index((384, 256))
+    ]
+    expect(page.locator(".readout")).to_have_text(["analysed", f"{100 * chance:.1f}%"])
+
+    before = overlay_pixels(page, 1)[..., 3] > 0
+    page.mouse.dblclick(*on_page(page, 300, 300))
+    expect(page).not_to_have_url(re.compile(WHOLE_SLIDE))
+    fine, coarse = (overlay_pixels(page, stage)[..., 3] > 0 for stage in (0, 1))
+    assert np.mean(coarse != before) > 0.1
+    assert np.mean(coarse[fine]) > 0.9
+
+
+def test_a_comparison_needs_a_second_result_of_the_same_slide(page, service, jobs, job):
+    page.goto(slide_link(service, jobs["benign"], view="compare"))
+    expect(page.get_by_role("heading", name="This slide has one analysis")).to_be_visible()
+
+    page.goto(slide_link(service, jobs["benign"], view="compare", **{"with": job["id"]}))
+    expect(page.get_by_text("has no result on this slide")).to_be_visible()
+    assert page.locator(".overlay").count() == 1
+
+
+def test_the_view_is_saved_with_its_slide_and_model_named(page, service, jobs):
+    page.add_init_script(RECORD_TEXT)
+    open_slide(page, service, jobs["benign"], box=WHOLE_SLIDE, layer="label", opacity=1)
+
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Save this view").click()
+
+    assert download.value.suggested_filename == "drawn-made-up-label-view.png"
+    assert page.evaluate("written").startswith("drawn.svs Model made-up: malignant, 90.0%.")
+    picture = np.asarray(Image.open(download.value.path()).convert("RGB")).astype(int)
+    is_yellow = picture[..., 0] - picture[..., 2] > 100
+    width, height = np.subtract(on_page(page, 600, 400), on_page(page, 400, 300))
+    assert is_yellow.sum() == pytest.approx(width * height, rel=0.06)  # two tiles, and the legend's swatch
+    assert np.mean(picture[..., 0] - picture[..., 1] > 30) > 0.2  # pink tissue
+
+
+@pytest.mark.parametrize("size", [(1440, 900), (1366, 640), (768, 1024)])
+def test_every_view_fits_the_window(page, service, jobs, pair, size):
+    page.set_viewport_size({"width": size[0], "height": size[1]})
+    for job, view, stages in [
+        (jobs["overruled"], "branches", 6),
+        (pair[1], "", 1),
+        (pair[1], "map", 1),
+        (pair[1], "compare", 2),
+    ]:
+        page.goto(slide_link(service, job, view=view))
+        wait_for_stages(page, stages)
+        parts = ".stage, .tile-plot, .branch .thumbnails li, .display-bar, .top-bar :is(h1, button, label)"
+        for part in page.locator(parts).all():
+            expect(part).to_be_in_viewport(ratio=0.99)
+        assert min(stage.bounding_box()["height"] for stage in page.locator(".stage").all()) > 170
