@@ -15,6 +15,11 @@ from tests.viewer.slide_page import WHOLE_SLIDE, add_results, colours_at, on_pag
 
 TILES = lattice(4, 1, origin=(200, 300))
 CENTRES = TILES.corners_px + 50
+CUT_OFF = """(parts) => new Promise((done) => {
+    const observer = new IntersectionObserver((seen) =>
+        done(seen.filter((each) => each.intersectionRatio < 0.99).map((each) => each.target.outerHTML)));
+    for (const part of parts) observer.observe(part);
+})"""
 RECORD_TEXT = """
 const fillText = CanvasRenderingContext2D.prototype.fillText;
 CanvasRenderingContext2D.prototype.fillText = function (text, ...rest) {
@@ -142,6 +147,5 @@ def test_every_view_fits_the_window(page, service, jobs, pair, size):
         page.goto(slide_link(service, job, view=view))
         wait_for_stages(page, stages)
         parts = ".stage, .tile-plot, .branch .thumbnails li, .display-bar, .top-bar :is(h1, button, label)"
-        for part in page.locator(parts).all():
-            expect(part).to_be_in_viewport(ratio=0.99)
+        assert page.locator(parts).evaluate_all(CUT_OFF) == []
         assert min(stage.bounding_box()["height"] for stage in page.locator(".stage").all()) > 170
