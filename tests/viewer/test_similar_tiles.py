@@ -10,7 +10,6 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from milscope.client.api import Client
-from milscope.client.features import Features
 from milscope.results.tile_frame import read_tiles_csv
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.feature_holds import holding_features
@@ -27,7 +26,7 @@ ELSEWHERE = [(x, 672) for x in range(352, 800, 64)]
 @pytest.fixture
 def features(service):
     with Client(service.url, service.token) as client:
-        yield Features(client.connection)
+        yield client.features
 
 
 @pytest.fixture

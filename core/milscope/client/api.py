@@ -12,6 +12,7 @@ from pydantic_core import to_json, to_jsonable_python
 
 from milscope.client.cohorts import Cohorts
 from milscope.client.connection import Connection, check_address, parse_answer, segment, wait_for_end
+from milscope.client.features import Features
 from milscope.client.upload import finish_upload, packaged, start_upload
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress, ignore_progress
@@ -67,6 +68,7 @@ class Client:
             )
         self.connection = Connection(address.rstrip("/"), token, patience_seconds)
         self.cohorts = Cohorts(self.connection)
+        self.features = Features(self.connection)
 
     def close(self) -> None:
         self.connection.close()
