@@ -1,6 +1,7 @@
 """The same work through each of milscope's interfaces, for `benchmarks.speed_features` to time.
 
-A method that a class lacks is work that its interface does not offer.
+A class lacks the methods for work that its interface does not offer. The browser's downloads and
+annotations are REST's requests, and its distilling has no choice of steps, so those are not timed.
 """
 
 import json
@@ -15,8 +16,8 @@ from milscope.schemas.api import Status
 from tests.running_service import MILSCOPE, RunningService
 from tests.viewer.browsing import open_slide
 
-TRAINING = {"encoder": "lymph-node", "folds": 2, "negative_class": "normal"}
-DISTILLING_STEPS = 10
+TRAINING = {"encoder": "lymph-node", "folds": 2, "epochs": 3, "negative_class": "normal"}
+DISTILLING = {"model": "lymph-node", "steps": 5}
 EXPORTS = ("report.html", "tiles.geojson", "regions.geojson")
 
 
@@ -57,8 +58,8 @@ class Command:
         self._run("evaluate", inputs.table, out=self._out / name)
 
     def distil(self, inputs: Inputs, name: str) -> None:
-        options = {"name": name, "steps": DISTILLING_STEPS, "out": self._out / name}
-        self._run("models", "distil", "lymph-node", inputs.table, **options)
+        options = {"name": name, "steps": DISTILLING["steps"], "out": self._out / name}
+        self._run("models", "distil", DISTILLING["model"], inputs.table, **options)
 
     def _run(self, *arguments: object, **options: object) -> None:
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
@@ -86,8 +87,8 @@ class Library:
         milscope.evaluate(inputs.table, out=self._out / name, progress=False)
 
     def distil(self, inputs: Inputs, name: str) -> None:
-        options = {"name": name, "steps": DISTILLING_STEPS, "out": self._out / name}
-        milscope.distil("lymph-node", inputs.table, progress=False, **options)
+        options = {"name": name, "steps": DISTILLING["steps"], "out": self._out / name}
+        milscope.distil(DISTILLING["model"], inputs.table, progress=False, **options)
 
 
 class Rest:
@@ -113,7 +114,7 @@ class Rest:
         self.follow(self._service.start_study(inputs.cohort, "evaluate"))
 
     def distil(self, inputs: Inputs, name: str) -> None:
-        self.follow(self._service.start_study(inputs.cohort, "distil", name=name, steps=DISTILLING_STEPS))
+        self.follow(self._service.start_study(inputs.cohort, "distil", name=name, **DISTILLING))
 
     def follow(self, job_id: str) -> dict:
         events = self._http.get(f"/jobs/{job_id}/events", timeout=None).raise_for_status().text
@@ -145,7 +146,7 @@ class PythonClient:
         self._study(inputs, "evaluate")
 
     def distil(self, inputs: Inputs, name: str) -> None:
-        self._study(inputs, "distil", name=name, steps=DISTILLING_STEPS)
+        self._study(inputs, "distil", name=name, **DISTILLING)
 
     def _study(self, inputs: Inputs, kind: str, **options: object) -> None:
         cohorts = self._client.cohorts
@@ -173,6 +174,8 @@ class Browser:
         page = self._dialog(inputs, "Train")
         page.get_by_label("Folds").select_option(str(TRAINING["folds"]))
         page.get_by_label("Encoder", exact=True).fill(TRAINING["encoder"])
+        page.get_by_text("Tiles and training").click()
+        page.get_by_label("Epochs", exact=True).fill(str(TRAINING["epochs"]))
         self._finish_study("Start training")
 
     def evaluate(self, inputs: Inputs, name: str) -> None:

@@ -1,5 +1,7 @@
 """The `milscope` command. Commands import what they need when they run, so that --help is quick."""
 
+import atexit
+import gc
 import importlib
 import math
 import pkgutil
@@ -59,3 +61,7 @@ def _check_finite(context: click.Context, parameter: click.Parameter, value: flo
 @click.version_option(package_name="milscope")
 def main() -> None:
     """Classify whole-slide pathology images. For research, not for diagnosis."""
+    # Imports make many objects that last. Searching them for garbage takes a sixth of a command's start,
+    # and more time again at its exit.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)

@@ -9,6 +9,7 @@ import pytest
 from milscope.errors import MilscopeError
 from milscope_pipelines.analyse.isolation import IsolatedAnalyser
 from milscope_pipelines.analyse.requests import AnalysisRequest
+from tests.running_service import wait_until
 
 
 def child_pid():
@@ -59,6 +60,16 @@ def test_a_second_ctrl_c_never_lets_one_slides_answer_pass_for_the_next(settings
             patch.setattr(Connection, "poll", ctrl_c)  # while waiting for the answer, and again for the stop
             with pytest.raises(KeyboardInterrupt):
                 analyser.check_header(slide, 0.25, 64, 32)
+        assert analyser.check_header(slide, 0.5, 64, 32).pixel_size.x_um == 0.5
+
+
+def test_a_warmed_child_loads_the_default_model_unasked_and_then_answers(settings, slide):
+    def has_loaded_an_engine():
+        return any("cpu_plugin" in mapped.path for mapped in psutil.Process(child_pid()).memory_maps())
+
+    with closing(IsolatedAnalyser(settings)) as analyser:
+        analyser.warm_up()
+        wait_until(has_loaded_an_engine, "the starter model's encoder")
         assert analyser.check_header(slide, 0.5, 64, 32).pixel_size.x_um == 0.5
 
 

@@ -84,8 +84,9 @@ def load_backbone(name: str, config: dict[str, Any], weights: Path) -> Transform
         )
     except StrictDataclassError as error:
         raise ValueError(" ".join(str(error).split())) from error
+    network_type: Any = transformers.MODEL_MAPPING[type(settings)]
     with warnings.catch_warnings(action="ignore"):
-        model, loaded = transformers.MODEL_MAPPING[type(settings)].from_pretrained(
+        model, loaded = network_type.from_pretrained(
             None,
             config=settings,
             state_dict=_read_weights(weights),

@@ -57,8 +57,11 @@ def resized_batches(
 
 def _resized_by_pil(tiles: Pixels, spec: FeatureSpec) -> Pixels:
     """The exact resize. Models were trained on PIL's pixels, so no other filter will do."""
-    size, resample = (spec.uncropped_px,) * 2, Image.Resampling[spec.encoder.resize_filter.upper()]
-    return np.stack([Image.fromarray(tile).resize(size, resample) for tile in tiles])
+    size, resample = (
+        (spec.uncropped_px, spec.uncropped_px),
+        Image.Resampling[spec.encoder.resize_filter.upper()],
+    )
+    return np.stack([np.asarray(Image.fromarray(tile).resize(size, resample)) for tile in tiles])
 
 
 def _resized_by_torch(tiles: Pixels, spec: FeatureSpec) -> Pixels:
