@@ -51,7 +51,7 @@ def parameters_of(command: click.Command) -> Iterator[click.Parameter]:
 
 
 def _check_finite(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
-    """click takes nan and inf for numbers, and nan passes its ranges."""
+    """Refuse nan and inf. click accepts both as floats, and nan even passes its range checks."""
     if value is not None and not math.isfinite(value):
         raise click.BadParameter(f"{value} is not a finite number.")
     return value

@@ -4,7 +4,8 @@ import re
 
 import click
 
-# Messages quote users' own text, which is passed over. An option stands as a word of its own.
+# Matches quoted text, which is the user's and stays as it is, or an option in backticks that stands as a
+# separate word.
 _QUOTED_OR_OPTION = re.compile(
     r"""(?<!\w)'[^'\n]*'(?!\w) | "[^"\n]*" | (?<![^\s(])`(?P<option>[a-z_]+)`(?=[.,;:)]*(?:\s|$))""",
     re.VERBOSE,
@@ -17,7 +18,7 @@ def with_flags(message: str) -> str:
         return message
     from milscope_cli.main import main, parameters_of
 
-    # Those of every command, since one command's message may say how to run another.
+    # Use the flags of every command, since one command's message may say how to run another.
     flags = {flag for parameter in parameters_of(main) for flag in parameter.opts}
 
     def reword(found: re.Match[str]) -> str:

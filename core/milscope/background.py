@@ -12,7 +12,7 @@ from milscope.errors import MilscopeError
 
 
 class Repeating:
-    """Runs a task now and then in a thread of its own, whatever goes wrong in it."""
+    """Runs a task at intervals in its own thread. An error is logged, and the task runs again."""
 
     def __init__(self, task: Callable[[], None], every_seconds: float) -> None:
         self._task = task
@@ -49,7 +49,7 @@ class Repeating:
 
 
 def stop_with_supervisor() -> None:
-    """`milscope up` holds the other end of standard input, which closes however it dies."""
+    """Stop this process when `milscope up` ends. That holds its standard input, which then closes."""
 
     def watch() -> None:
         os.read(sys.stdin.fileno(), 1)

@@ -1,4 +1,4 @@
-"""A bag's tiles with what was seen in their pixels, and sums over each tile's neighbours."""
+"""A bag's tiles with their flaws, such as blur or ink, and sums over each tile's neighbours."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ class CheckedTiles:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """Several slides as one bag. Each is laid below the last, so that no tiles of two are neighbours."""
+        """Join several slides into one bag. They are spaced apart, so that no tiles of two are neighbours."""
         if len(parts) == 1:
             return parts[0]
         flaws = np.concatenate([part.flaws for part in parts])

@@ -71,7 +71,7 @@ class Lattice:
         )
 
     def box(self, left: float, top: float, right: float, bottom: float) -> tuple[float, float, float, float]:
-        """Edges counted in tiles, as level-0 pixels."""
+        """Convert a box from units of tiles to level-0 pixels."""
         x, y, width, height = self.bounds.x, self.bounds.y, self.width_px, self.height_px
         return x + left * width, y + top * height, x + right * width, y + bottom * height
 

@@ -56,5 +56,5 @@ def start_logging() -> None:
 
 
 def _is_worth_a_line(record: logging.LogRecord) -> bool:
-    """Routine requests would bury the sign-in link, and the audit log has its own file."""
+    """Hide routine requests, which would bury the sign-in link, and audit entries, which have a file."""
     return record.name != "milscope.audit" and getattr(record, "status", 500) >= 500

@@ -22,7 +22,7 @@ class Reporter:
     report: ReportProgress = ignore_progress  # the whole work: slides done, or epochs
     say: Callable[[str], None] = lambda text: None
     report_slide: ReportProgress = ignore_progress  # within the slide at hand, at least once a second
-    clear_bars: Callable[[], None] = lambda: None  # before printing anything but through `say`
+    clear_bars: Callable[[], None] = lambda: None  # call it before printing, unless through `say`
     notes: list[str] = field(default_factory=list)
 
     def for_slide(self, name: str) -> ReportProgress:
@@ -52,11 +52,11 @@ class Stopwatch:
         self._last = time.perf_counter()
 
     def skip(self) -> None:
-        """Give the time since the last lap to no stage."""
+        """Discard the time since the last lap."""
         self._last = time.perf_counter()
 
     def lap(self, stage: str) -> None:
-        """Give the time since the last lap to this stage."""
+        """Add the time since the last lap to this stage."""
         now = time.perf_counter()
         self.seconds[stage] = self.seconds.get(stage, 0) + now - self._last
         self._last = now

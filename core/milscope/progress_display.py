@@ -125,7 +125,7 @@ class _TerminalBars(Display):
 
 
 class _NotebookBars(Display):
-    """Plain HTML, which every notebook shows with no widgets installed."""
+    """Shows bars as plain HTML, which a notebook can display with no widgets installed."""
 
     def __init__(self, ipython_display: Any) -> None:
         super().__init__()

@@ -13,7 +13,8 @@ from milscope.schemas.model_card import Reference
 Novelty = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 FEWEST_REGION_TILES = 4
-# For a model that recorded only the limit for a slide's median tile, as multiples of that.
+# A format 1 model records only the limit for a slide's median tile. Its other two limits are assumed to be
+# these multiples of that one.
 ASSUMED_TILE_LIMIT, ASSUMED_REGION_LIMIT = 2.0, 1.05
 RARE_SHARE = 0.1
 
@@ -45,7 +46,7 @@ class TissueMemory(nn.Module):
 
 
 def is_slide_unfamiliar(checked: CheckedTiles, novelty: Novelty, reference: Reference) -> bool:
-    """Judge by the tiles with sound pixels, unless those are the minority."""
+    """Whether most tiles are unfamiliar. Blurred and inked tiles count only if they are half or more."""
     is_tissue, is_sound = checked.flaws != Flaw.GLASS, checked.flaws == Flaw.NONE
     judged = novelty[is_sound if is_sound.sum() > is_tissue.sum() / 2 else is_tissue]
     return bool((judged > reference.novelty_limit).sum() > len(judged) / 2)
@@ -54,7 +55,8 @@ def is_slide_unfamiliar(checked: CheckedTiles, novelty: Novelty, reference: Refe
 def region_novelty(tiles: Tiles, novelty: Novelty) -> NDArray[np.float64]:
     """Return the geometric mean over each tile and its eight neighbours, or its own novelty if that is less.
 
-    Sound tissue has odd tiles here and there. Another tissue has many, side by side, that are less odd.
+    Familiar tissue has a few scattered unusual tiles. Another tissue shows as many mildly unusual tiles side
+    by side, which this mean finds.
     """
     if not tiles.has_positions:
         return np.zeros(len(tiles))
@@ -84,9 +86,10 @@ def find_unfamiliar(
 
 
 def _is_odd_for_its_glass(checked: CheckedTiles, is_unfamiliar: Mask, is_marked: Mask | None) -> Mask:
-    """A tile at a section's edge is partly glass, so it is as familiar as the tissue further in.
+    """Return the edge tiles that count as familiar because their inner neighbours are.
 
-    One that looks like a lesion is not excused, since the glass may be the cause of that too.
+    A tile at a section's edge looks unusual only because it is partly glass. One that is marked as a lesion
+    stays unfamiliar, since the glass may have caused the mark too.
     """
     tiles, is_tissue = checked.tiles, checked.flaws != Flaw.GLASS
     is_inner = is_tissue & (sum_around(tiles, is_tissue) >= 9)

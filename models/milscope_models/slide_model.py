@@ -80,7 +80,7 @@ class SlideModel:
         card = parse_card(card_json)
         check_weights(card, weights)
         try:
-            with torch.device("meta"):  # the card's sizes cost no memory until the weights bear them out
+            with torch.device("meta"):  # allocate nothing until the weights confirm the card's sizes
                 network = SlideNetwork(card)
             tensors = safetensors.torch.load(weights)
             tensors.pop(ENCODER_TENSOR, None)
@@ -100,7 +100,10 @@ class SlideModel:
         (folder / CARD_FILE).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
     def with_card(self, **changes: Any) -> Self:
-        """Return a copy with these fields of its card changed, and the weights that the card has room for."""
+        """Return a copy with these fields of its card changed.
+
+        It keeps the weights that the new card describes.
+        """
         card = self.card.model_copy(update=changes)
         network = SlideNetwork(card)
         network.load_state_dict(self.network.state_dict(), strict=False)
@@ -113,7 +116,7 @@ class SlideModel:
 
         Tiles that `checked` finds flawed, or that are unfamiliar, have no part in the answer.
         """
-        # A small bag's sums take less time than it takes to share them among threads.
+        # Use one thread for a small bag: sharing out the work would take longer than doing it.
         with torch.no_grad(), torch_threads(1 if len(features) <= PIECE_TILES else torch.get_num_threads()):
             return self._predict(features, checked)
 
@@ -167,7 +170,7 @@ class SlideModel:
         )
 
     def heads_for_maps(self) -> list[str]:
-        """Order the heads as they supply maps: tile probabilities first, then by their share."""
+        """List the heads in the order in which they supply maps: tile probabilities first, then by weight."""
         shares = self.card.calibration.heads if self.card.calibration else {}
         return sorted(
             self.card.heads,
@@ -175,7 +178,10 @@ class SlideModel:
         )
 
     def _marked(self, outputs: dict[str, HeadOutput]) -> Mask | None:
-        """The tiles labelled as a lesion. Mere evidence counts only beside a record of normal slides."""
+        """Return which tiles the map labels as a lesion, or None if it cannot be relied on.
+
+        A map of evidence is relied on only if the card records what it marks on normal slides.
+        """
         negative, reference = self.network.task.negative, self.card.reference
         for name in self.heads_for_maps():
             if negative is not None and (tile_outputs := outputs[name].tile_outputs) is not None:
@@ -184,7 +190,7 @@ class SlideModel:
         return None
 
     def _for_maps(self, outputs: dict[str, HeadOutput]) -> dict[str, HeadOutput]:
-        """Put the outputs in that order, and the effects of tiles on the answer's scale."""
+        """Order the outputs as `heads_for_maps` does, and calibrate any tile effects."""
         ordered = {name: outputs[name] for name in self.heads_for_maps()}
         if self.card.calibration and not self.card.classes:
             for name, head in self.card.calibration.heads.items():
@@ -227,5 +233,5 @@ def _branch_outputs(attending: HeadOutput | None) -> list[torch.Tensor]:
 
 
 def _compact(tensor: torch.Tensor) -> torch.Tensor:
-    """Half precision where that loses nothing."""
+    """Convert a tensor to half precision if that changes no value."""
     return (tensor.half() if tensor.half().float().equal(tensor) else tensor).contiguous()

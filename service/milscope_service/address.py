@@ -32,5 +32,5 @@ def local_url(listener: socket.socket) -> str:
 
 
 def sign_in_link(settings: Settings, url: str, token: str) -> str:
-    """Browsers send the part after # to no server, so the token reaches no log and no referrer."""
+    """Return a link that signs in. The token follows the #, so it reaches no server log and no referrer."""
     return f"{(settings.public_url or url).rstrip('/')}/#token={quote(token, safe='')}"

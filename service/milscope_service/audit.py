@@ -1,4 +1,4 @@
-"""Who did what to which slide, in the service's log and in the data folder."""
+"""Records who did what to which slide, in the service's log and in a file in the data folder."""
 
 import logging
 import threading
@@ -8,7 +8,7 @@ from milscope.logs import json_formatter
 from milscope.schemas.api import Caller
 from milscope.storage.data_folder import DataFolder
 
-_ONE_VIEW_SECONDS = 600  # looking at a slide is thousands of requests
+_ONE_VIEW_SECONDS = 600  # log one view for this long, since viewing takes thousands of requests
 
 
 class Audit:

@@ -1,4 +1,4 @@
-"""What routes ask FastAPI for."""
+"""The FastAPI dependencies that routes share."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""A viewer asks for dozens of tiles at once. They share one look at the catalog."""
+"""Briefly caches lookups in the catalog, since a viewer asks for dozens of tiles at once."""
 
 import time
 from collections.abc import Callable, Hashable
@@ -18,7 +18,7 @@ class LookupCache:
     async def recall(self, key: Hashable, look_up: Callable[[], Answer]) -> Answer:
         if time.monotonic() > self._good_until:
             self.forget()
-        answers = self._answers  # so that an answer which was under way when they were forgotten is too
+        answers = self._answers  # if `forget` runs during the lookup, the stale answer goes into the old dict
         if key not in answers:
             answers[key] = await run_in_threadpool(look_up)
         answer: Answer = answers[key]

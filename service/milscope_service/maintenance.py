@@ -1,4 +1,4 @@
-"""What the gateway does besides answering."""
+"""The gateway's background tasks: waking workers, requeueing lapsed jobs and deleting files."""
 
 import logging
 import shutil
@@ -37,7 +37,10 @@ def running_maintenance(service: Service) -> Iterator[None]:
 
 
 class _LapsedLeases:
-    """No lease can be renewed while the catalog is away, so workers get a while to do so once it is back."""
+    """Requeues jobs whose leases have lapsed.
+
+    Workers cannot renew leases while the catalog is down, so they get a grace period once it is back.
+    """
 
     def __init__(self, service: Service) -> None:
         self._service = service

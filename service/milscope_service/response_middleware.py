@@ -1,4 +1,4 @@
-"""What every response gets: safe headers, a count, and problem details in place of a crash."""
+"""Adds security headers to every response, counts it, and turns an exception into problem details."""
 
 import logging
 import time
@@ -63,7 +63,7 @@ class ResponseMiddleware:
         self._record(scope, status or _CLIENT_LEFT, time.perf_counter() - started)
 
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
-        # The route's pattern, not the address: that may hold a patient's name or a misplaced token.
+        # Log the route's pattern and not the URL, which may hold a patient's name or a misplaced token.
         route = getattr(scope.get("route"), "path", "")
         self._metrics.count_request(scope["method"] if route else "", route, status, seconds)
         if status >= 400 or scope["method"] not in READING_METHODS:

@@ -28,7 +28,7 @@ class Service:
         self.broker = Broker(settings, self.folder)
         self.audit = Audit(self.folder)
         self.lookups = LookupCache()
-        self.is_stopping: Callable[[], bool] = lambda: False  # the HTTP server knows better
+        self.is_stopping: Callable[[], bool] = lambda: False  # replaced by `http_server`
         # No request waits for the broker, so uploads are accepted while it is down.
         self.waking = Repeating(self._wake_workers, _WAKE_EVERY_SECONDS)
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--model", help="The model's name.  [default: lymph-node]")
+@click.option("--model", help="The model's name.  [default: see `models list`]")
 @report_options
 @cohort_options
 def evaluate(files: "CohortFiles", model: str | None, truth: Path | None, out: Path | None) -> None:

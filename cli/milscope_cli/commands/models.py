@@ -140,8 +140,12 @@ def calibrate(model_name: str, files: "CohortFiles", name: str | None, replace: 
 @click.argument("model_name", metavar="MODEL")
 @click.option("--name", required=True, help="The copy's name.")
 @click.option("--replace", is_flag=True, help="Replace a model of that name.")
-@click.option("--steps", type=click.IntRange(1, 10**6), help="Of the encoder's training.  [default: 3000]")
-@click.option("--seed", type=click.IntRange(0, 2**31), default=0, help="For the split and the training.")
+@click.option(
+    "--steps", type=click.IntRange(1, 10**6), help="How many steps the encoder trains for.  [default: 3000]"
+)
+@click.option(
+    "--seed", type=click.IntRange(0, 2**31), default=0, help="The random seed of the split and the training."
+)
 @report_options
 @cohort_options
 def distil(

@@ -14,7 +14,7 @@ RATE = click.FloatRange(0, 1, min_open=True)
 
 
 class Tuning(click.Option):
-    """Its default is that of the field of TrainingOptions with its name."""
+    """An option that takes its default from the field of the same name in TrainingOptions."""
 
     def get_default(self, ctx: click.Context, call: bool = True) -> Any:
         from milscope.schemas.training import TrainingOptions
@@ -26,11 +26,13 @@ class Tuning(click.Option):
 @click.option("--name", required=True, help="The new model's name.")
 @click.option("--negative-class", help="The class with no lesion. It adds TargetedMIL's tile probabilities.")
 @click.option(
-    "--classes", default="", show_default=False, help="Their order, as in benign,atypical,malignant."
+    "--classes", default="", show_default=False, help="The classes in order, as in benign,atypical,malignant."
 )
-@click.option("--description", default="", show_default=False, help="For the model's card.")
+@click.option(
+    "--description", default="", show_default=False, help="A description to put on the model's card."
+)
 @click.option("--replace", is_flag=True, help="Replace a model of that name.")
-@click.option("--folds", metavar="K|COLUMN", help="Cross-validate in K folds of patients, or a column's.")
+@click.option("--folds", metavar="K|COLUMN", help="Cross-validate in K folds, or in those that COLUMN gives.")
 @click.option(
     "--heads",
     default="",
@@ -42,11 +44,18 @@ class Tuning(click.Option):
 )
 @report_options
 @cohort_options
-@click.option("--seed", cls=Tuning, type=click.IntRange(0, 2**31), help="For the splits and the fit.")
+@click.option(
+    "--seed",
+    cls=Tuning,
+    type=click.IntRange(0, 2**31),
+    help="The random seed of the splits and the training.",
+)
 @click.option(
     "--recipe", cls=Tuning, type=click.Choice(["default", "paper"]), help="paper trains as the papers do."
 )
-@click.option("--epochs", cls=Tuning, type=COUNT, help="Of each head.  [default: the recipe's]")
+@click.option(
+    "--epochs", cls=Tuning, type=COUNT, help="How many epochs each head trains for.  [default: the recipe's]"
+)
 @click.option(
     "--attention", cls=Tuning, type=click.Choice(["gated", "multihead"]), help="ACMIL's kind of attention."
 )
@@ -55,20 +64,23 @@ class Tuning(click.Option):
     "--top-k", cls=Tuning, type=click.IntRange(min=0), help="How many top tiles of a branch may be masked."
 )
 @click.option(
-    "--mask-probability", cls=Tuning, type=click.FloatRange(0, 1), help="The chance that each of them is."
+    "--mask-probability",
+    cls=Tuning,
+    type=click.FloatRange(0, 1),
+    help="The chance that each of those tiles is masked.",
 )
 @click.option(
     "--diversity-weight",
     cls=Tuning,
     type=click.FloatRange(0, 1000),
-    help="Of the loss that keeps branches apart.",
+    help="The weight of the loss that makes ACMIL's branches differ.",
 )
-@click.option("--acmil-epochs", cls=Tuning, type=COUNT)
+@click.option("--acmil-epochs", cls=Tuning, type=COUNT, help="Overrides --epochs for ACMIL.")
 @click.option("--acmil-learning-rate", cls=Tuning, type=RATE)
 @click.option(
     "--members", cls=Tuning, type=click.IntRange(1, 64), help="TargetedMIL's scorers in each network."
 )
-@click.option("--targetedmil-epochs", cls=Tuning, type=COUNT)
+@click.option("--targetedmil-epochs", cls=Tuning, type=COUNT, help="Overrides --epochs for TargetedMIL.")
 @click.option("--targetedmil-learning-rate", cls=Tuning, type=RATE)
 def train(
     files: "CohortFiles",

@@ -12,20 +12,20 @@ from milscope.schemas.annotations import AnnotationFeature, AnnotationRevision, 
 
 
 def newest_revision(session: Session, slide_id: str) -> int:
-    """0 for a slide that has never had an annotation."""
+    """Return the number of the slide's newest revision, or 0 if it has never been annotated."""
     newest = sa.select(sa.func.max(AnnotationRevisionRecord.revision)).filter_by(slide_id=slide_id)
     return session.scalar(newest) or 0
 
 
 def history(session: Session, slide_id: str) -> list[AnnotationRevision]:
-    """Newest first."""
+    """List the revisions of a slide's annotations, newest first."""
     query = sa.select(AnnotationRevisionRecord).filter_by(slide_id=slide_id)
     records = session.scalars(query.order_by(AnnotationRevisionRecord.revision.desc()))
     return [AnnotationRevision.model_validate(record, from_attributes=True) for record in records]
 
 
 def records_at(session: Session, slide_id: str, revision: int) -> list[AnnotationRecord]:
-    """Oldest first."""
+    """List the annotations that a slide had at this revision, oldest first."""
     query = sa.select(AnnotationRecord).where(AnnotationRecord.slide_id == slide_id, _exists_at(revision))
     return list(session.scalars(query.order_by(AnnotationRecord.added_in, AnnotationRecord.position)))
 
@@ -43,23 +43,23 @@ def annotations_at(session: Session, slide_id: str, revision: int) -> Annotation
 
 
 def revisions_as_of(session: Session, slide_ids: Collection[str], moment: float) -> dict[str, int]:
-    """The revision that each slide had then, for those that had been annotated."""
+    """Return each slide's revision at that moment. Slides with no revision by then are omitted."""
     query = (
         sa.select(AnnotationRevisionRecord.slide_id, sa.func.max(AnnotationRevisionRecord.revision))
         .where(AnnotationRevisionRecord.created_at <= moment)
         .group_by(AnnotationRevisionRecord.slide_id)
     )
-    wanted = set(slide_ids)  # a cohort may have more slides than a query may have values
+    wanted = set(slide_ids)  # filtered here, since a cohort may exceed SQL's limit on parameters
     return {slide_id: revision for slide_id, revision in session.execute(query) if slide_id in wanted}
 
 
 def geojson_at(session: Session, slide_id: str, revision: int) -> str:
-    """A JSON list of the features."""
+    """Return the slide's annotations at this revision, as a JSON list of features."""
     return f"[{','.join(record.feature for record in records_at(session, slide_id, revision))}]"
 
 
 def geojson_as_of(session: Session, slide_ids: Collection[str], moment: float) -> dict[str, str]:
-    """The annotations that each slide had then, for those that had any. Later changes never alter this."""
+    """Return each slide's annotations at that moment, if it had any. Later edits never change the answer."""
     revisions = revisions_as_of(session, slide_ids, moment)
     texts = {slide_id: geojson_at(session, slide_id, revision) for slide_id, revision in revisions.items()}
     return {slide_id: text for slide_id, text in texts.items() if text != "[]"}

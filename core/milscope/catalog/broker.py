@@ -1,4 +1,4 @@
-"""Celery. Its messages only wake workers: the catalog says what there is to do."""
+"""The Celery broker. Its messages only wake workers, which then take their jobs from the catalog."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -27,7 +27,8 @@ class Broker:
         options = {"max_retries": 0}
         if settings.redis_url:
             options |= {"socket_timeout": _TIMEOUT_SECONDS, "socket_connect_timeout": _TIMEOUT_SECONDS}
-            # An acknowledgement that Redis misses would use up the worker's one prefetch, and leave it deaf.
+            # If Redis missed an acknowledgement, the worker's one prefetch would stay in use, and it would
+            # get no more messages.
             options |= {"ack_emulation": False}
         url = settings.redis_url or f"sqla+{sa.URL.create('sqlite', database=str(self._sqlite_path))}"
         self.celery = Celery("milscope", set_as_current=False)
@@ -59,7 +60,7 @@ class Broker:
                 self.celery.send_task(TASK_NAME, connection=connection, ignore_result=True)
 
     def remove_delivered(self) -> None:
-        """The SQLite transport never does."""
+        """Delete delivered messages, which the SQLite transport would keep forever."""
         if self._sqlite_path:
             with closing(sqlite3.connect(self._sqlite_path, isolation_level=None)) as database:
                 database.execute("DELETE FROM kombu_message WHERE NOT visible")

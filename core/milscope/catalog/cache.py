@@ -1,4 +1,4 @@
-"""Redis as a cache: never needed, and never in the way when it is down."""
+"""An optional cache in Redis. While Redis is down, it is skipped."""
 
 import time
 from collections.abc import Awaitable
@@ -13,7 +13,7 @@ _TIMEOUTS: dict[str, Any] = {"socket_timeout": 1, "socket_connect_timeout": 1}
 
 
 class Cache:
-    """One hash for each slide, so that all of a slide's entries go at once."""
+    """Keeps each slide's entries in one Redis hash, so that they can be deleted together."""
 
     def __init__(self, redis_url: str | None) -> None:
         self._url = redis_url
@@ -34,7 +34,10 @@ class Cache:
             await self._unless_down(pipeline.execute())
 
     def forget(self, slide_id: str) -> bool:
-        """Whether the slide's entries are surely gone. It blocks: call it from a thread."""
+        """Delete a slide's entries, and return False if Redis did not confirm it.
+
+        This blocks: use a thread.
+        """
         try:
             if self._url:
                 with redis.Redis.from_url(self._url, **_TIMEOUTS) as client:

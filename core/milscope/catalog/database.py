@@ -43,9 +43,9 @@ class Catalog:
 
     @contextmanager
     def transaction(self) -> Iterator[Session]:
-        """Its changes are committed together, if the block succeeds.
+        """Yield a session whose changes are committed together if the block succeeds.
 
-        SQLite cannot lock a row, so there it excludes all other writers from its start.
+        SQLite cannot lock single rows, so there the transaction blocks all other writers from its start.
         """
         with _naming_outages(), Session(self._engine, expire_on_commit=False) as session, session.begin():
             if self._is_sqlite:
@@ -54,7 +54,7 @@ class Catalog:
 
     @contextmanager
     def statements(self) -> Iterator[Session]:
-        """Each statement commits alone, so a process that freezes between two holds no lock."""
+        """Yield a session that commits each statement, so that a process frozen between two holds no lock."""
         with _naming_outages(), Session(self._autocommitting, expire_on_commit=False) as session:
             yield session
 
@@ -86,7 +86,10 @@ class Catalog:
             alembic.command.upgrade(config, "head")
 
     def wipe_deleted_rows(self) -> None:
-        """SQLite's log holds copies of them, and a slide's name may name the patient."""
+        """Empty SQLite's write-ahead log.
+
+        It holds copies of deleted rows, whose names may identify patients.
+        """
         if self._is_sqlite:
             with self.statements() as session:
                 session.execute(sa.text("PRAGMA wal_checkpoint(TRUNCATE)"))

@@ -91,14 +91,14 @@ class Leases:
         return None
 
     def renew(self, lease: Lease, stage: str, done: int, total: int) -> bool:
-        """Whether the lease is still held."""
+        """Extend the lease and record the job's progress. Return whether the lease was still held."""
         return self._change(lease, lease_until=self._renewed_until, stage=stage, done=done, total=total)
 
     def hand_back(self, lease: Lease) -> bool:
         return self._change(lease, **_BACK_IN_QUEUE)
 
     def succeed(self, lease: Lease, success: Success) -> bool:
-        """Whether this attempt's result is the job's. Safe to repeat if the first answer was lost."""
+        """Record a success, and return whether this attempt's result was accepted. Safe to repeat."""
         with self._catalog.transaction() as session:
             # The job's row is locked last, as when its slide is deleted, so that the two cannot deadlock.
             success.record(session)
@@ -121,7 +121,7 @@ class Leases:
         return self._change(lease, *conditions, status=Status.FAILED, ended_at=time.time(), error=stored)
 
     def count_crash(self, lease: Lease, reason: str, *conditions: sa.ColumnElement[bool]) -> bool:
-        """Put the job back, unless it has now ended too many workers."""
+        """Count a crash and queue the job again, or fail it if it has crashed too many workers."""
         error = Notice(
             code=ErrorCode.WORKER_CRASHED,
             message=f"This job stopped a worker {MAX_CRASHES} times, so it was given up. {reason}",

@@ -33,7 +33,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Waiting:
-    """An attempt's answer that its job goes on after these parts."""
+    """What a handler returns to queue these parts, and to have its job continue when they have ended."""
 
     stage: str
     total: int
@@ -64,7 +64,7 @@ def wait_for_parts(catalog: Catalog, lease: Lease, job: JobRecord, waiting: Wait
 
 
 def locked_slides(session: Session, slide_ids: Sequence[str]) -> dict[str, SlideRecord]:
-    """Lock those that still exist. Slides are locked before jobs everywhere, so that nothing deadlocks."""
+    """Lock the slides that still exist. All code locks slides before jobs, so that nothing deadlocks."""
     slides = sa.select(SlideRecord).where(SlideRecord.id.in_(slide_ids)).order_by(SlideRecord.id)
     return {slide.id: slide for slide in session.scalars(slides.with_for_update())}
 
@@ -106,7 +106,7 @@ def end_with_parts(session: Session, job_ids: Sequence[str], error: Notice | Non
 def must_give_way(catalog: Catalog, lease: Lease) -> bool:
     """Whether this work on a study must stop for an urgent slide, because no worker is free.
 
-    Of all such work, only the least urgent stops, and of that the last begun, which has least to lose.
+    Only one job stops: the one with the lowest priority and, among those, the one that started last.
     """
     slides = sa.select(sa.func.max(JobRecord.priority)).filter_by(status=Status.QUEUED, kind=ANALYSE_SLIDE)
     is_study = sa.or_(JobRecord.cohort_id.is_not(None), JobRecord.kind.in_([EMBED_SLIDE, FIT_FOLD]))

@@ -44,7 +44,7 @@ def check_readiness(settings: Settings, catalog: Catalog) -> Readiness:
 
 
 def require_room(settings: Settings, size_bytes: int) -> None:
-    """Some room is always left, or the catalog could not even record that a slide is deleted."""
+    """Raise unless the disk has this much room plus a reserve, which the catalog needs even for deleting."""
     disk = shutil.disk_usage(settings.data_dir)
     needed_bytes = size_bytes + min(_RESERVE_BYTES, disk.total // 20)
     if disk.free < needed_bytes:

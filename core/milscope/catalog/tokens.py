@@ -67,7 +67,10 @@ class Tokens:
         return self._caller(_digest(token))
 
     def caller_of_session(self, secret: str) -> Caller | None:
-        """A session is only as good as its token, which is looked up anew each time."""
+        """Return the caller of a browser session.
+
+        Its token is looked up each time, so revoking that ends it.
+        """
         with self._catalog.statements() as session:
             record = session.get(BrowserSessionRecord, _digest(secret))
         return self._caller(record.token_sha256) if record and record.expires_at > time.time() else None

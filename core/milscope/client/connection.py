@@ -1,4 +1,4 @@
-"""Requests that outlast a restart of the service, and that fail as MilscopeError."""
+"""HTTP requests that are retried while the service restarts, and that fail with MilscopeError."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -24,7 +24,7 @@ _TIMEOUT = httpx.Timeout(600, connect=10)
 
 
 def check_address(address: str) -> None:
-    """Raise unless a request can be sent there. The message leaves it out, since it may hold a password."""
+    """Raise unless the address is a usable URL. The message omits it, since it may hold a password."""
     try:
         url = httpx.URL(address)
         url.raw_host.decode().encode("idna")  # as the resolver does, which refuses an empty or a long part
@@ -49,7 +49,7 @@ def parse_answer(schema: type[Answer], response: httpx.Response) -> Answer:
 
 
 def segment(text: str) -> str:
-    """The text as one part of an address."""
+    """Escape the text for use as one segment of a URL's path."""
     return quote(text, safe="")
 
 
@@ -100,7 +100,7 @@ class Connection:
             offset, total = offset + _PAGE_ROWS, page.total
 
     def send(self, method: str, path: str, **options: Any) -> httpx.Response:
-        """One attempt."""
+        """Send one request, with no retry."""
         try:
             response = self._http.request(method, path, **options)
         except httpx.TransportError as error:
@@ -115,7 +115,7 @@ class Connection:
         return response
 
     def patiently(self, attempt: Callable[[], Returned]) -> Returned:
-        """Repeat while the service is away. An address that has never answered fails at once."""
+        """Retry while the service is unavailable. If it has never answered, fail at once."""
         deadline = None
         while True:
             try:
@@ -137,7 +137,7 @@ class Connection:
             return _not_milscope(
                 _CODES_BY_STATUS.get(response.status_code, ErrorCode.INVALID_INPUT), response
             )
-        if response.status_code == httpx.codes.LOCKED:  # by the request of a connection that broke
+        if response.status_code == httpx.codes.LOCKED:  # a broken connection still holds the upload
             return MilscopeError(ErrorCode.UNAVAILABLE, problem.detail)
         is_known = problem.code in list(ErrorCode)  # a newer service may have more
         code = ErrorCode(problem.code) if is_known else ErrorCode.INTERNAL_ERROR

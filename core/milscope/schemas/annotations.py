@@ -27,7 +27,7 @@ class Annotations(Schema):
     """A slide's annotations, as QuPath imports them."""
 
     type: Literal["FeatureCollection"] = "FeatureCollection"
-    revision: int = Field(description="How often they have been changed.")
+    revision: int = Field(description="How many times the annotations have been changed.")
     features: list[AnnotationFeature]
 
 
@@ -35,8 +35,8 @@ class AnnotationEdit(Schema):
     model_config = ConfigDict(extra="forbid")
 
     revision: int = Field(ge=0, le=2**31 - 1, description="The last revision that the sender has seen.")
-    add: dict[str, Any] | list[Any] = Field([], description="GeoJSON.")
-    remove: list[str] = Field([], description="Ids of features.")
+    add: dict[str, Any] | list[Any] = Field([], description="The features to add, as GeoJSON.")
+    remove: list[str] = Field([], description="The ids of the features to remove.")
 
 
 class AnnotationRevision(Schema):
@@ -53,13 +53,13 @@ class ReviewTile(Schema):
     slide_id: SlideId
     slide: str = Field(description="As the cohort's table spells it.", examples=["case-17.svs"])
     job_id: JobId = Field(description="The result that scored it.")
-    revision: int = Field(description="Of the slide's annotations. Send it with the answer.")
+    revision: int = Field(description="The revision of the slide's annotations. Send it with the answer.")
     x: int
     y: int
     width: int
     height: int
     class_name: str = Field(description="What the tile may show: the slide's label.", examples=["tumour"])
-    probability: float = Field(description="The model's, for that class.", examples=[0.48])
+    probability: float = Field(description="The model's probability of that class.", examples=[0.48])
 
 
 class ReviewQueue(Schema):

@@ -40,7 +40,7 @@ class NotAssessed(Schema):
 
 
 class Assessment(Schema):
-    """The tissue is the tiles that were embedded, and those left out as inked or unreadable."""
+    """How much tissue was assessed. The tissue includes tiles that were left out as inked or unreadable."""
 
     assessed_share: float
     not_assessed: dict[Cause, NotAssessed]  # only the causes that occur

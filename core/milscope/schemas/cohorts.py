@@ -65,7 +65,7 @@ class Column(Schema):
 class CohortSlide(Schema):
     """A row of the table."""
 
-    row: int = Field(description="As a spreadsheet numbers it.")
+    row: int = Field(description="The row's number, as a spreadsheet shows it.")
     slide: str = Field(description="As the table spells it.")
     slide_id: SlideId | None
     status: Literal["slide", "features", "missing", "deleted"] = Field(
@@ -108,7 +108,9 @@ class _StudyOptions(TableOptions):
     model_config = ConfigDict(extra="forbid")
 
     priority: int = Field(-1, ge=-1000, le=1000, description="Higher runs first. Slides have 0 by default.")
-    mpp: float | None = Field(None, ge=FINEST_UM, le=COARSEST_UM, description="For rows that give none.")
+    mpp: float | None = Field(
+        None, ge=FINEST_UM, le=COARSEST_UM, description="The pixel size of rows that give none."
+    )
     encoder: str | None = Field(None, max_length=200, description="A short name or a hub repository.")
     pooling: Pooling | None = None
     tile_um: float | None = None
@@ -129,7 +131,7 @@ class TrainOptions(_StudyOptions, TrainingOptions):
     classes: Names = ()
     negative_class: str | None = None
     heads: Names = ()
-    device: Literal["auto"] = Field("auto", description="Each worker uses its own.")
+    device: Literal["auto"] = Field("auto", description="Each worker uses its own device.")
     annotations: bool = Field(True, description="Whether to learn from the training slides' annotations.")
     replace: bool = False
 
@@ -156,7 +158,7 @@ class DistilOptions(_StudyOptions):
     model: str = Field(max_length=200, description="The model to copy.")
     name: ModelName
     seed: int = Field(0, ge=0, le=2**31)
-    steps: int | None = Field(None, ge=1, le=10**6, description="Of the compact encoder's training.")
+    steps: int | None = Field(None, ge=1, le=10**6, description="How many steps the encoder trains for.")
     replace: bool = False
 
 
@@ -201,7 +203,7 @@ class Study(JobState):
     """A job on a cohort."""
 
     cohort_id: CohortId
-    options: dict[str, Any] = Field(description="As they were given, with the cohort's own.")
+    options: dict[str, Any] = Field(description="The options that were given, merged with the cohort's.")
     revision: int = Field(description="The cohort's revision when the study was asked for.")
     problems: list[Notice] = Field(description="Where the table was refused, each problem with its row.")
     summary: StudySummary | None

@@ -1,4 +1,4 @@
-"""What the user says that features were, or are to be, computed with."""
+"""The options that declare how feature files were computed, or choose how to compute new features."""
 
 import math
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class FeatureOptions:
             raise MilscopeError(ErrorCode.INVALID_INPUT, "Give `tile_px` in pixels, from 16 to 2048.")
 
     def check_left_to_model(self, *, for_patches: bool = False) -> None:
-        """A model fixes how its slides are embedded, so an option that says otherwise is a mistake."""
+        """Refuse options that say how to embed slides, because the model decides that."""
         if self != FeatureOptions(mpp=self.mpp, tile_um=self.tile_um if for_patches else None):
             raise MilscopeError(
                 ErrorCode.INVALID_INPUT,

@@ -21,7 +21,7 @@ class TrainingData(Schema):
     slide_sha256s: list[str] = []
     patient_sha256s: list[str] = []
     labels: IfAny[dict[str, str]] = None  # what each slide was learned as, by its digest
-    calibration_sha256s: list[str] = []  # those of the slides that the networks did not learn from
+    calibration_sha256s: list[str] = []  # the slides that were used only for calibration
 
     @property
     def learned_sha256s(self) -> set[str]:
@@ -55,9 +55,10 @@ class HeadCalibration(Schema):
 
 
 class Calibration(Schema):
-    """Here `size` is log(tile count / typical_tiles), the count being held to the range covered.
+    """How to scale, shift and weight each head's outputs.
 
-    With no negative class it is 0.
+    In HeadCalibration's formula, `size` is log(tile count / typical_tiles), with the count clamped between
+    `fewest_tiles` and `most_tiles`. With no negative class, `size` is 0.
     """
 
     heads: dict[str, HeadCalibration]
@@ -81,7 +82,8 @@ class Reference(Schema):
     # No call where a slide's median tile lies this many times further from the prototypes than usual.
     novelty_limit: float = Field(gt=0)
     most_tiles: int = Field(ge=1)
-    # Format 1 has none of these. A tile is unfamiliar past the first, or with its neighbours past the second.
+    # Format 1 has none of these three fields. A tile is unfamiliar if its own novelty is over the first
+    # limit, or that of its neighbourhood is over the second.
     tile_novelty_limit: float | None = Field(default=None, gt=0)
     region_novelty_limit: float | None = Field(default=None, gt=0)
     normal_marks: NormalMarks | None = None
@@ -142,7 +144,7 @@ class ModelCard(Schema):
 
 
 def without_digests(card: ModelCard) -> ModelCard:
-    """A guessed patient id or a known slide could be tested against those of the training data."""
+    """Return the card without its training data's digests, against which a guessed id could be tested."""
     if card.training_data is None:
         return card
     shown = TrainingData(

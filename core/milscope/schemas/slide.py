@@ -7,7 +7,7 @@ from milscope.schemas.base import Schema
 
 
 class PixelSize(Schema):
-    """Micrometres per level-0 pixel, and who said so."""
+    """Micrometres per level-0 pixel, and whether that comes from the file or from the user."""
 
     x_um: float
     y_um: float

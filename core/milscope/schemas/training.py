@@ -19,7 +19,7 @@ class TrainingOptions(Schema):
     device: str = "auto"  # or cpu, cuda, cuda:N
     heads: tuple[str, ...] = ()
     recipe: Recipe = "default"
-    epochs: Epochs | None = None  # of each head that is given none of its own
+    epochs: Epochs | None = None  # for every head that has no setting of its own
 
     attention: AttentionKind = "gated"
     branches: int = Field(5, ge=1, le=64)

@@ -35,7 +35,7 @@ def default_model(settings: Settings) -> str:
 
 
 class ModelStore:
-    """`models/NAME` is a link to a folder that never changes, so one rename replaces a model."""
+    """Stores models by name. `models/NAME` links to an immutable folder, so one rename replaces a model."""
 
     def __init__(self, folder: DataFolder) -> None:
         self._root = folder.models
@@ -60,7 +60,10 @@ class ModelStore:
         return parse_card((self.path(name) / CARD_FILE).read_bytes()).model_copy(update={"name": name})
 
     def features(self, name: str) -> FeatureSpec:
-        """How the model embeds slides. Unlike its card alone, this holds a compact encoder's weights."""
+        """Return how the model embeds slides.
+
+        Unlike the card alone, this includes a compact encoder's weights.
+        """
         folder = self.path(name)
         card = parse_card((folder / CARD_FILE).read_bytes())
         return with_held_encoder(card, (folder / WEIGHTS_FILE).read_bytes()).features
@@ -139,7 +142,7 @@ class ModelStore:
         return path
 
     def remove(self, name: str, fixed_default: str | None = None) -> None:
-        """The default is refused, since slides would then go unnoticed to another model."""
+        """Remove a model. The default is refused, since slides would then silently go to another model."""
         versions = self._versions(name)
         with self._lock():
             if self.is_shipped(name):

@@ -1,4 +1,4 @@
-"""Working folders that no crash leaves behind."""
+"""Temporary folders in the data folder. Those that a crash leaves behind are removed later."""
 
 import shutil
 import time
@@ -36,7 +36,7 @@ def remove_abandoned_scratch(folder: DataFolder) -> None:
 
 
 def remove_stale_partial_files(folder: DataFolder, idle_seconds: float) -> None:
-    """A process that is killed inside `atomic_file` leaves one beside the features that it was storing."""
+    """Delete the partial feature files that processes killed inside `atomic_file` have left behind."""
     for partial in folder.features("").glob(f"*/{PARTIAL_PREFIX}*"):
         with suppress(FileNotFoundError):
             if time.time() - partial.stat().st_mtime > idle_seconds:

@@ -35,7 +35,7 @@ def read_history(service: Service, slide_id: str) -> list[AnnotationRevision]:
 
 
 def replace(service: Service, slide_id: str, caller: Caller, document: Any, seen: int | None) -> Annotations:
-    """Replace them all. Only a sender who has `seen` the newest revision may remove or alter one."""
+    """Replace all annotations. Only a sender who has `seen` the newest revision may remove or alter one."""
     wanted = storable_features(document).values()
 
     def change(session: Session, current: list[AnnotationRecord]) -> Iterable[str]:
@@ -58,7 +58,7 @@ def replace(service: Service, slide_id: str, caller: Caller, document: Any, seen
 
 
 def edit(service: Service, slide_id: str, caller: Caller, asked: AnnotationEdit) -> Annotations:
-    """Add and remove some. Changes that the sender has not seen are kept, unless they are at odds with it."""
+    """Add and remove annotations. Keep others' newer changes, and refuse an edit that conflicts with them."""
     added = storable_features(asked.add)
     touched = {*asked.remove, *added}
 
@@ -70,7 +70,8 @@ def edit(service: Service, slide_id: str, caller: Caller, asked: AnnotationEdit)
             for record in (stored.records_at(session, slide_id, asked.revision) if unseen else ())
         }
         is_gone = not by_id.keys() >= set(asked.remove)
-        # The sender knows the id of an annotation that is newer than its revision only if it made that one.
+        # Check whether someone else has edited an annotation that this edit touches. A newer id that the
+        # sender's revision lacks must be the sender's own, so it is no conflict.
         is_edited = any(
             key in seen_ids and unseen[key].feature != added.get(key) for key in touched & {*unseen}
         )

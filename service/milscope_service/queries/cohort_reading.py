@@ -59,7 +59,7 @@ def read_against_catalog(
     options: dict[str, Any],
     read_labels: ReadLabels | None = labels.read_cohort,
 ) -> Reading:
-    """Raises only if a file is no table at all."""
+    """Read a cohort's tables, match their slides and collect their problems. Raise only for a bad file."""
     folder = service.folder.cohort(record.id).relative_to(service.folder.root)
     inputs = StudyInputs(
         table=str(folder / "table" / record.table_name),
@@ -83,7 +83,7 @@ def read_against_catalog(
     # A row with no label is left out, so it needs no slide.
     if cohort:
         rows_in_use = {entry.row for entry in cohort.entries}
-    else:  # with no labels read, only a row that someone has left out
+    else:  # with no labels read, every row is in use unless a user has left it out
         new_labels = record.corrections.get(columns.headings.get("label", ""), {})
         rows_in_use = {row.number for row in columns.rows if new_labels.get(row.cells["slide"]) != ""}
     rows_in_use |= {problem.subject.row or 0 for problem in problems if problem.subject}
@@ -110,7 +110,7 @@ def describe_columns(table: Table) -> Iterator[Column]:
 
 
 def _columns(files: CohortFiles, problems: Problems) -> Columns:
-    """As much as can be read: a table whose target is not chosen yet still has slides and columns."""
+    """Read as many columns as possible. A table whose target is not chosen yet still has slides to show."""
     given = files.options
     fewest = TableOptions(slide_column=given.slide_column, patient_column=given.patient_column)
     try:

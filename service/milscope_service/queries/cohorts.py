@@ -62,7 +62,7 @@ def change_cohort(service: Service, cohort_id: str, change: CohortChange) -> Non
 
 
 def correct_labels(service: Service, cohort_id: str, changes: LabelChanges) -> None:
-    """Corrections are kept beside the table, by its column, so they hold when the target changes back."""
+    """Record corrected labels. They are kept by column, so they survive a change of target and back."""
     with service.catalog.statements() as session:
         record = find_cohort(session, cohort_id)
     columns = read_against_catalog(service, record, record.options, read_labels=None).columns
@@ -91,7 +91,7 @@ def correct_labels(service: Service, cohort_id: str, changes: LabelChanges) -> N
 
 
 def delete_cohort(service: Service, cohort_id: str) -> None:
-    """Its slides stay, with the analyses that it asked for. So do the models that it trained."""
+    """Delete a cohort and its studies. Its slides, their analyses and its trained models are kept."""
     with service.catalog.transaction() as session:
         record = find_cohort(session, cohort_id, lock=True)
         studies = session.scalars(sa.select(JobRecord.id).filter_by(cohort_id=cohort_id)).all()

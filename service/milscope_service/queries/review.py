@@ -28,10 +28,10 @@ from milscope_service.service import Service
 
 @dataclass(frozen=True)
 class _Offer:
-    """What one slide has for the queue."""
+    """One slide's candidates for the review queue."""
 
     candidates: Candidates
-    tile: Callable[[int], ReviewTile]  # by position; it holds on to the candidates alone
+    tile: Callable[[int], ReviewTile]  # builds the tile at a position; keeps only the candidates in memory
     classes: list[str]
     negative_class: str | None
 
@@ -42,7 +42,7 @@ def review_queue(
     study = _training_job(service, cohort_id, study_id)
     slides = StudyIndex.model_validate_json(study_file(service, caller, study.id, INDEX)).slides
     options = study.payload["options"]
-    # The label of a negative slide answers for all its tiles.
+    # Skip negative slides: their label already says that every tile is normal.
     negative = str(options.get("negative_class") or "").casefold()
     training = [it for it in slides if it.fold != TEST and str(it.label).casefold() != negative]
     offers = [offer for slide in training if (offer := _offer(service, slide, study, count))]

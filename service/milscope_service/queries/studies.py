@@ -30,12 +30,15 @@ from milscope_service.queries.matching import record_matches
 from milscope_service.queries.records import find_job, study_state, waiting_notice
 from milscope_service.service import Service
 
-# The command line also takes a folder, or NAME=FOLDER.
+# Matches an encoder given as a folder or as NAME=FOLDER. Only the command line accepts those.
 _NAMES_A_PATH = re.compile(r"(^|:)[./~]|[=\\\0]|\.\.|/.*/")
 
 
 def start_study(service: Service, cohort_id: str, options: StudyOptions) -> StudyAccepted:
-    """Refuse all that can be refused without opening a slide. Later changes to the cohort do not reach it."""
+    """Check a study as far as possible without opening a slide, and queue it.
+
+    The study gets a snapshot of the cohort, so later changes do not affect it.
+    """
     if _NAMES_A_PATH.search((options.encoder or "").strip()):
         raise MilscopeError(
             ErrorCode.INVALID_INPUT,
@@ -104,7 +107,7 @@ def study_file(service: Service, caller: Caller, job_id: str, name: str) -> byte
 
 
 def _label_reader(service: Service, options: StudyOptions) -> ReadLabels | None:
-    """Read the table as the command of the same name will."""
+    """Return the function that reads the labels as this kind of study will."""
     if isinstance(options, TrainOptions):
         return partial(read_cohort, classes=[*options.classes, *filter(None, [options.negative_class])])
     card = service.models.card(str(options.model))

@@ -1,4 +1,4 @@
-"""What a decoder process keeps open between requests, and when it lets go."""
+"""Keeps recently used slides and analyses open in a decoder process."""
 
 import os
 import signal
@@ -76,7 +76,7 @@ class _Shelf:
 
 @cache
 def _shelf() -> _Shelf:
-    """Also sets the process up, on its first task."""
+    """Return this process's cache. The first call also sets up the process's signals and its watcher."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the gateway stops us
     # Nobody reads this process's standard error: libtiff's warnings would fill the pipe, and block.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)

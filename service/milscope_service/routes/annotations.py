@@ -31,7 +31,7 @@ def read_annotations(
     caller: CallerDep,
     revision: Annotated[int | None, Query(ge=0, description="By default, the newest.")] = None,
 ) -> Annotations:
-    """The ETag is the revision."""
+    """Return the slide's annotations as GeoJSON. The ETag is their revision."""
     found = annotations.read(service, slide_id, revision)
     service.audit.viewed(caller, slide_id)
     return _tagged(found, response)
@@ -46,7 +46,7 @@ async def replace_annotations(
     caller: CallerDep,
     if_match: Annotated[str | None, Header(description="The revision that was edited.")] = None,
 ) -> Annotations | Response:
-    """Replace them all. To remove or alter any, name the newest revision in If-Match or as `revision`."""
+    """Replace all annotations. To remove or alter any, give the newest revision in If-Match or `revision`."""
     body = bytearray()
 
     def collect(block: bytes) -> None:
@@ -76,13 +76,13 @@ async def replace_annotations(
 def edit_annotations(
     slide_id: str, edit: AnnotationEdit, response: Response, service: ServiceDep, caller: CallerDep
 ) -> Annotations:
-    """Add and remove some. Others' changes since `revision` are kept; one at odds with this is a conflict."""
+    """Add and remove annotations. Others' changes since `revision` are kept; a clash with one is refused."""
     return _tagged(annotations.edit(service, slide_id, caller, edit), response)
 
 
 @router.get(f"{_OF_A_SLIDE}/history")
 def read_annotation_history(slide_id: str, service: ServiceDep) -> list[AnnotationRevision]:
-    """Who changed them and when, newest first."""
+    """List who changed the slide's annotations and when, newest first."""
     return annotations.read_history(service, slide_id)
 
 
@@ -94,7 +94,7 @@ def read_review_queue(
     study: Annotated[str | None, Query(description="A training job. By default, the newest.")] = None,
     limit: Annotated[int, Query(ge=1, le=500)] = 50,
 ) -> ReviewQueue:
-    """The unanswered tiles that the study is least sure of, spread over its training slides."""
+    """List the unanswered tiles that the study is least sure of, spread over its training slides."""
     return review.review_queue(service, caller, cohort_id, study, limit)
 
 

@@ -44,7 +44,7 @@ def create_cohort(
 
 @router.get("/cohorts")
 def list_cohorts(service: ServiceDep, offset: Offset = 0, limit: Limit = 50) -> Page[CohortRow]:
-    """Newest first."""
+    """List the cohorts, newest first."""
     return cohorts.list_cohorts(service, offset, limit)
 
 
@@ -64,7 +64,7 @@ def change_cohort(cohort_id: str, change: CohortChange, service: ServiceDep, cal
 
 @router.patch("/cohorts/{cohort_id}/labels")
 def correct_labels(cohort_id: str, changes: LabelChanges, service: ServiceDep, caller: CallerDep) -> Cohort:
-    """Correct cells under the target. Studies that were asked for earlier keep the labels that they had."""
+    """Correct slides' labels. Studies that were started earlier keep the labels that they had."""
     cohorts.correct_labels(service, cohort_id, changes)
     service.audit.record(caller, "corrected labels", cohort_id=cohort_id)
     return cohorts.read_cohort(service, cohort_id)
@@ -85,7 +85,7 @@ def start_study(
     service: ServiceDep,
     caller: CallerDep,
 ) -> StudyAccepted:
-    """Train, evaluate, analyse or distil. A table with problems is refused, with all of them."""
+    """Start a study: train, evaluate, analyse or distil. If the table has problems, the error lists them."""
     accepted = studies.start_study(service, cohort_id, options)
     service.audit.record(caller, "started", cohort_id=cohort_id, job_id=accepted.job_id)
     return located(accepted, response, service)
@@ -93,7 +93,7 @@ def start_study(
 
 @router.get("/cohorts/{cohort_id}/jobs")
 def list_studies(cohort_id: str, service: ServiceDep, offset: Offset = 0, limit: Limit = 50) -> Page[Study]:
-    """Newest first, each with its progress or its headline scores."""
+    """List the cohort's studies, newest first, each with its progress or its main scores."""
     return studies.list_studies(service, cohort_id, offset, limit)
 
 

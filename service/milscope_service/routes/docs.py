@@ -35,7 +35,7 @@ async def read_script() -> Response:
 
 
 def describe_access_and_errors(openapi: dict[str, Any]) -> None:
-    """Tokens and problem details are the work of middleware, which FastAPI cannot see."""
+    """Add tokens and problem details to the OpenAPI description. FastAPI cannot see them in middleware."""
     components = openapi["components"]
     components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     openapi["security"] = [{"token": []}]

@@ -27,7 +27,7 @@ _ARCHIVE_BODY = {_ARCHIVE_TYPE: {"schema": {"type": "string", "format": "binary"
 
 @router.get("")
 def list_models(service: ServiceDep) -> Models:
-    """A model that is added while the service runs is listed at once."""
+    """List the models, including any that were added while the service was running."""
     cards = []
     for name in service.models.names():
         try:
@@ -75,7 +75,7 @@ async def import_model(
 
 @router.get("/{name}/file", response_class=Response, responses={200: {"content": _ARCHIVE_BODY}})
 def export_model(name: str, service: ServiceDep, caller: CallerDep) -> Response:
-    """The whole model, with the digests of its training slides and patients. Not for read-only tokens."""
+    """Download a model. It holds its training data's digests, so a read-only token may not do this."""
     if caller.read_only:
         raise MilscopeError(
             ErrorCode.FORBIDDEN,
@@ -87,7 +87,7 @@ def export_model(name: str, service: ServiceDep, caller: CallerDep) -> Response:
             "Content-Length": str(path.stat().st_size),
             "Content-Disposition": f'attachment; filename="{path.name}"',
         }
-        file = path.open("rb")  # outlives its name
+        file = path.open("rb")  # stays readable after the scratch folder is deleted
     service.audit.record(caller, "exported", model=name)
     return StreamingResponse(drain(file), headers=headers, media_type=_ARCHIVE_TYPE)
 
@@ -106,7 +106,7 @@ def choose_default_model(name: str, service: ServiceDep, caller: CallerDep) -> N
 
 @router.delete("/{name}", status_code=204)
 def remove_model(name: str, service: ServiceDep, caller: CallerDep) -> None:
-    """Its results are kept. A job that still waits for it fails. The default model cannot be removed."""
+    """Remove a model other than the default. Its results are kept, and jobs still queued for it fail."""
     service.models.remove(name, fixed_default=service.settings.default_model)
     service.audit.record(caller, "removed", model=name)
 

@@ -1,4 +1,4 @@
-"""What monitoring asks."""
+"""The routes for monitoring: health, readiness and metrics."""
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
@@ -20,7 +20,10 @@ async def read_health() -> Health:
 
 @router.get("/ready", response_model=Readiness)
 def read_readiness(service: ServiceDep) -> Readiness | Response:
-    """Whether a slide sent now would be analysed. If not: a 503 problem that also has these members."""
+    """Whether a slide sent now would be analysed.
+
+    If not, the answer is a 503 problem with the same fields.
+    """
     readiness = check_readiness(service.settings, service.catalog)
     if readiness.ready:
         return readiness
@@ -30,5 +33,5 @@ def read_readiness(service: ServiceDep) -> Readiness | Response:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 def read_metrics(request: Request) -> Response:
-    """In Prometheus's text format."""
+    """Return the service's metrics, in Prometheus's text format."""
     return Response(request.app.state.metrics.as_text(), media_type="text/plain; version=0.0.4")

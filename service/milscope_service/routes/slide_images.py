@@ -48,7 +48,7 @@ async def slide_info(views: ViewsDep, slide: SlideDep) -> SlideInfo:
 
 @router.get("/thumbnail.jpg", **documented("image/jpeg"))
 async def slide_thumbnail(request: Request, views: ViewsDep, slide: SlideDep, size: Size = 256) -> Response:
-    """The whole scanned area."""
+    """A small picture of the whole scanned area."""
     return await views.cached(request, slide.id, "image/jpeg", slide_views.thumbnail, file_of(slide), size)
 
 
@@ -63,7 +63,7 @@ async def slide_region(
     height: Length,
     size: Size = 256,
 ) -> Response:
-    """Any rectangle, such as one analysed tile."""
+    """A picture of any rectangle of the slide, such as one analysed tile."""
     region = Rect(x, y, width, height)
     return await views.cached(
         request, slide.id, "image/jpeg", slide_views.region, file_of(slide), region, size

@@ -50,11 +50,11 @@ def create_upload(
     upload_length: Annotated[int, Header(gt=0, examples=[2_000_000_000])],
     upload_metadata: Annotated[str, Header(examples=["filename Y2FzZS0xNy5zdnM=,mpp MC4yNQ=="])] = "",
 ) -> Response:
-    """The metadata holds `filename` and any of the options of `POST /slides`."""
+    """Start an upload. Upload-Metadata holds `filename` and any of the options of `POST /slides`."""
     check_upload_fits(service.settings, upload_length)
     metadata = _parse_metadata(upload_metadata)
     name = metadata.get("filename", b"").decode(errors="replace")
-    # Stock clients add keys of their own.
+    # Ignore unknown keys, since standard tus clients add their own.
     options = parse_options({key: metadata[key] for key in metadata.keys() & JobOptions.model_fields.keys()})
     announcement = Announcement(
         length=upload_length, name=name, options=check_options(service, options), metadata=upload_metadata
@@ -72,7 +72,7 @@ def read_upload_offset(upload: _UploadDep) -> Response:
 
 @router.get("/{upload_id}")
 def read_upload(upload: _UploadDep) -> Upload:
-    """Once the last byte has arrived, this names the slide and its job."""
+    """Return the upload's progress and, once the last byte has arrived, the ids of its slide and its job."""
     return upload.state()[0]
 
 

@@ -25,7 +25,7 @@ export interface AnalyseOptions {
    */
   priority?: number;
   /**
-   * For rows that give none.
+   * The pixel size of rows that give none.
    */
   mpp?: number | null;
   /**
@@ -49,7 +49,7 @@ export interface AnnotationEdit {
    */
   revision: number;
   /**
-   * GeoJSON.
+   * The features to add, as GeoJSON.
    */
   add?:
     | {
@@ -57,7 +57,7 @@ export interface AnnotationEdit {
       }
     | unknown[];
   /**
-   * Ids of features.
+   * The ids of the features to remove.
    */
   remove?: string[];
 }
@@ -103,13 +103,13 @@ export interface AnnotationRevision {
 export interface Annotations {
   type: "FeatureCollection";
   /**
-   * How often they have been changed.
+   * How many times the annotations have been changed.
    */
   revision: number;
   features: AnnotationFeature[];
 }
 /**
- * The tissue is the tiles that were embedded, and those left out as inked or unreadable.
+ * How much tissue was assessed. The tissue includes tiles that were left out as inked or unreadable.
  */
 export interface Assessment {
   assessed_share: number;
@@ -133,9 +133,10 @@ export interface Branch {
   map: string | null;
 }
 /**
- * Here `size` is log(tile count / typical_tiles), the count being held to the range covered.
+ * How to scale, shift and weight each head's outputs.
  *
- * With no negative class it is 0.
+ * In HeadCalibration's formula, `size` is log(tile count / typical_tiles), with the count clamped between
+ * `fewest_tiles` and `most_tiles`. With no negative class, `size` is 0.
  */
 export interface Calibration {
   heads: {
@@ -250,7 +251,7 @@ export interface Column {
  */
 export interface CohortSlide {
   /**
-   * As a spreadsheet numbers it.
+   * The row's number, as a spreadsheet shows it.
    */
   row: number;
   /**
@@ -399,7 +400,7 @@ export interface DistilOptions {
    */
   priority?: number;
   /**
-   * For rows that give none.
+   * The pixel size of rows that give none.
    */
   mpp?: number | null;
   /**
@@ -418,7 +419,7 @@ export interface DistilOptions {
   name: string;
   seed?: number;
   /**
-   * Of the compact encoder's training.
+   * How many steps the encoder trains for.
    */
   steps?: number | null;
   replace?: boolean;
@@ -462,7 +463,7 @@ export interface EvaluateOptions {
    */
   priority?: number;
   /**
-   * For rows that give none.
+   * The pixel size of rows that give none.
    */
   mpp?: number | null;
   /**
@@ -683,7 +684,7 @@ export interface Rect {
   height: number;
 }
 /**
- * Micrometres per level-0 pixel, and who said so.
+ * Micrometres per level-0 pixel, and whether that comes from the file or from the user.
  */
 export interface PixelSize {
   x_um: number;
@@ -1002,7 +1003,7 @@ export interface Study {
   ended_at: string | null;
   cohort_id: string;
   /**
-   * As they were given, with the cohort's own.
+   * The options that were given, merged with the cohort's.
    */
   options: {
     [k: string]: unknown;
@@ -1130,7 +1131,7 @@ export interface ReviewTile {
    */
   job_id: string;
   /**
-   * Of the slide's annotations. Send it with the answer.
+   * The revision of the slide's annotations. Send it with the answer.
    */
   revision: number;
   x: number;
@@ -1142,7 +1143,7 @@ export interface ReviewTile {
    */
   class_name: string;
   /**
-   * The model's, for that class.
+   * The model's probability of that class.
    */
   probability: number;
 }
@@ -1220,7 +1221,7 @@ export interface StudySlide {
 export interface TrainOptions {
   seed?: number;
   /**
-   * Each worker uses its own.
+   * Each worker uses its own device.
    */
   device?: "auto";
   heads?: string[];
@@ -1251,7 +1252,7 @@ export interface TrainOptions {
    */
   priority?: number;
   /**
-   * For rows that give none.
+   * The pixel size of rows that give none.
    */
   mpp?: number | null;
   /**
