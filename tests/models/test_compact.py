@@ -159,16 +159,16 @@ def test_it_learns_another_models_features():
     assert (student.to_teacher(student.features(as_images(PIXELS))) - wanted).square().mean() < 0.2
 
 
-def test_a_turned_tile_has_the_same_features_in_another_order():
-    pixels = PIXELS[:, :17, :17]  # with an odd side at each stage, the strides lie evenly on the tile
-    network = train_encoder(Lessons(pixels, labels=ONE_HOT), replace(QUICK, steps=5), CPU).network
-    images = as_images(pixels[:4])
-    upright, turned = network(images), network(images.rot90(1, (2, 3)))
-    assert (upright - turned).abs().max() > 0.01 * upright.abs().max()
-    assert (
-        torch.corrcoef(torch.stack([each.sort().values.flatten() for each in (upright, turned)])).min()
-        > 0.999
-    )
+def test_training_keeps_filters_shared_so_a_turn_only_reorders_the_features():
+    network = train_encoder(Lessons(PIXELS, labels=ONE_HOT), replace(QUICK, steps=5), CPU).network
+    layers = [each for each in network.modules() if isinstance(each, torch.nn.Conv2d)]
+    outputs = torch.randn(1, 3, 17, 17)  # with an odd side, the strides lie evenly on the tile
+    outputs = torch.cat([outputs, outputs.rot90(1, (2, 3))])
+    for layer in layers:
+        outputs = layer(outputs).relu()
+    upright, turned = outputs.mean(dim=(2, 3)) / outputs.max()
+    assert not torch.allclose(upright, turned, atol=1e-3)
+    torch.testing.assert_close(upright.sort().values, turned.sort().values, atol=1e-4, rtol=0)
 
 
 def test_a_large_bag_keeps_its_best_tile_in_view():
@@ -176,6 +176,12 @@ def test_a_large_bag_keeps_its_best_tile_in_view():
     sampler.remember(torch.arange(100), -(torch.arange(100) - 7.0).abs())
     tiles, _ = sampler.draw(5, 8)
     assert (tiles == 7).sum(1).tolist() == [1] * 5
+
+
+def test_each_batch_holds_the_classes_in_equal_numbers():
+    bags = [PixelBag(torch.arange(4), label) for label in (2, 0, 0, 1, 0, 0, 0, 1, 0)]
+    sampler = BagSampler(bags, 4)
+    assert {tuple(sampler.draw(6, 4)[1].tolist()) for _ in range(50)} == {(0, 0, 1, 1, 2, 2)}
 
 
 @pytest.mark.parametrize("change", ["shift", "zoom", "stain", "blur_px", "compression", "glass"])

@@ -53,14 +53,18 @@ class BagSampler:
     """
 
     def __init__(self, bags: Sequence[PixelBag], tile_count: int) -> None:
-        self._bags = bags
+        self._bags = sorted(bags, key=lambda bag: bag.label)
         self._scores = torch.full((tile_count,), -torch.inf)
-        labels = torch.tensor([bag.label for bag in bags])
-        self._chances = 1 / labels.bincount()[labels]  # each class is drawn equally often
+        labels = torch.tensor([bag.label for bag in self._bags])
+        chances = 1 / labels.bincount()[labels].double()
+        self._shares = chances.cumsum(0) / chances.sum()
 
     def draw(self, bag_count: int, tiles_a_bag: int) -> tuple[Tensor, Tensor]:
         """Return the tiles' positions (bags, tiles) and the bags' labels. A small bag repeats its tiles."""
-        bags = [self._bags[index] for index in self._chances.multinomial(bag_count, True).tolist()]
+        # Every batch holds the classes in equal numbers. A chance excess of one would move all scores
+        # together, and drown the faint signal of a few lesion tiles.
+        draws = (torch.arange(bag_count) + torch.rand(bag_count)) / bag_count
+        bags = [self._bags[index] for index in torch.searchsorted(self._shares[:-1], draws.double()).tolist()]
         rows = []
         for bag in bags:
             order = torch.rand(len(bag.tiles))
