@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from milscope.errors import MilscopeError
+from milscope.features.likeness import likeness_on_slide
+from milscope.storage.data_folder import DataFolder
 from milscope_models.compact.network import CompactNetwork
 from milscope_pipelines.analyse.requests import AnalysisRequest
 from milscope_pipelines.features.fast import screening
@@ -109,3 +111,15 @@ def test_fast_takes_exact_features_that_are_already_stored(analyser, slide):
     fast = analyser.analyse(AnalysisRequest(slide, "tiny", precision="fast"))
     assert fast.result.probabilities == exact.result.probabilities
     assert "already stored" in fast.result.provenance.computation.note
+
+
+@pytest.mark.usefixtures("_screening_small_slides")
+def test_a_fast_result_has_nearly_the_likeness_of_an_exact_one(analyser, settings, slide):
+    analyses = [
+        analyser.analyse(AnalysisRequest(slide, "tiny", precision=each)) for each in ("fast", "exact")
+    ]
+
+    fast, exact = (likeness_on_slide(each, 0, DataFolder(settings.data_dir), 1).values for each in analyses)
+
+    assert analyses[0].result.provenance.computation.arithmetic == "int8+fp32"
+    assert np.corrcoef(fast, exact)[0, 1] > 0.98

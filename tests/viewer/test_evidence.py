@@ -120,7 +120,7 @@ def test_every_download_is_served(page, service, job):
     open_slide(page, service, job)
     page.get_by_role("button", name="Download").click()
     links = page.get_by_role("navigation", name="Downloads").get_by_role("link")
-    expect(links).to_have_count(6)
+    expect(links).to_have_count(7)
     assert all(page.request.get(url).ok for url in links.evaluate_all("(all) => all.map((a) => a.href)"))
 
 

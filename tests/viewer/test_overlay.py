@@ -72,7 +72,7 @@ def open_with_tiles(page, service, job, corners, values, *, size=(200, 200), **v
         return {"x": [x for x, _ in points], "y": [y for _, y in points]}
 
     tiles = {"count": len(corners), "width": size[0], "height": size[1], **columns(corners)}
-    tiles |= {"values": {"prob_tumour": values}, "not_assessed": {}}
+    tiles |= {"values": {"prob_tumour": values}, "strongest": {"prob_tumour": [0]}, "not_assessed": {}}
     page.route("**/tiles.json", lambda route: route.fulfill(json=tiles))
     page.route("**/region.jpg?*", lambda route: route.fulfill())  # a tile may lie off the slide
     open_slide(page, service, job, opacity=1, box=",".join(map(str, WHOLE_DRAWN_SLIDE)), **view)

@@ -60,10 +60,11 @@ class _Query:
     def best_matches(self, analysis: Analysis, cosines: Features, limit: int) -> list[Match]:
         """Tiles whose cosine is NaN are left out."""
         tiles, values = from_bounds(analysis.tiles, analysis.result), self.likeness(cosines)
+        x, y = tiles.corners_px.T
         return [
             Match(
                 tile=tile,
-                box=Rect(*tiles.corners_px[tile].tolist(), width=tiles.width_px, height=tiles.height_px),
+                box=Rect(int(x[tile]), int(y[tile]), tiles.width_px, tiles.height_px),
                 likeness=values[tile],
             )
             for tile in np.argsort(-cosines, kind="stable")[:limit].tolist()
