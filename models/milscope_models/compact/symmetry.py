@@ -20,6 +20,15 @@ def share_turned_filters(network: nn.Module) -> None:
             module.weight.register_hook(_symmetric)
 
 
+def mean_over_turns(channel_count: int) -> Tensor:
+    """Return the matrix (channels, fewer) that averages each group of four and keeps the other channels."""
+    grouped = _grouped_count(channel_count)
+    groups: Tensor = torch.block_diag(
+        *torch.full((grouped // 4, 4, 1), 0.25), torch.eye(channel_count - grouped)
+    )
+    return groups
+
+
 def _symmetric(filters: Tensor) -> Tensor:
     """Return the mean of the filters (outputs, inputs, side, side) over the four turns."""
     outputs, inputs = (_after_a_turn(count, filters.device) for count in filters.shape[:2])
@@ -30,7 +39,12 @@ def _symmetric(filters: Tensor) -> Tensor:
 
 
 def _after_a_turn(channel_count: int, device: torch.device) -> Tensor:
-    """Return the channels' order after a quarter turn. Red, green and blue are too few to form a group."""
-    grouped = int(channel_count * GROUPED_SHARE) // 4 * 4
+    """Return the channels' order after a quarter turn."""
+    grouped = _grouped_count(channel_count)
     channels = torch.arange(channel_count, device=device)
     return torch.cat([channels[:grouped].view(-1, 4).roll(1, 1).flatten(), channels[grouped:]])
+
+
+def _grouped_count(channel_count: int) -> int:
+    """Red, green and blue are too few to form a group, so a turn leaves them in place."""
+    return int(channel_count * GROUPED_SHARE) // 4 * 4

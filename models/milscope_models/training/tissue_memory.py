@@ -12,6 +12,7 @@ from torch import Tensor
 from milscope.geometry import Tiles
 from milscope.schemas.model_card import NormalMarks, Reference
 from milscope_models.compact.network import WIDTHS
+from milscope_models.compact.symmetry import mean_over_turns
 from milscope_models.devices import return_freed_memory
 from milscope_models.network import mean_output
 from milscope_models.novelty import Novelty, TissueMemory, region_novelty
@@ -48,12 +49,9 @@ def remember_tissue(model: SlideModel, pool: TilePool, *, is_cross_fitted: bool 
 
     A quarter of the bags stay out of the memory, to show how far an unseen slide lies from it. If the model
     `is_cross_fitted` to the pool's folds, each bag is scored by the network that did not learn from it.
-    Only a compact encoder's early features are remembered: its late ones make any carcinoma look familiar.
     """
-    is_compact = model.card.features.encoder.is_compact
-    texture_width = max(0, pool.means.shape[1] - WIDTHS[-1]) if is_compact else 0
     bags = torch.arange(len(pool.folds))
-    memory = _fit_memory(_as_embedded(model, pool.even_sample(bags[bags % 4 > 0])), texture_width)
+    memory = _fit_memory(_as_embedded(model, pool.even_sample(bags[bags % 4 > 0])), _textures(model))
     chosen = bags[torch.randperm(len(bags))[:MOST_SURVEYED_BAGS]].tolist()
     surveyed = [_survey(model, memory, pool, index, is_cross_fitted) for index in chosen]
     if rare := [bag.whitened[bag.rare] for bag in surveyed if bag.is_remembered and len(bag.rare)]:
@@ -157,16 +155,29 @@ def cluster_centres(rows: Tensor, count: int, rows_per_centre: int = TILES_PER_P
     )
 
 
-def _fit_memory(tiles: Tensor, texture_width: int) -> TissueMemory:
-    width, tiles = tiles.shape[1], tiles[:, : texture_width or None]
-    components = min(texture_width or COMPONENTS, width, max(1, len(tiles) // TILES_PER_PARAMETER))
+def _textures(model: SlideModel) -> Tensor | None:
+    """Return the matrix (features, textures) that picks what is remembered of a compact encoder's features.
+
+    Its late features make any carcinoma look familiar, and a texture's angle says nothing about the tissue.
+    """
+    early, width = WIDTHS[1:-2], len(model.network.standardise.mean)
+    if not model.card.features.encoder.is_compact or width != sum(early) + WIDTHS[-1]:
+        return None
+    textures: Tensor = torch.block_diag(*map(mean_over_turns, early), torch.empty(WIDTHS[-1], 0))
+    return textures
+
+
+def _fit_memory(features: Tensor, textures: Tensor | None) -> TissueMemory:
+    tiles = features if textures is None else features @ textures
+    components = min(COMPONENTS, tiles.shape[1], max(1, len(tiles) // TILES_PER_PARAMETER))
     standardise = Standardiser(tiles.shape[1]).fit(tiles)
     standardised = standardise(tiles)
     variances, axes = torch.linalg.eigh((standardised.T @ standardised / len(tiles)).double())
     whitening = (axes[:, -components:] / (variances[-components:] + 1e-3).sqrt()).float()
     prototypes = cluster_centres(standardised @ whitening, PROTOTYPES)
-    memory = TissueMemory(width, components, len(prototypes))
-    memory.centre[: len(whitening)].copy_(standardise.mean)
-    memory.projection[: len(whitening)].copy_(whitening / standardise.deviation[:, None])
+    memory = TissueMemory(features.shape[1], components, len(prototypes))
+    memory.centre.copy_(features.mean(0))
+    projection = whitening / standardise.deviation[:, None]
+    memory.projection.copy_(projection if textures is None else textures @ projection)
     memory.prototypes.copy_(prototypes)
     return memory
