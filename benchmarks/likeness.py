@@ -1,6 +1,6 @@
 """How soon the viewer shows the likeness layer and the map, and how soon a search of other slides answers.
 
-    python -m benchmarks.likeness [--slides 50] [--tiles 20000] [--width 352]
+    python -m benchmarks.likeness [--slides 50] [--tiles 20000] [--width 384]
 
 One result of 20,000 tiles is opened in headless Chromium, and `--slides` others of `--tiles` each are
 searched. The features are made up, as wide as the starter model's, and stored as an analysis stores them.
@@ -100,7 +100,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--slides", type=int, default=50)
     parser.add_argument("--tiles", type=int, default=20_000)
-    parser.add_argument("--width", type=int, default=352)
+    parser.add_argument("--width", type=int, default=384)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         job = add_results(Path(folder), [SHOWN_TILES] + [options.tiles] * options.slides, options.width)

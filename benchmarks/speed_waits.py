@@ -25,7 +25,7 @@ import numpy as np
 import milscope
 from tests.running_service import MILSCOPE, TOKEN, environment, running_service
 
-COMMAND_RUNS = 5
+COMMAND_RUNS = 3
 FILE_COUNT = 60
 IDLE_SECONDS = 10
 STREAM_COUNT = 200
@@ -88,19 +88,20 @@ def time_streams(_slide: Path, work: Path) -> None:
 
         def median_read_ms() -> float:
             times_ms = []
-            for job_id in job_ids[:40]:
+            for job_id in job_ids[:15]:
                 time.sleep(0.05)
                 started = time.perf_counter()
                 service.job(job_id)
                 times_ms.append(1000 * (time.perf_counter() - started))
             return statistics.median(times_ms)
 
-        alone_ms, address = median_read_ms(), service.http.base_url
-        for job_id in job_ids:
-            stream = streams.enter_context(socket.create_connection((address.host, address.port)))
-            headers = f"Host: {address.host}\r\nAuthorization: Bearer {TOKEN}"
+        alone_ms, address = median_read_ms(), (service.http.base_url.host, service.http.base_url.port)
+        headers = f"Host: {address[0]}\r\nAuthorization: Bearer {TOKEN}"
+        sockets = [streams.enter_context(socket.create_connection(address)) for _ in job_ids]
+        for stream, job_id in zip(sockets, job_ids, strict=True):
             stream.sendall(f"GET /jobs/{job_id}/events HTTP/1.1\r\n{headers}\r\n\r\n".encode())
-            assert stream.recv(12) == b"HTTP/1.1 200"
+        assert all(stream.recv(12) == b"HTTP/1.1 200" for stream in sockets)
+        time.sleep(1)
         print(f"Reading a job: {alone_ms:.1f} ms, and {median_read_ms():.1f} ms with {STREAM_COUNT} streams")
 
 

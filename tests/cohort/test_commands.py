@@ -99,7 +99,7 @@ def test_a_name_in_use_is_refused_before_the_table_is_read(graded):
 
 @pytest.mark.parametrize(
     ("option", "reason"),
-    [(("--folds", 1), "Give 2 to 100 folds"), (("--heads", "vit"), "Choose --heads from")],
+    [(("--folds", 1), "give 2 to 100 folds"), (("--heads", "vit"), "Choose --heads from")],
 )
 def test_a_wrong_option_is_refused_with_the_choices(graded, option, reason):
     assert reason in milscope(graded.data, "train", graded.table, "--name", "n", *option, succeeds=False)

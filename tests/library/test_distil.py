@@ -3,7 +3,7 @@ import pytest
 import milscope
 from milscope.settings import Settings
 from milscope.slides.digest import SlideDigest
-from milscope_models.compact.network import TEXTURE_WIDTH
+from milscope_models.compact.network import WIDTHS
 from milscope_pipelines.analyse.analyser import load_model
 from milscope_pipelines.analyse.requests import ModelFiles
 from milscope_pipelines.distil import lessons
@@ -62,8 +62,8 @@ def test_a_copy_makes_the_originals_calls_on_slides_that_neither_learned_from(
     assert min(report.original.tiles_per_second, report.original.copy_tiles_per_second) > 0
     assert card.features.encoder.is_compact
     memory = load_model(ModelFiles.read(Settings(), "small")).network.memory
-    assert memory.projection[:TEXTURE_WIDTH].any()
-    assert not memory.projection[TEXTURE_WIDTH:].any()
+    assert memory.projection[: -WIDTHS[-1]].any()
+    assert not memory.projection[-WIDTHS[-1] :].any()
     assert list(card.heads) == ["targetedmil", "linear"]
     assert card.description.startswith(
         f"A compact copy of large (weights {trained.model.weights_sha256[:12]}"

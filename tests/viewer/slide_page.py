@@ -39,7 +39,7 @@ def colours_at(page, points, stage=0):
 
 
 def drag_around(page, first_corner, last_corner):
-    (left, top), (right, bottom) = first_corner, last_corner
+    (left, top), (right, bottom) = map(float, first_corner), map(float, last_corner)
     page.mouse.move(left, top)
     page.mouse.down()
     for corner in [(left + 1, top), (right, top), (right, bottom), (left, bottom), (left, top)]:

@@ -95,7 +95,7 @@ def encode_png(image: Image.Image, texts: Mapping[str, str] | None = None) -> by
     chunks.add(b"IHDR", struct.pack(">2I5B", *image.size, 8, _PNG_COLOR_TYPES[image.mode], 0, 0, 0))
     for keyword, text in (texts or {}).items():
         chunks.add_itxt(keyword, text)
-    chunks.add(b"IDAT", bytes(zlibng_encode(filtered.data, level=2)))
+    chunks.add(b"IDAT", bytes(zlibng_encode(filtered.tobytes(), level=2)))
     chunks.add(b"IEND", b"")
     for kind, content, _ in chunks.chunks:
         PngImagePlugin.putchunk(file, kind, content)

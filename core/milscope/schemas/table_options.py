@@ -3,7 +3,6 @@
 from typing import Literal
 
 from pydantic import field_validator
-from pydantic_core import PydanticCustomError
 
 from milscope.schemas.base import Schema
 from milscope.schemas.task import TaskName
@@ -31,5 +30,5 @@ class TableOptions(Schema):
         if isinstance(folds, str) and folds.strip().removeprefix("-").isdecimal():
             folds = int(folds)
         if folds == "" or (isinstance(folds, int) and not 2 <= folds <= MOST_FOLDS):
-            raise PydanticCustomError("folds", "Give 2 to {most} folds, or a heading", {"most": MOST_FOLDS})
+            raise ValueError(f"give 2 to {MOST_FOLDS} folds, or a heading")
         return folds
