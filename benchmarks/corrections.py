@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from benchmarks.mosaic_cohort import Mosaic, read_split
-from milscope.annotations.review import candidates, review_order
+from milscope.annotations.review import candidates, review_order, tile_doubts
 from milscope.results.tile_map import NO_LABEL
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.model_card import ModelCard
@@ -47,8 +47,8 @@ def from_the_queue(model: SlideModel, train: list[Mosaic]) -> Chosen:
     """As on the service, a normal slide offers no tile."""
     slides = []
     for mosaic in train:
-        probabilities = tile_probabilities(model.predict(mosaic.features))
-        slides.append(candidates(probabilities, np.full(len(probabilities), bool(mosaic.label)), 0, ANSWERS))
+        doubts = tile_doubts(mosaic.tiles, tile_probabilities(model.predict(mosaic.features)), mosaic.label)
+        slides.append(candidates(doubts, np.full(len(doubts), bool(mosaic.label)), 0, ANSWERS))
     return review_order(slides, ANSWERS)
 
 

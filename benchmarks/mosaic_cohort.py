@@ -9,9 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from milscope.geometry import Tiles
 from milscope.schemas.features import FeatureSpec
 from milscope.settings import Settings
 from milscope_pipelines.features.embedding.embedder import Embedder
+
+PATCH_PX = 96
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Mosaic:
     path: Path
     label: int  # 1 is tumour
     features: NDArray[np.float32]
+    tiles: Tiles
     is_tumour: NDArray[np.bool_]  # of every patch: those with features first, then any that tiling left out
 
     def of_every_patch(self, tile_scores: ArrayLike) -> NDArray[np.float64]:
@@ -41,5 +45,6 @@ def read_split(folder: Path, split: str, source: FeatureSpec | Path) -> list[Mos
         patches = {(x, y): is_tumour for _, x, y, is_tumour in truth.get_group(slide).to_numpy()}
         found = [patches.pop(tuple(corner), 0) for corner in corners_px.tolist()]
         is_tumour = np.array([*found, *patches.values()], dtype=bool)
-        mosaics.append(Mosaic(folder / slide, int(label == "tumour"), features, is_tumour))
+        tiles = Tiles(corners_px, PATCH_PX, PATCH_PX)
+        mosaics.append(Mosaic(folder / slide, int(label == "tumour"), features, tiles, is_tumour))
     return mosaics

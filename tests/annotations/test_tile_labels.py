@@ -3,7 +3,7 @@ import pytest
 from shapely import box
 
 from milscope.annotations.reading import read_annotations
-from milscope.annotations.review import candidates, review_order
+from milscope.annotations.review import candidates, review_order, tile_doubts
 from milscope.annotations.tile_labels import ClassedRegions, ClassNames
 from milscope.errors import MilscopeError
 from milscope.geometry import Rect, Tiles
@@ -58,7 +58,7 @@ def test_a_lesion_on_a_negative_slide_is_refused():
 
 def queue(scores, answered, count):
     slides = [
-        candidates(np.c_[1 - own, own], ~is_answered, int(is_answered.sum()), count)
+        candidates(own * (1 - own), ~is_answered, int(is_answered.sum()), count)
         for own, is_answered in zip(scores, answered, strict=True)
     ]
     return review_order(slides, count)
@@ -67,6 +67,14 @@ def queue(scores, answered, count):
 def test_slides_take_turns_with_their_least_sure_tiles():
     scores = np.array([[0.99, 0.52, 0.45, 0.6], [0.1, 0.0, 0.49, 1.0]])
     assert queue(scores, np.zeros((2, 4), bool), 4) == [(1, 2), (0, 1), (0, 2), (1, 0)]
+
+
+def test_doubt_counts_for_more_beside_a_likely_lesion():
+    tumour = np.array([0.9, 0.5, 0.9, 0.1, 0.5, 0.1, 0.5])
+    tiles = Tiles(np.c_[[0, 10, 20, 30, 40, 50, 90], np.zeros(7, int)], 10, 10)
+    doubts = tile_doubts(tiles, np.c_[1 - tumour, tumour], slide_class=1)
+    assert doubts[[1, 4, 6]] == pytest.approx([0.25 * 0.9, 0.25 * 0.1, 0])
+    assert doubts.argmax() == 1
 
 
 def test_answering_a_batch_at_a_time_gives_the_tiles_of_one_long_queue():

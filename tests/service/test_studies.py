@@ -11,7 +11,9 @@ import pytest
 from shapely import box
 
 from milscope import Client
+from milscope.annotations.review import tile_doubts
 from milscope.catalog.workers import announce_worker, withdraw_worker
+from milscope.geometry import Tiles
 from milscope.results.analysis import Analysis
 from milscope_pipelines.analyse.isolation import IsolatedAnalyser
 from milscope_worker import spreading
@@ -177,9 +179,12 @@ def test_the_review_queue_offers_unanswered_tiles_of_training_slides(lab_gateway
         every = client.cohorts.review(cohort["id"], limit=500).items
         assert {tile.slide for tile in every} == {tile.slide for tile in every[:4]} == tumours
         for tile in every[:4]:
-            scores = client.tiles(tile.job_id).set_index(["x", "y"])["prob_tumour"]
+            table = client.tiles(tile.job_id)
+            scores = table.set_index(["x", "y"])["prob_tumour"]
             assert scores[tile.x, tile.y] == pytest.approx(tile.probability, abs=1e-4)
-            assert abs(tile.probability - 0.5) == pytest.approx((scores - 0.5).abs().min(), abs=1e-4)
+            grid = Tiles(table[["x", "y"]].to_numpy(), tile.width, tile.height)
+            doubts = tile_doubts(grid, np.c_[1 - scores, scores], slide_class=1)
+            assert doubts[scores.index.get_loc((tile.x, tile.y))] == pytest.approx(doubts.max(), abs=1e-4)
         for tile in every[:3]:
             outline = box(tile.x, tile.y, tile.x + tile.width, tile.y + tile.height)
             client.edit_annotations(

@@ -39,8 +39,8 @@ class FoldWork:
         )
         labelled = labelled_bags(fold.learning, self.card.per, self.bags, self.annotations)
         if counts := [bag.labelled_count for bag in labelled if bag.labelled_count]:
-            where = f"{len(counts):,} of the {self.card.per}s"
-            used = f"Annotations gave the class of {sum(counts):,} tiles, on {where}."
+            tiles = "1 tile" if sum(counts) == 1 else f"{sum(counts):,} tiles"
+            used = f"Annotations gave the class of {tiles}, on {len(counts):,} of the {self.card.per}s."
             seen = seen.model_copy(update={"description": f"{seen.description} {used}"})
         card = self.card.model_copy(update={"training_data": seen})
         fitted, baseline = fit_model(card, labelled, self.options, report), None

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from milscope.annotations.outline import within
 from milscope.annotations.reading import read_annotations
-from milscope.annotations.review import Candidates, candidates, review_order
+from milscope.annotations.review import Candidates, candidates, review_order, tile_doubts
 from milscope.catalog.annotations import geojson_at, newest_revision
 from milscope.catalog.tables import JobRecord
 from milscope.cohorts.splits import TEST
@@ -110,12 +110,8 @@ def _offer(service: Service, slide: StudySlide, study: JobRecord, count: int) ->
     tiles = from_bounds(analysis.tiles, analysis.result)
     answers = [polygon for it in annotations if it.label and not it.is_detection for polygon in it.polygons]
     is_answered = within(answers, tiles.corners_px + np.array([tiles.width_px, tiles.height_px]) / 2)
-    found = candidates(
-        np.column_stack([*scores.values()]),
-        analysis.is_assessed & ~is_answered,
-        int(is_answered.sum()),
-        count,
-    )
+    doubts = tile_doubts(tiles, np.column_stack([*scores.values()]), list(scores).index(slide.label))
+    found = candidates(doubts, analysis.is_assessed & ~is_answered, int(is_answered.sum()), count)
     corners, probabilities = tiles.corners_px[found.positions], scores[slide.label][found.positions]
     shared = {
         "slide_id": job.slide_id,
