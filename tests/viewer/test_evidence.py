@@ -69,6 +69,7 @@ def test_no_call_is_stated_with_its_reason_in_both_views(page, service, slide_fi
     job = service.analyse(slide_file, model="wary")
     page.goto(slide_link(service, job))
     expect(page.get_by_text("No tile was assessed.")).to_be_attached()
+    expect(page.get_by_text(re.compile(r"(normal|tumour)\s*[<>]?[\d.]+%"))).to_have_count(0)
     for _ in ("slide", "branches"):
         expect(page.get_by_text("No call", exact=True)).to_be_in_viewport()
         expect(

@@ -60,6 +60,11 @@ export function reasonOf(noCall: Notice): string {
   return noCall.message.replace(/^No call: (.)/, (_, first: string) => first.toUpperCase());
 }
 
+/** With no tile assessed, the model's figures rest on nothing, so the page leaves them out. */
+export function hasFigures({ assessment }: Result): boolean {
+  return assessment?.assessed_share !== 0;
+}
+
 export function likeliest(probabilities: Probabilities): [name: string, probability: number] {
   return Object.entries(probabilities).reduce((best, entry) => (entry[1] > best[1] ? entry : best));
 }

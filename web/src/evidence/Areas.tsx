@@ -14,7 +14,7 @@ export function NotAssessed({ analysis: { result, layers } }: { analysis: Analys
   const rows = Object.entries(result.assessment?.not_assessed ?? {}).map(([cause, { area_mm2, share }]) => [
     layers[0].not_assessed[cause]?.label,
     area_mm2 ? area(area_mm2) : "–",
-    percent(share),
+    share === 1 ? "100%" : percent(share),
   ]);
   return <FigureTable title="Not assessed" columns={["Area", "Of the tissue"]} rows={rows} />;
 }

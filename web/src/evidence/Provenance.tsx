@@ -1,5 +1,5 @@
 import type { Job } from "../api/catalog";
-import { likeliest, type ModelCard, type Result } from "../api/results";
+import { hasFigures, likeliest, type ModelCard, type Result } from "../api/results";
 import { count, dateTime, percent, significant } from "../format";
 import { Facts } from "../ui/Facts";
 import { singleFigure } from "./Figures";
@@ -12,14 +12,15 @@ export function Provenance({ job, card }: { job: Job; card?: ModelCard }) {
 }
 
 /** What each head says alone, if there are several. */
-function headRows({ heads, probabilities }: Result, card?: ModelCard): Row[] {
+function headRows(result: Result, card?: ModelCard): Row[] {
+  const { heads, probabilities } = result;
   const hasClasses = Object.keys(probabilities).length > 0;
   const rows = Object.entries(heads).map(([head, figures]): Row => {
     const [name, chance] = likeliest(figures);
     const said = hasClasses ? `${name} ${percent(chance)}` : singleFigure(figures);
     return [`${card?.heads[head]?.title ?? head} alone`, said ?? ""];
   });
-  return rows.length > 1 ? rows : [];
+  return rows.length > 1 && hasFigures(result) ? rows : [];
 }
 
 function resultRows({ tile_count, slide, seconds, provenance }: Result): Row[] {

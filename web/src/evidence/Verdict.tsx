@@ -1,5 +1,5 @@
 import { TriangleAlert } from "lucide-preact";
-import { type Result, reasonOf } from "../api/results";
+import { hasFigures, type Result, reasonOf } from "../api/results";
 import { Callout } from "../ui/Callout";
 import { Prose } from "../ui/Prose";
 import { Figures } from "./Figures";
@@ -27,7 +27,7 @@ export function Verdict({ result }: { result: Result }) {
       )}
       <p class="caption">Model: {result.provenance.model}</p>
       {no_call && <p class="caption">Do not rely on the numbers and maps here.</p>}
-      {!isCallTheFigure && <Figures outcome={result} strong={prediction} />}
+      {!isCallTheFigure && hasFigures(result) && <Figures outcome={result} strong={prediction} />}
       <Scope result={result} />
       {warnings
         .filter(({ code }) => code !== no_call?.code)
