@@ -21,7 +21,7 @@ class Candidates(NamedTuple):
 def tile_doubts(tiles: Tiles, probabilities: NDArray[np.floating], slide_class: int) -> NDArray[np.floating]:
     """How unsure the model is of each tile, from its class probabilities (tiles, classes).
 
-    Doubt counts for more where the neighbours look like the slide's class: a missed part of a lesion lies there.
+    Doubt counts for more where the neighbours look like the slide's class, since a lesion may go on there.
     """
     probabilities = np.nan_to_num(probabilities)
     second, first = np.sort(probabilities, axis=1)[:, -2:].T

@@ -1,7 +1,7 @@
 /** What the service says of a finished analysis. */
 
 import type { Box } from "../geometry";
-import type { Branch, Notice } from "./types";
+import type { Branch, Notice, Result } from "./types";
 
 export type {
   Branch,
