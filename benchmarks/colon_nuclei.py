@@ -24,12 +24,12 @@ from milscope_models.devices import choose_device
 
 SIDE_PX, FOLDS = 27, 5
 RECIPE = Recipe(
-    steps=700,
+    steps=1400,
     widths=(16, 24, 48, 64, 128),
     augmentation=Augmentation(shift=0.08, blur_px=0.8, compression=0, glass=0),
     batch_bags=8,
     bag_tiles=16,
-    top_exponent=0.5,
+    top_exponent=0.7,
 )
 
 
