@@ -23,8 +23,9 @@ from milscope_models.compact.training import Recipe, train_encoder
 from milscope_models.devices import choose_device
 
 SIDE_PX, FOLDS = 27, 5
+MEMBERS = 3  # one network's score depends much on its seed
 RECIPE = Recipe(
-    steps=1400,
+    steps=700,
     widths=(16, 24, 48, 64, 128),
     augmentation=Augmentation(shift=0.08, blur_px=0.8, compression=0, glass=0),
     batch_bags=8,
@@ -61,7 +62,9 @@ def measure(nuclei: Nuclei, fold: int, recipe: Recipe, device: torch.device) -> 
     training, test = list(folds)[fold]
     lessons = Lessons(nuclei.pixels, bags=[nuclei.bags[index] for index in training])
     chosen = torch.cat([nuclei.bags[index].tiles for index in test])
-    logits = train_encoder(lessons, recipe, device).score(nuclei.pixels[chosen])[:, 1]
+    seeds = range(MEMBERS * recipe.seed, MEMBERS * (recipe.seed + 1))
+    students = (train_encoder(lessons, replace(recipe, seed=seed), device) for seed in seeds)
+    logits = torch.stack([student.score(nuclei.pixels[chosen])[:, 1] for student in students]).mean(0)
     truth = nuclei.is_epithelial[chosen]
     return average_precision_score(truth, logits), f1_score(truth, logits > 0)
 
