@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from benchmarks.mosaic_cohort import Mosaic, read_split
+from benchmarks.starter.patches import PATCH_PX, PATCH_UM
 from milscope.annotations.review import candidates, review_order, tile_doubts
 from milscope.results.tile_map import NO_LABEL
 from milscope.schemas.features import FeatureSpec
@@ -34,7 +35,7 @@ def fit(train: list[Mosaic], answered: Chosen, options: TrainingOptions) -> Slid
         LabelledBag(mosaic.features, CLASSES[mosaic.label], tile_labels=own)
         for mosaic, own in zip(train, labels, strict=True)
     ]
-    spec = FeatureSpec(encoder=describe_encoder("resnet18"), tile_um=93.312, tile_px=96)
+    spec = FeatureSpec(encoder=describe_encoder("resnet18"), tile_um=PATCH_UM, tile_px=PATCH_PX)
     card = ModelCard(name="corrections", classes=CLASSES, negative_class=CLASSES[0], features=spec)
     return fit_model(card, bags, options).model
 

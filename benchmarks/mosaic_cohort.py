@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from benchmarks.starter.patches import PATCH_PX
 from milscope.geometry import Tiles
 from milscope.schemas.features import FeatureSpec
 from milscope.settings import Settings
 from milscope_pipelines.features.embedding.embedder import Embedder
-
-PATCH_PX = 96
 
 
 @dataclass(frozen=True)
