@@ -23,7 +23,6 @@ def tile_doubts(tiles: Tiles, probabilities: NDArray[np.floating], slide_class: 
 
     Doubt counts for more where the neighbours look like the slide's class, since a lesion may go on there.
     """
-    probabilities = np.nan_to_num(probabilities)
     second, first = np.sort(probabilities, axis=1)[:, -2:].T
     own = probabilities[:, slide_class]
     neighbours = sum_around(tiles, np.ones(len(own))) - 1
