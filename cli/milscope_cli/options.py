@@ -20,6 +20,11 @@ EXISTING = click.Path(exists=True, path_type=Path)
 detect_tissue_option = click.option(
     "--detect-tissue/--no-detect-tissue", default=True, help="Look for the tissue, or analyse every tile."
 )
+quality_checks_option = click.option(
+    "--quality-checks/--no-quality-checks",
+    default=True,
+    help="Leave out tissue that is out of focus or under ink, or assess it all.",
+)
 TABLE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 

@@ -45,6 +45,7 @@ class PredictOptions:
     slides: tuple[Path, ...] = ()
     declared: FeatureOptions = field(default_factory=FeatureOptions)
     detect_tissue: bool = True
+    quality_checks: bool = True
 
 
 class _Keywords(FeatureKeywords, total=False):
@@ -52,6 +53,7 @@ class _Keywords(FeatureKeywords, total=False):
     out: PathLike | None
     precision: Precision
     detect_tissue: bool
+    quality_checks: bool
     outline: PathLike | None
     slides: PathLike | Iterable[PathLike]
     progress: bool | Reporter
@@ -68,6 +70,7 @@ def predict(
     out: PathLike | None = None,
     precision: Precision = "exact",
     detect_tissue: bool = True,
+    quality_checks: bool = True,
     outline: PathLike | None = None,
     slides: PathLike | Iterable[PathLike] = (),
     progress: bool | Reporter = True,
@@ -82,6 +85,7 @@ def predict(
     regions to include or exclude, and `slides` says where the slides of feature files are. `mpp`
     replaces the files' pixel size. `encoder`, `pooling`, `tile_um`, `tile_px` and `step_um` declare
     what a feature file does not record. With `detect_tissue` off, every tile of a slide is analysed.
+    With `quality_checks` off, no tissue is left out for being out of focus or under ink.
     """
     options = checked(
         PredictOptions,
@@ -89,6 +93,7 @@ def predict(
         out=None if out is None else as_path(out),
         precision=precision,
         detect_tissue=detect_tissue,
+        quality_checks=quality_checks,
         outline=None if outline is None else as_path(outline),
         slides=as_paths(slides),
         declared=feature_options(declared),
@@ -135,13 +140,14 @@ def predict_each(
                 options.precision,
                 regions,
                 detect_tissue=options.detect_tissue,
+                quality_checks=options.quality_checks,
             )
             return analyser.analyse(request, report, one.folder)
         # Imported here, since for slides only the child process pays for torch.
         from milscope_pipelines.analyse.feature_file import analyse_features
 
         slide = attached_slide(one.source, options.slides, is_only_source=len(sources) == 1)
-        return analyse_features(model, one.source, declared, slide, one.folder)
+        return analyse_features(model, one.source, declared, slide, one.folder, options.quality_checks)
 
     if out:
         out.mkdir(parents=True, exist_ok=True)

@@ -114,6 +114,16 @@ def test_a_slides_own_feature_file_keeps_its_checks(analyser, analysis, flawed_s
     np.testing.assert_array_equal(checked.flaws, analysis.flaws)
 
 
+def test_without_quality_checks_blurred_and_inked_tissue_is_assessed_and_the_result_says_so(
+    analyser, flawed_slide
+):
+    result = analyser.analyse(AnalysisRequest(flawed_slide, "tiny", quality_checks=False)).result
+    assert (result.tile_count, result.assessment.assessed_share) == (12 * 8, 1)
+    assert {"focus", "ink"} <= set(result.assessment.not_checked)
+    assert not result.provenance.quality_checks
+    assert "ink_on_tissue" not in [warning.code for warning in result.warnings]
+
+
 def test_without_tissue_detection_every_tile_is_analysed_and_glass_counts_for_nothing(analyser, tmp_path):
     slide = write_svs(tmp_path / "a.svs", draw_tissue(400, 330, tissue=(64, 64, 256, 192)))
     detected, every = (

@@ -40,13 +40,14 @@ def test_labels_in_a_data_frame_are_the_models_classes_whatever_they_are_called(
     assert tiles.label.count() == job.result.tile_count
 
 
-def test_tissue_detection_can_be_turned_off_and_stays_off(client, tmp_path):
+def test_tissue_detection_and_quality_checks_can_be_turned_off_and_stay_off(client, tmp_path):
     path = write_svs(tmp_path / "small.svs", draw_tissue(384, 320, tissue=(64, 64, 128, 128)))
-    accepted = client.submit(path, detect_tissue=False)
+    accepted = client.submit(path, detect_tissue=False, quality_checks=False)
 
     again = client.wait(client.analyse_again(accepted.slide_id).job_id)
 
     assert (again.detect_tissue, again.result.tile_count) == (False, 6 * 5)
+    assert (again.quality_checks, again.result.assessment.not_checked[:2]) == (False, ["focus", "ink"])
 
 
 def test_an_upload_and_a_wait_outlast_a_killed_gateway(gateway, client, slide, monkeypatch):

@@ -3,7 +3,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from milscope_cli.options import EXISTING, detect_tissue_option, feature_options, terminal_reporter
+from milscope_cli.options import (
+    EXISTING,
+    detect_tissue_option,
+    feature_options,
+    quality_checks_option,
+    terminal_reporter,
+)
 from milscope_pipelines.analyse.child_process import child_started_early
 
 if TYPE_CHECKING:
@@ -19,6 +25,7 @@ if TYPE_CHECKING:
 @click.option("--model", help="The model's name.  [default: lymph-node]")
 @click.option("--precision", type=click.Choice(["exact", "fast"]), default="exact")
 @detect_tissue_option
+@quality_checks_option
 @click.option(
     "--outline",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -34,6 +41,7 @@ def predict(
     model: str | None,
     precision: "Precision",
     detect_tissue: bool,
+    quality_checks: bool,
     outline: Path | None,
     slides: tuple[Path, ...],
     declared: "FeatureOptions",
@@ -46,6 +54,8 @@ def predict(
         from milscope_cli.result_text import describe_prediction, print_outcomes
         from milscope_pipelines.predict import PredictOptions, predict_each
 
-        options = PredictOptions(model, out, precision, outline, slides, declared, detect_tissue)
+        options = PredictOptions(
+            model, out, precision, outline, slides, declared, detect_tissue, quality_checks
+        )
         with terminal_reporter() as reporter:
             print_outcomes(predict_each(paths, options, reporter), describe_prediction, reporter)

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from milscope_cli.options import detect_tissue_option, terminal_reporter
+from milscope_cli.options import detect_tissue_option, quality_checks_option, terminal_reporter
 
 if TYPE_CHECKING:
     from milscope.schemas.result import Precision
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 @click.option("--mpp", type=float, help="Micrometres per pixel, in place of what the files say.")
 @click.option("--precision", type=click.Choice(["exact", "fast"]), default="exact")
 @detect_tissue_option
+@quality_checks_option
 @click.option("--priority", default=0, help="Higher runs first.")
 @click.option("--wait/--no-wait", default=True, help="Wait for the results, or stop once all is sent.")
 def submit(
@@ -34,6 +35,7 @@ def submit(
     mpp: float | None,
     precision: "Precision",
     detect_tissue: bool,
+    quality_checks: bool,
     priority: int,
     wait: bool,
 ) -> None:
@@ -61,6 +63,7 @@ def submit(
                 "precision": precision,
                 "priority": priority,
                 "detect_tissue": detect_tissue,
+                "quality_checks": quality_checks,
             },
         )
         rows = batch.run(list(dict.fromkeys(sources)), reporter, wait=wait)

@@ -45,6 +45,7 @@ class Options(TypedDict, total=False):
     mpp: float | None
     precision: Precision
     detect_tissue: bool
+    quality_checks: bool
     priority: int
     outline: dict[str, Any] | list[Any] | None
 

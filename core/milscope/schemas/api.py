@@ -51,6 +51,7 @@ class JobOptions(Schema):
     )
     precision: Precision = "exact"
     detect_tissue: bool = Field(True, description="If false, every tile is analysed.")
+    quality_checks: bool = Field(True, description="If false, tiles are not checked for focus or ink.")
     priority: int = Field(0, ge=-1000, le=1000, description="Higher runs first.")
     outline: dict[str, Any] | list[Any] | None = Field(
         None, description="GeoJSON of the regions to include or exclude."
@@ -125,6 +126,7 @@ class JobRow(JobState):
     mpp: float | None = Field(description="The value that the user gave.")
     precision: Precision
     detect_tissue: bool = True
+    quality_checks: bool = True
     summary: Summary | None
 
 

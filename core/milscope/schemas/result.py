@@ -85,6 +85,7 @@ class Provenance(Schema):
     device: str
     precision: Precision
     detect_tissue: bool = Field(default=True, exclude_if=bool)
+    quality_checks: bool = Field(default=True, exclude_if=bool)
     computation: Computation
     version: str
 

@@ -43,6 +43,13 @@ class TilePlan:
             )
         return replace(self, tiles=tiles, inked=inked)
 
+    def with_inked_tiles(self) -> Self:
+        """Take the tissue under ink back in."""
+        corners_px = np.concatenate([self.tiles.corners_px, self.inked.corners_px])
+        tiles = replace(self.tiles, corners_px=corners_px[np.lexsort(corners_px.T)])
+        warnings = [warning for warning in self.warnings if warning.code != "ink_on_tissue"]
+        return replace(self, tiles=tiles, inked=self.inked[:0], warnings=warnings)
+
 
 def plan_every_tile(slide: Slide, tile_um: float, tile_px: int) -> TilePlan:
     """Choose the whole lattice, without looking for tissue."""

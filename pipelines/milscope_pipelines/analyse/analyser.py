@@ -54,7 +54,7 @@ class Analyser:
             bag = self.embedder.embed(
                 request.path, spec, content_sha256=request.content_sha256, report=report
             )
-            return classify(model, bag)
+            return classify(model, replace(bag, quality_checks=request.quality_checks))
         exact = self.embedder.engine(spec)
         with self.embedder.tiled(
             request.path,
@@ -64,6 +64,7 @@ class Analyser:
             request.content_sha256,
             report,
             request.detect_tissue,
+            request.quality_checks,
         ) as tiled:
             if request.precision == "fast":
                 bag = embed_fast(tiled, model, exact, lambda: self.embedder.engine(spec, screening=True))
@@ -131,6 +132,7 @@ def classify(
             device=bag.device,
             precision=precision,
             detect_tissue=bag.detect_tissue,
+            quality_checks=bag.quality_checks,
             computation=bag.computation,
             version=_RELEASE,
         ),
@@ -147,7 +149,7 @@ def _assessment(card: ModelCard, bag: Bag, flaws: Flaws) -> Assessment:
         if bag.tiles.has_positions and pixel_size:
             area_mm2 = sum(map(area_px2, filter(None, parts))) * pixel_size.x_um * pixel_size.y_um / 1e6
         not_assessed[CAUSES[flaw]] = NotAssessed(tiles=counts[flaw], share=share, area_mm2=area_mm2)
-    not_checked: list[Cause] = ["focus", "ink"] if bag.flaws is None else []
+    not_checked: list[Cause] = ["focus", "ink"] if bag.flaws is None or not bag.quality_checks else []
     return Assessment(
         assessed_share=counts[Flaw.NONE] / max(1, counts.total()),
         not_assessed=not_assessed,

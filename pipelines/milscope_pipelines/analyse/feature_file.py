@@ -22,10 +22,12 @@ def analyse_features(
     declared: FeatureOptions,
     slide_path: Path | None,
     out: Path | None,
+    quality_checks: bool = True,
 ) -> Analysis:
     model, file = load_model(model_files), FeatureFile(source, declared)
     file.check_fits(model.card)
-    analysis = classify(model, attached_bag(file, slide_path, declared.mpp) if slide_path else file.bag())
+    bag = attached_bag(file, slide_path, declared.mpp) if slide_path else file.bag()
+    analysis = classify(model, replace(bag, quality_checks=quality_checks))
     if out:
         write_outputs(analysis, slide_path, out)
     return analysis

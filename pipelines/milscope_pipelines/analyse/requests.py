@@ -49,6 +49,7 @@ class AnalysisRequest:
     outline: Outline | None = None
     content_sha256: str | None = None  # computed if not given
     detect_tissue: bool = True
+    quality_checks: bool = True
 
     def model_files(self, settings: Settings) -> ModelFiles:
         return ModelFiles.read(settings, self.model) if isinstance(self.model, str) else self.model

@@ -26,7 +26,14 @@ class TileRange:
         """Store these tiles' features, where the slide's analysis will find them."""
         asked, engine = self.request, embedder.engine(self.spec)
         with embedder.tiled(
-            asked.path, self.spec, asked.mpp, asked.outline, asked.content_sha256, report, asked.detect_tissue
+            asked.path,
+            self.spec,
+            asked.mpp,
+            asked.outline,
+            asked.content_sha256,
+            report,
+            asked.detect_tissue,
+            asked.quality_checks,
         ) as tiled:
             rows = np.arange(len(tiled.plan.tiles))[self.start : self.stop]
             tiled.add_missing(tiled.store(engine), rows, engine, EMBEDDING_STAGE)

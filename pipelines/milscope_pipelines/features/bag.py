@@ -42,9 +42,12 @@ class Bag:
     flaws: Flaws | None = None  # what the tiles' pixels show; None for a feature file
     inked: Tiles = field(default_factory=lambda: Tiles.without_positions(0))  # tissue left out for ink
     detect_tissue: bool = True
+    quality_checks: bool = True  # if not, tiles are assessed however blurred or inked
 
     @property
     def checked(self) -> CheckedTiles:
         flaws = np.zeros(len(self.tiles), np.uint8) if self.flaws is None else self.flaws
+        if not self.quality_checks:
+            flaws = flaws * ~np.isin(flaws, (Flaw.FOCUS, Flaw.INK))
         left_out = Counter({Flaw.INK: len(self.inked), Flaw.UNREADABLE: len(self.unreadable)})
         return CheckedTiles(self.tiles, flaws, left_out)

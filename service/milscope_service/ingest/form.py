@@ -27,6 +27,11 @@ FORM_SCHEMA = {
             "default": True,
             "description": "If false, every tile is analysed.",
         },
+        "quality_checks": {
+            "type": "boolean",
+            "default": True,
+            "description": "If false, tiles are not checked for focus or ink.",
+        },
         "priority": {"type": "integer", "default": 0, "description": "Higher runs first."},
         "outline": {
             "type": "string",

@@ -42,7 +42,7 @@ def _succeeded_job(slide_id: str, analysis: Analysis, summary: Summary) -> JobRe
     made = analysis.result.provenance
     mpp = made.mpp if made.mpp_source == "user" else None
     options = JobOptions(
-        model=made.model, mpp=mpp, precision=made.precision, detect_tissue=made.detect_tissue
+        mpp=mpp, **made.model_dump(include={"model", "precision", "detect_tissue", "quality_checks"})
     )
     job = new_job(slide_id, options)
     job.attempts, job.created_at, job.started_at = 1, time.time(), time.time()

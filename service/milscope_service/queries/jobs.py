@@ -55,18 +55,18 @@ def new_job(slide_id: str, checked: JobOptions) -> JobRecord:
         id=new_id(),
         kind=ANALYSE_SLIDE,
         slide_id=slide_id,
-        payload=checked.model_dump(include={"model", "mpp", "precision", "detect_tissue"}),
+        payload=checked.model_dump(include={"model", "mpp", "precision", "detect_tissue", "quality_checks"}),
         attachment=None if checked.outline is None else _as_text(checked.outline),
         priority=checked.priority,
     )
 
 
 def analyse_again(service: Service, slide_id: str, options: JobOptions) -> Accepted:
-    """The newest job's model, pixel size, outline and tissue detection hold unless they are given."""
+    """The newest job's model, pixel size, outline, tissue detection and checks hold unless they are given."""
     with service.catalog.statements() as session:
         newest_job_id = find_slide(session, slide_id).newest_job_id
         earlier = _options_of(find_job(session, newest_job_id, with_attachment=True))
-    kept = {"model", "mpp", "outline", "detect_tissue"} - options.model_fields_set
+    kept = {"model", "mpp", "outline", "detect_tissue", "quality_checks"} - options.model_fields_set
     return _add_job(service, slide_id, options.model_copy(update=earlier.model_dump(include=kept)))
 
 

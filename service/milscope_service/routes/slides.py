@@ -90,5 +90,5 @@ def analyse_again(
     service: ServiceDep,
     options: Annotated[JobOptions | None, Body()] = None,
 ) -> Accepted:
-    """The newest job's model, mpp, outline and detect_tissue hold unless they are given."""
+    """The newest job's model, mpp, outline, detect_tissue and quality_checks hold unless they are given."""
     return located(jobs.analyse_again(service, slide_id, options or JobOptions()), response, service)

@@ -15,7 +15,10 @@ export type {
 } from "./types";
 
 /** The page always chooses the model, the precision, the priority and whether to look for tissue. */
-export type JobOptions = Pick<JobRow, "model" | "precision" | "priority" | "detect_tissue"> &
+export type JobOptions = Pick<
+  JobRow,
+  "model" | "precision" | "priority" | "detect_tissue" | "quality_checks"
+> &
   Pick<AnyOptions, "mpp">;
 
 export type Page<Item> = Omit<Page_SlideRow_, "items"> & { items: Item[] };

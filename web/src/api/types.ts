@@ -574,6 +574,7 @@ export interface Job {
   mpp: number | null;
   precision: "exact" | "fast";
   detect_tissue: boolean;
+  quality_checks: boolean;
   summary: Summary | null;
   result: Result | null;
 }
@@ -701,6 +702,7 @@ export interface Provenance {
   device: string;
   precision: "exact" | "fast";
   detect_tissue?: boolean;
+  quality_checks?: boolean;
   computation: Computation;
   version: string;
 }
@@ -718,6 +720,10 @@ export interface JobOptions {
    * If false, every tile is analysed.
    */
   detect_tissue?: boolean;
+  /**
+   * If false, tiles are not checked for focus or ink.
+   */
+  quality_checks?: boolean;
   /**
    * Higher runs first.
    */
@@ -765,6 +771,7 @@ export interface JobRow {
   mpp: number | null;
   precision: "exact" | "fast";
   detect_tissue: boolean;
+  quality_checks: boolean;
   summary: Summary | null;
 }
 /**
@@ -1090,6 +1097,10 @@ export interface Registration {
    * If false, every tile is analysed.
    */
   detect_tissue?: boolean;
+  /**
+   * If false, tiles are not checked for focus or ink.
+   */
+  quality_checks?: boolean;
   /**
    * Higher runs first.
    */

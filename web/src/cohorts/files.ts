@@ -9,6 +9,12 @@ export function isTable({ name }: File): boolean {
 }
 
 export function uploadSlides(files: File[]): void {
-  const options = { model: "", precision: "exact", priority: AFTER_STUDIES, detect_tissue: true } as const;
+  const options = {
+    model: "",
+    precision: "exact",
+    priority: AFTER_STUDIES,
+    detect_tissue: true,
+    quality_checks: true,
+  } as const;
   for (const file of files) enqueue(file, options);
 }

@@ -28,6 +28,7 @@ export function AnalyseDialog({ job, onClose }: { job: JobRow; onClose: () => vo
     ...defaultOptions(models, job.model),
     precision: job.precision,
     detect_tissue: job.detect_tissue,
+    quality_checks: job.quality_checks,
   };
   const start = () => analyse(job.slide_id, { ...options, mpp: parseNumber(pixelSize) });
   return (

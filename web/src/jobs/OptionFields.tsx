@@ -45,6 +45,16 @@ export function OptionFields({ models, options, onChange }: Props) {
         </select>
       </label>
       <label class="field">
+        Focus and ink checks
+        <select
+          value={String(options.quality_checks)}
+          onChange={(e) => onChange({ ...options, quality_checks: e.currentTarget.value === "true" })}
+        >
+          <option value="true">On</option>
+          <option value="false">Off</option>
+        </select>
+      </label>
+      <label class="field">
         Priority
         <select
           value={options.priority}
@@ -66,5 +76,6 @@ export function defaultOptions(models: Models, preferred: string | null): JobOpt
     precision: "exact",
     priority: 0,
     detect_tissue: true,
+    quality_checks: true,
   };
 }

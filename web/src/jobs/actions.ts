@@ -2,8 +2,9 @@ import { param, setParams } from "../address";
 import type { JobOptions, JobRow, JobState } from "../api/catalog";
 import { change } from "../api/http";
 
-export function optionsOf({ model, precision, priority, detect_tissue, mpp }: JobRow): Required<JobOptions> {
-  return { model, precision, priority, detect_tissue, mpp };
+export function optionsOf(job: JobRow): Required<JobOptions> {
+  const { model, precision, priority, detect_tissue, quality_checks, mpp } = job;
+  return { model, precision, priority, detect_tissue, quality_checks, mpp };
 }
 
 /** Always give `mpp`, or null for the file's own. If it is left out, the service takes the newest job's. */

@@ -35,7 +35,8 @@ export interface Copy {
 export const copies = signal<Copy[]>([]);
 let nextId = 0;
 
-export function enqueue(file: File, { model, precision, priority, detect_tissue }: JobOptions): void {
+export function enqueue(file: File, options: JobOptions): void {
+  const { model, precision, priority, detect_tissue, quality_checks } = options;
   const id = nextId++;
   const metadata = {
     filename: file.name,
@@ -43,6 +44,7 @@ export function enqueue(file: File, { model, precision, priority, detect_tissue 
     precision,
     priority: String(priority),
     detect_tissue: String(detect_tissue),
+    quality_checks: String(quality_checks),
   };
   // The same file with other options is another upload: the service keeps the options it began with.
   const identity = JSON.stringify([location.pathname, metadata, file.size, file.lastModified]);

@@ -81,6 +81,7 @@ class Embedder:
         content_sha256: str | None,
         report: ReportProgress,
         detect_tissue: bool = True,
+        quality_checks: bool = True,
     ) -> Iterator[TiledSlide]:
         """Open a slide and choose its tiles. Nothing is stored for it in any other way.
 
@@ -103,6 +104,8 @@ class Embedder:
                 tissue = plan = tissue_plan(folder, slide, spec, report)
             else:
                 tissue = plan = plan_every_tile(slide, spec.slide_tile_um(), spec.tile_px)
+            if not quality_checks:
+                tissue = plan = tissue.with_inked_tiles()
             coverage = None
             if outline:
                 plan = tissue.within(outline, slide.info.bounds)
@@ -112,6 +115,7 @@ class Embedder:
                 slide=slide,
                 plan=plan,
                 detect_tissue=detect_tissue,
+                quality_checks=quality_checks,
                 old_tile_lists=tiles_of_old_stores(folder, slide, spec, outline),
                 outline=coverage,
                 spec=_with_weights_hash(spec),

@@ -27,6 +27,7 @@ class TiledSlide:
     slide: Slide
     plan: TilePlan  # within the outline, if there is one
     detect_tissue: bool
+    quality_checks: bool
     old_tile_lists: list[Tiles]
     outline: OutlineCoverage | None
     spec: FeatureSpec
@@ -89,6 +90,7 @@ class TiledSlide:
             flaws=store.flaws(self.plan.tiles[is_readable], may_be_glass=not self.detect_tissue),
             inked=self.plan.inked,
             detect_tissue=self.detect_tissue,
+            quality_checks=self.quality_checks,
         )
 
     def _reader(self, tiles: Tiles, screening: bool) -> ReadBatch:
