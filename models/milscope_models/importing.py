@@ -12,6 +12,7 @@ from milscope.schemas.mistakes import describe_option
 from milscope.schemas.model_card import ModelCard
 from milscope.storage.model_files import is_archive, read_archive
 from milscope_models.checkpoints import import_checkpoint
+from milscope_models.encoders.known import licence_limit
 from milscope_models.encoders.loading import load_encoder, resolve_encoder
 from milscope_models.slide_model import SlideModel
 
@@ -81,6 +82,7 @@ def _from_checkpoint(source: Path, request: ImportRequest) -> SlideModel:
             limitations=[
                 "For research, not for diagnosis.",
                 "milscope does not know what it was trained on.",
+                *filter(None, [licence_limit(encoder, request.encoder)]),
             ],
             classes=request.classes,
             negative_class=request.negative_class,

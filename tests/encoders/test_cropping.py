@@ -38,19 +38,20 @@ def test_slides_are_cropped_as_other_tools_crop_gigapaths_tiles(tmp_path, tool, 
     assert np.array_equal(pixels[0], transforms.CenterCrop(224)(resized))
 
 
-def stored_crop(name, **changes):
+def stored_crop(name, format_version=1, **changes):
     """As read from a card that records no crop."""
     encoder = describe_encoder(name).model_copy(update=changes)
     spec = json.loads(FeatureSpec(encoder=encoder, tile_um=128, tile_px=224).model_dump_json())
     assert "crop" not in spec["encoder"]
     return ModelCard.model_validate(
-        {"name": "a", "classes": ["a", "b"], "features": spec}
+        {"format_version": format_version, "name": "a", "classes": ["a", "b"], "features": spec}
     ).features.encoder.crop
 
 
 def test_only_a_stored_model_of_other_tools_gigapath_features_gains_the_crop():
     assert [name for name in [*KNOWN_ENCODERS, "hipt"] if stored_crop(name)] == ["gigapath"]
     assert stored_crop("gigapath", weights_sha256="f" * 64) is None  # trained on slides
+    assert stored_crop("hipt", format_version=2, resize_filter="bicubic") is None
 
 
 def test_cropped_and_whole_tiles_are_not_mixed(tmp_path):

@@ -13,6 +13,7 @@ from milscope.schemas.pooling import Pooling
 from milscope_models.encoders.convolutional_stem import ConvolutionalStem
 from milscope_models.encoders.known import KNOWN_ENCODERS, licence_limit
 from milscope_models.encoders.loading import (
+    describe_encoder,
     load_encoder,
     resolve_encoder,
     training_pooling,
@@ -64,8 +65,18 @@ def test_ctranspaths_stem_has_the_layers_of_its_authors_checkpoint():
 
 
 def test_only_encoders_that_forbid_commercial_use_get_a_limit_on_the_card():
-    free = [name for name, known in KNOWN_ENCODERS.items() if not licence_limit(known.repository)]
-    assert free == ["resnet18", "midnight", "virchow", "h-optimus-0", "gigapath"]
+    free = [name for name in KNOWN_ENCODERS if not licence_limit(describe_encoder(name), None)]
+    assert free == ["resnet18", "midnight", "virchow", "h-optimus-0"]
+
+
+@pytest.mark.parametrize(
+    ("name", "is_typed"), [("phikon", True), ("lunit-dino", True), ("lunit-dino", False)]
+)
+def test_an_encoder_in_a_folder_keeps_its_limit(tiny_encoder, name, is_typed):
+    typed = f"{name}={tiny_encoder}"
+    limit = licence_limit(resolve_encoder(typed), typed if is_typed else None)
+    assert KNOWN_ENCODERS[name].licence in limit
+    assert licence_limit(resolve_encoder(str(tiny_encoder)), str(tiny_encoder)) is None
 
 
 def test_virchows_final_pooling_is_its_class_token(tmp_path):

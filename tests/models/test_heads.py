@@ -1,9 +1,13 @@
+from itertools import permutations
 from math import exp, log, sqrt
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from lifelines import CoxPHFitter
 from torch import nn, tensor
 from torch.nn import functional
 
@@ -28,7 +32,7 @@ TASK = task_of(blank_card(negative_class="normal"))
 
 def new_head(name):
     torch.manual_seed(0)
-    return HEADS[name](HEADS[name].settings_for(TrainingOptions()), 6, TASK).eval()
+    return HEADS[name](HEADS[name].settings_for(TrainingOptions(), 6), 6, TASK).eval()
 
 
 def whole(bag, label=0):
@@ -73,6 +77,46 @@ def test_nystrom_attention_is_close_to_the_exact_one(monkeypatch):
     exact = functional.scaled_dot_product_attention(queries, keys, values)
     error = transmil.nystrom_attention(queries, keys, values) - exact
     assert error.norm() < 0.2 * exact.norm()
+
+
+def test_transmil_convolves_the_values_unless_its_card_is_older():
+    new, tiles = new_head("transmil"), torch.randn(1, 40, 6)
+    stored = transmil.TransMil(transmil.TransMil.settings_type(hidden_width=128), 6, TASK).eval()
+    kernels = {name: each for name, each in new.state_dict().items() if "residual" in name}
+    assert [kernel.shape for kernel in kernels.values()] == [(8, 1, 33, 1)] * 2
+    stored.load_state_dict({name: each for name, each in new.state_dict().items() if name not in kernels})
+    before = stored(tiles, torch.zeros(1, 40)).outputs
+    assert not torch.allclose(new(tiles, torch.zeros(1, 40)).outputs, before, atol=1e-3)
+    for kernel in kernels.values():
+        kernel.zero_()
+    torch.testing.assert_close(new(tiles, torch.zeros(1, 40)).outputs, before)
+
+
+@pytest.mark.parametrize(("features", "units", "rate"), [(384, 128, 1e-4), (512, 256, 2e-4)])
+def test_the_papers_recipe_follows_the_encoder(features, units, rate):
+    options = TrainingOptions(recipe="paper")
+    settings = Acmil.settings_for(options, features)
+    schedule = Acmil(settings, features, TASK).learner(options).schedule
+    assert (settings.hidden_width, schedule.learning_rate) == (units, rate)
+
+
+def cox_loss(rows):
+    rows = tensor(rows, dtype=torch.float32)
+    return task_of(blank_card((), task="survival")).loss(rows[:, :1], rows[:, 1:]).item()
+
+
+def test_a_patient_censored_at_the_time_of_an_event_was_at_risk_in_any_order_of_rows():
+    for rows in permutations([(0, 5, 1), (2, 5, 0), (-1, 9, 0)]):
+        assert cox_loss(rows) == pytest.approx(log(1 + exp(2) + exp(-1)))
+
+
+@pytest.mark.parametrize("distinct_times", [4, 40])
+def test_the_cox_loss_is_that_of_lifelines_on_tied_times(distinct_times):
+    rng = np.random.default_rng(0)
+    cohort = pd.DataFrame(rng.integers([9, distinct_times, 2], size=(60, 3)), columns=["x", "time", "event"])
+    fitted = CoxPHFitter().fit(cohort, "time", "event")
+    loss = cox_loss(cohort.assign(x=cohort.x * fitted.params_["x"]).to_numpy())
+    assert loss * cohort.event.sum() == pytest.approx(-fitted.log_likelihood_, rel=1e-5)
 
 
 def test_masking_hides_only_top_scores_at_the_given_rate():

@@ -2,9 +2,9 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PrivateAttr, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.base import Schema
@@ -115,18 +115,3 @@ def _cannot_embed(cause: str) -> MilscopeError:
         f"This model cannot analyse a slide: it was trained on feature files, and {cause}. "
         "Give it feature files that were made as those were.",
     )
-
-
-def _with_unrecorded_crop(spec: FeatureSpec) -> FeatureSpec:
-    """Add the crop to a card from release 0.1 whose model learned from other tools' GigaPath features.
-
-    Only feature files leave the weights unknown. Among the encoders with a short name, only GigaPath is
-    bicubic and has no arguments. That identifies it even where a folder has replaced its name.
-    """
-    encoder = spec.encoder
-    if encoder.weights_sha256 or encoder.arguments or encoder.resize_filter != "bicubic":
-        return spec
-    return spec.model_copy(update={"encoder": encoder.model_copy(update={"crop": GIGAPATH_CROP})})
-
-
-ModelFeatureSpec = Annotated[FeatureSpec, AfterValidator(_with_unrecorded_crop)]

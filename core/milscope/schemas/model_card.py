@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, StringConstraints, model_validator
 
 from milscope.schemas.base import Schema
-from milscope.schemas.features import ModelFeatureSpec
+from milscope.schemas.features import GIGAPATH_CROP, FeatureSpec
 from milscope.schemas.task import IfAny, TaskName
 
 MODEL_FORMAT_VERSION = 2
@@ -101,7 +101,7 @@ class ModelCard(Schema):
     per: Literal["slide", "patient"] = "slide"  # what one training sample was
     classes: list[str] = []  # none for a number or survival
     negative_class: str | None = None
-    features: ModelFeatureSpec
+    features: FeatureSpec
     feature_width: Width | None = None  # None, with no heads, only before the model is fitted
     heads: dict[str, HeadSpec] = {}
     ensemble_size: int = Field(1, ge=1, le=64)  # how many networks of each head are averaged
@@ -135,12 +135,26 @@ class ModelCard(Schema):
     @model_validator(mode="before")
     @classmethod
     def _upgrade_format_1(cls, fields: Any) -> Any:
-        """Format 1 kept the feature width among the heads, and had a place for each of two heads."""
+        """Format 1 kept the feature width among the heads, had a place for each of two heads, and no crop."""
         if not isinstance(fields, dict) or fields.get("format_version") != 1:
             return fields
         old, titles = dict(fields.get("heads") or {}), {"acmil": "ACMIL", "targetedmil": "TargetedMIL"}
         heads = {name: {"title": title, **old[name]} for name, title in titles.items() if old.get(name)}
-        return fields | {"format_version": 2, "feature_width": old.get("feature_width"), "heads": heads}
+        upgraded = {"format_version": 2, "feature_width": old.get("feature_width"), "heads": heads}
+        return fields | upgraded | {"features": _with_unrecorded_crop(fields.get("features"))}
+
+
+def _with_unrecorded_crop(features: object) -> FeatureSpec:
+    """Add the crop to a model in format 1 that learned from other tools' GigaPath features.
+
+    Only feature files leave the weights unknown. Among that release's encoders, only GigaPath is bicubic and
+    has no arguments. That identifies it even where a folder has replaced its name.
+    """
+    spec = FeatureSpec.model_validate(features)
+    encoder = spec.encoder
+    if encoder.weights_sha256 or encoder.arguments or encoder.resize_filter != "bicubic":
+        return spec
+    return spec.model_copy(update={"encoder": encoder.model_copy(update={"crop": GIGAPATH_CROP})})
 
 
 def without_digests(card: ModelCard) -> ModelCard:

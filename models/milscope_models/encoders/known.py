@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from milscope.schemas.features import GIGAPATH_CROP
+from milscope.schemas.features import GIGAPATH_CROP, EncoderSpec
 from milscope.schemas.pooling import Pooling
 
 DEFAULT_ENCODER = "lunit-dino"
@@ -116,7 +116,7 @@ KNOWN_ENCODERS = {
     ),
     "gigapath": KnownEncoder(
         "prov-gigapath/prov-gigapath",
-        "Apache-2.0",
+        "Apache-2.0 with a limit to research",
         is_gated=True,
         resize_filter="bicubic",
         makers_crop=GIGAPATH_CROP,
@@ -166,9 +166,20 @@ def find_in_features(name: str) -> KnownEncoder | None:
     return None if known and known.has_namesakes and "/" not in name else known
 
 
-def licence_limit(repository: str) -> str | None:
-    """A sentence for the card of a model whose encoder is not free for commercial use."""
-    known = find_known(repository)
+def licence_limit(encoder: EncoderSpec, typed_name: str | None) -> str | None:
+    """A sentence for the card of a model whose encoder is not free for commercial use.
+
+    An encoder in a folder is known by the SHORT_NAME=FOLDER that the user typed. A feature file keeps only
+    the folder, so failing that it is known by a normalisation or a shape that no other encoder has.
+    """
+    typed = find_known((typed_name or "").partition("=")[0])
+    known = find_known(encoder.name) or typed or _only_one_built_like(encoder)
     if known is None or known.allows_commercial_use:
         return None
-    return f"The encoder {repository} is under {known.licence}, which rules out commercial use."
+    return f"The encoder {known.repository} is under {known.licence}, which rules out commercial use."
+
+
+def _only_one_built_like(encoder: EncoderSpec) -> KnownEncoder | None:
+    build = encoder.mean, encoder.std, encoder.arguments
+    alike = [known for known in KNOWN_ENCODERS.values() if (known.mean, known.std, known.arguments) == build]
+    return alike[0] if len(alike) == 1 else None

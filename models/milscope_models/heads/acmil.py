@@ -16,7 +16,7 @@ from milscope.schemas.training import AttentionKind, TrainingOptions
 from milscope_models.heads.abmil import GatedAttention
 from milscope_models.heads.head import Head, HeadOutput, HeadSettings, hidden_layer
 from milscope_models.tasks.task import Task
-from milscope_models.training.descent import Learner
+from milscope_models.training.descent import VIT_SMALL_WIDTH, Learner
 from milscope_models.training.tile_pool import Batch
 
 ATTENTION_HEADS = 8
@@ -94,8 +94,9 @@ class Acmil(Head):
         self.slide_classifier = nn.Linear(width, task.output_count)
 
     @classmethod
-    def settings_for(cls, options: TrainingOptions) -> AcmilSettings:
-        widths = {"hidden_width": 256} if options.recipe == "paper" else {"gate_width": 32}
+    def settings_for(cls, options: TrainingOptions, feature_width: int) -> AcmilSettings:
+        papers_width = 128 if feature_width == VIT_SMALL_WIDTH else 256
+        widths = {"hidden_width": papers_width} if options.recipe == "paper" else {"gate_width": 32}
         return AcmilSettings(attention=options.attention, branches=options.branches, **widths)
 
     def score_tiles(self, tiles: Tensor) -> Tensor:

@@ -48,10 +48,10 @@ class Head(nn.Module, ABC):
 
     def __init__(self, settings: Any, feature_width: int, task: Task) -> None:
         super().__init__()
-        self.task = task
+        self.task, self.feature_width = task, feature_width
 
     @classmethod
-    def settings_for(cls, options: TrainingOptions) -> Schema:
+    def settings_for(cls, options: TrainingOptions, feature_width: int) -> Schema:
         """Return the settings of a new network."""
         return cls.settings_type()
 
@@ -86,7 +86,9 @@ class Head(nn.Module, ABC):
 
     def learner(self, options: TrainingOptions) -> Learner:
         """Say how this network learns by gradient descent."""
-        return Learner(self, lambda batch: self.loss(batch, options), schedule_for(options))
+        return Learner(
+            self, lambda batch: self.loss(batch, options), schedule_for(options, self.feature_width)
+        )
 
     @classmethod
     def learn(

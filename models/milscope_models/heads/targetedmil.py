@@ -122,7 +122,7 @@ class TargetedMil(Head):
         super().__init__(settings, feature_width, task)
         if task.negative is None:
             raise ValueError("TargetedMIL needs a negative class")
-        self._settings, self._feature_width, self._negative = settings, feature_width, task.negative
+        self._settings, self._negative = settings, task.negative
         widths = settings.hidden_width, settings.latent_width, task.output_count - 1
         self.scorers = nn.ModuleList(
             InstanceScorer(hidden_layer(feature_width, settings.hidden_width), *widths)
@@ -130,7 +130,7 @@ class TargetedMil(Head):
         )
 
     @classmethod
-    def settings_for(cls, options: TrainingOptions) -> TargetedMilSettings:
+    def settings_for(cls, options: TrainingOptions, feature_width: int) -> TargetedMilSettings:
         return TargetedMilSettings(members=options.members, top_exponent=1 / 3)
 
     def score_tiles(self, tiles: Tensor) -> Tensor:
@@ -151,7 +151,7 @@ class TargetedMil(Head):
                 [each(batch, self._negative, exponent).total(ALPHA) for each in autoencoders]
             ).mean()
 
-        schedule = replace(schedule_for(options), first_kept_share=WARM_UP_SHARE)
+        schedule = replace(schedule_for(options, self.feature_width), first_kept_share=WARM_UP_SHARE)
         if options.recipe == "paper":
             schedule = replace(schedule, batch_bags=8).unless_given(options.epochs or 40, 5e-4)
         given = options.targetedmil_epochs, options.targetedmil_learning_rate
@@ -161,7 +161,7 @@ class TargetedMil(Head):
         assert isinstance(scorer, InstanceScorer)
         width = self._settings.hidden_width
         decoder = nn.Sequential(
-            nn.Linear(self._settings.latent_width, width), nn.ReLU(), nn.Linear(width, self._feature_width)
+            nn.Linear(self._settings.latent_width, width), nn.ReLU(), nn.Linear(width, self.feature_width)
         )
         return TargetedAutoencoder(scorer, decoder)
 

@@ -6,33 +6,48 @@ Shapes: B bags, N tiles, T tokens (the class token, then the tiles), H hidden un
 import math
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
+from milscope.schemas.training import TrainingOptions
 from milscope_models.heads.head import Head, HeadOutput, HeadSettings, hidden_layer
 from milscope_models.tasks.task import Task
 
 ATTENTION_HEADS = 8
 LANDMARKS = 256
+RESIDUAL_TOKENS = 33
+
+
+class TransMilSettings(HeadSettings):
+    # The length of the convolution that goes round the attention. Models from 0.2.0 have none.
+    residual_tokens: int = Field(0, ge=0, le=255)
 
 
 class _Layer(nn.Module):
-    """tokens + attention(norm(tokens)). Its time and memory grow in proportion to T."""
+    """tokens + W (attention(Q, K, V) + convolution(V)). Its time and memory grow in proportion to T."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, residual_tokens: int) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(width)
         self.projections = nn.Linear(width, 3 * width, bias=False)
         self.output = nn.Sequential(nn.Linear(width, width), nn.Dropout(0))
+        heads, kernel = ATTENTION_HEADS, (residual_tokens, 1)
+        self.residual = (
+            nn.Conv2d(heads, heads, kernel, padding="same", groups=heads, bias=False)
+            if residual_tokens
+            else None
+        )
 
     def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """Return the new tokens (B, T, H), and the class token's attention scores (B, A, T)."""
         projected = self.projections(self.norm(tokens)).unflatten(-1, (3, ATTENTION_HEADS, -1))
         queries, keys, values = projected.permute(2, 0, 3, 1, 4)
         scores = (queries[:, :, :1] @ keys.mT)[:, :, 0] / keys.shape[-1] ** 0.5
-        return tokens + self.output(
-            nystrom_attention(queries, keys, values).transpose(1, 2).flatten(2)
-        ), scores
+        attended = nystrom_attention(queries, keys, values)
+        if self.residual is not None:
+            attended = attended + self.residual(values)
+        return tokens + self.output(attended.transpose(1, 2).flatten(2)), scores
 
 
 def nystrom_attention(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
@@ -63,17 +78,22 @@ class TransMil(Head):
     """Two attention layers. Convolutions between them, over the tiles laid in a square, encode position."""
 
     title = "TransMIL"
+    settings_type = TransMilSettings
 
-    def __init__(self, settings: HeadSettings, feature_width: int, task: Task) -> None:
+    def __init__(self, settings: TransMilSettings, feature_width: int, task: Task) -> None:
         super().__init__(settings, feature_width, task)
         width = settings.hidden_width
         self.reduce = hidden_layer(feature_width, width)
         self.class_token = nn.Parameter(torch.randn(1, 1, width))
-        self.first, self.second = _Layer(width), _Layer(width)
+        self.first, self.second = (_Layer(width, settings.residual_tokens) for _ in range(2))
         self.position = nn.ModuleList(
             nn.Conv2d(width, width, side, padding="same", groups=width) for side in (3, 5, 7)
         )
         self.classifier = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, task.output_count))
+
+    @classmethod
+    def settings_for(cls, options: TrainingOptions, feature_width: int) -> TransMilSettings:
+        return TransMilSettings(residual_tokens=RESIDUAL_TOKENS)
 
     def score_tiles(self, tiles: Tensor) -> Tensor:
         hidden: Tensor = self.reduce(tiles)

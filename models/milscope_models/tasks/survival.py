@@ -42,11 +42,14 @@ class SurvivalTask(Task):
         if len(targets) < 2 or not events.any():
             return outputs.sum() * 0
         risks = outputs[:, 0] - outputs.max().detach()  # so that the loss's exponential cannot overflow
+        # Whoever is censored at the time of an event was still at risk of it. torchsurv sorts such a tie
+        # either way, so it is given the order of the times, with those censorings just after the event.
+        order = 1 + 2 * times.unique(return_inverse=True)[1] + (1 - events)
         with warnings.catch_warnings(action="ignore"):  # torchsurv warns on import, and of every tie in time
             from torchsurv.loss.cox import neg_partial_log_likelihood
 
             total: Tensor = neg_partial_log_likelihood(
-                risks.clamp(min=-60), events.bool(), times, reduction="sum"
+                risks.clamp(min=-60), events.bool(), order, reduction="sum"
             )
         return total / events.sum()
 

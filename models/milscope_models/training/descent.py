@@ -22,6 +22,7 @@ SCANS = 5  # how often milscope's recipe reads the whole bags
 STEPS_AN_EPOCH = 12
 EPOCHS_WITH_KEPT_TILES = 30
 RISING_SHARE = 0.15
+VIT_SMALL_WIDTH = 384  # for these features, ACMIL's paper halves ResNet-18's hidden units and learning rate
 
 
 class LearningCurve(Schema):
@@ -55,8 +56,9 @@ SCHEDULES = {
 }
 
 
-def schedule_for(options: TrainingOptions) -> Schedule:
-    return SCHEDULES[options.recipe].unless_given(options.epochs, None)
+def schedule_for(options: TrainingOptions, feature_width: int) -> Schedule:
+    rate = 1e-4 if options.recipe == "paper" and feature_width == VIT_SMALL_WIDTH else None
+    return SCHEDULES[options.recipe].unless_given(options.epochs, rate)
 
 
 @dataclass(frozen=True)

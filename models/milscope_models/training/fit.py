@@ -62,11 +62,12 @@ def _fit(
     torch.manual_seed(options.seed)
     folds = _folds(bags, task, options)
     pool = TilePool(bags, task, folds, device, report)
+    width = pool.means.shape[1]
     card = card.model_copy(
         update={
-            "feature_width": pool.means.shape[1],
+            "feature_width": width,
             "ensemble_size": int(folds.max()) + 1,
-            "heads": {name: HEADS[name].spec(HEADS[name].settings_for(options)) for name in names},
+            "heads": {name: HEADS[name].spec(HEADS[name].settings_for(options, width)) for name in names},
             "calibration": None,
             "reference": None,
         }

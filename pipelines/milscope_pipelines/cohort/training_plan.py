@@ -82,7 +82,7 @@ def plan_training(request: TrainingRequest, reporter: Reporter) -> Plan:
         reporter.report(LOADING_STAGE, 0, 1)  # a first download may be long, and is no stall
         spec = spec_for_slides(declared, inputs)
         reporter.report(LOADING_STAGE, 1, 1)
-    if licence := licence_limit(spec.encoder.name):
+    if licence := licence_limit(spec.encoder, declared.encoder):
         reporter.note(f"{licence} docs/encoders.md lists others for `encoder`.")
     card = ModelCard(
         name=request.name,
