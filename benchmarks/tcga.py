@@ -11,8 +11,8 @@ from pathlib import Path
 
 import milscope
 from milscope_models.heads import HEADS
-from milscope_pipelines.report.metrics import Estimate
-from milscope_pipelines.report.schema import Report
+from milscope_pipelines.studies.report.metrics import Estimate
+from milscope_pipelines.studies.report.schema import Report
 
 TARGETS = {
     "Lung subtype": ("lung", {"target": "subtype"}),

@@ -8,21 +8,21 @@ __all__ = ["Client", "MilscopeError", "distil", "embed", "evaluate", "predict", 
 if TYPE_CHECKING:
     from milscope.client.api import Client
     from milscope.errors import MilscopeError
-    from milscope_pipelines.distil.copying import distil
     from milscope_pipelines.embed import embed
-    from milscope_pipelines.evaluate import evaluate
     from milscope_pipelines.predict import predict
-    from milscope_pipelines.train import train
+    from milscope_pipelines.studies.distil.copying import distil
+    from milscope_pipelines.studies.evaluate import evaluate
+    from milscope_pipelines.studies.train import train
 else:
     # Each is imported on first use, because every command and process imports this package.
     _HOMES = {
         "Client": "milscope.client.api",
         "MilscopeError": "milscope.errors",
-        "distil": "milscope_pipelines.distil.copying",
+        "distil": "milscope_pipelines.studies.distil.copying",
         "embed": "milscope_pipelines.embed",
-        "evaluate": "milscope_pipelines.evaluate",
+        "evaluate": "milscope_pipelines.studies.evaluate",
         "predict": "milscope_pipelines.predict",
-        "train": "milscope_pipelines.train",
+        "train": "milscope_pipelines.studies.train",
     }
 
     def __getattr__(name):

@@ -8,7 +8,7 @@ from shapely import box
 import milscope
 from milscope.errors import MilscopeError
 from milscope_models.training.fit import fit_model
-from milscope_pipelines.cohort import folds
+from milscope_pipelines.studies import folds
 from tests.annotations.files import feature, geojson
 from tests.cohort.commands import milscope as command
 from tests.feature_files.layouts import lattice, write_trident

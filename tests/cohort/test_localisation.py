@@ -9,8 +9,8 @@ from milscope.cohorts.problems import Problems
 from milscope.cohorts.samples import Entry
 from milscope.geometry import Rect, Tiles
 from milscope.progress import Reporter, ignore_progress
-from milscope_pipelines.cohort.truth import lesions_on, read_truth
-from milscope_pipelines.report.localisation import localisation, match_lesions
+from milscope_pipelines.studies.report.localisation import localisation, match_lesions
+from milscope_pipelines.studies.truth import lesions_on, read_truth
 from tests.annotations.files import asap_xml, feature, geojson
 
 ROW = Tiles(np.array([(x, 0) for x in range(0, 1000, 100)]), 100, 100)

@@ -10,9 +10,9 @@ from torchsurv.metrics.cindex import ConcordanceIndex
 
 from milscope.cohorts.samples import Entry, Sample
 from milscope.schemas.task import Outcome, Survival
-from milscope_pipelines.report import metrics
-from milscope_pipelines.report.answers import BASELINE, MODEL, Answer, answers_of
-from milscope_pipelines.report.scrutiny import by_patient, findings
+from milscope_pipelines.studies.report import metrics
+from milscope_pipelines.studies.report.answers import BASELINE, MODEL, Answer, answers_of
+from milscope_pipelines.studies.report.scrutiny import by_patient, findings
 
 CLASSES = SimpleNamespace(task="classes", classes=["a", "b"], negative_class=None)
 SURVIVAL = SimpleNamespace(task="survival", classes=[], negative_class=None)

@@ -13,7 +13,7 @@ from milscope.cohorts.samples import Entry
 from milscope.progress import Reporter
 from milscope.schemas.feature_options import FeatureOptions
 from milscope.storage import scratch
-from milscope_pipelines.cohort.bags import cohort_bags
+from milscope_pipelines.studies.bags import cohort_bags
 from tests.running_service import wait_until
 
 SHA256 = hashlib.sha256(b"pixels").hexdigest()

@@ -21,7 +21,7 @@ def evaluate(files: "CohortFiles", model: str | None, truth: Path | None, out: P
     learned from are refused. --encoder, --pooling and the tile sizes describe feature files.
     """
     from milscope.settings import Settings
-    from milscope_pipelines.evaluate import evaluate_model
+    from milscope_pipelines.studies.evaluate import evaluate_model
 
     with terminal_reporter() as reporter:
         written = evaluate_model(Settings(), files, model, truth, out, reporter)

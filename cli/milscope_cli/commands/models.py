@@ -124,7 +124,7 @@ def calibrate(model_name: str, files: "CohortFiles", name: str | None, replace: 
     """
     from milscope.settings import Settings
     from milscope_models.slide_model import SlideModel
-    from milscope_pipelines.calibrate import calibrate_model
+    from milscope_pipelines.studies.calibrate import calibrate_model
 
     store, name = _store(), name or model_name
     model = SlideModel.load(store.path(model_name))
@@ -164,8 +164,8 @@ def distil(
     files stand in for MODEL's encoder.
     """
     from milscope.settings import Settings
-    from milscope_pipelines.distil.copying import distil_model
-    from milscope_pipelines.distil.plan import DEFAULT_STEPS, DistilOptions, DistilRequest
+    from milscope_pipelines.studies.distil.copying import distil_model
+    from milscope_pipelines.studies.distil.plan import DEFAULT_STEPS, DistilOptions, DistilRequest
 
     options = DistilOptions(seed=seed, steps=steps or DEFAULT_STEPS)
     request = DistilRequest(files, model_name, name, options, out, truth, replace)

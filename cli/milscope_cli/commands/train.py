@@ -104,9 +104,9 @@ def train(
     from milscope.schemas.training import TrainingOptions
     from milscope.settings import Settings
     from milscope_pipelines.arguments import checked
-    from milscope_pipelines.cohort.keywords import as_names
-    from milscope_pipelines.cohort.training_plan import TrainingRequest
-    from milscope_pipelines.train import train_model
+    from milscope_pipelines.studies.keywords import as_names
+    from milscope_pipelines.studies.train import train_model
+    from milscope_pipelines.studies.training_plan import TrainingRequest
 
     settings = Settings()
     request = TrainingRequest(

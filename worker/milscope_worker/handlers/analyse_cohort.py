@@ -17,7 +17,7 @@ from milscope.schemas.cohorts import AnalyseOptions, StudySlide, StudySummary
 from milscope.schemas.result import Result
 from milscope.storage.model_store import ModelStore
 from milscope_pipelines.analyse.requests import ModelFiles
-from milscope_pipelines.stepwise.handover import Step
+from milscope_pipelines.studies.stepwise.handover import Step
 from milscope_worker.attempt import Handler
 
 _CANCELLED = Notice(code=ErrorCode.CONFLICT, message="Its analysis was cancelled.")

@@ -24,7 +24,7 @@ from milscope.schemas.result import Result
 from milscope.storage.bucket_copies import make_missing_copies
 from milscope.storage.model_files import CARD_FILE, parse_card
 from milscope.storage.model_store import ModelStore
-from milscope_pipelines.stepwise.handover import Step, hand_over, take_over
+from milscope_pipelines.studies.stepwise.handover import Step, hand_over, take_over
 from milscope_worker.attempt import Handler
 
 _CANCELLED = Notice(code=ErrorCode.CONFLICT, message="One of its parts was cancelled. Retry the job.")

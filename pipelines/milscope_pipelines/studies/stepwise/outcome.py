@@ -6,7 +6,7 @@ from milscope.schemas.cohorts import StudySlide, StudySummary
 from milscope.schemas.task import Survival
 from milscope.slides.digest import SlideDigest
 from milscope.storage.registered_slides import AnalysedFile, last_writes
-from milscope_pipelines.report.writing import WrittenReport
+from milscope_pipelines.studies.report.writing import WrittenReport
 
 
 def study_summary(written: WrittenReport) -> StudySummary:

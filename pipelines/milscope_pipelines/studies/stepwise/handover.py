@@ -41,7 +41,7 @@ class Step:
     def __call__(self, _: "Embedder", report: ReportProgress) -> Any:
         import torch
 
-        from milscope_pipelines.stepwise import steps
+        from milscope_pipelines.studies.stepwise import steps
 
         usual_threads = torch.get_num_threads()
         torch.set_num_threads(self.settings.threads or usual_threads)

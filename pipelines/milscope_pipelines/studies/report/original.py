@@ -7,11 +7,11 @@ import numpy as np
 from milscope.schemas.base import Notice
 from milscope.schemas.model_card import ModelCard
 from milscope_models.tasks import task_of
-from milscope_pipelines.cohort.scoring import Scored
-from milscope_pipelines.report import metrics
-from milscope_pipelines.report.answers import BASELINE, MODEL, Answer, answers_of
-from milscope_pipelines.report.schema import Original
-from milscope_pipelines.report.wording import METRIC_TITLES, difference_text
+from milscope_pipelines.studies.report import metrics
+from milscope_pipelines.studies.report.answers import BASELINE, MODEL, Answer, answers_of
+from milscope_pipelines.studies.report.schema import Original
+from milscope_pipelines.studies.report.wording import METRIC_TITLES, difference_text
+from milscope_pipelines.studies.scoring import Scored
 
 NOTABLE_LOSS = 0.02  # in the task's main score
 

@@ -15,11 +15,19 @@ from sklearn.preprocessing import scale
 
 from milscope_models.heads import HEADS
 from milscope_models.training.descent import LearningCurve
-from milscope_pipelines.cohort.scoring import Scored
-from milscope_pipelines.report.answers import BASELINE, MODEL
-from milscope_pipelines.report.chart_style import COLOURS, INK, MARKERS, MUTED, UNIT_RANGE, as_svg, short
-from milscope_pipelines.report.schema import CalibrationBin, Report, RiskGroups
-from milscope_pipelines.report.wording import TITLES
+from milscope_pipelines.studies.report.answers import BASELINE, MODEL
+from milscope_pipelines.studies.report.chart_style import (
+    COLOURS,
+    INK,
+    MARKERS,
+    MUTED,
+    UNIT_RANGE,
+    as_svg,
+    short,
+)
+from milscope_pipelines.studies.report.schema import CalibrationBin, Report, RiskGroups
+from milscope_pipelines.studies.report.wording import TITLES
+from milscope_pipelines.studies.scoring import Scored
 
 CHARTS = ("roc", "calibration", "scatter", "kaplan_meier", "slide_features", "attention", "froc")
 CHART_FILES = [f"{name}.svg" for name in (*CHARTS, *(f"learning_{head}" for head in HEADS))]

@@ -30,9 +30,9 @@ from milscope_models.training.bags import LabelledBag
 from milscope_pipelines.analyse.feature_file import attached_bag
 from milscope_pipelines.analyse.warm_child import borrowed_analyser
 from milscope_pipelines.batch import each_slide
-from milscope_pipelines.cohort.annotations import SlideAnnotations
-from milscope_pipelines.cohort.checks import feature_file
 from milscope_pipelines.features.bag import Bag, FeatureRows
+from milscope_pipelines.studies.annotations import SlideAnnotations
+from milscope_pipelines.studies.checks import feature_file
 
 # These errors leave one slide out. Any other, such as a full disk, would fail every slide, so it stops the
 # work.

@@ -18,14 +18,14 @@ from milscope.storage.model_store import default_model
 from milscope_pipelines.analyse.analyser import load_model
 from milscope_pipelines.analyse.requests import ModelFiles
 from milscope_pipelines.arguments import PathLike
-from milscope_pipelines.cohort.bags import Bags, cohort_bags
-from milscope_pipelines.cohort.checks import Checker
-from milscope_pipelines.cohort.keywords import CohortKeywords, cohort_files, optional_path
-from milscope_pipelines.cohort.scoring import Scorer
-from milscope_pipelines.cohort.truth import Truth, read_truth
-from milscope_pipelines.report.building import Study, build_report
-from milscope_pipelines.report.folder import check_report_folder, held_out_results
-from milscope_pipelines.report.writing import WrittenReport, write_report
+from milscope_pipelines.studies.bags import Bags, cohort_bags
+from milscope_pipelines.studies.checks import Checker
+from milscope_pipelines.studies.keywords import CohortKeywords, cohort_files, optional_path
+from milscope_pipelines.studies.report.building import Study, build_report
+from milscope_pipelines.studies.report.folder import check_report_folder, held_out_results
+from milscope_pipelines.studies.report.writing import WrittenReport, write_report
+from milscope_pipelines.studies.scoring import Scorer
+from milscope_pipelines.studies.truth import Truth, read_truth
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Rect, Tiles
 from milscope.progress import Reporter
 from milscope.schemas.model_card import ModelCard
-from milscope_pipelines.cohort.truth import (
+from milscope_pipelines.studies.truth import (
     TileLabels,
     entries_by_name,
     holds_outlines,

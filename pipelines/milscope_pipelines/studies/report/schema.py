@@ -9,8 +9,8 @@ from milscope.schemas.model_card import ModelCard
 from milscope.schemas.task import IfAny, Outcome
 from milscope.schemas.training import TrainingOptions
 from milscope_models.training.descent import LearningCurve
-from milscope_pipelines.report.localisation import Localisation
-from milscope_pipelines.report.metrics import Estimate
+from milscope_pipelines.studies.report.localisation import Localisation
+from milscope_pipelines.studies.report.metrics import Estimate
 
 REPORT_FORMAT_VERSION = 1
 TileScoreKind = Literal["probability", "evidence", "attention"]

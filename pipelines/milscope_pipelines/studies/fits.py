@@ -11,13 +11,13 @@ from milscope.progress import Reporter, ReportProgress
 from milscope.schemas.training import TrainingOptions
 from milscope_models.slide_model import SlideModel
 from milscope_models.training.fit import FittedModel
-from milscope_pipelines.cohort.bags import Bags
-from milscope_pipelines.cohort.folds import FoldWork
-from milscope_pipelines.cohort.new_model import with_inherited
-from milscope_pipelines.cohort.scoring import Scored
-from milscope_pipelines.cohort.training_plan import Plan, TrainingRequest
-from milscope_pipelines.report.building import Study, training_section
-from milscope_pipelines.report.folder import HeldOutResults
+from milscope_pipelines.studies.bags import Bags
+from milscope_pipelines.studies.folds import FoldWork
+from milscope_pipelines.studies.new_model import with_inherited
+from milscope_pipelines.studies.report.building import Study, training_section
+from milscope_pipelines.studies.report.folder import HeldOutResults
+from milscope_pipelines.studies.scoring import Scored
+from milscope_pipelines.studies.training_plan import Plan, TrainingRequest
 
 Purpose = Literal["cross-validation", "sites", "both", "the model"]  # both: a fold that keeps sites apart
 

@@ -8,8 +8,8 @@ from milscope.progress import Reporter
 from milscope.settings import Settings
 from milscope_models.slide_model import SlideModel
 from milscope_models.training.fit import fit_to_reference_slides
-from milscope_pipelines.cohort.bags import cohort_bags, labelled_bags
-from milscope_pipelines.cohort.checks import Checker
+from milscope_pipelines.studies.bags import cohort_bags, labelled_bags
+from milscope_pipelines.studies.checks import Checker
 
 
 def calibrate_model(

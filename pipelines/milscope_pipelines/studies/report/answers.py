@@ -12,9 +12,9 @@ from scipy import stats
 from milscope.cohorts.samples import Sample
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.task import Outcome, TaskName
-from milscope_pipelines.report import metrics
-from milscope_pipelines.report.metrics import NO_CALL, Estimate, Flags, Floats, estimate
-from milscope_pipelines.report.schema import (
+from milscope_pipelines.studies.report import metrics
+from milscope_pipelines.studies.report.metrics import NO_CALL, Estimate, Flags, Floats, estimate
+from milscope_pipelines.studies.report.schema import (
     Calibration,
     CalibrationBin,
     ClassScores,

@@ -14,8 +14,8 @@ from milscope.cohorts.splits import HELD_OUT_SHARE, TEST, Fold, set_test_aside, 
 from milscope.progress import Reporter
 from milscope.schemas.base import Schema
 from milscope.schemas.model_card import ModelCard, TrainingData
-from milscope_pipelines.cohort.checks import Checker, are_feature_files
-from milscope_pipelines.cohort.truth import Truth, read_truth
+from milscope_pipelines.studies.checks import Checker, are_feature_files
+from milscope_pipelines.studies.truth import Truth, read_truth
 
 DEFAULT_STEPS = 3000
 

@@ -14,11 +14,10 @@ from milscope.schemas.base import Notice
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.training import TrainingOptions
 from milscope_models.training.descent import LearningCurve
-from milscope_pipelines.cohort.scoring import Scored
-from milscope_pipelines.report.answers import Answers, ClassAnswers, SurvivalAnswers, answers_of
-from milscope_pipelines.report.localisation import Localisation, localisation
-from milscope_pipelines.report.original import doubts_of_copy
-from milscope_pipelines.report.schema import (
+from milscope_pipelines.studies.report.answers import Answers, ClassAnswers, SurvivalAnswers, answers_of
+from milscope_pipelines.studies.report.localisation import Localisation, localisation
+from milscope_pipelines.studies.report.original import doubts_of_copy
+from milscope_pipelines.studies.report.schema import (
     AttentionSpread,
     Comparison,
     CrossValidation,
@@ -29,7 +28,8 @@ from milscope_pipelines.report.schema import (
     TileScoreKind,
     Training,
 )
-from milscope_pipelines.report.scrutiny import by_patient, findings, guesses_from_site
+from milscope_pipelines.studies.report.scrutiny import by_patient, findings, guesses_from_site
+from milscope_pipelines.studies.scoring import Scored
 
 
 @dataclass(frozen=True)

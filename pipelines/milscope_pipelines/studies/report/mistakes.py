@@ -12,8 +12,8 @@ from milscope.geometry import Rect
 from milscope.schemas.task import TaskName
 from milscope.slides.display import render_region, thumbnail
 from milscope.slides.opening import open_slide
-from milscope_pipelines.cohort.scoring import Scored, ScoredSlide
-from milscope_pipelines.report.answers import MODEL
+from milscope_pipelines.studies.report.answers import MODEL
+from milscope_pipelines.studies.scoring import Scored, ScoredSlide
 
 PICTURE_PX = 192
 

@@ -18,14 +18,14 @@ from milscope.schemas.training import TrainingOptions
 from milscope_models.encoders.known import licence_limit
 from milscope_models.heads import choose_heads
 from milscope_pipelines.analyse.requests import LOADING_STAGE
-from milscope_pipelines.cohort.annotations import (
+from milscope_pipelines.features.defaults import encoder_owner, spec_for_slides, tile_sizes
+from milscope_pipelines.studies.annotations import (
     AnnotationSource,
     SlideAnnotations,
     read_training_annotations,
 )
-from milscope_pipelines.cohort.checks import Checker, are_feature_files, slide_inputs
-from milscope_pipelines.cohort.truth import Truth, read_truth
-from milscope_pipelines.features.defaults import encoder_owner, spec_for_slides, tile_sizes
+from milscope_pipelines.studies.checks import Checker, are_feature_files, slide_inputs
+from milscope_pipelines.studies.truth import Truth, read_truth
 
 FOLD_HEADING = re.compile(r"(\b|[_k]|cv)fold(?!er)", re.IGNORECASE)
 

@@ -2,8 +2,8 @@
 
 from milscope.schemas.model_card import ModelCard
 from milscope_models.heads import HEADS
-from milscope_pipelines.report.metrics import Estimate
-from milscope_pipelines.report.schema import Comparison, Original, Report
+from milscope_pipelines.studies.report.metrics import Estimate
+from milscope_pipelines.studies.report.schema import Comparison, Original, Report
 
 BASELINE_TITLE = "Linear model on the mean feature"
 METRIC_TITLES = {"auc": "AUC", "c_index": "C-index", "pearson_r": "Pearson’s r"}

@@ -18,12 +18,12 @@ from milscope.schemas.result import HeldOut
 from milscope.schemas.task import Survival
 from milscope_models.slide_model import Prediction, SlideModel
 from milscope_pipelines.analyse.analyser import classify
-from milscope_pipelines.cohort.bags import Bags, sample_features
-from milscope_pipelines.cohort.truth import Truth, lesions_on
-from milscope_pipelines.report.answers import BASELINE, MODEL, Answer
-from milscope_pipelines.report.folder import HeldOutResults
-from milscope_pipelines.report.localisation import Findings, TileValues, match_lesions
-from milscope_pipelines.report.schema import SlideScore, TileScoreKind
+from milscope_pipelines.studies.bags import Bags, sample_features
+from milscope_pipelines.studies.report.answers import BASELINE, MODEL, Answer
+from milscope_pipelines.studies.report.folder import HeldOutResults
+from milscope_pipelines.studies.report.localisation import Findings, TileValues, match_lesions
+from milscope_pipelines.studies.report.schema import SlideScore, TileScoreKind
+from milscope_pipelines.studies.truth import Truth, lesions_on
 
 SHOWN_TILES = 4
 

@@ -24,19 +24,25 @@ from milscope_pipelines.analyse.analyser import load_model
 from milscope_pipelines.analyse.requests import ModelFiles
 from milscope_pipelines.analyse.warm_child import borrowed_analyser
 from milscope_pipelines.arguments import PathLike, checked
-from milscope_pipelines.cohort.bags import Bags, cohort_bags
-from milscope_pipelines.cohort.checks import Checker
-from milscope_pipelines.cohort.folds import FoldWork
-from milscope_pipelines.cohort.keywords import CohortKeywords, cohort_files, optional_path
-from milscope_pipelines.cohort.new_model import check_room, store_and_report, with_inherited
-from milscope_pipelines.cohort.scoring import Scorer
-from milscope_pipelines.distil.lessons import gather_lessons
-from milscope_pipelines.distil.plan import DEFAULT_STEPS, DistilOptions, DistilRequest, Plan, plan_distilling
 from milscope_pipelines.features.embedding.errands import ChosenTiles
-from milscope_pipelines.report.building import Study, training_section
-from milscope_pipelines.report.folder import held_out_results
-from milscope_pipelines.report.original import beside_original
-from milscope_pipelines.report.writing import WrittenReport
+from milscope_pipelines.studies.bags import Bags, cohort_bags
+from milscope_pipelines.studies.checks import Checker
+from milscope_pipelines.studies.distil.lessons import gather_lessons
+from milscope_pipelines.studies.distil.plan import (
+    DEFAULT_STEPS,
+    DistilOptions,
+    DistilRequest,
+    Plan,
+    plan_distilling,
+)
+from milscope_pipelines.studies.folds import FoldWork
+from milscope_pipelines.studies.keywords import CohortKeywords, cohort_files, optional_path
+from milscope_pipelines.studies.new_model import check_room, store_and_report, with_inherited
+from milscope_pipelines.studies.report.building import Study, training_section
+from milscope_pipelines.studies.report.folder import held_out_results
+from milscope_pipelines.studies.report.original import beside_original
+from milscope_pipelines.studies.report.writing import WrittenReport
+from milscope_pipelines.studies.scoring import Scorer
 
 COPY_TILE_PX = 128  # at most. The usual tile of 128 µm then comes from a scan's pyramid at about this size.
 TIMED_TILES = 128

@@ -17,12 +17,12 @@ from milscope.results.study_folder import PREDICTIONS, REPORT_JSON, REPORT_PAGE,
 from milscope.results.summary_csv import spreadsheet_text
 from milscope.schemas.model_card import without_digests
 from milscope.storage.atomic import atomic_file, naming_a_full_disk
-from milscope_pipelines.report import wording
-from milscope_pipelines.report.building import Study
-from milscope_pipelines.report.charts import CHART_FILES, draw_charts
-from milscope_pipelines.report.folder import HeldOutResults
-from milscope_pipelines.report.mistakes import find_mistakes, pictures
-from milscope_pipelines.report.schema import Report, SlideScore
+from milscope_pipelines.studies.report import wording
+from milscope_pipelines.studies.report.building import Study
+from milscope_pipelines.studies.report.charts import CHART_FILES, draw_charts
+from milscope_pipelines.studies.report.folder import HeldOutResults
+from milscope_pipelines.studies.report.mistakes import find_mistakes, pictures
+from milscope_pipelines.studies.report.schema import Report, SlideScore
 
 if TYPE_CHECKING:
     import pandas as pd

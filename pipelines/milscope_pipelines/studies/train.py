@@ -8,13 +8,13 @@ from milscope.progress import Reporter, reporting
 from milscope.schemas.training import AttentionKind, Recipe, TrainingOptions
 from milscope.settings import Settings
 from milscope_pipelines.arguments import PathLike, checked
-from milscope_pipelines.cohort.bags import cohort_bags
-from milscope_pipelines.cohort.fits import plan_fits, run_fit, trained_study
-from milscope_pipelines.cohort.keywords import CohortKeywords, as_names, cohort_files, optional_path
-from milscope_pipelines.cohort.new_model import check_room, store_and_report
-from milscope_pipelines.cohort.training_plan import TrainingRequest, plan_training
-from milscope_pipelines.report.folder import held_out_results
-from milscope_pipelines.report.writing import WrittenReport
+from milscope_pipelines.studies.bags import cohort_bags
+from milscope_pipelines.studies.fits import plan_fits, run_fit, trained_study
+from milscope_pipelines.studies.keywords import CohortKeywords, as_names, cohort_files, optional_path
+from milscope_pipelines.studies.new_model import check_room, store_and_report
+from milscope_pipelines.studies.report.folder import held_out_results
+from milscope_pipelines.studies.report.writing import WrittenReport
+from milscope_pipelines.studies.training_plan import TrainingRequest, plan_training
 
 
 class _Keywords(CohortKeywords, total=False):

@@ -26,17 +26,17 @@ from milscope.settings import Settings
 from milscope_pipelines.analyse.analyser import load_model
 from milscope_pipelines.analyse.feature_file import analyse_features
 from milscope_pipelines.analyse.requests import ModelFiles
-from milscope_pipelines.cohort.bags import Bags, cohort_bags
-from milscope_pipelines.cohort.fits import Fit, plan_fits, run_fit, trained_study
-from milscope_pipelines.cohort.new_model import store_and_report
-from milscope_pipelines.cohort.training_plan import Plan, TrainingRequest, plan_training
-from milscope_pipelines.distil.copying import distil_model
-from milscope_pipelines.distil.plan import DistilOptions, DistilRequest, plan_distilling
-from milscope_pipelines.evaluate import Evaluation, plan_evaluation, score_and_report
 from milscope_pipelines.features.bag import Bag
-from milscope_pipelines.report.folder import RESULTS, held_out_results
-from milscope_pipelines.stepwise.handover import hand_over, take_over
-from milscope_pipelines.stepwise.outcome import study_index, study_summary
+from milscope_pipelines.studies.bags import Bags, cohort_bags
+from milscope_pipelines.studies.distil.copying import distil_model
+from milscope_pipelines.studies.distil.plan import DistilOptions, DistilRequest, plan_distilling
+from milscope_pipelines.studies.evaluate import Evaluation, plan_evaluation, score_and_report
+from milscope_pipelines.studies.fits import Fit, plan_fits, run_fit, trained_study
+from milscope_pipelines.studies.new_model import store_and_report
+from milscope_pipelines.studies.report.folder import RESULTS, held_out_results
+from milscope_pipelines.studies.stepwise.handover import hand_over, take_over
+from milscope_pipelines.studies.stepwise.outcome import study_index, study_summary
+from milscope_pipelines.studies.training_plan import Plan, TrainingRequest, plan_training
 
 
 @dataclass(frozen=True)

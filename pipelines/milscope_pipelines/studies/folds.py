@@ -13,11 +13,11 @@ from milscope.schemas.model_card import ModelCard
 from milscope.schemas.training import TrainingOptions
 from milscope_models.slide_model import SlideModel
 from milscope_models.training.fit import FittedModel, fit_model
-from milscope_pipelines.cohort.annotations import SlideAnnotations
-from milscope_pipelines.cohort.bags import Bags, labelled_bags
-from milscope_pipelines.cohort.scoring import Scored, Scorer
-from milscope_pipelines.cohort.truth import Truth
-from milscope_pipelines.report.folder import HeldOutResults
+from milscope_pipelines.studies.annotations import SlideAnnotations
+from milscope_pipelines.studies.bags import Bags, labelled_bags
+from milscope_pipelines.studies.report.folder import HeldOutResults
+from milscope_pipelines.studies.scoring import Scored, Scorer
+from milscope_pipelines.studies.truth import Truth
 
 
 @dataclass(frozen=True)

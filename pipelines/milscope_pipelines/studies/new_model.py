@@ -14,10 +14,10 @@ from milscope.storage.data_folder import DataFolder
 from milscope.storage.free_space import require_space
 from milscope.storage.model_store import ModelStore
 from milscope_models.slide_model import SlideModel
-from milscope_pipelines.report.building import Study, build_report
-from milscope_pipelines.report.folder import HeldOutResults, check_report_folder
-from milscope_pipelines.report.wording import with_findings
-from milscope_pipelines.report.writing import WrittenReport, write_report
+from milscope_pipelines.studies.report.building import Study, build_report
+from milscope_pipelines.studies.report.folder import HeldOutResults, check_report_folder
+from milscope_pipelines.studies.report.wording import with_findings
+from milscope_pipelines.studies.report.writing import WrittenReport, write_report
 
 MODEL_BYTES = 50_000_000  # more than a default model takes with the widest encoder's features
 
