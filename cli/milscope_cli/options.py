@@ -86,8 +86,8 @@ def cohort_options(command: Command) -> Command:
     def with_files(table: Path, slides: tuple[Path, ...], features: tuple[Path, ...], **given: Any) -> None:
         from milscope.cohorts.cohort_files import CohortFiles
         from milscope.schemas.table_options import TableOptions
-        from milscope_pipelines.analyse.child_process import child_started_early
         from milscope_pipelines.arguments import checked
+        from milscope_pipelines.isolation.process import child_started_early
 
         options = checked(TableOptions, **{name: given.pop(name, None) for name in TableOptions.model_fields})
         files = CohortFiles(table, slides, features, given.pop("declared"), given.pop("slide_table"), options)

@@ -13,10 +13,10 @@ from milscope.schemas.features import FeatureSpec
 from milscope.settings import Settings
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.model_store import ModelStore
-from milscope_pipelines.analyse.warm_child import borrowed_analyser
 from milscope_pipelines.arguments import FeatureKeywords, PathLike, as_path, as_paths, feature_options
 from milscope_pipelines.batch import each_slide
 from milscope_pipelines.features.files.writing import write_trident
+from milscope_pipelines.isolation.warm_child import borrowed_analyser
 from milscope_pipelines.outcomes import EmbedOutcome, SlideEmbedding, only_outcome
 
 

@@ -23,7 +23,6 @@ from milscope.settings import Settings
 from milscope.storage.model_files import parse_card
 from milscope.storage.model_store import default_model
 from milscope_pipelines.analyse.requests import AnalysisRequest, ModelFiles
-from milscope_pipelines.analyse.warm_child import borrowed_analyser
 from milscope_pipelines.arguments import (
     FeatureKeywords,
     PathLike,
@@ -33,6 +32,7 @@ from milscope_pipelines.arguments import (
     feature_options,
 )
 from milscope_pipelines.batch import each_slide
+from milscope_pipelines.isolation.warm_child import borrowed_analyser
 from milscope_pipelines.outcomes import PredictOutcome, SlideAnalysis, only_outcome
 
 

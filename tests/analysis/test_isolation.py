@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 from milscope.errors import MilscopeError
-from milscope_pipelines.analyse.isolation import IsolatedAnalyser
 from milscope_pipelines.analyse.requests import AnalysisRequest
+from milscope_pipelines.isolation.parent import IsolatedAnalyser
 from tests.running_service import wait_until
 
 

@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from milscope_pipelines.analyse.isolation import IsolatedAnalyser
+from milscope_pipelines.isolation.parent import IsolatedAnalyser
 from milscope_worker.runner import JobRunner
 from tests.drawing import draw_tissue, write_svs
 from tests.running_service import wait_until

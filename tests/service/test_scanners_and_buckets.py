@@ -19,7 +19,7 @@ from milscope.errors import MilscopeError
 from milscope.storage import buckets
 from milscope.storage.bucket_copies import refresh_copy
 from milscope_cli.main import main
-from milscope_pipelines.analyse.isolation import IsolatedAnalyser
+from milscope_pipelines.isolation.parent import IsolatedAnalyser
 from milscope_worker.runner import JobRunner
 from tests.drawing import draw_tissue, write_cohort, write_svs
 from tests.running_service import TOKEN, wait_until

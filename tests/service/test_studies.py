@@ -15,7 +15,7 @@ from milscope.annotations.review import tile_doubts
 from milscope.catalog.workers import announce_worker, withdraw_worker
 from milscope.geometry import Tiles
 from milscope.results.analysis import Analysis
-from milscope_pipelines.analyse.isolation import IsolatedAnalyser
+from milscope_pipelines.isolation.parent import IsolatedAnalyser
 from milscope_worker import spreading
 from milscope_worker.runner import JobRunner
 from tests.annotations.files import feature

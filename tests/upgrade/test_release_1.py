@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from milscope_pipelines.analyse.isolation import IsolatedAnalyser
+from milscope_pipelines.isolation.parent import IsolatedAnalyser
 from milscope_worker.runner import JobRunner
 from tests.cohort.commands import milscope
 from tests.running_service import api_client

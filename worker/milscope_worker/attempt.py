@@ -20,7 +20,7 @@ from milscope.catalog.readiness import require_room
 from milscope.catalog.tables import JobRecord, Record
 from milscope.errors import MilscopeError
 from milscope.settings import Settings
-from milscope_pipelines.analyse.isolation import IsolatedAnalyser
+from milscope_pipelines.isolation.parent import IsolatedAnalyser
 
 RENEW_SECONDS = 0.5
 Row = TypeVar("Row", bound=Record)

@@ -17,7 +17,7 @@ from milscope.catalog.database import Catalog
 from milscope.catalog.workers import announce_worker, withdraw_worker
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.settings import Settings
-from milscope_pipelines.analyse.isolation import IsolatedAnalyser
+from milscope_pipelines.isolation.parent import IsolatedAnalyser
 from milscope_worker.runner import JobRunner
 
 

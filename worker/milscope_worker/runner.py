@@ -16,7 +16,7 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.settings import Settings
 from milscope.storage.atomic import publish
 from milscope.storage.scratch import scratch_folder
-from milscope_pipelines.analyse.isolation import IsolatedAnalyser
+from milscope_pipelines.isolation.parent import IsolatedAnalyser
 from milscope_worker.attempt import Attempt, Handler, Interrupted
 from milscope_worker.handlers import HANDLERS
 

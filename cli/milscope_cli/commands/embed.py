@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from milscope_cli.options import feature_options, terminal_reporter
-from milscope_pipelines.analyse.child_process import child_started_early
+from milscope_pipelines.isolation.process import child_started_early
 
 if TYPE_CHECKING:
     from milscope.schemas.feature_options import FeatureOptions

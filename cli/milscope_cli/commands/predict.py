@@ -10,7 +10,7 @@ from milscope_cli.options import (
     quality_checks_option,
     terminal_reporter,
 )
-from milscope_pipelines.analyse.child_process import child_started_early
+from milscope_pipelines.isolation.process import child_started_early
 
 if TYPE_CHECKING:
     from milscope.schemas.feature_options import FeatureOptions

@@ -16,7 +16,7 @@ def worker(check: bool, supervised: bool) -> None:
     from milscope.gpus import working_devices
     from milscope.logs import start_logging
     from milscope.settings import Settings
-    from milscope_pipelines.analyse.isolation import IsolatedAnalyser
+    from milscope_pipelines.isolation.parent import IsolatedAnalyser
 
     start_logging()
     settings = Settings()

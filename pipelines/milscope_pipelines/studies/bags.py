@@ -28,9 +28,9 @@ from milscope.storage.feature_holds import holding_features
 from milscope_models.no_call import MOST_MISSED_FOR_ANY_CALL
 from milscope_models.training.bags import LabelledBag
 from milscope_pipelines.analyse.feature_file import attached_bag
-from milscope_pipelines.analyse.warm_child import borrowed_analyser
 from milscope_pipelines.batch import each_slide
 from milscope_pipelines.features.bag import Bag, FeatureRows
+from milscope_pipelines.isolation.warm_child import borrowed_analyser
 from milscope_pipelines.studies.annotations import SlideAnnotations
 from milscope_pipelines.studies.checks import feature_file
 

@@ -16,9 +16,9 @@ from milscope.schemas.features import FeatureSpec
 from milscope.schemas.model_card import ModelCard
 from milscope.settings import Settings
 from milscope.slides.digest import SlideDigest
-from milscope_pipelines.analyse.warm_child import borrowed_analyser
 from milscope_pipelines.batch import each_slide
 from milscope_pipelines.features.files.reading import FeatureFile
+from milscope_pipelines.isolation.warm_child import borrowed_analyser
 
 Outcome = TypeVar("Outcome")
 

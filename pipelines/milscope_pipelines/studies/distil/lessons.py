@@ -17,10 +17,10 @@ from milscope.schemas.assessment import Flaw
 from milscope.schemas.features import FeatureSpec
 from milscope_models.compact.lessons import Lessons, TileTargets
 from milscope_models.slide_model import SlideModel
-from milscope_pipelines.analyse.isolation import IsolatedAnalyser
 from milscope_pipelines.batch import each_slide
 from milscope_pipelines.features.bag import Bag
 from milscope_pipelines.features.embedding.errands import ChosenTiles
+from milscope_pipelines.isolation.parent import IsolatedAnalyser
 from milscope_pipelines.studies.bags import Bags
 
 MOST_TILES = 24_000  # 1.2 GB at 128 px, however large the cohort is

@@ -12,7 +12,7 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import Reporter, ReportProgress
 from milscope.settings import Settings
 from milscope.storage.atomic import naming_a_full_disk
-from milscope_pipelines.analyse.warm_child import close_idle_analyser
+from milscope_pipelines.isolation.warm_child import close_idle_analyser
 
 if TYPE_CHECKING:
     from milscope_pipelines.features.embedding.embedder import Embedder

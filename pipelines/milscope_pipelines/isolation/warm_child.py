@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from milscope.settings import Settings
-from milscope_pipelines.analyse.isolation import IsolatedAnalyser
+from milscope_pipelines.isolation.parent import IsolatedAnalyser
 
 # After this the child ends, so that a notebook left open gives back its memory and its GPU.
 IDLE_SECONDS = 300

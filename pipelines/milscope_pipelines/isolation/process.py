@@ -19,7 +19,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
 sys.path[:] = sys.argv[3:]
-from milscope_pipelines.analyse.isolated_child import serve
+from milscope_pipelines.isolation.child import serve
 serve(int(sys.argv[1]), loads_torch=sys.argv[2] == "True")
 """
 
@@ -58,7 +58,7 @@ def child_started_early(loads_torch: bool = False) -> Iterator[None]:
     The child usually checks a slide's header before it loads torch. With `loads_torch` it loads torch first,
     which suits a caller that is about to do the same.
     """
-    if "milscope_pipelines.analyse.isolation" not in sys.modules:  # otherwise this one has done them
+    if "milscope_pipelines.isolation.parent" not in sys.modules:  # otherwise this one has done them
         _started_early.append(start_child(loads_torch))
     try:
         yield

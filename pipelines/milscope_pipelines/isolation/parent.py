@@ -14,10 +14,10 @@ from milscope.results.analysis import Analysis
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.slide import SlideInfo
 from milscope.settings import Settings
-from milscope_pipelines.analyse.child_process import Child, start_child
-from milscope_pipelines.analyse.isolated_child import STOP, WARM_UP, Answer, Errand, HeaderCheck, Question
 from milscope_pipelines.analyse.requests import LOADING_STAGE, AnalysisRequest, EmbeddingRequest
 from milscope_pipelines.features.bag import Bag
+from milscope_pipelines.isolation.child import STOP, WARM_UP, Answer, Errand, HeaderCheck, Question
+from milscope_pipelines.isolation.process import Child, start_child
 
 if TYPE_CHECKING:
     from milscope_pipelines.features.embedding.embedder import Embedder
