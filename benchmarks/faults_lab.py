@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from milscope.catalog.database import Catalog
 from milscope.catalog.tables import JobRecord, SlideRecord
 from milscope.catalog.workers import count_live_workers
+from milscope.progress import LOADING_STAGE
 from milscope.settings import Settings
 from milscope.storage.atomic import PARTIAL_PREFIX
-from milscope_pipelines.analyse.requests import LOADING_STAGE
 from tests.running_service import MILSCOPE, Api, api_client, environment, wait_until
 from tests.servers import Program, gateway_program, postgres_server, redis_server
 

@@ -16,8 +16,8 @@ import torch
 import milscope
 from benchmarks.faults_lab import LEASE_SECONDS, running_lab
 from milscope.catalog.tables import JobRecord
+from milscope.progress import LOADING_STAGE
 from milscope.storage.model_store import ModelStore
-from milscope_pipelines.analyse.requests import LOADING_STAGE
 from tests.drawing import write_cohort
 from tests.running_service import wait_until
 from tests.tiny_encoder import cache_tiny_encoder, save_tiny_encoder

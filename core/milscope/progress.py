@@ -9,6 +9,8 @@ from milscope.progress_display import choose_display
 
 # Called with (stage, done, total). It may raise, which stops the work.
 ReportProgress = Callable[[str, int, int], None]
+# No slide is touched in this stage, and a first download may rightly take long.
+LOADING_STAGE = "loading the model"
 
 
 def ignore_progress(stage: str, done: int, total: int) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from milscope.checked_tiles import Flaws
 from milscope.cohorts.patch_folders import PatchFolder
-from milscope.progress import ReportProgress, ignore_progress
+from milscope.progress import LOADING_STAGE, ReportProgress, ignore_progress
 from milscope.results.analysis import Analysis
 from milscope.results.foci import area_px2, class_area
 from milscope.results.tile_map import first_on_scale
@@ -22,7 +22,7 @@ from milscope.schemas.result import Branch, Precision, Provenance, Result, TileS
 from milscope.settings import Settings
 from milscope_models.devices import keep_freed_memory
 from milscope_models.slide_model import Prediction, SlideModel
-from milscope_pipelines.analyse.requests import LOADING_STAGE, AnalysisRequest, ModelFiles
+from milscope_pipelines.analyse.requests import AnalysisRequest, ModelFiles
 from milscope_pipelines.features.bag import Bag
 from milscope_pipelines.features.embedding.embedder import Embedder
 from milscope_pipelines.features.fast.screening import embed_fast

@@ -14,9 +14,6 @@ from milscope.storage.data_folder import DataFolder
 from milscope.storage.model_files import CARD_FILE, WEIGHTS_FILE, parse_card
 from milscope.storage.model_store import ModelStore
 
-# No slide is touched in this stage, and a first download may rightly take long.
-LOADING_STAGE = "loading the model"
-
 
 @dataclass(frozen=True)
 class ModelFiles:

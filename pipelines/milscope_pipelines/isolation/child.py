@@ -16,13 +16,13 @@ from typing import TYPE_CHECKING, Any
 
 from milscope.cohorts.patch_folders import PatchFolder
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.progress import ReportProgress
+from milscope.progress import LOADING_STAGE, ReportProgress
 from milscope.results.analysis import Analysis
 from milscope.schemas.slide import SlideInfo
 from milscope.settings import Settings
 from milscope.storage.atomic import naming_a_full_disk
 from milscope.storage.model_store import default_model
-from milscope_pipelines.analyse.requests import LOADING_STAGE, AnalysisRequest, EmbeddingRequest, ModelFiles
+from milscope_pipelines.analyse.requests import AnalysisRequest, EmbeddingRequest, ModelFiles
 from milscope_pipelines.features.bag import Bag
 
 if TYPE_CHECKING:

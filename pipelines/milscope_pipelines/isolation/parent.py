@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.progress import ReportProgress, ignore_progress
+from milscope.progress import LOADING_STAGE, ReportProgress, ignore_progress
 from milscope.results.analysis import Analysis
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.slide import SlideInfo
 from milscope.settings import Settings
-from milscope_pipelines.analyse.requests import LOADING_STAGE, AnalysisRequest, EmbeddingRequest
+from milscope_pipelines.analyse.requests import AnalysisRequest, EmbeddingRequest
 from milscope_pipelines.features.bag import Bag
 from milscope_pipelines.isolation.child import STOP, WARM_UP, Answer, Errand, HeaderCheck, Question
 from milscope_pipelines.isolation.process import Child, start_child

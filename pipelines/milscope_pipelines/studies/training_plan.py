@@ -12,12 +12,11 @@ from milscope.cohorts.leaks import Digests, check_no_copies, check_no_leaks
 from milscope.cohorts.problems import Problems
 from milscope.cohorts.samples import Entry
 from milscope.cohorts.splits import Fold, cross_validation, fold_faults, set_test_aside, shortages
-from milscope.progress import Reporter
+from milscope.progress import LOADING_STAGE, Reporter
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.training import TrainingOptions
 from milscope_models.encoders.known import licence_limit
 from milscope_models.heads import choose_heads
-from milscope_pipelines.analyse.requests import LOADING_STAGE
 from milscope_pipelines.features.defaults import encoder_owner, spec_for_slides, tile_sizes
 from milscope_pipelines.studies.annotations import (
     AnnotationSource,

@@ -7,7 +7,7 @@ from pathlib import Path
 from milscope.annotations.outline import Outline
 from milscope.cohorts.patch_folders import PatchFolder
 from milscope.features.folder import SlideFolder
-from milscope.progress import ReportProgress, Stopwatch, ignore_progress
+from milscope.progress import LOADING_STAGE, ReportProgress, Stopwatch, ignore_progress
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.result import OutlineCoverage
 from milscope.settings import Settings
@@ -18,7 +18,6 @@ from milscope.storage.data_folder import DataFolder
 from milscope.storage.feature_holds import holding_features
 from milscope_models.devices import choose_device
 from milscope_models.encoders.loading import load_encoder, verified_files
-from milscope_pipelines.analyse.requests import LOADING_STAGE
 from milscope_pipelines.features.bag import Bag
 from milscope_pipelines.features.embedding.tiled_slide import TiledSlide
 from milscope_pipelines.features.engines.cores import CoreShare

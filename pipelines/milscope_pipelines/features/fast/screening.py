@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from milscope.progress import LOADING_STAGE
 from milscope.schemas.result import Computation
 from milscope.storage.atomic import naming_a_full_disk
 from milscope_models.slide_model import SlideModel
-from milscope_pipelines.analyse.requests import LOADING_STAGE
 from milscope_pipelines.features.bag import Bag
 from milscope_pipelines.features.embedding.tiled_slide import TiledSlide
 from milscope_pipelines.features.engines.engine import Engine
