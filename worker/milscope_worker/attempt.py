@@ -16,10 +16,10 @@ from sqlalchemy.orm import Session, undefer
 from milscope.catalog.database import Catalog
 from milscope.catalog.leases import Lease, Leases, Success
 from milscope.catalog.parts import Waiting, must_give_way
-from milscope.catalog.readiness import require_room
 from milscope.catalog.tables import JobRecord, Record
 from milscope.errors import MilscopeError
 from milscope.settings import Settings
+from milscope.storage.free_space import require_room
 from milscope_pipelines.isolation.parent import IsolatedAnalyser
 
 RENEW_SECONDS = 0.5

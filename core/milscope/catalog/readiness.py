@@ -9,11 +9,11 @@ from milscope.catalog.workers import count_live_workers
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import Check, Readiness
 from milscope.settings import Settings
+from milscope.storage.free_space import require_room
 
 NO_WORKER = (
     "No worker is alive, so jobs wait. Start one on the server, with `milscope up` or `milscope worker`."
 )
-_RESERVE_BYTES = 250_000_000
 
 
 def check_readiness(settings: Settings, catalog: Catalog) -> Readiness:
@@ -41,18 +41,6 @@ def check_readiness(settings: Settings, catalog: Catalog) -> Readiness:
         "disk": _check(disk_has_room),
     }
     return Readiness.model_validate({"ready": all(check.ok for check in checks.values()), "checks": checks})
-
-
-def require_room(settings: Settings, size_bytes: int) -> None:
-    """Raise unless the disk has this much room plus a reserve, which the catalog needs even for deleting."""
-    disk = shutil.disk_usage(settings.data_dir)
-    needed_bytes = size_bytes + min(_RESERVE_BYTES, disk.total // 20)
-    if disk.free < needed_bytes:
-        raise MilscopeError(
-            ErrorCode.DISK_FULL,
-            f"The data folder's disk is too full: it has {disk.free / 1e6:,.0f} MB free and needs "
-            f"{needed_bytes / 1e6:,.0f} MB. Delete slides or free some space, then try again.",
-        )
 
 
 def _check(describe: Callable[[], str]) -> Check:

@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from milscope.catalog.readiness import require_room
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress
 from milscope.settings import Settings
@@ -18,6 +17,7 @@ from milscope.slides.damage import corrupt_slide
 from milscope.storage import buckets
 from milscope.storage.atomic import publish
 from milscope.storage.data_folder import DataFolder
+from milscope.storage.free_space import require_room
 from milscope.storage.locks import locked
 from milscope.storage.scratch import scratch_folder
 

@@ -7,8 +7,10 @@ import tempfile
 from pathlib import Path
 
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.settings import Settings
 
 TRIAL_BYTES = 8_000_000
+_RESERVE_BYTES = 250_000_000
 
 
 def require_space(folder: Path, size_bytes: int, what: str, advice: str) -> None:
@@ -28,3 +30,15 @@ def require_space(folder: Path, size_bytes: int, what: str, advice: str) -> None
             raise MilscopeError(ErrorCode.DISK_FULL, message) from error
         message = f"{what} cannot go in {folder} ({error.strerror}). {advice}"
         raise MilscopeError(ErrorCode.INVALID_INPUT, message) from error
+
+
+def require_room(settings: Settings, size_bytes: int) -> None:
+    """Raise unless the disk has this much room plus a reserve, which the catalog needs even for deleting."""
+    disk = shutil.disk_usage(settings.data_dir)
+    needed_bytes = size_bytes + min(_RESERVE_BYTES, disk.total // 20)
+    if disk.free < needed_bytes:
+        raise MilscopeError(
+            ErrorCode.DISK_FULL,
+            f"The data folder's disk is too full: it has {disk.free / 1e6:,.0f} MB free and needs "
+            f"{needed_bytes / 1e6:,.0f} MB. Delete slides or free some space, then try again.",
+        )

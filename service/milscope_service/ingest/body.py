@@ -7,10 +7,10 @@ from fastapi import HTTPException, Request
 from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from milscope.catalog.readiness import require_room
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.settings import Settings
 from milscope.slides.limits import MAX_OUTLINE_BYTES
+from milscope.storage.free_space import require_room
 
 _SILENCE_SECONDS = 60
 

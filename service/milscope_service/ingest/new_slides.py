@@ -7,7 +7,6 @@ from pathlib import Path
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from milscope.catalog.readiness import require_room
 from milscope.catalog.removals import RemovalKind, content_locked, removal
 from milscope.catalog.tables import JobRecord, SlideRecord, new_id
 from milscope.catalog.worklist import list_job, list_result, name_columns
@@ -17,6 +16,7 @@ from milscope.slides.archive import is_zip, unpack_slide
 from milscope.slides.content import content_sha256, slide_files
 from milscope.storage import buckets
 from milscope.storage.atomic import publish
+from milscope.storage.free_space import require_room
 from milscope.storage.registered_slides import registered_path
 from milscope.storage.scratch import scratch_folder
 from milscope_service.ingest.slide_names import display_name, stored_name

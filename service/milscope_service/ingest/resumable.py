@@ -15,13 +15,13 @@ from typing import Self
 from fastapi import HTTPException
 
 from milscope.catalog.database import PASSING_FAULTS
-from milscope.catalog.readiness import require_room
 from milscope.catalog.tables import SlideRecord, new_id
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import JobOptions, Upload
 from milscope.schemas.base import Schema
 from milscope.storage.atomic import publish
 from milscope.storage.data_folder import DataFolder
+from milscope.storage.free_space import require_room
 from milscope.storage.locks import locked
 from milscope.storage.scratch import scratch_folder
 from milscope_service.ingest.new_slides import add_upload

@@ -7,11 +7,11 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 from fastapi.responses import StreamingResponse
 
-from milscope.catalog.readiness import require_room
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import Models
 from milscope.schemas.model_card import ModelCard, without_digests
 from milscope.settings import Settings
+from milscope.storage.free_space import require_room
 from milscope.storage.model_files import ARCHIVE_START, MAX_ARCHIVE_BYTES
 from milscope.storage.model_store import default_model
 from milscope.storage.scratch import scratch_folder
