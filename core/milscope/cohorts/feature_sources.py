@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.storage.registered_slides import state_on_disk
+from milscope.slides.digest import state_on_disk
 
 if TYPE_CHECKING:
     import h5py

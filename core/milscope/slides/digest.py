@@ -1,13 +1,13 @@
 """A slide's digest, tied to the files that it was read from."""
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.slides.content import content_sha256, slide_files
-from milscope.storage.registered_slides import state_on_disk
 
 
 class SlideDigest(str):
@@ -74,3 +74,11 @@ def _changed() -> MilscopeError:
     return MilscopeError(
         ErrorCode.CONFLICT, "The slide's file changed while it was in use. Try again once it is whole."
     )
+
+
+def state_on_disk(files: Iterable[Path]) -> str:
+    """Changes whenever one of the files is written or replaced."""
+    states = [
+        (each.st_ino, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in map(Path.stat, files)
+    ]
+    return hashlib.sha256(repr(states).encode()).hexdigest()

@@ -1,6 +1,5 @@
 """Slides that stay where they are, on the server's disk or in a bucket. milscope only ever reads them."""
 
-import hashlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -48,14 +47,6 @@ def registered_path(settings: Settings, path: str) -> Path:
             "The server can read no slide at the registered path. Check that it is there.",
         )
     return real
-
-
-def state_on_disk(files: Iterable[Path]) -> str:
-    """Changes whenever one of the files is written or replaced."""
-    states = [
-        (each.st_ino, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in map(Path.stat, files)
-    ]
-    return hashlib.sha256(repr(states).encode()).hexdigest()
 
 
 def last_writes(files: Iterable[Path]) -> list[tuple[int, int]]:

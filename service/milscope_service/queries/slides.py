@@ -13,8 +13,9 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import Caller, Status
 from milscope.schemas.base import Notice
 from milscope.slides.content import slide_files
+from milscope.slides.digest import state_on_disk
 from milscope.storage.buckets import is_address
-from milscope.storage.registered_slides import is_as_analysed, registered_path, state_on_disk
+from milscope.storage.registered_slides import is_as_analysed, registered_path
 from milscope_service.queries.jobs import FinishedJob
 from milscope_service.queries.records import find_job, find_slide
 from milscope_service.service import Service

@@ -18,11 +18,11 @@ from milscope.progress import ReportProgress
 from milscope.results.analysis import Analysis
 from milscope.results.job_summary import summarise
 from milscope.schemas.base import Schema
-from milscope.slides.digest import SlideDigest
+from milscope.slides.digest import SlideDigest, state_on_disk
 from milscope.storage.bucket_copies import refresh_copy
 from milscope.storage.buckets import is_address
 from milscope.storage.model_store import ModelStore
-from milscope.storage.registered_slides import AnalysedFile, last_writes, registered_path, state_on_disk
+from milscope.storage.registered_slides import AnalysedFile, last_writes, registered_path
 from milscope_pipelines.analyse.requests import AnalysisRequest
 from milscope_pipelines.analyse.tile_range import EMBEDDING_STAGE, TileRange
 from milscope_worker.attempt import RENEW_SECONDS, Handler

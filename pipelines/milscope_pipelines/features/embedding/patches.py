@@ -16,12 +16,12 @@ from milscope.schemas.features import FeatureSpec
 from milscope.schemas.result import Computation
 from milscope.schemas.slide import PixelSize, SlideInfo
 from milscope.slides.damage import check_damage
+from milscope.slides.digest import state_on_disk
 from milscope.slides.opening import open_slide
 from milscope.slides.slide import Pixels
 from milscope.slides.tile_reader import TileReader
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.feature_holds import holding_features
-from milscope.storage.registered_slides import state_on_disk
 from milscope_pipelines.features.bag import Bag
 from milscope_pipelines.features.embedding.batches import ReadBatch, resized_batches
 from milscope_pipelines.features.embedding.checked_store import CheckedStore
