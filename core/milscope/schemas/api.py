@@ -9,8 +9,8 @@ from pydantic import ConfigDict, Field
 from milscope.schemas.base import Notice, Schema
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import HeldOut, Precision, Result
+from milscope.schemas.slide import COARSEST_UM, FINEST_UM
 from milscope.schemas.task import IfAny
-from milscope.slides.pixel_size import COARSEST_UM, FINEST_UM
 
 Item = TypeVar("Item")
 SlideId = Annotated[str, Field(examples=["9f1c2d7e5b8a4c36a0d4e6f813b7c529"])]

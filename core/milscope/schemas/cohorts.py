@@ -10,10 +10,10 @@ from milscope.schemas.base import Notice, Schema
 from milscope.schemas.model_card import ModelName
 from milscope.schemas.pooling import Pooling
 from milscope.schemas.result import Precision
+from milscope.schemas.slide import COARSEST_UM, FINEST_UM
 from milscope.schemas.table_options import TableOptions
 from milscope.schemas.task import IfAny, Outcome, TaskName
 from milscope.schemas.training import TrainingOptions
-from milscope.slides.pixel_size import COARSEST_UM, FINEST_UM
 
 StudyKind = Literal["train", "evaluate", "analyse", "distil"]
 STUDY_KINDS: tuple[str, ...] = get_args(StudyKind)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.pooling import Pooling
-from milscope.slides.pixel_size import users_pixel_size
+from milscope.schemas.slide import users_pixel_size
 
 # The ACMIL paper's tiles: 256 px at 20x, resized for the encoder.
 DEFAULT_TILE_UM = 128.0

@@ -6,6 +6,7 @@ from pathlib import Path
 from openslide import OpenSlide, OpenSlideError
 
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.slide import users_pixel_size
 from milscope.slides.archive import is_zip
 from milscope.slides.content import entry_file, slide_files
 from milscope.slides.formats.czi import CziSlide
@@ -16,7 +17,6 @@ from milscope.slides.formats.scanner import ScannerSlide
 from milscope.slides.formats.tiff import TIFF_SIGNATURES, OtherEncodingError, TiffSlide, check_tiff_is_whole
 from milscope.slides.formats.zarr_slide import ZarrSlide
 from milscope.slides.formats.zarr_store import GROUP_FILES
-from milscope.slides.pixel_size import users_pixel_size
 from milscope.slides.slide import Slide
 
 # milscope reads these TIFFs itself where it can.

@@ -1,9 +1,7 @@
 """Which pixel sizes to believe. None is ever guessed, and objective power is never used."""
 
-from milscope.errors import ErrorCode, MilscopeError
-from milscope.schemas.slide import PixelSize
+from milscope.schemas.slide import COARSEST_UM, FINEST_UM, PixelSize
 
-FINEST_UM, COARSEST_UM = 0.02, 100.0
 # TIFF's resolution tags often hold a printing default: 72 dpi is 353 µm, and 1200 dpi is 21 µm.
 COARSEST_FROM_RESOLUTION_UM = 16.0
 MAX_ASPECT = 4.0
@@ -24,16 +22,6 @@ UM_PER_UNIT = {
     "m": 1e6,
     "meter": 1e6,
 }
-
-
-def users_pixel_size(mpp: float) -> PixelSize:
-    if not FINEST_UM <= mpp <= COARSEST_UM:
-        raise MilscopeError(
-            ErrorCode.INVALID_INPUT,
-            f"An mpp of {mpp:g} is no slide's. Give micrometres per pixel, from {FINEST_UM:g} to "
-            f"{COARSEST_UM:g}: about 0.25 for a 40x scan and 0.5 for 20x.",
-        )
-    return PixelSize(x_um=mpp, y_um=mpp, source="user")
 
 
 def stated_pixel_size(x_um: float, y_um: float, coarsest_um: float = COARSEST_UM) -> PixelSize | None:
