@@ -7,7 +7,7 @@ import torch
 
 from milscope.schemas.features import FeatureSpec
 from milscope.slides.opening import open_slide
-from milscope.slides.tiling import plan_tiles
+from milscope.tissue.tiling import plan_tiles
 from milscope_models.devices import choose_device
 from milscope_models.encoders.loading import describe_encoder
 from milscope_pipelines.features.embedding import gpu_batches

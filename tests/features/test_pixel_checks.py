@@ -10,7 +10,7 @@ from milscope.geometry import Tiles
 from milscope.schemas.assessment import Flaw
 from milscope.slides.opening import open_slide
 from milscope.slides.tile_reader import TileReader
-from milscope.slides.tiling import plan_tiles
+from milscope.tissue.tiling import plan_tiles
 from milscope_pipelines.features.embedding.pixel_checks import find_flaws, measure_tiles
 from tests.drawing import EOSIN, GLASS, blurred, draw_texture
 

@@ -10,7 +10,7 @@ from PIL import Image
 from milscope.errors import MilscopeError
 from milscope.slides.opening import open_slide
 from milscope.slides.tile_reader import TileReader
-from milscope.slides.tiling import plan_tiles
+from milscope.tissue.tiling import plan_tiles
 from tests.drawing import draw_tissue
 
 TILE = 96  # micrometres and pixels

@@ -11,7 +11,7 @@ from milscope.errors import MilscopeError
 from milscope.slides.damage import check_damage
 from milscope.slides.display import thumbnail
 from milscope.slides.opening import open_slide
-from milscope.slides.tiling import plan_tiles
+from milscope.tissue.tiling import plan_tiles
 from tests.drawing import damage_file_tile, draw_texture, write_svs
 from tests.slides.formats import write_dicom_series, write_mirax
 from tests.slides.reading import SECTION_TILES, assert_holds_the_section, block, refused, section, tiles_of

@@ -8,7 +8,7 @@ from PIL import Image
 
 from milscope.geometry import Rect
 from milscope.slides.opening import open_slide
-from milscope.slides.tiling import plan_tiles
+from milscope.tissue.tiling import plan_tiles
 from tests.drawing import write_svs
 from tests.slides.formats import write_dicom_series, write_mirax
 from tests.slides.reading import TILE, assert_holds_the_section, refused, section, tiles_of, tissue_of

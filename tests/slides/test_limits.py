@@ -11,7 +11,7 @@ import tifffile
 from milscope.slides.archive import unpack_slide
 from milscope.slides.display import thumbnail
 from milscope.slides.opening import open_slide
-from milscope.slides.tiling import plan_lattice, plan_tiles
+from milscope.tissue.tiling import plan_lattice, plan_tiles
 from tests.drawing import draw_texture, write_svs
 from tests.slides.reading import refused
 

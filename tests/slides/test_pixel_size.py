@@ -4,7 +4,7 @@ from PIL import Image
 
 from milscope.schemas.slide import PixelSize
 from milscope.slides.opening import open_slide
-from milscope.slides.tiling import plan_lattice, plan_tiles
+from milscope.tissue.tiling import plan_lattice, plan_tiles
 from tests.drawing import draw_texture, write_svs
 from tests.slides.reading import refused, section
 

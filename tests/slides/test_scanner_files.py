@@ -6,7 +6,7 @@ import tifffile
 
 from milscope.slides.opening import open_slide
 from milscope.slides.tile_reader import TileReader
-from milscope.slides.tiling import plan_tiles
+from milscope.tissue.tiling import plan_tiles
 from tests.slides.reading import refused
 
 

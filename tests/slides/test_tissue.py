@@ -3,7 +3,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFilter
 
 from milscope.slides.opening import open_slide
-from milscope.slides.tiling import plan_tiles
+from milscope.tissue.tiling import plan_tiles
 from tests.drawing import GLASS, draw_texture, draw_tissue, write_svs
 from tests.slides.reading import SECTION_TILES, TILE, block, places, refused, section, tissue_of
 

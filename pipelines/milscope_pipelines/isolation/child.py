@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 STOP = "stop"
 WARM_UP = "warm up"  # load the default model now; this message gets no answer
 # The parent imports this module too, and has no use for these.
-_NEEDED_MODULES = ("milscope.slides.opening", "milscope.slides.tiling", "milscope.results.output_folder")
+_NEEDED_MODULES = ("milscope.slides.opening", "milscope.tissue.tiling", "milscope.results.output_folder")
 _TORCH_MODULES = ("milscope_pipelines.analyse.analyser",)
 
 
@@ -130,7 +130,7 @@ def serve(pipe_descriptor: int, loads_torch: bool) -> None:
 
 def _check_header(check: HeaderCheck, report: ReportProgress) -> SlideInfo:
     from milscope.slides.opening import open_slide
-    from milscope.slides.tiling import plan_lattice
+    from milscope.tissue.tiling import plan_lattice
 
     report("opening", 0, 1)
     with open_slide(check.path, check.mpp) as slide:

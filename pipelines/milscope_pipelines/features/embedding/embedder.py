@@ -13,9 +13,9 @@ from milscope.schemas.result import OutlineCoverage
 from milscope.settings import Settings
 from milscope.slides.digest import SlideDigest
 from milscope.slides.opening import open_slide
-from milscope.slides.tiling import plan_every_tile
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.feature_holds import holding_features
+from milscope.tissue.tiling import plan_every_tile
 from milscope_models.devices import choose_device
 from milscope_models.encoders.loading import load_encoder, verified_files
 from milscope_pipelines.features.bag import Bag

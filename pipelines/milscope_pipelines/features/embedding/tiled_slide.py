@@ -13,7 +13,7 @@ from milscope.schemas.features import FeatureSpec
 from milscope.schemas.result import Computation, OutlineCoverage
 from milscope.slides.damage import check_damage
 from milscope.slides.slide import Slide
-from milscope.slides.tiling import TilePlan
+from milscope.tissue.tiling import TilePlan
 from milscope_pipelines.features.bag import Bag, FeatureRows
 from milscope_pipelines.features.embedding.batches import ReadBatch, cpu_batches
 from milscope_pipelines.features.embedding.checked_store import CheckedStore

@@ -8,7 +8,7 @@ from milscope.progress import ReportProgress
 from milscope.schemas.base import Notice, Schema
 from milscope.schemas.features import FeatureSpec
 from milscope.slides.slide import Slide
-from milscope.slides.tiling import TISSUE_VERSION, TilePlan, plan_lattice, plan_tiles
+from milscope.tissue.tiling import TISSUE_VERSION, TilePlan, plan_lattice, plan_tiles
 
 
 class _StoredPlan(Schema):

@@ -13,9 +13,9 @@ from PIL import Image
 
 from milscope.slides.resampling import Resampler
 from milscope.slides.slide import Slide
-from milscope.slides.tissue.grids import around
-from milscope.slides.tissue.overview import Mask, Overview, Planes
-from milscope.slides.tissue.stain import Glass, Squares, is_pink_or_purple
+from milscope.tissue.grids import around
+from milscope.tissue.overview import Mask, Overview, Planes
+from milscope.tissue.stain import Glass, Squares, is_pink_or_purple
 
 Densities = NDArray[np.float32]  # red, green and blue, along the first axis
 

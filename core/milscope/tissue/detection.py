@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from milscope.slides.formats.channels import not_brightfield
 from milscope.slides.slide import Slide
-from milscope.slides.tissue.grids import around, pool
-from milscope.slides.tissue.ink import find_ink
-from milscope.slides.tissue.overview import SQUARE_PX, Mask, Overview
-from milscope.slides.tissue.stain import (
+from milscope.tissue.grids import around, pool
+from milscope.tissue.ink import find_ink
+from milscope.tissue.overview import SQUARE_PX, Mask, Overview
+from milscope.tissue.stain import (
     FLAT_LEVELS,
     Glass,
     Squares,

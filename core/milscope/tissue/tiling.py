@@ -14,8 +14,8 @@ from milscope.schemas.slide import PixelSize
 from milscope.slides.damage import corrupt_slide
 from milscope.slides.limits import MAX_LATTICE_TILES, MAX_TILE_SIDE_PX
 from milscope.slides.slide import Slide
-from milscope.slides.tissue.detection import find_tissue
-from milscope.slides.tissue.overview import read_overview
+from milscope.tissue.detection import find_tissue
+from milscope.tissue.overview import read_overview
 
 # Stored plans are keyed by this. Raise it with any change to which tiles are chosen, or to their warnings.
 TISSUE_VERSION = 2
