@@ -62,7 +62,7 @@ def test_a_zip_bomb_is_refused_before_anything_is_written(tmp_path):
 
 
 def test_a_zip_of_too_many_files_is_too_large(tmp_path, monkeypatch):
-    monkeypatch.setattr("milscope.slides.limits.MAX_FILES", 1000)
+    monkeypatch.setattr("milscope.limits.MAX_FILES", 1000)
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         for number in range(1001):
             archive.writestr(str(number), "")

@@ -9,8 +9,8 @@ from milscope.annotations.annotation import Polygon, to_geometry
 from milscope.annotations.reading import read_annotations
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Rect, Tiles
+from milscope.limits import MAX_OUTLINE_BYTES
 from milscope.schemas.base import Schema
-from milscope.slides.limits import MAX_OUTLINE_BYTES
 
 _CAMELYON_EXCLUSION = "_2"
 

@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from milscope.annotations.reading import annotation_of, geojson_features, refusing_malformed
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.slides.limits import MAX_ANNOTATIONS
+from milscope.limits import MAX_ANNOTATIONS
 
 NOT_GEOJSON = "The annotations are not GeoJSON as QuPath writes it"
 _KIND_AS_ID = re.compile(r"(Path\w+|TMACore)Object")  # as QuPath 0.2 writes it

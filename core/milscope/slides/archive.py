@@ -6,8 +6,8 @@ import zipfile
 import zlib
 from pathlib import Path, PurePosixPath
 
+from milscope import limits
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.slides import limits
 from milscope.slides.confinement import reaches_outside, relative_path
 from milscope.slides.content import entry_file, slide_files
 from milscope.slides.damage import corrupt_slide

@@ -3,7 +3,7 @@
 from pathlib import Path, PurePosixPath
 
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.slides.limits import MAX_DEPTH, MAX_NAME_BYTES
+from milscope.limits import MAX_DEPTH, MAX_NAME_BYTES
 
 
 def inside(folder: Path, path: Path) -> Path:

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.extras import optional_import
+from milscope.limits import MAX_FILES
 from milscope.settings import Settings
 from milscope.slides.confinement import relative_path
 from milscope.slides.content import PICTURE_SUFFIXES, SLIDE_SUFFIXES
-from milscope.slides.limits import MAX_FILES
 
 if TYPE_CHECKING:
     from types_boto3_s3 import S3Client

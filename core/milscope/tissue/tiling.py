@@ -8,11 +8,11 @@ import numpy as np
 from milscope.annotations.outline import Outline
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Lattice, Rect, Tiles
+from milscope.limits import MAX_LATTICE_TILES, MAX_TILE_SIDE_PX
 from milscope.progress import ReportProgress, ignore_progress
 from milscope.schemas.base import Notice
 from milscope.schemas.slide import PixelSize
 from milscope.slides.damage import corrupt_slide
-from milscope.slides.limits import MAX_LATTICE_TILES, MAX_TILE_SIDE_PX
 from milscope.slides.slide import Slide
 from milscope.tissue.detection import find_tissue
 from milscope.tissue.overview import read_overview

@@ -8,8 +8,8 @@ from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.limits import MAX_OUTLINE_BYTES
 from milscope.settings import Settings
-from milscope.slides.limits import MAX_OUTLINE_BYTES
 from milscope.storage.free_space import require_room
 
 _SILENCE_SECONDS = 60

@@ -6,8 +6,8 @@ from typing import BinaryIO
 from python_multipart.multipart import MultipartParser, parse_options_header
 
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.limits import MAX_OUTLINE_BYTES
 from milscope.schemas.api import JobOptions
-from milscope.slides.limits import MAX_OUTLINE_BYTES
 from milscope.storage.free_space import require_room
 from milscope_service.ingest.body import check_upload_size
 from milscope_service.ingest.job_options import parse_options

@@ -10,8 +10,8 @@ from fastapi.concurrency import run_in_threadpool
 from milscope.annotations.reading import refusing_malformed
 from milscope.annotations.storable import NOT_GEOJSON
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.limits import MAX_OUTLINE_BYTES
 from milscope.schemas.annotations import AnnotationEdit, AnnotationRevision, Annotations, ReviewQueue
-from milscope.slides.limits import MAX_OUTLINE_BYTES
 from milscope_service.dependencies import CallerDep, ServiceDep
 from milscope_service.ingest.body import pour_body
 from milscope_service.problems import problem_response

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.limits import check_slide_size
 from milscope.slides.confinement import inside
 from milscope.slides.damage import corrupt_slide
-from milscope.slides.limits import check_slide_size
 
 SUFFIXES = (".dcm", "")
 PREAMBLE_BYTES = 128

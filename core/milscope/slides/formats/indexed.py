@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.limits import MAX_INDEX_BYTES
 from milscope.slides.confinement import inside, reaches_outside
-from milscope.slides.limits import MAX_INDEX_BYTES
 
 # OpenSlide takes any file this small for a possible index, whatever its name.
 MAX_HAMAMATSU_INDEX_BYTES = 64 * 2**10

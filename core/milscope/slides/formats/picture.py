@@ -9,10 +9,10 @@ from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 
 from milscope.geometry import Rect
+from milscope.limits import check_decoded_at_once
 from milscope.schemas.slide import SlideInfo
 from milscope.slides.damage import corrupt_slide
 from milscope.slides.formats.channels import not_brightfield, on_background
-from milscope.slides.limits import check_decoded_at_once
 from milscope.slides.slide import Level, Pixels, Slide
 
 CHUNK_PX = 512

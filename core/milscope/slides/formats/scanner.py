@@ -7,10 +7,10 @@ import numpy as np
 from openslide import OpenSlide, OpenSlideError
 
 from milscope.geometry import Rect
+from milscope.limits import check_slide_size
 from milscope.schemas.slide import PixelSize, SlideInfo
 from milscope.slides.damage import UnreadableChunkError, corrupt_slide
 from milscope.slides.formats.channels import on_background
-from milscope.slides.limits import check_slide_size
 from milscope.slides.pixel_size import number, pixel_size_from_resolution, stated_pixel_size
 from milscope.slides.slide import (
     WHITE,

@@ -9,12 +9,12 @@ import numpy as np
 from tifffile import PHOTOMETRIC, RESUNIT, TiffFile, TiffPage
 
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.limits import check_slide_size
 from milscope.schemas.slide import PixelSize
 from milscope.slides.damage import corrupt_slide
 from milscope.slides.formats.channels import not_brightfield
 from milscope.slides.formats.ome import OmeImage, ome_images
 from milscope.slides.formats.tiff_page import check_is_whole
-from milscope.slides.limits import check_slide_size
 from milscope.slides.pixel_size import number, pixel_size_from_resolution, stated_pixel_size
 from milscope.slides.slide import Scale
 

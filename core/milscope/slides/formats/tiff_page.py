@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, TiffPage
 
+from milscope.limits import check_decoded_at_once
 from milscope.slides.damage import UnreadableChunkError, corrupt_slide
 from milscope.slides.formats.bit_depth import to_8_bits
 from milscope.slides.formats.channels import on_background
 from milscope.slides.formats.jpeg import JpegDecoder
-from milscope.slides.limits import check_decoded_at_once
 from milscope.slides.slide import WHITE, Pixels
 
 # An uncompressed strip can be the whole image, but any part of it can be read.

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.extras import optional_import
+from milscope.limits import check_decoded_at_once
 from milscope.schemas.slide import PixelSize
 from milscope.slides.confinement import inside, reaches_outside
 from milscope.slides.damage import corrupt_slide
@@ -17,7 +18,6 @@ from milscope.slides.formats.channels import not_brightfield
 from milscope.slides.formats.ome import NOT_THE_SLIDE
 from milscope.slides.formats.refusals import unread_variant
 from milscope.slides.formats.zarr_store import BIOFORMATS_LAYOUT, is_hidden, ome_attributes
-from milscope.slides.limits import check_decoded_at_once
 from milscope.slides.pixel_size import micrometres, stated_pixel_size
 
 if TYPE_CHECKING:

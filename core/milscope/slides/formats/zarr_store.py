@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.limits import MAX_FILES, MAX_INDEX_BYTES
 from milscope.slides.confinement import inside, reaches_outside
 from milscope.slides.damage import corrupt_slide
-from milscope.slides.limits import MAX_FILES, MAX_INDEX_BYTES
 
 # A group's metadata in Zarr 3, which OME-Zarr 0.5 uses, and in Zarr 2, which 0.4 uses.
 GROUP_FILES = ("zarr.json", ".zattrs", ".zgroup")
