@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from milscope.errors import MilscopeError
-from milscope.features.likeness import likeness_on_slide
 from milscope.storage.data_folder import DataFolder
+from milscope.stored_features.likeness import likeness_on_slide
 from milscope_models.compact.network import CompactNetwork
 from milscope_pipelines.analyse.requests import AnalysisRequest
 from milscope_pipelines.features.fast import screening

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from milscope.features.folder import SlideFolder
-from milscope.features.shards import FeatureStore
 from milscope.schemas.features import FeatureSpec
+from milscope.stored_features.folder import SlideFolder
+from milscope.stored_features.shards import FeatureStore
 from tests.exports.analyses import FEATURES, make_analysis
 
 _ROWS_PER_WRITE = 512

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
 from milscope.errors import MilscopeError
-from milscope.features.feature_map import feature_map
-from milscope.features.likeness import StoredResult, likeness_on_slide, search_slides
 from milscope.geometry import Rect
 from milscope.schemas.assessment import Flaw
 from milscope.storage.data_folder import DataFolder
+from milscope.stored_features.feature_map import feature_map
+from milscope.stored_features.likeness import StoredResult, likeness_on_slide, search_slides
 from tests.exports.analyses import lattice, make_analysis, slide_info
 from tests.features.stored_results import clustered_features, with_stored_features
 

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from milscope.errors import MilscopeError
-from milscope.features import shards
-from milscope.features.folder import SlideFolder
-from milscope.features.shards import FeatureStore, TileFinder
 from milscope.geometry import Tiles
 from milscope.schemas.features import FeatureSpec
+from milscope.stored_features import shards
+from milscope.stored_features.folder import SlideFolder
+from milscope.stored_features.shards import FeatureStore, TileFinder
 from milscope_pipelines.features.store.version_1 import take_over
 
 # Format 1 hashed this very text, so a new field of the spec must stay out of it while it is not set.

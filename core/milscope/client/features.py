@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from milscope.client.connection import Connection, parse_answer, segment
-from milscope.schemas.likeness import FeatureMap, Likeness, SimilarTiles
+from milscope.stored_features.answers import FeatureMap, Likeness, SimilarTiles
 
 Region = Sequence[tuple[float, float]]
 

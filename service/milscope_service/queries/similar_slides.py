@@ -7,9 +7,9 @@ import sqlalchemy as sa
 
 from milscope.catalog.tables import JobRecord, SlideRecord
 from milscope.errors import MilscopeError
-from milscope.features.likeness import StoredResult
 from milscope.schemas.api import RESULT_KINDS, Status
-from milscope.schemas.likeness import SimilarTiles
+from milscope.stored_features.answers import SimilarTiles
+from milscope.stored_features.likeness import StoredResult
 from milscope_service.queries.jobs import FinishedJob, finished_job, result_folder
 from milscope_service.queries.records import find_slide
 from milscope_service.queries.slides import check_maps_fit_slide

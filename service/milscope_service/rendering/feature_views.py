@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from milscope.features.likeness import Choice, StoredResult, likeness_on_slide, search_slides
-from milscope.schemas.likeness import Likeness, SimilarTiles
 from milscope.storage.data_folder import DataFolder
+from milscope.stored_features.answers import Likeness, SimilarTiles
+from milscope.stored_features.likeness import Choice, StoredResult, likeness_on_slide, search_slides
 from milscope_service.rendering.decoder_process import held_analysis
 
 
@@ -24,6 +24,6 @@ def similar_tiles(
 
 
 def map_json(folder: Path, data_root: Path) -> bytes:
-    from milscope.features.feature_map import feature_map  # scikit-learn takes a second to import
+    from milscope.stored_features.feature_map import feature_map  # scikit-learn takes a second to import
 
     return feature_map(held_analysis(folder), DataFolder(data_root)).model_dump_json().encode()

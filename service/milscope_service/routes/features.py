@@ -7,8 +7,8 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.features.likeness import Choice
-from milscope.schemas.likeness import FeatureMap, Likeness, SimilarTiles
+from milscope.stored_features.answers import FeatureMap, Likeness, SimilarTiles
+from milscope.stored_features.likeness import Choice
 from milscope_service.dependencies import FinishedJobDep, ServiceDep
 from milscope_service.queries.similar_slides import results_of_other_slides, without_outdated_matches
 from milscope_service.rendering import feature_views

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from milscope.checked_tiles import Flaws
-from milscope.features.folder import SlideFolder
-from milscope.features.shards import FeatureStore, Rows, StoredRows
 from milscope.geometry import Tiles
 from milscope.progress import ReportProgress
 from milscope.schemas.features import FeatureSpec
+from milscope.stored_features.folder import SlideFolder
+from milscope.stored_features.shards import FeatureStore, Rows, StoredRows
 from milscope_pipelines.features.embedding.batches import ReadBatch
 from milscope_pipelines.features.embedding.pixel_checks import (
     FOCUS_PIXEL_UM,

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from milscope.annotations.outline import Outline
 from milscope.cohorts.patch_folders import PatchFolder
-from milscope.features.folder import SlideFolder
 from milscope.progress import LOADING_STAGE, ReportProgress, Stopwatch, ignore_progress
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.result import OutlineCoverage
@@ -15,6 +14,7 @@ from milscope.slides.digest import SlideDigest
 from milscope.slides.opening import open_slide
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.feature_holds import holding_features
+from milscope.stored_features.folder import SlideFolder
 from milscope.tissue.tiling import plan_every_tile
 from milscope_models.devices import choose_device
 from milscope_models.encoders.loading import load_encoder, verified_files

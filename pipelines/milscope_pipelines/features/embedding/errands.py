@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from milscope.cohorts.patch_folders import PatchFolder
-from milscope.features.shards import Rows
 from milscope.geometry import Tiles
 from milscope.progress import LOADING_STAGE, ReportProgress
 from milscope.schemas.features import FeatureSpec
 from milscope.slides.opening import open_slide
 from milscope.slides.slide import Pixels
+from milscope.stored_features.shards import Rows
 from milscope_pipelines.features.embedding.batches import ReadBatch, cpu_batches, resized_batches
 from milscope_pipelines.features.embedding.embedder import Embedder
 from milscope_pipelines.features.embedding.patches import read_patch

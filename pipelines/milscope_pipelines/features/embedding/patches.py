@@ -7,8 +7,6 @@ import numpy as np
 
 from milscope.cohorts.patch_folders import PatchFolder
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.features.folder import SlideFolder
-from milscope.features.shards import Rows
 from milscope.geometry import Tiles
 from milscope.progress import ReportProgress, Stopwatch
 from milscope.schemas.base import Notice
@@ -22,6 +20,8 @@ from milscope.slides.slide import Pixels
 from milscope.slides.tile_reader import TileReader
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.feature_holds import holding_features
+from milscope.stored_features.folder import SlideFolder
+from milscope.stored_features.shards import Rows
 from milscope_pipelines.features.bag import Bag
 from milscope_pipelines.features.embedding.batches import ReadBatch, resized_batches
 from milscope_pipelines.features.embedding.checked_store import CheckedStore

@@ -8,8 +8,8 @@ from contextlib import closing
 
 from torch import Tensor
 
-from milscope.features.shards import Features, FeatureStore, Rows
 from milscope.progress import ReportProgress
+from milscope.stored_features.shards import Features, FeatureStore, Rows
 from milscope_models.devices import torch_threads
 from milscope_pipelines.features.embedding.batches import ReadBatch
 from milscope_pipelines.features.engines.cores import CoreShare

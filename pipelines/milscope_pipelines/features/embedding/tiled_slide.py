@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from milscope.features.folder import SlideFolder
-from milscope.features.shards import Rows
 from milscope.geometry import Tiles
 from milscope.progress import ReportProgress, Stopwatch
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.result import Computation, OutlineCoverage
 from milscope.slides.damage import check_damage
 from milscope.slides.slide import Slide
+from milscope.stored_features.folder import SlideFolder
+from milscope.stored_features.shards import Rows
 from milscope.tissue.tiling import TilePlan
 from milscope_pipelines.features.bag import Bag, FeatureRows
 from milscope_pipelines.features.embedding.batches import ReadBatch, cpu_batches

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from milscope.features.folder import SlideFolder
 from milscope.geometry import Tiles
 from milscope.progress import ReportProgress
 from milscope.schemas.base import Notice, Schema
 from milscope.schemas.features import FeatureSpec
 from milscope.slides.slide import Slide
+from milscope.stored_features.folder import SlideFolder
 from milscope.tissue.tiling import TISSUE_VERSION, TilePlan, plan_lattice, plan_tiles
 
 

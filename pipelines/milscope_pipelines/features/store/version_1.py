@@ -14,12 +14,12 @@ import numpy as np
 
 from milscope.annotations.outline import Outline
 from milscope.errors import MilscopeError
-from milscope.features.folder import SlideFolder
-from milscope.features.shards import Features, FeatureStore, Rows
 from milscope.geometry import Tiles
 from milscope.progress import ignore_progress
 from milscope.schemas.features import FeatureSpec
 from milscope.slides.slide import Slide
+from milscope.stored_features.folder import SlideFolder
+from milscope.stored_features.shards import Features, FeatureStore, Rows
 from milscope_pipelines.features.store.tile_plans import tissue_plan
 
 _PIECE_ROWS = 256

@@ -10,11 +10,11 @@ from torch import Tensor
 
 from milscope.cohorts.samples import Entry
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.features.shards import Rows
 from milscope.progress import Reporter, ReportProgress
 from milscope.results.tile_map import find_map
 from milscope.schemas.assessment import Flaw
 from milscope.schemas.features import FeatureSpec
+from milscope.stored_features.shards import Rows
 from milscope_models.compact.lessons import Lessons, TileTargets
 from milscope_models.slide_model import SlideModel
 from milscope_pipelines.batch import each_slide

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.features.folder import sound_files
-from milscope.features.shards import Features, Rows, TileFinder, open_shard
 from milscope.results.analysis import Analysis
 from milscope.schemas.result import Provenance
 from milscope.storage.data_folder import DataFolder
+from milscope.stored_features.folder import sound_files
+from milscope.stored_features.shards import Features, Rows, TileFinder, open_shard
 
 _TINY = 1e-12  # keeps a feature of all zeros from dividing by zero
 

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.features.folder import SlideFolder
 from milscope.geometry import Tiles
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.result import StoredAs
+from milscope.stored_features.folder import SlideFolder
 
 FEATURES_FORMAT_VERSION = 2
 MAX_SHARD_BYTES = 8 * 2**20  # a shard is whole in memory while it is written or checked

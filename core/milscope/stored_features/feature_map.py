@@ -11,14 +11,14 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
-from milscope.features.likeness import rounded_or_none
-from milscope.features.result_features import ResultFeatures
-from milscope.features.shards import Features, Rows
 from milscope.results.analysis import Analysis
 from milscope.results.layers import Layer, flaw_stops, layer_values, list_layers
 from milscope.results.scales import branch_stops
-from milscope.schemas.likeness import FeatureMap
 from milscope.storage.data_folder import DataFolder
+from milscope.stored_features.answers import FeatureMap
+from milscope.stored_features.likeness import rounded_or_none
+from milscope.stored_features.result_features import ResultFeatures
+from milscope.stored_features.shards import Features, Rows
 
 _COMPONENTS = 32
 _PCA_TILES = 3000

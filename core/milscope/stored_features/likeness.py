@@ -14,16 +14,16 @@ import shapely
 from pydantic import BaseModel, ValidationError
 
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.features.folder import files_of
-from milscope.features.result_features import ResultFeatures, lengths, shard_cosines, shard_location
-from milscope.features.shards import Features, Rows
 from milscope.geometry import Rect
 from milscope.results.analysis import Analysis
 from milscope.results.layers import Layer, flaw_stops, from_bounds
 from milscope.results.scales import LIKENESS_STOPS
-from milscope.schemas.likeness import Likeness, Match, MatchElsewhere, SimilarTiles
 from milscope.schemas.result import Provenance
 from milscope.storage.data_folder import DataFolder
+from milscope.stored_features.answers import Likeness, Match, MatchElsewhere, SimilarTiles
+from milscope.stored_features.folder import files_of
+from milscope.stored_features.result_features import ResultFeatures, lengths, shard_cosines, shard_location
+from milscope.stored_features.shards import Features, Rows
 
 # A row of tiles.csv, or the corners of a region in level-0 pixels from the origin of the slide's bounds.
 Choice = int | tuple[tuple[float, float], ...]
