@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from milscope.catalog.cache import Cache
 from milscope.catalog.database import Catalog
 from milscope.catalog.tables import JobRecord, RemovalRecord, SlideRecord
-from milscope.results.study_folder import NEW_MODEL, StudyIndex, erase_slides
+from milscope.cohorts.study_folder import NEW_MODEL, StudyIndex, erase_slides
 from milscope.schemas.api import Status
 from milscope.storage.buckets import copy_folder
 from milscope.storage.data_folder import DataFolder

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from milscope.cohorts.samples import Entry
+from milscope.cohorts.study_folder import NEW_MODEL
 from milscope.progress import Reporter
-from milscope.results.study_folder import NEW_MODEL
 from milscope.schemas.base import Notice
 from milscope.schemas.model_card import TrainingData
 from milscope.settings import Settings

@@ -12,10 +12,10 @@ from milscope.annotations.review import Candidates, candidates, review_order, ti
 from milscope.catalog.annotations import geojson_at, newest_revision
 from milscope.catalog.tables import JobRecord
 from milscope.cohorts.splits import TEST
+from milscope.cohorts.study_folder import INDEX, StudyIndex
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.results.analysis import Analysis
 from milscope.results.layers import from_bounds
-from milscope.results.study_folder import INDEX, StudyIndex
 from milscope.schemas.annotations import ReviewQueue, ReviewTile
 from milscope.schemas.api import ANALYSE_SLIDE, Caller, Status
 from milscope.schemas.cohorts import StudySlide

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, File, Query, Response
 
-from milscope.results.study_folder import INDEX, PREDICTIONS, REPORT_JSON, StudyIndex
+from milscope.cohorts.study_folder import INDEX, PREDICTIONS, REPORT_JSON, StudyIndex
 from milscope.schemas.api import Page
 from milscope.schemas.cohorts import (
     Cohort,

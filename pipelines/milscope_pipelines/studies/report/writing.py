@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from milscope.cohorts.cells import number
-from milscope.results.study_folder import PREDICTIONS, REPORT_JSON, REPORT_PAGE, slide_mark
+from milscope.cohorts.study_folder import PREDICTIONS, REPORT_JSON, REPORT_PAGE, slide_mark
 from milscope.results.summary_csv import spreadsheet_text
 from milscope.schemas.model_card import without_digests
 from milscope.storage.atomic import atomic_file, naming_a_full_disk

@@ -1,7 +1,7 @@
 """What the service shows of a finished study, beside its report."""
 
 from milscope.cohorts.leaks import Digests
-from milscope.results.study_folder import StudyIndex
+from milscope.cohorts.study_folder import StudyIndex
 from milscope.schemas.cohorts import StudySlide, StudySummary
 from milscope.schemas.task import Survival
 from milscope.slides.digest import SlideDigest

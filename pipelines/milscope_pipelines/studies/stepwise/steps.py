@@ -13,9 +13,9 @@ from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.feature_sources import FeatureSource
 from milscope.cohorts.leaks import Digests
 from milscope.cohorts.samples import Entry
+from milscope.cohorts.study_folder import StudyIndex
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import Reporter
-from milscope.results.study_folder import StudyIndex
 from milscope.schemas import cohorts as api
 from milscope.schemas.base import Notice
 from milscope.schemas.feature_options import FeatureOptions
