@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from benchmarks.starter.patches import PATCH_PX
 from milscope.geometry import Tiles
-from milscope_models.training.bags import LabelledBag
+from milscope_models.heads.learning.bags import LabelledBag
 
 CLASSES = ["normal", "tumour"]
 POOLS = 61  # a prime, so that each pool gives bags of both classes

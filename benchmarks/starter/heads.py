@@ -16,12 +16,12 @@ from milscope.schemas.model_card import ModelCard
 from milscope.schemas.training import TrainingOptions
 from milscope_models.compact.student import Student
 from milscope_models.encoders.loading import load_encoder
+from milscope_models.heads.learning.bags import LabelledBag
+from milscope_models.heads.learning.tile_pool import TilePool
 from milscope_models.heads.targetedmil import InstanceScorer, TargetedMil, TargetedMilSettings
 from milscope_models.slide_model import SlideModel
-from milscope_models.training.bags import LabelledBag
 from milscope_models.training.calibrating import fit_calibration, score_bags
 from milscope_models.training.fit import fit_model
-from milscope_models.training.tile_pool import TilePool
 from milscope_models.training.tissue_memory import remember_tissue
 
 TRAINING_SCANS, HELD_SCANS = range(8), range(12)

@@ -13,10 +13,10 @@ from milscope.schemas.model_card import TrainingData
 from milscope.schemas.task import Survival
 from milscope_models.calibration import calibrate
 from milscope_models.heads import HEADS
+from milscope_models.heads.learning.bags import LabelledBag, deal_folds
 from milscope_models.slide_model import SlideModel
 from milscope_models.tasks import task_of
 from milscope_models.training import fit as fitting
-from milscope_models.training.bags import LabelledBag, deal_folds
 from milscope_models.training.calibrating import ScoredBags, fit_calibration
 from milscope_models.training.fit import fit_model, fit_to_reference_slides
 from tests.models.cards import blank_card

@@ -15,6 +15,7 @@ from milscope.errors import MilscopeError
 from milscope.schemas.training import TrainingOptions
 from milscope_models.heads import HEADS, choose_heads, transmil
 from milscope_models.heads.acmil import Acmil, AcmilSettings, diversity_loss, mask_top_tiles
+from milscope_models.heads.learning.tile_pool import Batch
 from milscope_models.heads.targetedmil import (
     Gaussian,
     InstanceScorer,
@@ -24,7 +25,6 @@ from milscope_models.heads.targetedmil import (
     top_tile_shares,
 )
 from milscope_models.tasks import task_of
-from milscope_models.training.tile_pool import Batch
 from tests.models.cards import blank_card
 
 TASK = task_of(blank_card(negative_class="normal"))

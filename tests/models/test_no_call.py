@@ -10,8 +10,8 @@ from milscope.geometry import Tiles
 from milscope.results.tile_map import NO_LABEL
 from milscope.schemas.assessment import Flaw
 from milscope.schemas.model_card import NormalMarks, TrainingData
+from milscope_models.heads.learning.bags import LabelledBag
 from milscope_models.suspicious_foci import ASSUMED_MARKS, suspicious_focus
-from milscope_models.training.bags import LabelledBag
 from milscope_models.training.fit import fit_to_reference_slides
 from tests.models.drawn_bags import LESION_TILES, draw_bag, values_of
 

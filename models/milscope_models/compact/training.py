@@ -15,8 +15,8 @@ from milscope_models.compact.optimiser import Optimiser
 from milscope_models.compact.student import Student, as_images, image_decoder
 from milscope_models.compact.symmetry import share_turned_filters
 from milscope_models.devices import naming_out_of_memory
+from milscope_models.heads.learning.tile_pool import Batch
 from milscope_models.heads.targetedmil import ALPHA, WARM_UP_EXPONENT, WARM_UP_SHARE, TargetedAutoencoder
-from milscope_models.training.tile_pool import Batch
 
 REPORT_STEPS = 20
 

@@ -15,9 +15,9 @@ from milscope.schemas.model_card import Width
 from milscope.schemas.training import AttentionKind, TrainingOptions
 from milscope_models.heads.abmil import GatedAttention
 from milscope_models.heads.head import Head, HeadOutput, HeadSettings, hidden_layer
+from milscope_models.heads.learning.descent import VIT_SMALL_WIDTH, Learner
+from milscope_models.heads.learning.tile_pool import Batch
 from milscope_models.tasks.task import Task
-from milscope_models.training.descent import VIT_SMALL_WIDTH, Learner
-from milscope_models.training.tile_pool import Batch
 
 ATTENTION_HEADS = 8
 MOST_MASKED_SHARE = 0.125  # of a sampled bag, of which the paper's ten tiles would be most

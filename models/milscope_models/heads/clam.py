@@ -10,8 +10,8 @@ from torch.nn import functional
 from milscope.schemas.training import TrainingOptions
 from milscope_models.heads.abmil import Abmil
 from milscope_models.heads.head import HeadSettings
+from milscope_models.heads.learning.tile_pool import Batch
 from milscope_models.tasks.task import Task
-from milscope_models.training.tile_pool import Batch
 
 CLUSTERED_TILES = 8
 BAG_LOSS_SHARE = 0.7

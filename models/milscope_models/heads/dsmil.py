@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from milscope.schemas.training import TrainingOptions
 from milscope_models.heads.head import Head, HeadOutput, HeadSettings, hidden_layer
+from milscope_models.heads.learning.tile_pool import Batch
 from milscope_models.tasks.task import Task
-from milscope_models.training.tile_pool import Batch
 
 
 class Dsmil(Head):

@@ -13,10 +13,10 @@ from milscope.schemas.base import Schema
 from milscope.schemas.model_card import HeadSpec, Width
 from milscope.schemas.result import MapScale
 from milscope.schemas.training import TrainingOptions
+from milscope_models.heads.learning.descent import Learner, LearningCurve, learn_by_descent, schedule_for
+from milscope_models.heads.learning.labelled_tiles import with_labelled_tiles
+from milscope_models.heads.learning.tile_pool import Batch, TilePool
 from milscope_models.tasks.task import Task
-from milscope_models.training.descent import Learner, LearningCurve, learn_by_descent, schedule_for
-from milscope_models.training.labelled_tiles import with_labelled_tiles
-from milscope_models.training.tile_pool import Batch, TilePool
 
 PIECE_TILES = 4096
 

@@ -10,10 +10,10 @@ from milscope.progress import ReportProgress
 from milscope.schemas.base import Schema
 from milscope.schemas.training import TrainingOptions
 from milscope_models.heads.head import Head, HeadOutput
+from milscope_models.heads.learning.descent import minimise
+from milscope_models.heads.learning.tile_pool import TilePool
 from milscope_models.heads.pooling import mean_of_tiles
 from milscope_models.tasks.task import Task
-from milscope_models.training.descent import minimise
-from milscope_models.training.tile_pool import TilePool
 
 # Times the squared weights, for each feature. They are tried in turn, until the held-out loss rises.
 PENALTIES = tuple(1e-2 / 3**step for step in range(9))

@@ -14,9 +14,9 @@ from torch.nn import functional
 from milscope.schemas.model_card import Width
 from milscope.schemas.training import TrainingOptions
 from milscope_models.heads.head import Head, HeadOutput, HeadSettings, hidden_layer
+from milscope_models.heads.learning.descent import Learner, schedule_for
+from milscope_models.heads.learning.tile_pool import Batch
 from milscope_models.tasks.task import Task
-from milscope_models.training.descent import Learner, schedule_for
-from milscope_models.training.tile_pool import Batch
 
 ALPHA = 1000  # the weight of the cross-entropy beside the ELBO
 # An untrained maximum may never land on a lesion. So the classifier first learns from a bag's best

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from milscope.schemas.model_card import Calibration, HeadCalibration
 from milscope_models.heads.head import Head
+from milscope_models.heads.learning.descent import minimise, tile_relevance
+from milscope_models.heads.learning.tile_pool import TilePool
 from milscope_models.network import mean_output, pool_whole
 from milscope_models.tasks.task import Task
-from milscope_models.training.descent import minimise, tile_relevance
-from milscope_models.training.tile_pool import TilePool
 
 PASTED_NEGATIVES = (2, 9)
 # A new patient's normal tissue fools a model more often than its own cohort's does. So this share of the

@@ -14,13 +14,13 @@ from milscope.schemas.model_card import NormalMarks, Reference
 from milscope_models.compact.network import WIDTHS
 from milscope_models.compact.symmetry import mean_over_turns
 from milscope_models.devices import return_freed_memory
+from milscope_models.heads.learning.bags import NO_FOLD
+from milscope_models.heads.learning.tile_pool import TilePool
 from milscope_models.network import mean_output
 from milscope_models.novelty import Novelty, TissueMemory, region_novelty
 from milscope_models.slide_model import SlideModel
 from milscope_models.standardiser import Standardiser
 from milscope_models.suspicious_foci import largest_focus
-from milscope_models.training.bags import NO_FOLD
-from milscope_models.training.tile_pool import TilePool
 
 COMPONENTS, PROTOTYPES, RARE_PROTOTYPES = 64, 64, 16
 TILES_PER_PARAMETER = 20  # with fewer, the memory learns its own tiles and finds every other one strange

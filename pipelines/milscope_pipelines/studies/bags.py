@@ -25,8 +25,8 @@ from milscope.schemas.features import FeatureSpec
 from milscope.settings import Settings
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.feature_holds import holding_features
+from milscope_models.heads.learning.bags import LabelledBag
 from milscope_models.no_call import MOST_MISSED_FOR_ANY_CALL
-from milscope_models.training.bags import LabelledBag
 from milscope_pipelines.analyse.feature_file import attached_bag
 from milscope_pipelines.batch import each_slide
 from milscope_pipelines.features.bag import Bag, FeatureRows

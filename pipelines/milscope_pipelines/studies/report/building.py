@@ -13,7 +13,7 @@ from milscope.cohorts.splits import Fold
 from milscope.schemas.base import Notice
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.training import TrainingOptions
-from milscope_models.training.descent import LearningCurve
+from milscope_models.heads.learning.descent import LearningCurve
 from milscope_pipelines.studies.report.answers import Answers, ClassAnswers, SurvivalAnswers, answers_of
 from milscope_pipelines.studies.report.localisation import Localisation, localisation
 from milscope_pipelines.studies.report.original import doubts_of_copy

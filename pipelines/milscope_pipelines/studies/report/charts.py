@@ -14,7 +14,7 @@ from sklearn.metrics import roc_curve
 from sklearn.preprocessing import scale
 
 from milscope_models.heads import HEADS
-from milscope_models.training.descent import LearningCurve
+from milscope_models.heads.learning.descent import LearningCurve
 from milscope_pipelines.studies.report.answers import BASELINE, MODEL
 from milscope_pipelines.studies.report.chart_style import (
     COLOURS,

@@ -8,7 +8,7 @@ from milscope.schemas.base import Notice, Schema
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.task import IfAny, Outcome
 from milscope.schemas.training import TrainingOptions
-from milscope_models.training.descent import LearningCurve
+from milscope_models.heads.learning.descent import LearningCurve
 from milscope_pipelines.studies.report.localisation import Localisation
 from milscope_pipelines.studies.report.metrics import Estimate
 

@@ -13,7 +13,7 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress
 from milscope.schemas.base import Schema
 from milscope.schemas.training import TrainingOptions
-from milscope_models.training.tile_pool import KEPT_TILES, Batch, TilePool, best_tiles
+from milscope_models.heads.learning.tile_pool import KEPT_TILES, Batch, TilePool, best_tiles
 
 if TYPE_CHECKING:
     from milscope_models.heads.head import Head, HeadOutput

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from milscope.progress import ReportProgress
-from milscope_models.training.tile_pool import KEPT_TILES, Batch, TilePool, best_tiles
+from milscope_models.heads.learning.tile_pool import KEPT_TILES, Batch, TilePool, best_tiles
 from milscope_models.training.tissue_memory import cluster_centres
 
 USUAL_TISSUES = 32

@@ -13,9 +13,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress
+from milscope_models.heads.learning.bags import NO_FOLD, LabelledBag
 from milscope_models.standardiser import Standardiser
 from milscope_models.tasks.task import Task
-from milscope_models.training.bags import NO_FOLD, LabelledBag
 
 HELD_TILES = 128  # of each bag, or fewer where that would take over MOST_HELD_VALUES
 MOST_HELD_VALUES = 2**28

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from milscope.results.tile_map import NO_LABEL
-from milscope_models.training.descent import Learner
-from milscope_models.training.tile_pool import Batch, TilePool
+from milscope_models.heads.learning.descent import Learner
+from milscope_models.heads.learning.tile_pool import Batch, TilePool
 
 if TYPE_CHECKING:
     from milscope_models.heads.head import Head
