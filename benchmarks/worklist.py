@@ -33,8 +33,8 @@ from milscope.catalog.worklist import (
 from milscope.results.job_summary import summarise
 from milscope.schemas.api import ANALYSE_SLIDE, SlideOrder, Summary
 from milscope.settings import Settings
+from tests.core.results.analyses import lattice, make_analysis
 from tests.drawing import draw_tissue, write_svs
-from tests.exports.analyses import lattice, make_analysis
 from tests.running_service import Api, api_client, environment
 from tests.servers import gateway_program, postgres_server
 

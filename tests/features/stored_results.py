@@ -8,7 +8,7 @@ import numpy as np
 from milscope.schemas.features import FeatureSpec
 from milscope.stored_features.folder import SlideFolder
 from milscope.stored_features.shards import FeatureStore
-from tests.exports.analyses import FEATURES, make_analysis
+from tests.core.results.analyses import FEATURES, make_analysis
 
 _ROWS_PER_WRITE = 512
 

@@ -15,7 +15,7 @@ from milscope.schemas.assessment import Flaw
 from milscope.storage.data_folder import DataFolder
 from milscope.stored_features.feature_map import feature_map
 from milscope.stored_features.likeness import StoredResult, likeness_on_slide, search_slides
-from tests.exports.analyses import lattice, make_analysis, slide_info
+from tests.core.results.analyses import lattice, make_analysis, slide_info
 from tests.features.stored_results import clustered_features, with_stored_features
 
 TILES = lattice(6, 5, origin=(1000, 2000))

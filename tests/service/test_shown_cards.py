@@ -2,7 +2,7 @@ from dataclasses import replace
 
 from milscope.schemas.model_card import TrainingData
 from milscope.storage.model_files import CARD_FILE
-from tests.exports.analyses import lattice, make_analysis
+from tests.core.results.analyses import lattice, make_analysis
 
 SEEN = TrainingData(
     description="9 slides",

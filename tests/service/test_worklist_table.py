@@ -4,7 +4,7 @@ import csv
 
 from milscope.results.job_summary import summarise
 from milscope_service.queries import worklist
-from tests.exports.analyses import lattice, make_analysis
+from tests.core.results.analyses import lattice, make_analysis
 
 
 def finish(gateway, name, tumour):

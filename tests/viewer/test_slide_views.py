@@ -8,7 +8,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from milscope.geometry import Rect
-from tests.exports.analyses import lattice, make_analysis
+from tests.core.results.analyses import lattice, make_analysis
 from tests.tiny_model import save_tiny_model
 from tests.viewer.browsing import open_slide, overlay_pixels, serious_axe_findings, slide_link
 from tests.viewer.slide_page import WHOLE_SLIDE, add_results, colours_at, on_page

@@ -7,7 +7,7 @@ from milscope.results.layers import find_layer
 from milscope.results.overlay import render_overlay
 from milscope.results.scales import ASSESSED_STOP, FLAW_STOPS, SCORE_STOPS, colorize
 from milscope.schemas.assessment import Flaw
-from tests.exports.analyses import lattice, make_analysis, scattered_tiles, slide_info
+from tests.core.results.analyses import lattice, make_analysis, scattered_tiles, slide_info
 
 
 def overlay(analysis, name, region, size_px):

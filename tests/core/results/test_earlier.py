@@ -2,8 +2,8 @@ from click.testing import CliRunner
 
 from milscope.results.output_folder import write_outputs
 from milscope_cli.main import main
-from tests.exports.analyses import lattice, make_analysis
-from tests.exports.test_folder import files_in
+from tests.core.results.analyses import lattice, make_analysis
+from tests.core.results.test_folder import files_in
 
 
 def test_predict_sets_aside_the_earlier_result_of_a_slide_that_now_fails(tmp_path):

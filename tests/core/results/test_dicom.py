@@ -21,7 +21,7 @@ from milscope.schemas.base import Notice
 from milscope.schemas.slide import SlideInfo
 from milscope.slides.content import content_sha256, find_slides
 from milscope_cli.main import main
-from tests.exports.analyses import make_analysis, number_analysis
+from tests.core.results.analyses import make_analysis, number_analysis
 from tests.slides.formats import write_dicom_series
 from tests.slides.reading import refused
 

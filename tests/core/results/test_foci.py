@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import connected_components
 
 from milscope.geometry import Tiles
 from milscope.results.foci import area_px2, find_foci
-from tests.exports.analyses import scattered_tiles
+from tests.core.results.analyses import scattered_tiles
 
 cells = st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5)), min_size=1)
 tiles_on_a_lattice = cells.map(lambda cells: Tiles(np.array(cells) * (10, 7) + 3, 10, 7))

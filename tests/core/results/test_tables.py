@@ -14,7 +14,7 @@ from milscope.results.summary_csv import SummaryRow, write_summary
 from milscope.results.tile_frame import read_tiles_csv
 from milscope.results.tile_tables import TILES_PER_PIECE, tiles_csv, tiles_json
 from milscope.schemas.base import Notice
-from tests.exports.analyses import lattice, make_analysis, slide_info
+from tests.core.results.analyses import lattice, make_analysis, slide_info
 
 
 def rows_of(analysis):

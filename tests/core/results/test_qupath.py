@@ -9,7 +9,7 @@ from hypothesis import given
 from milscope.geometry import Rect
 from milscope.results.qupath import regions_geojson, tiles_geojson
 from milscope.results.tile_tables import TILES_PER_PIECE
-from tests.exports.analyses import lattice, make_analysis, scattered_tiles, slide_info
+from tests.core.results.analyses import lattice, make_analysis, scattered_tiles, slide_info
 
 
 def validated(pieces):

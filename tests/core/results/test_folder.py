@@ -19,8 +19,8 @@ from milscope.results.wording import NO_CALL_CAUTION
 from milscope.slides.content import content_sha256, find_slides
 from milscope.slides.opening import open_slide
 from milscope_cli.main import main
+from tests.core.results.analyses import lattice, make_analysis, slide_info
 from tests.drawing import draw_tissue, write_svs
-from tests.exports.analyses import lattice, make_analysis, slide_info
 
 
 @pytest.fixture(scope="module")

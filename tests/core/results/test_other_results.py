@@ -20,7 +20,7 @@ from milscope.results.report import render_report
 from milscope.results.summary_csv import SummaryRow, write_summary
 from milscope.results.tile_map import TileMap
 from milscope.results.wording import TRAINED_ON_SLIDE, describe_scope
-from tests.exports.analyses import lattice, make_analysis, number_analysis, risk_analysis
+from tests.core.results.analyses import lattice, make_analysis, number_analysis, risk_analysis
 
 HELD_OUT, OUTLINE = {"fold": "2", "label": "normal"}, {"tissue_share": 0.29}
 

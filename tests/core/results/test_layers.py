@@ -11,7 +11,7 @@ from milscope.results.scales import (
     class_stops,
     colorize,
 )
-from tests.exports.analyses import lattice, make_analysis
+from tests.core.results.analyses import lattice, make_analysis
 
 
 def names(analysis):
