@@ -11,11 +11,11 @@ import pytest
 
 from milscope_pipelines.isolation.parent import IsolatedAnalyser
 from milscope_worker.runner import JobRunner
+from tests.core.slides.formats import write_dicom_series, write_mirax
 from tests.drawing import draw_tissue, write_svs
 from tests.running_service import wait_until
 from tests.service.gateway import problem_of
 from tests.service.test_sending import zipped
-from tests.slides.formats import write_dicom_series, write_mirax
 
 
 class Worker:

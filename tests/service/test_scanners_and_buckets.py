@@ -21,13 +21,13 @@ from milscope.storage.bucket_copies import refresh_copy
 from milscope_cli.main import main
 from milscope_pipelines.isolation.parent import IsolatedAnalyser
 from milscope_worker.runner import JobRunner
+from tests.core.slides.czi import write_czi
+from tests.core.slides.formats import write_dicom_series, write_mirax
+from tests.core.slides.ome_zarr import write_ome_zarr
 from tests.drawing import draw_tissue, write_cohort, write_svs
 from tests.running_service import TOKEN, wait_until
 from tests.servers import free_port, s3_server
 from tests.service.gateway import problem_of
-from tests.slides.czi import write_czi
-from tests.slides.formats import write_dicom_series, write_mirax
-from tests.slides.ome_zarr import write_ome_zarr
 
 PIXELS = draw_tissue(800, 600, lesion=(200, 200, 200, 200))
 SCANS = "s3://archive/scans"

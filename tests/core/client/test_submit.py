@@ -7,9 +7,9 @@ from milscope.client import upload
 from milscope.client.batch import Batch
 from milscope.progress import Reporter
 from milscope_cli.main import main
+from tests.core.slides.formats import write_dicom_series, write_mirax
 from tests.drawing import draw_tissue, write_svs
 from tests.running_service import TOKEN
-from tests.slides.formats import write_dicom_series, write_mirax
 
 
 @pytest.fixture

@@ -22,8 +22,8 @@ from milscope.schemas.slide import SlideInfo
 from milscope.slides.content import content_sha256, find_slides
 from milscope_cli.main import main
 from tests.core.results.analyses import make_analysis, number_analysis
-from tests.slides.formats import write_dicom_series
-from tests.slides.reading import refused
+from tests.core.slides.formats import write_dicom_series
+from tests.core.slides.reading import refused
 
 WIDTH_PX, HEIGHT_PX = 1203, 410
 # Tiles of 4 × 10 px make a map that is wider than one frame. The last tile overhangs the slide.

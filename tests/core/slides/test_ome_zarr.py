@@ -13,8 +13,8 @@ from milscope.slides.archive import unpack_slide
 from milscope.slides.content import content_sha256, find_slides
 from milscope.slides.display import thumbnail
 from milscope.slides.opening import open_slide
-from tests.slides.ome_zarr import write_ome_zarr
-from tests.slides.reading import (
+from tests.core.slides.ome_zarr import write_ome_zarr
+from tests.core.slides.reading import (
     SECTION_TILES,
     assert_holds_the_section,
     block,

@@ -10,8 +10,8 @@ from pydicom.uid import JPEG2000, JPEGBaseline8Bit
 from milscope.geometry import Rect
 from milscope.slides.display import render_region
 from milscope.slides.opening import open_slide
-from tests.slides.formats import write_dicom_series
-from tests.slides.reading import refused, section
+from tests.core.slides.formats import write_dicom_series
+from tests.core.slides.reading import refused, section
 
 # Glass at the top and the left, and tissue in the rest.
 CORNER = section()[:400, :400]

@@ -7,7 +7,7 @@ import tifffile
 from milscope.slides.opening import open_slide
 from milscope.slides.tile_reader import TileReader
 from milscope.tissue.tiling import plan_tiles
-from tests.slides.reading import refused
+from tests.core.slides.reading import refused
 
 
 def test_the_skin_section_is_found_with_little_glass(shared_data):

@@ -11,8 +11,8 @@ from milscope.geometry import Rect
 from milscope.slides.display import render_region, thumbnail
 from milscope.slides.formats.czi import CziSlide
 from milscope.slides.opening import open_slide
-from tests.slides.czi import JPEG, UNCOMPRESSED, write_czi
-from tests.slides.reading import (
+from tests.core.slides.czi import JPEG, UNCOMPRESSED, write_czi
+from tests.core.slides.reading import (
     SECTION_TILES,
     assert_holds_the_section,
     refused,

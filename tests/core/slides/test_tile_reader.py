@@ -14,8 +14,8 @@ from milscope.geometry import Lattice, Tiles
 from milscope.slides.formats.tiff import TiffSlide
 from milscope.slides.opening import open_slide
 from milscope.slides.tile_reader import TileReader
+from tests.core.slides.reading import section
 from tests.drawing import damage_file_tile, draw_texture, write_svs
-from tests.slides.reading import section
 
 
 def every_tile(slide, side_px):

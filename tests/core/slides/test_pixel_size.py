@@ -5,8 +5,8 @@ from PIL import Image
 from milscope.schemas.slide import PixelSize
 from milscope.slides.opening import open_slide
 from milscope.tissue.tiling import plan_lattice, plan_tiles
+from tests.core.slides.reading import refused, section
 from tests.drawing import draw_texture, write_svs
-from tests.slides.reading import refused, section
 
 SMALL = draw_texture(64, 64)
 

@@ -12,9 +12,16 @@ from milscope.slides.damage import check_damage
 from milscope.slides.display import thumbnail
 from milscope.slides.opening import open_slide
 from milscope.tissue.tiling import plan_tiles
+from tests.core.slides.formats import write_dicom_series, write_mirax
+from tests.core.slides.reading import (
+    SECTION_TILES,
+    assert_holds_the_section,
+    block,
+    refused,
+    section,
+    tiles_of,
+)
 from tests.drawing import damage_file_tile, draw_texture, write_svs
-from tests.slides.formats import write_dicom_series, write_mirax
-from tests.slides.reading import SECTION_TILES, assert_holds_the_section, block, refused, section, tiles_of
 
 ON_THE_DAMAGE = block(5, 2, 8, 5)  # the file tile from (480, 240) to (720, 480)
 

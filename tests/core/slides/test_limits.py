@@ -12,8 +12,8 @@ from milscope.slides.archive import unpack_slide
 from milscope.slides.display import thumbnail
 from milscope.slides.opening import open_slide
 from milscope.tissue.tiling import plan_lattice, plan_tiles
+from tests.core.slides.reading import refused
 from tests.drawing import draw_texture, write_svs
-from tests.slides.reading import refused
 
 SMALL = draw_texture(256, 256)
 

@@ -7,9 +7,9 @@ import pytest
 
 from milscope.slides.archive import is_zip, unpack_slide
 from milscope.slides.content import content_sha256
+from tests.core.slides.formats import write_dicom_series, write_mirax
+from tests.core.slides.reading import assert_holds_the_section, refused, section
 from tests.drawing import write_svs
-from tests.slides.formats import write_dicom_series, write_mirax
-from tests.slides.reading import assert_holds_the_section, refused, section
 
 WRITERS = {
     "mirax": lambda folder: write_mirax(folder / "a.mrxs", section(), 1.0),

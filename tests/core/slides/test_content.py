@@ -5,9 +5,9 @@ import pytest
 
 from milscope.slides.content import content_sha256, find_slides
 from milscope.slides.opening import open_slide
+from tests.core.slides.formats import write_dicom_series, write_mirax
+from tests.core.slides.reading import refused
 from tests.drawing import draw_texture, write_svs
-from tests.slides.formats import write_dicom_series, write_mirax
-from tests.slides.reading import refused
 
 SMALL = draw_texture(200, 200)
 

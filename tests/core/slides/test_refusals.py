@@ -10,9 +10,9 @@ import tifffile
 from milscope.slides.archive import unpack_slide
 from milscope.slides.content import find_slides
 from milscope.slides.opening import open_slide
+from tests.core.slides.formats import write_dicom_series, write_philips, write_ventana
+from tests.core.slides.reading import refused, section, tissue_of
 from tests.drawing import write_svs
-from tests.slides.formats import write_dicom_series, write_philips, write_ventana
-from tests.slides.reading import refused, section, tissue_of
 
 PIXELS = section()[:400, :400]
 OLYMPUS = {"extratags": [(271, "s", 0, "Olympus Soft Imaging Solutions", True)], "metadata": None}

@@ -9,9 +9,9 @@ from PIL import Image
 from milscope.geometry import Rect
 from milscope.slides.opening import open_slide
 from milscope.tissue.tiling import plan_tiles
+from tests.core.slides.formats import write_dicom_series, write_mirax
+from tests.core.slides.reading import TILE, assert_holds_the_section, refused, section, tiles_of, tissue_of
 from tests.drawing import write_svs
-from tests.slides.formats import write_dicom_series, write_mirax
-from tests.slides.reading import TILE, assert_holds_the_section, refused, section, tiles_of, tissue_of
 
 ONE_UM = {"resolution": (1e4, 1e4), "resolutionunit": "CENTIMETER"}
 OME_ONE_UM = {"PhysicalSizeX": 1.0, "PhysicalSizeY": 1.0}

@@ -4,8 +4,8 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from milscope.slides.opening import open_slide
 from milscope.tissue.tiling import plan_tiles
+from tests.core.slides.reading import SECTION_TILES, TILE, block, places, refused, section, tissue_of
 from tests.drawing import GLASS, draw_texture, draw_tissue, write_svs
-from tests.slides.reading import SECTION_TILES, TILE, block, places, refused, section, tissue_of
 
 PENS = {"green": (20, 120, 70), "blue": (25, 60, 170), "red": (200, 30, 40), "black": (25, 25, 28)}
 STAINS = {

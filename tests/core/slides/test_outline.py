@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from milscope.annotations.outline import Outline
+from tests.core.slides.formats import write_mirax
+from tests.core.slides.reading import SECTION_TILES, TILE, block, refused, section, tissue_of
 from tests.drawing import write_svs
-from tests.slides.formats import write_mirax
-from tests.slides.reading import SECTION_TILES, TILE, block, refused, section, tissue_of
 
 
 def ring(left, top, right, bottom):

@@ -7,9 +7,9 @@ from milscope.geometry import Rect
 from milscope.slides import resampling
 from milscope.slides.display import render_region, thumbnail
 from milscope.slides.opening import open_slide
+from tests.core.slides.formats import write_dicom_series, write_mirax
+from tests.core.slides.reading import section
 from tests.drawing import GLASS, damage_file_tile, write_svs
-from tests.slides.formats import write_dicom_series, write_mirax
-from tests.slides.reading import section
 
 LABEL = np.full((250, 300, 3), (0, 255, 0), np.uint8)  # the very shape of a level
 

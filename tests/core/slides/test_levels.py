@@ -10,9 +10,9 @@ from milscope.geometry import Rect
 from milscope.slides.display import render_region
 from milscope.slides.opening import open_slide
 from milscope.slides.slide import Level, at_stated_scale, downsample, is_any_rescaled
+from tests.core.slides.formats import write_dicom_series, write_padded_tiff, write_philips, write_ventana
+from tests.core.slides.reading import assert_holds_the_section, decoding_revision, section
 from tests.drawing import write_svs
-from tests.slides.formats import write_dicom_series, write_padded_tiff, write_philips, write_ventana
-from tests.slides.reading import assert_holds_the_section, decoding_revision, section
 
 
 def with_resolution(number, scale):
