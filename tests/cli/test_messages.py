@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from milscope_cli.messages import with_flags
-from tests.cohort.commands import milscope
+from tests.pipelines.studies.commands import milscope
 
 ROOT = Path(__file__).parents[2]
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]+")

@@ -15,8 +15,8 @@ from milscope.settings import Settings
 from milscope.slides.opening import open_slide
 from milscope.slides.tile_reader import TileReader
 from milscope_pipelines.features.embedding.embedder import Embedder
-from tests.cohort.commands import milscope as run
 from tests.drawing import draw_tissue, write_svs
+from tests.pipelines.studies.commands import milscope as run
 from tests.tiny_model import save_tiny_model
 
 GRID = [(x, y) for x in range(4) for y in range(4)]

@@ -58,7 +58,7 @@ def add_models():
     import torch
 
     from milscope_models.training import fit
-    from tests.cohort.commands import milscope
+    from tests.pipelines.studies.commands import milscope
     from tests.tiny_encoder import save_tiny_encoder
 
     repository = Path("hub", f"models--{ENCODER.replace('/', '--')}")

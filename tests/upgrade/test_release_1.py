@@ -11,7 +11,7 @@ from PIL import Image
 
 from milscope_pipelines.isolation.parent import IsolatedAnalyser
 from milscope_worker.runner import JobRunner
-from tests.cohort.commands import milscope
+from tests.pipelines.studies.commands import milscope
 from tests.running_service import api_client
 from tests.service.gateway import running_gateway
 

@@ -3,7 +3,7 @@ import pytest
 
 from milscope import Client
 from milscope.errors import MilscopeError
-from tests.cohort.commands import milscope
+from tests.pipelines.studies.commands import milscope
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,9 @@ import pytest
 
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.model_store import ModelStore
-from tests.cohort.commands import milscope
 from tests.drawing import draw_tissue, write_svs
 from tests.feature_files.layouts import lattice, write_acmil, write_trident
+from tests.pipelines.studies.commands import milscope
 from tests.tiny_model import save_tiny_model
 
 CORNERS = lattice()
