@@ -25,7 +25,7 @@ from milscope_service.ingest.local_results import add_local_result
 from milscope_service.service import Service
 from tests.core.results.analyses import lattice, slide_info
 from tests.drawing import draw_tissue, write_svs
-from tests.features.stored_results import clustered_features, with_stored_features
+from tests.pipelines.features.stored_results import clustered_features, with_stored_features
 from tests.running_service import running_service
 from tests.viewer.browsing import chromium, open_slide
 

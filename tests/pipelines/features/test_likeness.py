@@ -16,7 +16,7 @@ from milscope.storage.data_folder import DataFolder
 from milscope.stored_features.feature_map import feature_map
 from milscope.stored_features.likeness import StoredResult, likeness_on_slide, search_slides
 from tests.core.results.analyses import lattice, make_analysis, slide_info
-from tests.features.stored_results import clustered_features, with_stored_features
+from tests.pipelines.features.stored_results import clustered_features, with_stored_features
 
 TILES = lattice(6, 5, origin=(1000, 2000))
 SLIDE = slide_info(Rect(1000, 2000, 600, 500))
