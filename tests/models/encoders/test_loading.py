@@ -18,7 +18,12 @@ from milscope_models.encoders.loading import (
     resolve_encoder,
     training_pooling,
 )
-from tests.encoders.stand_ins import IN_TRANSFORMERS_FORMAT, save_stand_in, save_timm_model, stand_in_sizes
+from tests.models.encoders.stand_ins import (
+    IN_TRANSFORMERS_FORMAT,
+    save_stand_in,
+    save_timm_model,
+    stand_in_sizes,
+)
 from tests.tiny_encoder import save_tiny_encoder
 
 

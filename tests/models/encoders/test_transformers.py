@@ -20,7 +20,7 @@ from milscope_pipelines.features.embedding.batches import cpu_batches
 from milscope_pipelines.features.engines.calibration_tiles import draw_calibration_tiles
 from milscope_pipelines.features.engines.cpu import CpuEngine
 from milscope_pipelines.features.engines.cuda import CudaEngine
-from tests.encoders.stand_ins import TINY_TRANSFORMER, save_transformers_model
+from tests.models.encoders.stand_ins import TINY_TRANSFORMER, save_transformers_model
 
 DINOV2 = "facebook/dinov2-small"
 PIXELS = torch.from_numpy(draw_calibration_tiles(3, 64))
