@@ -16,7 +16,7 @@ from milscope_models.encoders.known import KNOWN_ENCODERS
 from milscope_models.encoders.loading import describe_encoder
 from milscope_pipelines.features.embedding.batches import cpu_batches
 from milscope_pipelines.features.files.reading import FeatureFile
-from tests.feature_files.layouts import lattice, write_acmil, write_stamp, write_trident
+from tests.pipelines.features.files.layouts import lattice, write_acmil, write_stamp, write_trident
 
 FEATURES = np.ones((30, 8))
 

@@ -3,7 +3,7 @@ import pytest
 
 from milscope_pipelines.isolation.warm_child import close_idle_analyser
 from tests.drawing import draw_tissue, write_svs
-from tests.feature_files.layouts import lattice, write_trident
+from tests.pipelines.features.files.layouts import lattice, write_trident
 from tests.tiny_model import save_tiny_model
 
 

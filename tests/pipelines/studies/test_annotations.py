@@ -10,7 +10,7 @@ from milscope.errors import MilscopeError
 from milscope_models.training.fit import fit_model
 from milscope_pipelines.studies import folds
 from tests.annotations.files import feature, geojson
-from tests.feature_files.layouts import lattice, write_trident
+from tests.pipelines.features.files.layouts import lattice, write_trident
 from tests.pipelines.studies.commands import milscope as command
 
 SLIDES, TEST_SLIDES, STEP = 16, 4, 256

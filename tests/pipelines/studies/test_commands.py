@@ -12,7 +12,7 @@ import pytest
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.model_store import ModelStore
 from tests.drawing import draw_tissue, write_svs
-from tests.feature_files.layouts import lattice, write_acmil, write_trident
+from tests.pipelines.features.files.layouts import lattice, write_acmil, write_trident
 from tests.pipelines.studies.commands import milscope
 from tests.tiny_model import save_tiny_model
 

@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 import milscope
 from milscope.results.analysis import Analysis
 from tests.drawing import draw_tissue, write_svs
-from tests.feature_files.layouts import lattice, write_trident
+from tests.pipelines.features.files.layouts import lattice, write_trident
 from tests.pipelines.studies.commands import milscope as command
 
 PATIENTS = 48

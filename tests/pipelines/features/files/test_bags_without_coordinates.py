@@ -12,7 +12,7 @@ from milscope.schemas.feature_options import FeatureOptions
 from milscope.schemas.features import FeatureSpec
 from milscope_pipelines.features.files import reading
 from milscope_pipelines.features.files.reading import FeatureFile
-from tests.feature_files.layouts import lattice
+from tests.pipelines.features.files.layouts import lattice
 
 # Exact in every floating-point type.
 FEATURES = np.random.default_rng(0).integers(-99, 99, (30, 8)).astype(np.float32) / 8

@@ -9,7 +9,13 @@ import pytest
 from milscope.results.analysis import Analysis
 from milscope_models.encoders.loading import describe_encoder
 from tests.drawing import draw_tissue, write_svs
-from tests.feature_files.layouts import lattice, write_acmil, write_clam, write_stamp, write_trident
+from tests.pipelines.features.files.layouts import (
+    lattice,
+    write_acmil,
+    write_clam,
+    write_stamp,
+    write_trident,
+)
 from tests.pipelines.studies.commands import milscope
 from tests.running_service import running_service
 from tests.tiny_model import save_tiny_model

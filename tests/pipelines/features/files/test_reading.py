@@ -14,7 +14,7 @@ from milscope_models.encoders.known import KNOWN_ENCODERS
 from milscope_models.encoders.loading import describe_encoder
 from milscope_pipelines.features.files.reading import FeatureFile
 from milscope_pipelines.features.files.tile_spacing import commonest_step
-from tests.feature_files.layouts import (
+from tests.pipelines.features.files.layouts import (
     lattice,
     write_acmil,
     write_clam,
