@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from milscope.slides.formats.channels import not_brightfield
 from milscope.slides.slide import Slide
 from milscope.tissue.grids import around, pool
-from milscope.tissue.ink import find_ink
+from milscope.tissue.ink import OPAQUE_DENSITY, find_ink
 from milscope.tissue.overview import SQUARE_PX, Mask, Overview
 from milscope.tissue.stain import (
     FLAT_LEVELS,
@@ -25,8 +25,11 @@ MIN_CELLS_MM2 = 0.00015  # in one tile: two or three lymphocytes
 MIN_FRINGE_MM2 = 0.0004  # in one tile beside a full one
 MIN_FRAGMENT_MM2 = 0.002  # within FRAGMENT_REACH_UM of a tile; less is a speck of dirt
 FRAGMENT_REACH_UM = 1000
+MAX_DIRT_SHARE = 0.1  # of the slide's stain; specks that hold more are the specimen, as in a smear
+PALE_SHARE = 0.2  # of the usual strength of the slide's stain
 MAX_INK_SHARE = 0.1
 MIN_FLAT_DENSITY = 15  # flat and paler than this is uneven glass, not colloid
+MAX_GREY_DENSITY_GAP = 6  # between the most and the least absorbed channel
 EDGE_LENGTH_UM, EDGE_WIDTH_UM = 1500, 200
 BAND_TILES = 16
 
@@ -35,10 +38,9 @@ BAND_TILES = 16
 class Tissue:
     tiles: Mask  # over the lattice
     under_ink: Mask  # left out, though they seem to hold tissue
-    touches_ink: bool
 
 
-def find_tissue(slide: Slide, overview: Overview) -> Tissue:
+def find_tissue(slide: Slide, overview: Overview, keep_dirt: bool = False) -> Tissue:
     squares = Squares.of(overview.pixels)
     on_slide = squares[overview.within_bounds]
     if is_dark_field(on_slide):
@@ -52,6 +54,8 @@ def find_tissue(slide: Slide, overview: Overview) -> Tissue:
     marked = (squares.contrast > FLAT_LEVELS) | (density.max(axis=0) >= MIN_FLAT_DENSITY)
     marked &= ~around(np.logical_or, ink)  # a stroke's rim is pale, like stain
     marked &= ~_coverslip_edges(marked & (stained_px > 0), is_pink_or_purple(density), overview.square_um)
+    if not keep_dirt:
+        marked &= ~_dirt(marked, stained_px, glass.density(squares.darkest).max(axis=0), overview.square_um)
     side = overview.squares_per_tile
     inked = pool(np.add, ink, side, np.int32) > MAX_INK_SHARE * side**2
     stained_px, inner_px = (pool(np.add, count * marked, side, np.int32) for count in (stained_px, inner_px))
@@ -62,10 +66,13 @@ def find_tissue(slide: Slide, overview: Overview) -> Tissue:
     # A filter dims the detail under it in proportion.
     has_detail = (squares.contrast > FLAT_LEVELS) & (squares.contrast > squares.mean.max(axis=0) // 8)
     shows_tissue = pool(np.add, has_detail, side, np.int32) > side**2 / 2
+    # Stain would show through a grey that is not opaque, such as the shadow of a coverslip's edge.
+    is_bare = (np.ptp(density, axis=0) <= MAX_GREY_DENSITY_GAP) & (density.max(axis=0) < OPAQUE_DENSITY)
     return Tissue(
         tiles=(kept := tiles | _damage_within(tiles, overview.damaged)),
-        under_ink=_tissue_under_ink(tiles, inked, shows_tissue) & ~kept,
-        touches_ink=bool((inked & around(np.logical_or, tiles)).any()),
+        under_ink=_tissue_under_ink(tiles, inked, shows_tissue)
+        & ~kept
+        & ~pool(np.logical_and, is_bare, side),
     )
 
 
@@ -113,6 +120,26 @@ def _tiles_with_cells(
     in_fragment = around(np.add, stained_px, reach, reach) * pixel_mm2 >= MIN_FRAGMENT_MM2
     tiles: Mask = (full | sparse) & in_fragment
     return tiles
+
+
+def _dirt(marked: Mask, stained_px: NDArray[Any], strength: NDArray[Any], square_um: float) -> Mask:
+    """Pieces that lie apart from a section and hold next to no stain: shed skin, dried mountant, smudges.
+
+    Pale stain counts for less than the section's own, so a faint piece must be larger to be tissue.
+    """
+    from scipy.ndimage import label
+
+    area_mm2 = stained_px * marked * np.float32((square_um / SQUARE_PX / 1000) ** 2)
+    if not area_mm2.any():
+        return np.zeros_like(marked)
+    share = np.minimum(strength / np.average(strength, weights=area_mm2 * strength), 1)
+    # Pale matter joins a piece only as a sheet, as fat does. Flecks that touch a section do not.
+    pieces, _ = label(marked & ((share > PALE_SHARE) | (around(np.add, marked.view(np.uint8)) >= 8)))
+    stain_mm2 = np.bincount(pieces[marked], (area_mm2 * share**2)[marked])
+    is_speck = stain_mm2 < MIN_FRAGMENT_MM2
+    is_speck[0] = True
+    dirt: Mask = is_speck[pieces] & (stain_mm2[is_speck].sum() < MAX_DIRT_SHARE * stain_mm2.sum())
+    return dirt
 
 
 def _coverslip_edges(stained: Mask, like_tissue: Mask, square_um: float) -> Mask:

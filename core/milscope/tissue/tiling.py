@@ -18,7 +18,7 @@ from milscope.tissue.detection import find_tissue
 from milscope.tissue.overview import read_overview
 
 # Stored plans are keyed by this. Raise it with any change to which tiles are chosen, or to their warnings.
-TISSUE_VERSION = 2
+TISSUE_VERSION = 3
 # How much coarser than the model's own pixels a slide's may be. Scanners' "20x" varies by a tenth.
 MAX_COARSENESS = 2.2
 WARNED_COARSENESS = 1.25
@@ -63,14 +63,14 @@ def plan_tiles(
     tile_um: float,
     tile_px: int,
     report: ReportProgress = ignore_progress,
-    whole_tiles_only: bool = False,
+    as_in_first_release: bool = False,
 ) -> TilePlan:
-    """Choose the tiles with tissue."""
+    """Choose the tiles with tissue. The first release's features are keyed by whole tiles, with the dirt."""
     lattice = plan_lattice(slide, tile_um, tile_px)
-    lattice = lattice.whole_tiles() if whole_tiles_only else lattice
+    lattice = lattice.whole_tiles() if as_in_first_release else lattice
     warnings = _slide_warnings(slide, tile_um / tile_px)
     overview = read_overview(slide, lattice, tile_um, report)
-    tissue = find_tissue(slide, overview)
+    tissue = find_tissue(slide, overview, keep_dirt=as_in_first_release)
     tiles = lattice.tiles(tissue.tiles)
     if not len(tiles):
         if overview.damaged.any():
@@ -83,7 +83,7 @@ def plan_tiles(
     if (overview.damaged & ~tissue.tiles).any():
         message = "Parts of the file away from the tissue cannot be read. They were taken to be glass."
         warnings.append(Notice(code="unreadable_background", message=message))
-    if tissue.touches_ink:
+    if tissue.under_ink.any():
         message = (
             "Ink or a dark margin lies on or against the tissue, and the tiles under it were left out. "
             "Look at the tiles analysed; to include the others, clean the slide and rescan it."

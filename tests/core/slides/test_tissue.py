@@ -101,6 +101,42 @@ def test_dust_and_a_lone_speck_are_not_tissue(found):
     assert found(image) == SECTION_TILES
 
 
+@pytest.mark.parametrize(
+    ("colour", "radius_px", "blur_px", "count"),
+    [((220, 216, 230), 16, 4, 150), ((232, 222, 200), 22, 8, 100), ((215, 110, 180), 14, 0, 25)],
+    ids=["dried mountant", "smudges", "shed skin"],
+)
+def test_dirty_glass_round_a_section_is_not_tissue(found, colour, radius_px, blur_px, count):
+    dirty = Image.new("RGB", (2000, 2000), GLASS)
+    for x, y in np.random.default_rng(0).integers(0, 2000, (count, 2)).tolist():
+        ImageDraw.Draw(dirty).circle((x, y), radius_px, colour)
+    pixels, inside = np.array(dirty.filter(ImageFilter.GaussianBlur(blur_px))), np.s_[192:768, 192:960]
+    pixels[inside] = section()[inside]
+    assert found(pixels) >= SECTION_TILES
+    assert len(found(pixels) - SECTION_TILES) <= 3
+
+
+def test_a_faded_section_beside_a_strong_one_is_tissue(found):
+    pixels = section()[:, : 12 * TILE]
+    faded = GLASS - (GLASS - pixels.astype(int)) * 0.15
+    assert found(np.hstack([pixels, faded])) == SECTION_TILES | block(14, 2, 22, 8)
+
+
+def test_the_shadow_of_a_coverslips_edge_hides_no_tissue_on_bare_glass(tmp_path):
+    pixels = np.tile(draw_tissue(3000, 1000, tissue=(2 * TILE, 0, 6 * TILE, 8 * TILE)), (1, 2, 1))
+    pixels[:400] = pixels[:400] * np.linspace(0.3, 1, 400)[:, None, None]
+    with open_slide(write_svs(tmp_path / "a.svs", pixels)) as slide:
+        inked = places(slide, plan_tiles(slide, TILE, TILE).inked)
+    assert {column for column, _ in inked} <= {*range(1, 9), *range(32, 41)}
+
+
+def test_carbon_and_blood_in_real_nodes_are_tissue_and_the_specks_round_them_are_not(shared_data):
+    with open_slide(shared_data / "atlas" / "nodes-benign.tif") as slide:
+        plan = plan_tiles(slide, 93.312, 96)
+    assert (len(plan.inked), plan.warnings) == (0, [])
+    assert 9000 < len(plan.tiles) < 9300
+
+
 @pytest.mark.parametrize("colour", [*PENS.values(), (110, 30, 150), (240, 140, 30), (130, 195, 160)], ids=str)
 def test_ink_on_glass_is_not_tissue(found, colour):
     image, draw = widened()

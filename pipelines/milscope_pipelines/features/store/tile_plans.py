@@ -22,12 +22,12 @@ def tissue_plan(
     slide: Slide,
     spec: FeatureSpec,
     report: ReportProgress,
-    whole_tiles_only: bool = False,
+    as_in_first_release: bool = False,
 ) -> TilePlan:
     """Return the plan of all the slide's tissue, before any outline."""
     tile_um = spec.slide_tile_um()
     lattice = plan_lattice(slide, tile_um, spec.tile_px)
-    recipe = TISSUE_VERSION, tile_um, spec.tile_px, whole_tiles_only
+    recipe = TISSUE_VERSION, tile_um, spec.tile_px, as_in_first_release
     key = folder.key("plan", *recipe, slide.info.model_dump_json(), slide.warnings)
     if path := next(folder.sound_files(key), None):
         stored = _StoredPlan.model_validate_json(path.read_bytes())
@@ -36,7 +36,7 @@ def tissue_plan(
             for numbers in (stored.corners_px, stored.inked_px)
         )
         return TilePlan(tiles, inked, stored.warnings)
-    plan = plan_tiles(slide, tile_um, spec.tile_px, report, whole_tiles_only)
+    plan = plan_tiles(slide, tile_um, spec.tile_px, report, as_in_first_release)
     # What could not be read was taken to be glass. If the disk was at fault, the next try may read it.
     if not any(warning.code == "unreadable_background" for warning in plan.warnings):
         corners_px, inked_px = (tiles.corners_px.ravel().tolist() for tiles in (plan.tiles, plan.inked))

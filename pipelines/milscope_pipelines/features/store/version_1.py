@@ -33,7 +33,7 @@ def tiles_of_old_stores(
     lists = []
     if any(folder.path.glob("*.f32")) or any(folder.path.glob("*.npz")):
         with suppress(MilscopeError):  # whole tiles hold no tissue, so nothing was stored for them
-            plan = tissue_plan(folder, slide, spec, ignore_progress, whole_tiles_only=True)
+            plan = tissue_plan(folder, slide, spec, ignore_progress, as_in_first_release=True)
             lists.append(plan.tiles)
             if outline:
                 lists.append(plan.within(outline, slide.info.bounds).tiles)
