@@ -1,16 +1,15 @@
-"""Finds the columns of a cohort's table, and joins a clinical table to its table of slides."""
+"""Finds the columns of a cohort's tables, and gives each slide one row of them."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
-from milscope.cohorts.cells import id_key, is_blank
+from milscope.cohorts.cells import is_blank
 from milscope.cohorts.cohort_files import CohortFiles, Corrections
-from milscope.cohorts.problems import Problems, some_of
-from milscope.cohorts.slide_lookup import name_key
-from milscope.cohorts.split_column import find_split
-from milscope.cohorts.tables import SLIDE_HEADINGS, Row, Table, load_table
+from milscope.cohorts.joining import Join, join, patient_name, shared_ids
+from milscope.cohorts.problems import Problems
+from milscope.cohorts.split_column import find_split, with_one_split_column
+from milscope.cohorts.tables import SLIDE_HEADINGS, Headings, Row, Table, heading_key, load_table
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.table_options import TableOptions
 
@@ -20,7 +19,8 @@ USUAL_HEADINGS: dict[str, Sequence[str]] = {
     "event": ("event",),
     "patient": (
         *("patient", "patient_id", "patient_no", "patient_number", "subject", "subject_id", "mrn"),
-        *("bcr_patient_barcode", "case_submitter_id", "case_id", "case_no", "case"),
+        *("bcr_patient_barcode", "case_submitter_id", "cases.submitter_id", "submitter_id"),
+        *("case_id", "cases.case_id", "case_no", "case"),
     ),
     "split": ("split", "set", "subset", "partition"),
     "site": ("site", "site_id", "tissue_source_site", "centre", "center", "hospital", "institution"),
@@ -37,17 +37,23 @@ OPTIONS = {
     "fold": "folds",
     "group": "group_by",
 }
-TCGA_BARCODE = re.compile(r"tcga-(?P<site>\w{2})-\w{4}(?![a-z\d])", re.IGNORECASE)
+# The GDC and TCGA keep the time of the dead in one column, and that of the living in another.
+TIME_OF_DEATH = re.compile(r"(daystodeath|deathdaysto)$")
+TIME_LAST_SEEN = re.compile(r"(daystolastfollowup|lastcontactdaysto)$")
 
 
 @dataclass(frozen=True)
 class Columns:
-    """A cohort's rows, one for each slide. The cells' names are the keys of OPTIONS, and "mpp"."""
+    """A cohort's rows, one for each slide. The cells' names are the keys of OPTIONS, "mpp" and "last_seen".
+
+    Where the time is in two columns, "last_seen" is filled if the "label" was taken from the second.
+    """
 
     rows: list[Row]
     headings: dict[str, str]  # as the tables spell them
     tables: list[Table]
     notes: list[str]
+    slideless: list[Row] = field(default_factory=list)  # clinical rows that no slide belongs to
 
     def missing(self, column: str, wanted: str | None = None) -> MilscopeError:
         what = f"No column is headed {wanted}" if wanted else f"No column is recognised as the {column}"
@@ -64,25 +70,29 @@ def read_columns(
     for column in ("site", "split"):
         if chosen.get(column, "").casefold() == "none":
             del chosen[column], headings[column]
+    sought = headings | _named_times(headings["label"], files.options)
     if files.slide_table:
         tables = [
-            load_table(files.table, headings, ["label"]),
-            load_table(files.slide_table, headings, ["slide"]),
+            load_table(files.table, sought, ["label"]),
+            load_table(files.slide_table, sought, ["slide"]),
         ]
-        headings["patient"] = _in_both(tables, headings["patient"])
     else:
-        tables = [load_table(files.table, headings, ["slide", "label"])]
+        tables = [load_table(files.table, sought, ["slide", "label"])]
+    if "split" in headings and "split" not in chosen:
+        slide = {"slide": headings["slide"]}
+        tables = [
+            with_one_split_column(it, it is not tables[-1] or bool(it.positions(slide))) for it in tables
+        ]
+    columns = Columns([], {}, tables, [note for table in tables for note in table.notes])
+    headings |= _two_times(columns, headings, files.options)
+    places = [_positions(table, headings, chosen, columns.notes) for table in tables]
+    if "slide" not in places[-1]:
+        raise replace(columns, tables=tables[-1:]).missing("slide", chosen.get("slide"))
+    if files.slide_table and "slide" not in places[0]:
+        _choose_ids(columns, places, headings["patient"])
 
-    columns = Columns([], {}, tables, [])
     rows = []
-    for table in tables:
-        positions = table.positions(headings)
-        if "split" in headings and "split" not in chosen:
-            usual = positions.pop("split", None)
-            if (place := find_split(table, usual, set(positions.values()), columns.notes)) is not None:
-                positions["split"] = place
-        if "site" not in chosen and positions.get("site") == positions.get("label"):
-            positions.pop("site", None)
+    for table, positions in zip(tables, places, strict=True):
         columns.headings.update({column: table.header[at] for column, at in positions.items()})
         rows.append(list(table.rows(positions)))
         if overflowing := [row.number for row in rows[-1] if row.overflows]:
@@ -90,11 +100,22 @@ def read_columns(
             problems.add(
                 f"The row has more cells than the header of {table.path.name}. {advice}", *overflowing
             )
-    for column in ("slide", *chosen, "label") if needs_target else ("slide", *chosen):
+    for column in (*chosen, "label") if needs_target else chosen:
         if column not in columns.headings:
             raise columns.missing(column, chosen.get(column))
-    joined = _joined(rows[0], rows[1], columns, problems) if files.slide_table else rows[0]
-    return replace(columns, rows=[corrected(row, columns.headings, files.corrections) for row in joined])
+    joined = join(tables, rows[0], rows[1], columns.headings, problems) if rows[1:] else Join(rows[0], [], [])
+    if joined is None:
+        raise columns.missing("patient")
+    if any(patient_name(row) not in (None, row.cells.get("patient")) for row in joined.rows):
+        columns.notes.append("The patients' ids are read from the names of their slides or samples.")
+    if "last_seen" in columns.headings:
+        columns.headings["label"] += f",{columns.headings['last_seen']}"
+    return replace(
+        columns,
+        rows=[corrected(_with_one_time(row), columns.headings, files.corrections) for row in joined.rows],
+        notes=columns.notes + joined.notes,
+        slideless=list(map(_with_one_time, joined.slideless)),
+    )
 
 
 def corrected(row: Row, headings: dict[str, str], corrections: Corrections) -> Row:
@@ -103,13 +124,6 @@ def corrected(row: Row, headings: dict[str, str], corrections: Corrections) -> R
         name: corrections[it][slide] for name, it in headings.items() if slide in corrections.get(it, ())
     }
     return replace(row, cells=row.cells | cells) if cells else row
-
-
-def patient_name(row: Row) -> str | None:
-    if not is_blank(cell := row.cells.get("patient", "")):
-        return cell
-    barcode = TCGA_BARCODE.search(row.cells.get("slide", ""))
-    return barcode[0] if barcode else None
 
 
 def event_parts(options: TableOptions) -> tuple[str, str]:
@@ -127,49 +141,65 @@ def _chosen_headings(options: TableOptions) -> dict[str, str]:
     return {column: heading for column, heading in given.items() if heading and isinstance(heading, str)}
 
 
-def _in_both(tables: Sequence[Table], candidates: Sequence[str]) -> Sequence[str]:
-    """Prefer the id headings that both tables have. One table may have two kinds of id, as the GDC's do."""
-    shared = [name for name in candidates if all(table.positions({"id": [name]}) for table in tables)]
-    return shared or candidates
+def _positions(table: Table, headings: Headings, chosen: dict[str, str], notes: list[str]) -> dict[str, int]:
+    positions = table.positions(headings)
+    if "split" in headings and "split" not in chosen:
+        usual = positions.pop("split", None)
+        if (place := find_split(table, usual, set(positions.values()), notes)) is not None:
+            positions["split"] = place
+    if "site" not in chosen and positions.get("site") == positions.get("label"):
+        positions.pop("site", None)
+    return positions
 
 
-def _joined(clinical: list[Row], slides: list[Row], columns: Columns, problems: Problems) -> Iterator[Row]:
-    """Yield each row of the slide table with its patient's cells added. Skip slides with no clinical row."""
-    if not clinical or not slides:
+def _choose_ids(columns: Columns, places: list[dict[str, int]], candidates: Sequence[str]) -> None:
+    """Make each table's patient column the one whose ids the other table has too."""
+    clinical, slides = columns.tables
+    pair = shared_ids(clinical, slides, places[1]["slide"], candidates)
+    if pair is None or pair == tuple(positions.get("patient") for positions in places):
         return
-    is_by_slide = "slide" in clinical[0].cells and "slide" in slides[0].cells
+    places[0]["patient"], right = pair
+    places[1].pop("patient", None)
+    if right is not None:
+        places[1]["patient"] = right
+    theirs = slides.header[places[1].get("patient", places[1]["slide"])]
+    columns.notes.append(
+        f"The tables are joined by {clinical.header[pair[0]]} and {theirs}, whose ids match."
+    )
 
-    def key(row: Row) -> str:
-        return name_key(row.cells["slide"]) if is_by_slide else id_key(patient_name(row) or "")
 
-    if "slide" not in slides[0].cells:
-        raise replace(columns, tables=columns.tables[1:]).missing("slide")
-    if not (any(map(key, clinical)) and any(map(key, slides))):
-        raise columns.missing("patient")
-    by_key = defaultdict(list)
-    for row in filter(key, clinical):
-        by_key[key(row)].append(row)
-    names = [table.path.name for table in columns.tables]
-    strangers = [row.cells["slide"] for row in slides if key(row) not in by_key]
-    if len(strangers) == len(slides):
-        raise MilscopeError(
-            ErrorCode.INVALID_INPUT,
-            f"{names[0]} has ids such as {next(iter(by_key))}, and {names[1]} such as {key(slides[0])}: none "
-            "is in both. Spell them alike, or pick the column that they share with `patient_column`.",
-        )
-    if strangers:
-        columns.notes.append(
-            f"Left out {len(strangers)} slide(s) with no row in {names[0]}: {some_of(strangers, 2)}."
-        )
-    if unused := by_key.keys() - set(map(key, slides)):
-        columns.notes.append(f"{len(unused)} patient(s) of {names[0]} have no slide in {names[1]}.")
-    for slide in slides:
-        for patient in by_key.get(key(slide), ()):
-            own = {name: cell for name, cell in slide.cells.items() if cell or name not in patient.cells}
-            for name in (own.keys() & patient.cells.keys()) - {"slide"}:
-                if not is_blank(patient.cells[name]) and id_key(own[name]) != id_key(patient.cells[name]):
-                    problems.add(
-                        f"The two tables differ under {columns.headings[name]}. Keep that column in one.",
-                        slide.number,
-                    )
-            yield replace(slide, cells=patient.cells | own)
+def _named_times(targets: Sequence[str], options: TableOptions) -> dict[str, Sequence[str]]:
+    """Read a survival's target "a,b" as the time of the event, and the time at which the others were seen."""
+    first, _, second = next(iter(targets), "").partition(",")
+    return {"label": [*targets, first], "last_seen": [second]} if options.event and second else {}
+
+
+def _two_times(columns: Columns, headings: Headings, options: TableOptions) -> dict[str, Sequence[str]]:
+    """Return the headings "label" and "last_seen", if the time of survival is in two columns."""
+
+    def spelled(candidates: Sequence[str]) -> str:
+        found = (it.header[at] for it in columns.tables for at in it.positions({"": candidates}).values())
+        return next(found, "")
+
+    if (named := _named_times(headings["label"], options)) and not spelled(headings["label"][:1]):
+        first, second = spelled(named["label"][-1:]), spelled(named["last_seen"])
+        return {"label": [first], "last_seen": [second]} if first and second else {}
+    every = [heading for table in columns.tables for heading in table.header]
+    death, seen = (
+        next((heading for heading in every if time.search(heading_key(heading))), None)
+        for time in (TIME_OF_DEATH, TIME_LAST_SEEN)
+    )
+    is_of_death = "vitalstatus" in heading_key(options.event or "")
+    if not (death and seen and is_of_death and spelled(headings["label"]) in (death, seen)):
+        return {}
+    columns.notes.append(f"The time is read from {death} for the dead, and from {seen} for the living.")
+    return {"label": [death], "last_seen": [seen]}
+
+
+def _with_one_time(row: Row) -> Row:
+    if "last_seen" not in row.cells:
+        return row
+    is_missing = is_blank(row.cells.get("label", ""))
+    return replace(
+        row, cells=row.cells | ({"label": row.cells["last_seen"]} if is_missing else {"last_seen": ""})
+    )

@@ -2,26 +2,23 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from milscope.cohorts.cells import id_key, is_blank, number, word
 from milscope.cohorts.cohort_files import CohortFiles
-from milscope.cohorts.columns import (
-    TCGA_BARCODE,
-    USUAL_HEADINGS,
-    Columns,
-    patient_name,
-    read_columns,
-)
-from milscope.cohorts.problems import Problems, some_of
-from milscope.cohorts.samples import Entry, Per, samples_of
+from milscope.cohorts.columns import USUAL_HEADINGS, Columns, read_columns
+from milscope.cohorts.joining import TCGA_BARCODE, is_normal_tissue, patient_name
+from milscope.cohorts.problems import MOST_NAMED, Problems, some_of
+from milscope.cohorts.samples import Entry, Per, Sample, samples_of
+from milscope.cohorts.selection import selection_note
 from milscope.cohorts.slide_lookup import FeatureFinder, SlideFinder, SlideInput
 from milscope.cohorts.split_column import split_of
 from milscope.cohorts.tables import Row
 from milscope.cohorts.targets import Targets, UnreadableTargetError, read_targets
 from milscope.errors import MilscopeError
 from milscope.schemas.model_card import ModelCard
-from milscope.schemas.task import TaskName
+from milscope.schemas.task import Target, TaskName
 
 # How messages name an entry's fields.
 FIELD_TITLES = {"target": "target", "patient": "patient", "split": "split", "fold": "fold", "mpp": "mpp"}
@@ -67,7 +64,10 @@ def read_cohort(
             f"The patient's slides differ under {heading}. Correct them, or give `per` slide.",
             *(slide for patient in mixed for slide in patient.slides),
         )
-    notes = [*columns.notes, *_without_value(columns, targets)]
+    notes = [*columns.notes, *_without_value(columns, targets), *_labelled_as_tumour(patients)]
+    notes += selection_note(
+        "The patients with no slide", [it.target for it in patients], _targets_of_slideless(columns, targets)
+    )
     headings = [heading for table in columns.tables for heading in table.header]
     return Cohort(entries, targets.task, heading, per, notes, headings)
 
@@ -173,7 +173,8 @@ def _pixel_size(cell: str) -> float | None:
 
 
 def _without_value(columns: Columns, targets: Targets) -> Iterator[str]:
-    if rows := [row for row in columns.rows if not targets.has_value(row)]:
+    used = {row.cells["slide"] for row in columns.rows if targets.has_value(row)}
+    if rows := [row for row in columns.rows if row.cells["slide"] not in used]:
         names = ("label", "event") if targets.task == "survival" else ("label",)
         blanks = Counter(
             row.cells[name] or "empty" for row in rows for name in names if is_blank(row.cells[name])
@@ -182,7 +183,32 @@ def _without_value(columns: Columns, targets: Targets) -> Iterator[str]:
         patients = {id_key(patient_name(row) or row.cells["slide"]) for row in rows}
         yield (
             f"Left out {len(slides)} slide(s) of {len(patients)} patient(s) with no value under "
-            f"{' or '.join(columns.headings[name] for name in names)} ({some_of(list(blanks))})."
+            f"{' or '.join(columns.headings[name] for name in names)} ({some_of(list(blanks) or ['empty'])})."
+        )
+
+
+def _targets_of_slideless(columns: Columns, targets: Targets) -> list[Target]:
+    found: dict[str | None, Target] = {}
+    for row in columns.slideless:
+        with suppress(KeyError, UnreadableTargetError):  # the target may be in the table of slides
+            if targets.has_value(row):
+                label, value = targets.read(row)
+                found[patient_name(row) or row.cells["slide"]] = label if value is None else value
+    return list(found.values())
+
+
+def _labelled_as_tumour(patients: Sequence[Sample]) -> Iterator[str]:
+    names = [
+        slide.name
+        for patient in patients
+        for slide in patient.slides
+        if is_normal_tissue(slide.name)
+        and any(it.target == slide.target and not is_normal_tissue(it.name) for it in patient.slides)
+    ]
+    if names:
+        yield (
+            f"{len(names)} slide(s) have barcodes that say normal tissue, but the same target as their "
+            f"patient's tumour: {some_of(names, MOST_NAMED)}. If it describes the tumour, remove those rows."
         )
 
 

@@ -8,7 +8,7 @@ from typing import Protocol
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.base import Notice, Subject
 
-_MOST_ROWS_IN_A_LINE = 50
+MOST_NAMED = 50  # rows in one line
 
 
 class NamedRow(Protocol):
@@ -46,10 +46,7 @@ class Problems(list[Notice]):
         for notice in notices:
             code = "" if notice.code == ErrorCode.INVALID_INPUT else f"{notice.code}: "
             places[code + notice.message] += filter(None, [_place(notice.subject)])
-        lines = [
-            f"{some_of(rows, _MOST_ROWS_IN_A_LINE)}: {text}" if rows else text
-            for text, rows in places.items()
-        ]
+        lines = [f"{some_of(rows, MOST_NAMED)}: {text}" if rows else text for text, rows in places.items()]
         listed = "".join(f"\n  - {line}" for line in lines)
         raise MilscopeError(
             ErrorCode.INVALID_INPUT, f"{table.name} cannot be used as it is:{listed}", notices

@@ -1,11 +1,13 @@
 """Finds the slide or feature file that a name in a table means."""
 
 import os
+import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
 from milscope.cohorts.feature_sources import (
     FEATURE_SUFFIXES,
@@ -20,12 +22,24 @@ from milscope.results.file_names import file_name
 from milscope.slides.content import PICTURE_SUFFIXES, find_slides, is_slide_name
 
 SlideInput = Path | FeatureSource
+Named = TypeVar("Named")
 
 
 def name_key(name: str) -> str:
     """Return a name in lower case, without its folder and its extension. Other dots are kept."""
     path = Path(unicodedata.normalize("NFC", name).replace("\\", "/").casefold())
     return path.stem.removesuffix(".ome") if is_slide_name(path) or is_feature_file(path) else path.name
+
+
+def lookup_key(name: str) -> str:
+    """Like `name_key`, but the same for 0017, 17 and 17.0, since spreadsheets rewrite such names."""
+    key = name_key(name)
+    return found[1] if (found := re.fullmatch(r"0*(\d+)(\.0)?", key)) else key
+
+
+def spelled_closest(name: str, alike: Sequence[Named], name_of: Callable[[Named], str]) -> list[Named]:
+    """Among those with the name's `lookup_key`, prefer the ones that also have its zeros."""
+    return [each for each in alike if name_key(name_of(each)) == name_key(name)] or list(alike)
 
 
 class SlideFinder:
@@ -42,18 +56,24 @@ class SlideFinder:
 
     def _feature_file(self, typed: PurePosixPath) -> Path | None:
         """Find a feature file with this name and any of the known extensions."""
-        paths = (folder / f"{typed}{suffix}" for folder in self._folders for suffix in FEATURE_SUFFIXES)
-        return next((path.resolve() for path in paths if path.is_file()), None)
+        for folder in self._folders:
+            if files := list(filter(is_feature_file, self._alike(folder / f"{typed}{FEATURE_SUFFIXES[0]}"))):
+                best = min(files, key=lambda file: FEATURE_SUFFIXES.index(file.suffix.lower()))
+                return _only_one([file for file in files if file.suffix == best.suffix]).resolve()
+        return None
+
+    def _alike(self, path: Path) -> list[Path]:
+        if path.parent not in self._listings:
+            listing = self._listings[path.parent] = defaultdict(list)
+            for member in sorted(path.parent.iterdir()) if path.parent.is_dir() else ():
+                listing[lookup_key(member.name)].append(member)
+        members = self._listings[path.parent].get(lookup_key(path.name), [])
+        return spelled_closest(path.name, members, lambda member: member.name)
 
     def _matches(self, path: Path) -> list[Path]:
         if path.is_file():
             return [path]
-        if path.parent not in self._listings:
-            listing = self._listings[path.parent] = defaultdict(list)
-            for member in path.parent.iterdir() if path.parent.is_dir() else ():
-                if is_slide_name(member) or member.is_dir():
-                    listing[name_key(member.name)].append(member)
-        alike = self._listings[path.parent].get(name_key(path.name), [])
+        alike = [member for member in self._alike(path) if is_slide_name(member) or member.is_dir()]
         # Prefer the exact name, then a slide file, then a picture (often a preview), then a folder (often a
         # part of a MIRAX slide).
         files = [match for match in alike if match.is_file()]
@@ -74,10 +94,10 @@ class FeatureFinder:
             # given by its own path.
             sources = map(FeatureSource, find_feature_files(path)) if path.is_dir() else sources_in(path)
             for source in sources:
-                self._sources[name_key(source.name)].append(source)
+                self._sources[lookup_key(source.name)].append(source)
 
     def find(self, name: str) -> SlideInput:
-        if found := self._sources.get(name_key(name)):
+        if found := spelled_closest(name, self._sources.get(lookup_key(name), []), lambda it: it.name):
             _only_one([source.path for source in found])
             return found[0]
         return FeatureSource(self._first / f"{name_key(name)}.h5")

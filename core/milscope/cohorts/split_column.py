@@ -1,12 +1,14 @@
-"""Recognises the column that divides a table into training and test rows, whatever its heading."""
+"""Recognises the columns that divide a table into training and test rows, whatever their headings."""
 
 import re
 from collections import Counter
+from dataclasses import replace
 
 from milscope.cohorts.cells import ANSWERS, is_blank, word
 from milscope.cohorts.problems import some_of
 from milscope.cohorts.samples import Split
-from milscope.cohorts.tables import Table, heading_key, invalid_table
+from milscope.cohorts.table_files import Cells, invalid_table
+from milscope.cohorts.tables import Table, heading_key
 
 SPLITS: dict[str, Split] = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -32,6 +34,39 @@ def split_of(cell: str, heading: str) -> Split | None:
     return (
         flags[answer] if flags and answer is not None else SPLITS.get(heading_key(cell).removesuffix("set"))
     )
+
+
+def with_one_split_column(table: Table, has_slides: bool) -> Table:
+    """Turn columns headed train, val and test into one. CLAM fills them with flags, or else with slides."""
+    parts = {
+        place: split
+        for place, heading in enumerate(table.header)
+        if (split := split_of(re.sub(r"^i[ns]", "", heading_key(heading)), ""))
+    }
+    if len(set(parts.values())) < 2:
+        return table
+    rows = [(number, row + [""] * (len(table.header) - len(row))) for number, row in table.body]
+    rows = [(number, row) for number, row in rows if row != table.header]
+    filled = [(number, row[at], split) for number, row in rows for at, split in parts.items() if row[at]]
+    if not all(is_blank(cell) or _is_ticked(cell) is not None for _, cell, _ in filled):
+        listed = [(number, [cell, split]) for number, cell, split in filled if not is_blank(cell)]
+        return table if has_slides else replace(table, header=["slide", "split"], body=listed)
+
+    def others(row: Cells) -> Cells:
+        return [cell for place, cell in enumerate(row) if place not in parts]
+
+    def split(row: Cells) -> str:
+        ticked = " and ".join(dict.fromkeys(split for at, split in parts.items() if _is_ticked(row[at])))
+        return ticked or ("" if "train" in parts.values() else "train")
+
+    first, *rest = others(table.header) or [""]
+    heading = f"split ({', '.join(table.header[place] for place in parts)})"
+    header = [heading, first or ("" if has_slides else "slide"), *rest]  # pandas gives its index no heading
+    return replace(table, header=header, body=[(number, [split(row), *others(row)]) for number, row in rows])
+
+
+def _is_ticked(cell: str) -> bool | None:
+    return cell.casefold() == "x" or ANSWERS.get(word(cell).casefold())
 
 
 def find_split(table: Table, usual: int | None, taken: set[int], notes: list[str]) -> int | None:

@@ -94,6 +94,27 @@ def test_barcodes_give_the_patient_and_the_site(read):
         (table_of(label="12", censorship="01"), None, {"event": "censorship"}, "the opposite of an event"),
         (table_of(label="12", status="12"), None, {"event": "status"}, "whether 2 is an event"),
         (table_of(label=[-1, 2], died="01"), None, {"event": "died"}, "is negative"),
+        (table_of(OS="01"), None, {"target": "OS", "event": "OS"}, "OS says who had the event, not when"),
+        (table_of(label="01", died="01"), None, {"event": "died"}, "says who had the event, not when"),
+        (table_of(label=[*range(-20, 20), -999]), None, {}, r"-999 looks like a code.*: s40 \(row 42\)"),
+        (table_of(label=[*range(20), -1]), None, {}, "-1 looks like a code"),
+        (table_of(label=[0, 1, 2, 99]), None, {}, "99 looks like a code"),
+        (table_of(label=[5, 7, 9999], died="011"), None, {"event": "died"}, "9999 looks like a code"),
+        (table_of(label=["1 cm", "2 cm", "8 mm"]), None, {"task": "number"}, "'8 mm' .* not a number in cm"),
+        (table_of(label=[5, 7, ""], died="110"), None, {"event": "died"}, "1 of the 1 patients who had no"),
+        (
+            table_of(label="567", died=[1, 1, ""]),
+            None,
+            {"event": "died"},
+            "only for patients who had the event",
+        ),
+        (table_of(label="xy", train="11", test="01"), None, {}, "has the split 'train and test'"),
+        (
+            CLINICAL,
+            "who,what\np1,a\n",
+            {"target": "grade"},
+            "recognised as the slide. The headings of slides",
+        ),
     ],
 )
 def test_what_is_unclear_is_refused_with_the_way_out(read, clinical, slides, options, reason):
@@ -173,3 +194,136 @@ def test_a_column_of_numbers_is_read_right_or_called_unclear(wholes, decimals, m
     cells = [f"{value:,.{decimals}f}".translate({ord(","): marks[0], ord("."): marks[1]}) for value in values]
     if (mark := thousands_mark(cells)) is not None:
         assert [number(cell, mark) for cell in cells] == pytest.approx(values)
+
+
+def two_times(death, seen, status="vital_status"):
+    """Eight died, of whom two also have an earlier visit. Twelve are alive."""
+    columns = {
+        status: ["Dead"] * 8 + ["Alive"] * 12,
+        death: [*range(100, 108), *["'--"] * 12],
+        seen: [50, 51, *["'--"] * 6, *range(208, 220)],
+    }
+    return table_of(**columns), [(100 + it, True) for it in range(8)] + [
+        (it, False) for it in range(208, 220)
+    ]
+
+
+@pytest.mark.parametrize("target", [0, 1])
+@pytest.mark.parametrize(
+    "times",
+    [
+        ("days_to_death", "days_to_last_follow_up"),
+        ("demographic.days_to_death", "diagnoses.days_to_last_follow_up"),
+        ("death_days_to", "last_contact_days_to"),
+    ],
+)
+def test_the_gdcs_two_columns_of_time_are_read_as_one(read, times, target):
+    table, expected = two_times(*times)
+    assert targets(read(table, target=times[target], event="vital_status")) == expected
+
+
+def test_any_two_columns_of_time_must_be_named_in_order(read):
+    table, expected = two_times("to relapse", "seen", "status")
+    cohort = read(table, target="to relapse,seen", event="status")
+    assert (targets(cohort), cohort.target) == (expected, "to relapse,seen")
+    for target, lost in [
+        ("to relapse", "12 of the 12"),
+        ("seen", "6 of the 8"),
+        ("seen,to relapse", "6 of the 8"),
+    ]:
+        with pytest.raises(MilscopeError, match=f"no time for {lost} patients.*EVENT_TIME,LAST_SEEN"):
+            read(table, target=target, event="status")
+
+
+@pytest.mark.parametrize(("missing", "is_noted"), [(range(0, 40, 2), True), (range(20), False)])
+def test_missing_times_are_noted_if_they_depend_on_the_outcome(read, missing, is_noted):
+    times = ["" if it in missing else it + 2 for it in range(100)]
+    notes = read(table_of(label=times, died=[0, 1] * 50), event="died").notes
+    assert ("20 of 20 are censored, against 30 of 80" in notes[0]) == is_noted
+
+
+@pytest.mark.parametrize(
+    ("options", "difference"),
+    [
+        ({"target": "grade"}, "15 of 15 are low, against 5 of 25"),
+        ({"target": "size"}, "their values are lower"),
+        ({"target": "size", "event": "died"}, "they have their events sooner"),
+    ],
+)
+def test_patients_with_no_slide_are_noted_if_their_outcomes_differ(read, options, difference):
+    rows = [f"p{it},{'low' if it < 20 else 'high'},{it + 2},{int(it % 5 > 0)}" for it in range(40)]
+    clinical = "\n".join(["patient,grade,size,died", *rows])
+    for patients, is_noted in [(range(15, 40), True), (range(0, 40, 2), False)]:
+        slides = "\n".join(["patient,slide", *(f"p{it},s{it}" for it in patients)])
+        note = read(clinical, slides, **options).notes[-1]
+        assert ("differ from the rest" in note, difference in note) == (is_noted, is_noted)
+
+
+@pytest.mark.parametrize(
+    ("slide", "patient"),
+    [
+        ("patient_004_node_2.tif", "patient_004"),
+        ("scans/Case12-A1.svs", "Case12"),
+        ("C3L-00001-21.svs", "C3L-00001"),
+        ("GTEX-1117F-0126", "GTEX-1117F"),
+        ("case_2019_17", "case_2019_17"),
+    ],
+)
+def test_a_slides_name_shows_its_patient_even_under_the_heading_patient(read, slide, patient):
+    (entry,) = read(f"patient,label\n{slide},x\n", slide_column="patient").entries
+    assert entry.patient_name == patient
+
+
+@pytest.mark.parametrize(
+    ("clinical", "slides"),
+    [
+        ("cases.case_id,cases.submitter_id,label\nu1,p1,x\nu1,p1,'--\nu2,p2,y", "case_submitter_id,slide"),
+        ("case_id,case_submitter_id,label\nu1,p1,x\nu2,p2,y", "case_id,slide_id"),
+        ("age,pseudonym,label\n1,p1,x\n2,p2,y", "patient,slide"),
+        ("patient,label\np1,x\np2,y", "Nr,slide"),
+    ],
+)
+def test_two_tables_are_joined_by_the_columns_whose_ids_match(read, clinical, slides):
+    cohort = read(clinical, f"{slides}\np1,a\np2,b\n")
+    assert [(it.name, it.patient, it.label) for it in cohort.entries] == [("a", "p1", "x"), ("b", "p2", "y")]
+    assert not any("Left out" in note for note in cohort.notes)
+
+
+def test_normal_tissue_does_not_take_the_label_of_its_patients_tumour(read):
+    tumour, normal = "TCGA-ZZ-0001-01Z-00-DX1", "TCGA-ZZ-0001-11A-01-TS1"
+    cohort = read("case_id,label\nTCGA-ZZ-0001,x\n", f"filename\n{tumour}\n{normal}\n")
+    assert [entry.name for entry in cohort.entries] == [tumour]
+    assert normal in cohort.notes[-1]
+    for label, is_noted in [("x", True), ("normal", False)]:
+        cohort = read(f"slide,label\n{tumour},x\n{normal},{label}\n")
+        assert (len(cohort.entries), normal in cohort.notes[-1]) == (2, is_noted)
+
+
+@pytest.mark.parametrize(
+    ("table", "slides"),
+    [
+        (table_of(label="xyx", train=[True, False, False], val="010", test=["", "", "x"]), None),
+        (table_of(label="xyx", is_val="010", is_test="001"), None),
+        (table_of(label="xyx"), ",train,val,test\n0,s0,s1,s2\n"),
+        (
+            table_of(label="xyx"),
+            ",train,val,test\ns0,True,False,False\ns1,False,True,False\ns2,False,False,True",
+        ),
+    ],
+)
+def test_a_column_for_each_part_is_one_split(read, table, slides):
+    assert [entry.split for entry in read(table, slides).entries] == ["train", "validation", "test"]
+
+
+@pytest.mark.parametrize(("unit", "count"), [("%", 3), (" %", 20), (" mm²", 20)])
+def test_numbers_with_one_unit_are_numbers(read, unit, count):
+    assert targets(read(table_of(label=[f"{it}{unit}" for it in range(count)]))) == list(range(count))
+    assert read(table_of(label=["<1%", "1-49%", "50%"])).task == "classes"
+
+
+def test_the_few_values_that_outweigh_the_rest_are_named(read):
+    assert (
+        "2 hold 100% of the variation: s40 (900), s41 (4000)"
+        in read(table_of(label=[*range(40), 900, 4000])).notes[-1]
+    )
+    assert "variation" not in read(table_of(label=[*range(40), 99])).notes[-1]

@@ -1,11 +1,15 @@
 import csv
 import io
+import tracemalloc
+import zipfile
 
 import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from openpyxl.styles import Font
 
+from milscope.cohorts import table_files
 from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.labels import read_cohort
 from milscope.cohorts.problems import Problems
@@ -64,6 +68,84 @@ def test_a_workbook_is_read_from_the_sheet_that_has_the_table(folder):
     assert ([row[:3] for row in rows], problems) == ([("a.svs", "17", "0"), ("c.svs", "18", "1")], [])
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+def test_text_is_read_as_excel_saves_it(folder, encoding):
+    text = 'slide;label;mpp (µm);note\r\na;bösartig – G2;0,25;"two\r\nlines; 5"" wide"\r\nc;µ;;\r\n'
+    rows, problems = read(folder, text.encode(encoding))
+    assert ([row[2::2] for row in rows], problems) == ([("bösartig – G2", 0.25), ("μ", None)], [])
+
+
+def workbook_of(*sheets, bold=()):
+    workbook, content = openpyxl.Workbook(), io.BytesIO()
+    for rows in sheets:
+        sheet = workbook.create_sheet(f"S{len(workbook.worksheets)}")
+        for row in rows:
+            sheet.append(row.split(","))
+        for cell in bold:
+            sheet[cell].font = Font(bold=True)
+    workbook.save(content)
+    return content.getvalue()
+
+
+def with_part(workbook, part, change):
+    content = io.BytesIO()
+    with (
+        zipfile.ZipFile(io.BytesIO(workbook)) as old,
+        zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as new,
+    ):
+        for name in old.namelist():
+            new.writestr(name, change(old.read(name)) if name.endswith(part) else old.read(name))
+    return content.getvalue()
+
+
+def test_one_of_several_sheets_is_read_unless_they_are_parts_of_one_table(folder):
+    (folder / "a.xlsx").write_bytes(workbook_of(["slide,label,age", "a,x,1"], ["slide,label,sex", "a,x,f"]))
+    cohort = read_cohort(CohortFiles(folder / "a.xlsx"), Problems())
+    assert cohort.notes == ["a.xlsx is read from its sheet S1, not S2."]
+    with pytest.raises(MilscopeError, match="Put all rows on one sheet"):
+        read(folder, workbook_of(["slide,label", "a,x"], ["slide,label", "c,y"]), "b.xlsx")
+
+
+def test_a_far_cell_or_a_vast_merge_in_a_workbook_costs_no_memory(folder):
+    merge = b'</sheetData><mergeCells><mergeCell ref="D1:XFD99999"/></mergeCells>'
+    content = workbook_of(["slide,label", "a,x"], bold=["Z1048576"])
+    content = with_part(content, "sheet2.xml", lambda xml: xml.replace(b"</sheetData>", merge))
+    tracemalloc.start()
+    rows, problems = read(folder, content, "far.xlsx")
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert ([row[2] for row in rows], problems) == (["x"], [])
+    assert peak_bytes < 20e6
+
+
+@pytest.mark.parametrize(
+    ("part", "change", "reason"),
+    [
+        ("sheet2.xml", lambda xml: xml[:-60], "is damaged"),
+        ("sheet2.xml", lambda xml: xml.replace(b'r="A2"', b'r="??"'), "is damaged"),
+        ("workbook.xml", lambda xml: b"<a", "is damaged"),
+        ("styles.xml", lambda xml: xml.replace(b'fontId="0"', b'fontId="x"'), "is damaged"),
+        ("sheet2.xml", lambda xml: xml.replace(b'row r="2"', b'row r="99999999999"'), "too large a workbook"),
+        ("sheet2.xml", lambda xml: xml.replace(b'r="B2"', b'r="XFD2"'), "too large a workbook"),
+        ("styles.xml", lambda xml: xml.replace(b"<font>", b"<font/>" * 10**6 + b"<font>"), "too large"),
+    ],
+)
+def test_a_damaged_or_swollen_workbook_is_refused(folder, monkeypatch, part, change, reason):
+    monkeypatch.setattr(table_files, "MOST_WORKBOOK_CELLS", 10_000)
+    with pytest.raises(MilscopeError, match=reason):
+        read(folder, with_part(workbook_of(["slide,label", "a,x"]), part, change), "bad.xlsx")
+
+
+@pytest.mark.parametrize(("suffix", "as_features"), [(".svs", False), (".npy", False), (".npy", True)])
+def test_a_number_finds_the_file_whose_zeros_a_spreadsheet_dropped(folder, suffix, as_features):
+    for stem in ("0001", "0002", "2", "03", "003", "4"):
+        (folder / f"{stem}{suffix}").touch()
+    options = {"feature_paths": (folder,)} if as_features else {}
+    rows, ((row, problem),) = read(folder, "slide,label\n1,x\n2,x\n0002,x\n3,x\n4.0,x\n", **options)
+    assert [row[0].removesuffix(suffix) for row in rows] == ["0001", "2", "0002", "4"]
+    assert (row, problem[:10]) == (5, "3 could be")
+
+
 def test_labels_that_differ_in_case_are_one_class(folder):
     rows, _ = read(folder, "slide,label\na,TUMOUR\nb.1,tumour\nc,tumour\n")
     assert {row[2] for row in rows} == {"tumour"}
@@ -109,7 +191,12 @@ def test_a_faulty_row_is_named(folder, row, named, problem):
         ("name,grade\na,1\n", "are: name, grade. Pick one with `slide_column`"),
         ("Our cohort\nslide;grade\na;1\n", "are: slide, grade. Pick one with `target`"),
         ("slide,label,Label\na,1,2\n", "two columns headed label and Label"),
-        (CLEAN.encode("utf-16"), "Save it as CSV UTF-8"),
+        ("slide,label\na,x\nc\0,y\n", "NUL character in row 3"),
+        ('slide,label,note\na,x,ok\nc,x,"fatty\nd,y,ok\n', r'quote \("\) in row 3'),
+        ('slide\tlabel\tnote\na\tx\t"fatty, see\nc\tx\tok\nd\ty\t"ok\n', "quote .* in row 2"),
+        ('slide,label,note\na,x,"fatty\nc,x,ok\nd,y,about 5"\n', "quote .* in row 2"),
+        ('slide,note,label\na,ok,x\nc,"fatty,y', "quote .* in row 3"),
+        pytest.param('slide,label\na,"x\n' + "c,y\n" * 50_000, "quote .* in row 2", id="long"),
     ],
 )
 def test_an_unusable_table_is_refused_with_the_cause(folder, text, reason):
