@@ -9,7 +9,13 @@ from pathlib import Path
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.slides.confinement import inside
 from milscope.slides.formats import dicom, zarr_store
-from milscope.slides.formats.indexed import hamamatsu_files, is_hamamatsu_index, mirax_files
+from milscope.slides.formats.indexed import (
+    deep_zoom_files,
+    deep_zoom_folder,
+    hamamatsu_files,
+    is_hamamatsu_index,
+    mirax_files,
+)
 from milscope.slides.formats.refusals import UNREAD_FORMATS, vsi_data_folder
 
 PICTURE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg"})
@@ -17,7 +23,7 @@ TIFF_SUFFIXES = frozenset(
     {".svs", ".tif", ".tiff", ".btf", ".tf8", ".qptiff", ".ndpi", ".scn", ".bif", ".avs"}
 )
 SLIDE_SUFFIXES = (
-    PICTURE_SUFFIXES | TIFF_SUFFIXES | {".mrxs", ".dcm", ".vms", ".vmu", ".czi", ".svslide", ".zarr"}
+    PICTURE_SUFFIXES | TIFF_SUFFIXES | {".mrxs", ".dcm", ".vms", ".vmu", ".czi", ".svslide", ".zarr", ".dzi"}
 )
 MIRAX_INDEX = "Slidedat.ini"
 RESULT_PICTURES = ("heatmap.png", "thumbnail.jpg")
@@ -36,6 +42,7 @@ def find_slides(folder: Path, is_one_slide: Callable[[Path], bool] = lambda _: F
     """
     slides: list[Path] = []
     unread: list[Path] = []
+    web_pages: list[Path] = []  # folders whose pictures are a Deep Zoom viewer's icons and screenshots
     for parent, subfolders, names in os.walk(folder):
         here = Path(parent)
         if not set(names).isdisjoint(zarr_store.GROUP_FILES):
@@ -44,14 +51,20 @@ def find_slides(folder: Path, is_one_slide: Callable[[Path], bool] = lambda _: F
             continue
         files = [here / name for name in names if not name.startswith(".")]
         unread += [file for file in files if file.suffix.lower() in UNREAD_FORMATS]
-        vsi_data = {vsi_data_folder(file).name for file in files if file.suffix.lower() == ".vsi"}
+        deep_zooms = [file for file in files if is_deep_zoom(file)]
+        web_pages += [here] if any(f"{file.stem}.html" in names for file in deep_zooms) else []
+        parts = {vsi_data_folder(file).name for file in files if file.suffix.lower() == ".vsi"}
+        parts |= {deep_zoom_folder(file).name for file in deep_zooms}
         subfolders[:] = [
-            name for name in subfolders if not name.startswith((".", "__MACOSX")) and name not in vsi_data
+            name for name in subfolders if not name.startswith((".", "__MACOSX")) and name not in parts
         ]
         if "result.json" in names:
             subfolders[:] = [name for name in subfolders if name not in ("dicom", "maps")]
             names = [name for name in names if name not in RESULT_PICTURES]
-        if is_one_slide(here):
+        is_web_page = any(map(here.is_relative_to, web_pages))
+        if is_web_page:
+            names = [name for name in names if Path(name).suffix.lower() not in PICTURE_SUFFIXES]
+        if not is_web_page and is_one_slide(here):
             slides.append(here)
         elif MIRAX_INDEX not in names:
             slides += _slides_among(here, [here / name for name in sorted(names) if not name.startswith(".")])
@@ -77,6 +90,11 @@ def entry_file(path: Path) -> Path:
     path = path.resolve()
     if (path / MIRAX_INDEX).is_file():
         return entry_file(inside(path.parent, path.with_name(f"{path.name}.mrxs")))
+    if (
+        path.name.endswith("_files")
+        and (index := path.with_name(f"{path.name.removesuffix('_files')}.dzi")).is_file()
+    ):
+        return entry_file(inside(path.parent, index))
     if path.name in zarr_store.GROUP_FILES:
         path = path.parent
     if group_file := zarr_store.group_file(path):
@@ -97,6 +115,8 @@ def slide_files(path: Path) -> list[Path]:
         return zarr_store.store_files(entry.parent)
     if entry.suffix.lower() == ".mrxs":
         return mirax_files(entry, entry.with_suffix("") / MIRAX_INDEX)
+    if is_deep_zoom(entry):
+        return deep_zoom_files(entry)
     if is_hamamatsu_index(entry):
         return hamamatsu_files(entry)
     if dicom.is_dicom(entry):
@@ -107,11 +127,17 @@ def slide_files(path: Path) -> list[Path]:
 def content_sha256(path: Path) -> str:
     """A file's SHA-256 or, for a slide of many files, that of their sorted digests."""
     entry = entry_file(path)
-    if entry.name in zarr_store.GROUP_FILES:  # a chunk's name is its position, so names are content too
-        named = [(str(file.relative_to(entry.parent)), _file_sha256(file)) for file in slide_files(entry)]
+    if entry.name in zarr_store.GROUP_FILES or is_deep_zoom(entry):
+        # A chunk's name is its position, so names are content too. The slide's own name is not.
+        own = str(entry.with_suffix("")) if is_deep_zoom(entry) else f"{entry.parent}{os.sep}"
+        named = [(str(file).removeprefix(own), _file_sha256(file)) for file in slide_files(entry)]
         return hashlib.sha256(json.dumps(named).encode()).hexdigest()
     digests = sorted(map(_file_sha256, slide_files(entry)))
     return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+
+
+def is_deep_zoom(path: Path) -> bool:
+    return path.suffix.lower() == ".dzi"
 
 
 def _file_sha256(path: Path) -> str:
@@ -136,8 +162,8 @@ def _only_slide(folder: Path) -> Path:
         found = f"{len(slides)} slides ({slides[0].name}, {slides[1].name}...)" if slides else "no slide"
         raise MilscopeError(
             ErrorCode.INVALID_INPUT if slides else ErrorCode.UNSUPPORTED_SLIDE,
-            f"The folder or zip holds {found}. It should hold one: a .mrxs file with its folder of the "
-            "same name, one DICOM series, one OME-Zarr folder, or one slide file.",
+            f"The folder or zip holds {found}. It should hold one: a .mrxs or .dzi file with its "
+            "folder, one DICOM series, one OME-Zarr folder, or one slide file.",
         )
     slide = inside(folder, slides[0]).resolve()
     if not slide.is_dir():

@@ -8,8 +8,9 @@ from openslide import OpenSlide, OpenSlideError
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.slide import users_pixel_size
 from milscope.slides.archive import is_zip
-from milscope.slides.content import entry_file, slide_files
+from milscope.slides.content import entry_file, is_deep_zoom, slide_files
 from milscope.slides.formats.czi import CziSlide
+from milscope.slides.formats.deep_zoom import DeepZoomSlide
 from milscope.slides.formats.dicom_slide import DicomSlide
 from milscope.slides.formats.picture import PICTURE_FORMATS, PictureSlide
 from milscope.slides.formats.refusals import SIGNATURE_BYTES, openslide_refusal, refuse_unread_format
@@ -39,6 +40,8 @@ def open_slide(path: Path, mpp: float | None = None) -> Slide:
 def _open_file(path: Path) -> Slide:
     if path.name in GROUP_FILES:
         return ZarrSlide(path.parent)
+    if is_deep_zoom(path):
+        return DeepZoomSlide(path)
     with path.open("rb") as file:
         start = file.read(SIGNATURE_BYTES)
     vendor = OpenSlide.detect_format(path)
@@ -77,5 +80,6 @@ def _open_file(path: Path) -> Slide:
     raise MilscopeError(
         ErrorCode.UNSUPPORTED_SLIDE,
         f"This file is {'no slide that milscope can read' if start else 'empty'}. Give an SVS, NDPI, SCN, "
-        "BIF, CZI, MIRAX, DICOM, TIFF, OME-TIFF, OME-Zarr, PNG or JPEG slide, or export yours to OME-TIFF.",
+        "BIF, CZI, MIRAX, DICOM, TIFF, OME-TIFF, OME-Zarr, Deep Zoom, PNG or JPEG slide, or export yours "
+        "to OME-TIFF.",
     )

@@ -5,6 +5,8 @@ import struct
 import numpy as np
 import simplejpeg
 import tifffile
+from openslide import ImageSlide
+from openslide.deepzoom import DeepZoomGenerator
 from PIL import Image, ImageCms
 from pydicom import Dataset
 from pydicom.dataset import FileMetaDataset
@@ -214,4 +216,23 @@ def write_mirax(path, pixels, mpp, *, origin_frames=(0, 0), leave_out=()):
         for line in (f"[{name}]", *(f"{key} = {value}" for key, value in keys.items()))
     ]
     (folder / "Slidedat.ini").write_text("\r\n".join(lines), encoding="utf-8-sig")
+    return path
+
+
+def write_deep_zoom(path, pixels, properties=None, suffix="jpeg", tile_px=254, overlap_px=1):
+    """The tiles are cut by OpenSlide's own generator. `properties` are saved as libvips saves them."""
+    zoom = DeepZoomGenerator(ImageSlide(Image.fromarray(pixels)), tile_px, overlap_px)
+    path.write_text(zoom.get_dzi(suffix))
+    folder = path.with_name(f"{path.stem}_files")
+    for level, counts in enumerate(zoom.level_tiles):
+        (folder / str(level)).mkdir(parents=True)
+        for column, row in np.ndindex(counts):
+            zoom.get_tile(level, (column, row)).save(folder / f"{level}/{column}_{row}.{suffix}", quality=95)
+    if properties:
+        listed = (
+            f"<property><name>{name}</name><value>{it}</value></property>" for name, it in properties.items()
+        )
+        (folder / "vips-properties.xml").write_text(
+            f'<image xmlns="http://www.vips.ecs.soton.ac.uk//dzsave"><properties>{"".join(listed)}</properties></image>'
+        )
     return path

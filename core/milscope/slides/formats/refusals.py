@@ -47,6 +47,7 @@ VENDORS = {
     "ventana": ("Ventana", BIO_FORMATS),
     "zeiss": ("Zeiss CZI", BIO_FORMATS),
     "ome-zarr": ("OME-Zarr", "Export it again as 8-bit RGB, with bioformats2raw."),
+    "deep-zoom": ("Deep Zoom", "Export it again with `vips dzsave`."),
     "mirax": ("MIRAX", OWN_SOFTWARE),
 }
 

@@ -71,7 +71,7 @@ def store_files(root: Path) -> list[Path]:
         if len(files) > MAX_FILES:
             raise MilscopeError(
                 ErrorCode.TOO_LARGE,
-                f"{root.name} holds over {MAX_FILES:,} files. Export it with larger chunks or shards.",
+                f"{root.name} holds over {MAX_FILES:,} files. Export it with larger tiles or chunks.",
             )
     return [Path(file) for file in sorted(files)]
 
