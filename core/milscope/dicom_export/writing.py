@@ -157,6 +157,7 @@ def _finished(dataset: Dataset, analysis: Analysis, title: str, description: str
     result = analysis.result
     dataset.SpecificCharacterSet = "ISO_IR 192"  # UTF-8
     dataset.SeriesDescription = _text(f"Research only{', no call' if result.no_call else ''}: {title}")
+    dataset.PatientOrientation = ""  # required, and empty for a slide
     dataset.ContentQualification = "RESEARCH"
     call = (
         f"No call. {NO_CALL_CAUTION}"

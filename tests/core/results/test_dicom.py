@@ -214,3 +214,7 @@ def test_the_command_exports_every_numeric_layer_of_the_right_slide_only(tmp_pat
     monkeypatch.delitem(sys.modules, "milscope.dicom_export.writing")
     monkeypatch.setitem(sys.modules, "highdicom", None)
     assert "pip install highdicom" in export("--slide", slide).output
+
+
+def test_a_segmentation_has_the_empty_patient_orientation_that_the_standard_requires(slide, read):
+    assert not read(segmentation(analysis_of(slide), slide))["PatientOrientation"]

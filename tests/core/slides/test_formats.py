@@ -185,3 +185,11 @@ def test_colour_with_a_channel_missing_is_unsupported(tmp_path):
         tiff.pages.first.tags["SamplesPerPixel"].overwrite(2)
     with refused("unsupported_slide", "8-bit RGB"):
         open_slide(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize(
+    ("kind", "largest"), [("B", bytes([255] * 3)), ("d", (255.0, 255.0, float("inf"))), ("s", "ab")], ids=repr
+)
+def test_a_range_of_samples_may_be_stated_in_any_type(tmp_path, kind, largest):
+    tifffile.imwrite(tmp_path / "a.qptiff", section(), extratags=[(341, kind, 3, largest, True)], **ONE_UM)
+    assert_holds_the_section(tmp_path / "a.qptiff")

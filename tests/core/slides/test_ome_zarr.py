@@ -115,6 +115,30 @@ def test_of_a_converters_images_the_largest_scan_is_read(tmp_path):
     assert [warning.code for warning in open_slide(tmp_path).warnings] == ["other_images"]
 
 
+def test_a_converters_list_of_images_says_where_they_are(tmp_path):
+    zarr.open_group(tmp_path).attrs["ome"] = {"bioformats2raw.layout": 3}
+    listing = zarr.open_group(tmp_path / "OME").attrs
+    listing["ome"] = {"series": ["scans/first", "mask"]}
+    write_ome_zarr(tmp_path / "scans/first", section(), scales=(1,))
+    write_ome_zarr(tmp_path / "mask", SMALL, scales=(1,), name="macro mask image")
+    assert_holds_the_section(tmp_path)
+    assert open_slide(tmp_path).warnings == []
+    listing["ome"] = {"series": ["../other"]}
+    with refused("unsupported_slide", "outside its own folder"):
+        open_slide(tmp_path)
+
+
+@pytest.mark.parametrize(("default", "plane"), [(2, 2), (7, 0)])
+def test_the_default_focus_plane_is_read_if_it_is_there(tmp_path, default, plane):
+    group = zarr.open_group(write_ome_zarr(tmp_path, section(), axes="zcyx", scales=(1,)))
+    stack = np.zeros((3, *group["0"].shape[1:]), np.uint8)
+    stack[plane] = group["0"][0]
+    group.create_array("0", data=stack, chunks=(1, 1, 400, 400), overwrite=True)
+    group.attrs["ome"] = group.attrs["ome"] | {"omero": {"rdefs": {"defaultZ": default}}}
+    assert_holds_the_section(tmp_path)
+    assert open_slide(tmp_path).decoding_revision == bool(plane)
+
+
 def test_a_search_lists_each_store_once_and_no_other_zarr(tmp_path, store):
     zarr.open_group(tmp_path / "analysis.zarr")
     write_ome_zarr(tmp_path / "analysis.zarr/images/thumbnail", SMALL, scales=(1,))

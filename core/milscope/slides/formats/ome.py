@@ -10,7 +10,7 @@ from milscope.schemas.slide import PixelSize
 from milscope.slides.damage import corrupt_slide
 from milscope.slides.pixel_size import micrometres, number, stated_pixel_size
 
-NOT_THE_SLIDE = re.compile(r"(^|[ #_-])(label|macro|overview|thumbnail)( image)?$", re.IGNORECASE)
+NOT_THE_SLIDE = re.compile(r"(^|[ #_-])(label|macro|overview|thumbnail)( mask)?( image)?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

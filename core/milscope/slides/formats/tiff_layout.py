@@ -127,8 +127,11 @@ def _imagej_channels(pages: list[TiffPage]) -> list[TiffPage]:
 
 
 def _bits_of_largest_sample(page: TiffPage) -> int:
-    largest = page.tags.valueof("MaxSampleValue", page.tags.valueof("SMaxSampleValue", 0))
-    return int(np.ravel(largest)[:3].max()).bit_length()
+    """The tag has the type of the samples, or any other. It is only a hint, so nonsense counts as none."""
+    stated = page.tags.valueof("MaxSampleValue", page.tags.valueof("SMaxSampleValue", 0))
+    values = np.ravel(list(stated) if isinstance(stated, bytes) else stated)[:3]
+    largest = max((number(str(each)) for each in values), default=0)
+    return int(largest).bit_length() if 0 < largest < 2**16 else 0
 
 
 def _ome_layout(pages: list[TiffPage]) -> TiffLayout:

@@ -59,8 +59,18 @@ class _Channel(BaseModel):
     color: str | None = None
 
 
+class _Plane(BaseModel):
+    t: int = Field(0, alias="defaultT")
+    z: int = Field(0, alias="defaultZ")
+
+
 class _Rendering(BaseModel):
     channels: list[_Channel] = []
+    rdefs: _Plane = _Plane.model_validate({})
+
+
+class _Series(BaseModel):
+    series: list[str] | None = None
 
 
 class _Metadata(BaseModel):
@@ -74,6 +84,7 @@ class ZarrImage:
     channels: list[_Channel]
     arrays: list["TensorStore"]  # of each level, as (channel, y, x)
     axes: tuple[int, int]  # where x and y stand in the metadata
+    is_first_plane: bool
 
     def scale(self, index: int) -> tuple[float, float]:
         across, down = map(self.multiscale.datasets[index].scale, self.axes)
@@ -89,7 +100,7 @@ class ZarrImage:
 
 
 def scans_in(root: Path) -> list[ZarrImage]:
-    """Return the folder's images, without labels and overviews. bioformats2raw numbers a folder for each."""
+    """Return the folder's images, without labels and overviews. bioformats2raw lists or numbers them."""
     attributes, folders = ome_attributes(root), [root]
     if "plate" in attributes or not attributes.keys() & {"multiscales", BIOFORMATS_LAYOUT}:
         raise MilscopeError(
@@ -97,7 +108,9 @@ def scans_in(root: Path) -> list[ZarrImage]:
             "This Zarr folder is not an OME-Zarr image. Give the folder of one slide.",
         )
     if "multiscales" not in attributes:
-        folders = sorted(folder for folder in root.iterdir() if folder.name.isdecimal())
+        listed = _Series.model_validate(ome_attributes(root / "OME")).series
+        names = listed or sorted(folder.name for folder in root.iterdir() if folder.name.isdecimal())
+        folders = list(dict.fromkeys(_member(root, name) for name in names))
     metadata = {folder: _metadata(folder) for folder in folders}
     scans = [it for it in folders if not NOT_THE_SLIDE.search(metadata[it].multiscales[0].name or "")]
     if not folders:
@@ -122,23 +135,36 @@ def _image(folder: Path, metadata: _Metadata) -> ZarrImage:
         raise not_brightfield("is greyscale")
     if "x" not in names or "y" not in names:
         raise unread_variant("ome-zarr", "it has no axes named x and y")
+    rendering = metadata.omero or _Rendering()
+    arrays = [_open_array(_member(folder, each.path), names) for each in multiscale.datasets]
+    sizes = dict(zip(names, arrays[0].shape, strict=True))
+    # The default focus plane is the sharp one. A crop can leave a default that is no longer there.
+    plane = {axis: at for axis, at in rendering.rdefs if 0 < at < sizes.get(axis, 0)}
+    rest = [axis for axis, name in enumerate(names) if name not in ("c", "y", "x")]
+    order = [*rest, *map(names.index, "cyx")]
+
+    def in_plane(array: "TensorStore") -> "TensorStore":
+        """A coarser level may have fewer focus planes."""
+        at = [plane.get(names[axis], 0) * array.shape[axis] // max(1, arrays[0].shape[axis]) for axis in rest]
+        return array.transpose(order)[tuple(at)]
+
     return ZarrImage(
         multiscale,
-        metadata.omero.channels if metadata.omero else [],
-        [_first_plane(_array_folder(folder, each.path), names) for each in multiscale.datasets],
+        rendering.channels,
+        [*map(in_plane, arrays)],
         (names.index("x"), names.index("y")),
+        not plane,
     )
 
 
-def _array_folder(folder: Path, path: str) -> Path:
-    """Refuse a level whose files are not among those that were listed, checked and hashed."""
+def _member(folder: Path, path: str) -> Path:
+    """Refuse an image or a level whose files are not among those that were listed, checked and hashed."""
     if PurePosixPath(path).is_absolute() or any(map(is_hidden, PurePosixPath(path).parts)):
         raise reaches_outside(path)
     return inside(folder, folder / path)
 
 
-def _first_plane(folder: Path, axis_names: list[str]) -> "TensorStore":
-    """Open an array, and return its first time point and focus plane as (channel, y, x)."""
+def _open_array(folder: Path, axis_names: list[str]) -> "TensorStore":
     with optional_import("tensorstore", "Reading OME-Zarr", ErrorCode.UNSUPPORTED_SLIDE):
         import tensorstore
     driver = "zarr3" if (folder / "zarr.json").is_file() else "zarr"
@@ -156,9 +182,7 @@ def _first_plane(folder: Path, axis_names: list[str]) -> "TensorStore":
         raise corrupt_slide("its arrays do not have the axes that it states")
     *others, chunk_width = chunk_shape(array)
     check_decoded_at_once(chunk_width, -(-math.prod(others) // 3))
-    kept = [axis_names.index(name) for name in "cyx"]
-    rest = [axis for axis in range(array.rank) if axis not in kept]
-    return array.transpose([*rest, *kept])[(0,) * len(rest)]
+    return array
 
 
 def chunk_shape(array: "TensorStore") -> list[int]:

@@ -42,6 +42,7 @@ class ZarrSlide(Slide):
                 SlideInfo(format="ome-zarr", bounds=Rect(0, 0, width, height), pixel_size=image.pixel_size),
                 pyramid(map(at_stated_scale, levels, [levels[0]] * len(levels), stated)),
                 warnings=other_images_warnings(len(images) - 1),
+                decoding_revision=0 if image.is_first_plane else 1,
             )
         except (ValidationError, IndexError, ZeroDivisionError) as error:
             raise corrupt_slide("its OME-Zarr metadata cannot be read") from error
