@@ -23,6 +23,7 @@ def _away_from_the_users_own_service(tmp_path_factory):
         # No test may find the user's AWS credentials, or ask a cloud machine for its own.
         patch.setenv("AWS_CONFIG_FILE", os.devnull)
         patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+        patch.setenv("BOTO_CONFIG", os.devnull)
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("MILSCOPE_DATA_DIR", str(tmp_path_factory.mktemp("data")))
         yield

@@ -17,8 +17,10 @@ BucketPlace = Annotated[str, Field(pattern=r"^s3://[\w.-]+(/[^/*]+)*$")]  # a bu
 _EXAMPLES = {
     "database_url": "postgresql://user:password@host/database",
     "device": "auto, cpu, cuda or cuda:1",
+    "public_buckets": "s3://camelyon-dataset",
     "public_url": "https://lab.example/milscope",
     "redis_url": "redis://host:6379/0",
+    "requester_pays_buckets": "s3://archive",
     "slide_buckets": "s3://archive/scans,s3://research",
 }
 
@@ -36,6 +38,8 @@ class Settings(BaseSettings):
     public_url: str | None = Field(None, pattern=r"^https?://[^/?#\s]+(/[\w.~/-]*)?$")
     slide_folders: Annotated[list[Path], NoDecode] = []
     slide_buckets: Annotated[list[BucketPlace], NoDecode] = []
+    public_buckets: Annotated[list[BucketPlace], NoDecode] = []  # read without credentials
+    requester_pays_buckets: Annotated[list[BucketPlace], NoDecode] = []
     max_upload_bytes: int = Field(64 * 2**30, gt=0)
     lease_seconds: float = Field(30, ge=3, allow_inf_nan=False)
 
@@ -60,7 +64,7 @@ class Settings(BaseSettings):
     def _split_like_path(cls, folders: object) -> object:
         return [part for part in folders.split(os.pathsep) if part] if isinstance(folders, str) else folders
 
-    @field_validator("slide_buckets", mode="before")
+    @field_validator("slide_buckets", "public_buckets", "requester_pays_buckets", mode="before")
     @classmethod
     def _split_at_commas(cls, places: object) -> object:
         if not isinstance(places, str):

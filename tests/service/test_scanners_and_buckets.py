@@ -22,7 +22,7 @@ from milscope_cli.main import main
 from milscope_pipelines.isolation.parent import IsolatedAnalyser
 from milscope_worker.runner import JobRunner
 from tests.core.slides.czi import write_czi
-from tests.core.slides.formats import write_dicom_series, write_mirax
+from tests.core.slides.formats import write_deep_zoom, write_dicom_series, write_mirax
 from tests.core.slides.ome_zarr import write_ome_zarr
 from tests.drawing import draw_tissue, write_cohort, write_svs
 from tests.running_service import TOKEN, wait_until
@@ -96,10 +96,14 @@ def test_every_form_of_a_slide_gives_the_result_and_the_picture_of_its_svs(
     zipped = Path(shutil.make_archive(tmp_path / "a.ome.zarr", "zip", old))
     mirax = write_mirax(tmp_path / "a.mrxs", PIXELS, 1.0)
     put(tmp_path / "a")
-    in_bucket = [f"{put(new)}/", put(zipped), put(mirax)]
+    deep_zoom = write_deep_zoom(tmp_path / "a.dzi", PIXELS, {"xres": 1000, "yres": 1000})
+    put(tmp_path / "a_files")
+    in_bucket = [f"{put(new)}/", put(zipped), put(mirax), put(deep_zoom)]
     in_bucket.append(put(write_dicom_series(tmp_path / "series", PIXELS, 1.0)))
-    sent = [client.submit(each) for each in (write_svs(tmp_path / "a.svs", PIXELS), czi, new, zipped)]
-    sent += [client.register(str(each)) for each in (new, *in_bucket)]
+    sent = [
+        client.submit(each) for each in (write_svs(tmp_path / "a.svs", PIXELS), czi, new, zipped, deep_zoom)
+    ]
+    sent += [client.register(str(each)) for each in (new, deep_zoom, *in_bucket)]
 
     jobs = [finish(each.job_id) for each in sent]
     assert [job["error"] for job in jobs] == [None] * len(sent)
@@ -229,6 +233,7 @@ def test_what_is_not_one_slide_within_the_limits_is_refused_at_once(
 def test_wrong_s3_settings_are_explained_without_quoting_them(
     gateway, put, slide, monkeypatch, caplog, name, value, expected
 ):
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
     monkeypatch.setenv(name, value.format(closed_port=free_port()))
     response = register(gateway, put(slide))
     assert problem_of(response) == expected

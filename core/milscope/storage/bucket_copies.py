@@ -64,7 +64,7 @@ class _Copying:
         home = buckets.copy_folder(self._settings.data_dir, self._address)
         home.parent.mkdir(mode=0o700, exist_ok=True)
         home.mkdir(exist_ok=True)
-        with locked(home / "lock"), buckets.connected() as client:
+        with locked(home / "lock"), buckets.connected(self._settings, self._address) as client:
             objects = buckets.slide_objects(client, self._settings, self._address)
             version = hashlib.sha256(repr(objects).encode()).hexdigest()
             if (home / "copy" / version).exists() and buckets.has_copy(self._settings, self._address):

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.extras import optional_import
@@ -43,7 +43,7 @@ def listed_address(settings: Settings, address: str) -> str:
     address = address.removesuffix("/")
     # Some servers resolve `..` in a key, which would lead out of a listed folder.
     is_plain = not {"", ".", ".."} & set(address.removeprefix(S3_SCHEME).split("/")) and address.isprintable()
-    if not is_plain or not any(f"{address}/".startswith(f"{place}/") for place in settings.slide_buckets):
+    if not is_plain or not _is_within(address, settings.slide_buckets):
         raise MilscopeError(
             ErrorCode.FORBIDDEN,
             "Slides are registered only from the buckets that the operator lists in MILSCOPE_SLIDE_BUCKETS. "
@@ -74,30 +74,29 @@ def has_copy(settings: Settings, address: str) -> bool:
 
 
 @contextmanager
-def connected() -> Iterator["S3Client"]:
-    """Yield a client with the credentials and the endpoint that AWS's own tools would use.
+def connected(settings: Settings, address: str) -> Iterator["S3Client"]:
+    """Yield a client with the credentials, the endpoint and the retries that AWS's own tools would use.
 
     The SDK's errors can quote those, so only their kind is passed on.
     """
     with optional_import("boto3", "Reading slides from S3", ErrorCode.INVALID_INPUT):
         import boto3
+        from botocore import UNSIGNED
         from botocore.config import Config
-        from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+        from botocore.exceptions import BotoCoreError, ClientError
         from s3transfer.exceptions import RetriesExceededError, S3DownloadFailedError
-    config = Config(
-        connect_timeout=5,
-        read_timeout=20,
-        retries={"mode": "standard", "total_max_attempts": 2},
-        max_pool_connections=PARALLEL_REQUESTS,
-    )
+    config = Config(connect_timeout=5, read_timeout=20, max_pool_connections=PARALLEL_REQUESTS)
+    is_anonymous = _is_within(address, settings.public_buckets)
     try:
-        with closing(boto3.Session().client("s3", config=config)) as client:
+        session = boto3.Session()
+        if is_anonymous := is_anonymous or session.get_credentials() is None:
+            config = config.merge(Config(signature_version=UNSIGNED))
+        with closing(session.client("s3", config=config)) as client:
+            if _is_within(address, settings.requester_pays_buckets):
+                client.meta.events.register("before-call.s3", _accept_charges)
             yield client
-    except NoCredentialsError:
-        message = "The server has no S3 credentials. Its operator sets them as for AWS's own tools."
-        raise MilscopeError(ErrorCode.FORBIDDEN, message) from None
     except ClientError as error:
-        raise _refusal(error.response.get("Error", {}).get("Code", "")) from None
+        raise _refusal(error.response.get("Error", {}).get("Code", ""), is_anonymous) from None
     except S3DownloadFailedError:
         raise changed_while_copied() from None
     except (BotoCoreError, RetriesExceededError, ValueError) as error:
@@ -105,7 +104,7 @@ def connected() -> Iterator["S3Client"]:
 
 
 def slide_objects(client: "S3Client", settings: Settings, address: str) -> list[BucketObject]:
-    """List a slide: one object, a .mrxs file with its folder, or all that lies below a folder's address."""
+    """List a slide: one object, a .mrxs or .dzi file with its folder, or all that lies in a folder."""
     bucket, key = split_address(address)
     name = PurePosixPath(address).name
     # The key itself sorts before all others that start with it.
@@ -113,10 +112,10 @@ def slide_objects(client: "S3Client", settings: Settings, address: str) -> list[
     if first is None or first.key != key:
         return _checked(settings, _listing(client, bucket, f"{key}/".lstrip("/"), f"{name}/"))
     match PurePosixPath(key).suffix.lower():
-        case ".mrxs":
-            folder = f"{key[: -len('.mrxs')]}/"
+        case ".mrxs" | ".dzi" as suffix:
+            folder = key[: -len(suffix)] + ("_files/" if suffix == ".dzi" else "/")
             listed_address(settings, f"{S3_SCHEME}{bucket}/{folder}")
-            parts = _listing(client, bucket, folder, f"{PurePosixPath(key).stem}/")
+            parts = _listing(client, bucket, folder, f"{PurePosixPath(folder).name}/")
             return _checked(settings, parts, first)
         case ".dcm" | ".vms" | ".vmu":
             raise MilscopeError(
@@ -130,6 +129,14 @@ def changed_while_copied() -> MilscopeError:
     return MilscopeError(
         ErrorCode.CONFLICT, "The slide changed in its bucket while it was copied. Try again once it is whole."
     )
+
+
+def _is_within(address: str, places: list[str]) -> bool:
+    return any(f"{address}/".startswith(f"{place}/") for place in places)
+
+
+def _accept_charges(params: dict[str, Any], **_: object) -> None:
+    params["headers"]["x-amz-request-payer"] = "requester"
 
 
 def _listing(
@@ -170,15 +177,22 @@ def _checked(settings: Settings, listing: Iterator[BucketObject], *known: Bucket
     return objects
 
 
-def _refusal(code: str) -> MilscopeError:
+def _refusal(code: str, is_anonymous: bool = False) -> MilscopeError:
     if code in _VANISHED:
         return MilscopeError(
             ErrorCode.NOT_FOUND, "There is no slide at this S3 address. Check that it is there."
         )
+    if code in _DENIED and is_anonymous:
+        return MilscopeError(
+            ErrorCode.FORBIDDEN,
+            "The bucket is not public, and the server used no credentials for it. Its operator sets them as "
+            "for AWS's own tools, and lists only public buckets in MILSCOPE_PUBLIC_BUCKETS.",
+        )
     if code in _DENIED:
         return MilscopeError(
             ErrorCode.FORBIDDEN,
-            f"The bucket refused the server's credentials ({code}). They must allow listing and reading.",
+            f"The bucket refused the server's credentials ({code}). They must allow listing and reading. "
+            "If its readers pay, the operator lists it in MILSCOPE_REQUESTER_PAYS_BUCKETS.",
         )
     if code == "InvalidObjectState":
         return MilscopeError(ErrorCode.CONFLICT, "The slide is in cold storage. Restore it, and try again.")

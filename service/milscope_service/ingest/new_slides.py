@@ -70,7 +70,7 @@ def add_registered(service: Service, registration: Registration) -> Accepted:
 
 def _slide_in_bucket(settings: Settings, address: str) -> SlideRecord:
     address = buckets.listed_address(settings, address)
-    with buckets.connected() as client:
+    with buckets.connected(settings, address) as client:
         objects = buckets.slide_objects(client, settings, address)
     slide = new_slide(new_id(), address, [], registered=True, path=address)
     slide.size_bytes = sum(each.size_bytes for each in objects)
