@@ -4,6 +4,7 @@ import { type ApiError, caller } from "./api/http";
 import { CohortPage } from "./cohorts/CohortPage";
 import { CohortsPage } from "./cohorts/CohortsPage";
 import { ReviewPage } from "./corrections/ReviewPage";
+import { UnsavedWork } from "./corrections/UnsavedWork";
 import { ModelsPage } from "./models/ModelsPage";
 import { SignIn } from "./session/SignIn";
 import { checkSession, signIn } from "./session/session";
@@ -44,6 +45,7 @@ export function App() {
   return (
     <>
       <CurrentPage />
+      <UnsavedWork />
       <Toast />
     </>
   );

@@ -5,8 +5,10 @@ import "./ui/panels.css";
 import { render } from "preact";
 import { App } from "./App";
 import { followAddressBar } from "./address";
+import { keepSaving } from "./corrections/saving";
 import { watchSession } from "./session/session";
 
 followAddressBar();
 watchSession();
+keepSaving();
 render(<App />, document.getElementById("app") as HTMLElement);

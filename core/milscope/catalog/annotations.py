@@ -31,15 +31,25 @@ def records_at(session: Session, slide_id: str, revision: int) -> list[Annotatio
 
 
 def annotations_at(session: Session, slide_id: str, revision: int) -> Annotations:
+    """An annotation that was removed and brought back unchanged, as by undo, keeps its author and time."""
     changes = {change.revision: change for change in history(session, slide_id)}
-    features = [
-        AnnotationFeature.model_validate(
-            json.loads(record.feature)
-            | {"author": changes[record.added_in].author, "created_at": changes[record.added_in].created_at}
-        )
-        for record in records_at(session, slide_id, revision)
-    ]
+    removed = sa.select(AnnotationRecord.feature, AnnotationRecord.added_in).where(
+        AnnotationRecord.slide_id == slide_id, AnnotationRecord.removed_in <= revision
+    )
+    earliest_last = session.execute(removed.order_by(AnnotationRecord.added_in.desc()))
+    first_added_in = {_content(text): added_in for text, added_in in earliest_last}
+    features = []
+    for record in records_at(session, slide_id, revision):
+        earlier = first_added_in and first_added_in.get(_content(record.feature))
+        change = changes[earlier or record.added_in]
+        made = {"author": change.author, "created_at": change.created_at}
+        features.append(AnnotationFeature.model_validate(json.loads(record.feature) | made))
     return Annotations(revision=revision, features=features)
+
+
+def _content(feature: str) -> str:
+    """The same text for 1 and 1.0, which a browser does not tell apart."""
+    return json.dumps(json.loads(feature, parse_int=float))
 
 
 def revisions_as_of(session: Session, slide_ids: Collection[str], moment: float) -> dict[str, int]:

@@ -27,6 +27,11 @@ export class ApiError extends Error {
   }
 }
 
+/** Whether asking again would get the same answer. */
+export function isRefusal(error?: ApiError): boolean {
+  return !!error && error.status >= 400 && error.status < 500;
+}
+
 export const UNREACHABLE = "The service cannot be reached. Check that it is running and that you are online.";
 
 export async function request<Body>(url: string, init?: RequestInit): Promise<Body> {

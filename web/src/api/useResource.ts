@@ -1,5 +1,5 @@
 import { useLayoutEffect, useState } from "preact/hooks";
-import { type ApiError, request, revision } from "./http";
+import { type ApiError, isRefusal, request, revision } from "./http";
 
 const RETRY_MS = 3000;
 
@@ -36,9 +36,8 @@ export function useResource<Body>(
       } catch (thrown) {
         if (abort.signal.aborted) return;
         const error = thrown as ApiError;
-        const isRefusal = error.status >= 400 && error.status < 500;
-        setState((old) => ({ ...(old.url === url && !isRefusal && old), url, error }));
-        delayMs = isRefusal ? null : RETRY_MS;
+        setState((old) => ({ ...(old.url === url && !isRefusal(error) && old), url, error }));
+        delayMs = isRefusal(error) ? null : RETRY_MS;
       }
       // Browsers hold animation frames back in a hidden tab, which therefore does not poll.
       if (delayMs) timer = setTimeout(() => requestAnimationFrame(load), delayMs);

@@ -1,10 +1,9 @@
 import { Download, History, Trash2, Upload } from "lucide-preact";
 import { useRef, useState } from "preact/hooks";
-import { type AnnotationRevision, annotationsUrl, type Feature, pathsOf } from "../api/annotations";
+import { type AnnotationRevision, annotationsUrl, type Feature } from "../api/annotations";
 import type { Layer } from "../api/results";
 import { useResource } from "../api/useResource";
 import { count, dateTime } from "../format";
-import { boxOf, grow } from "../geometry";
 import { mayWrite } from "../session/session";
 import type { Camera } from "../stage/camera";
 import { Callout } from "../ui/Callout";
@@ -13,11 +12,11 @@ import { IconButton } from "../ui/IconButton";
 import { Loading } from "../ui/Placeholder";
 import { announce } from "../ui/Toast";
 import type { Editor } from "./editor";
-import { colorOf } from "./painting";
+import { colorOf, surroundings } from "./painting";
 import { labelText } from "./questions";
+import { featuresOf, importFeatures } from "./saving";
 
 const PAGE = 50;
-const LEAST_MARGIN_PX = 100;
 
 interface Props {
   editor: Editor;
@@ -30,16 +29,16 @@ interface Props {
 
 /** A slide's annotations, newest first, with their import, export and history. */
 export function AnnotationList({ editor, slideId, name, layers, camera }: Props) {
-  const features = editor.features(slideId) ?? [];
+  const features = featuresOf(slideId) ?? [];
   const [shown, setShown] = useState(PAGE);
   const [showsHistory, setShowsHistory] = useState(false);
+  const [importError, setImportError] = useState<Error>();
   const picker = useRef<HTMLInputElement>(null);
   const fileName = `${name.replace(/(\.ome)?\.\w+$/i, "")}.geojson`;
 
-  const show = ({ geometry }: Feature) => {
-    const points = pathsOf(geometry).flat();
-    const box = boxOf(points);
-    if (points.length > 0) camera.show(grow(box, Math.max(LEAST_MARGIN_PX, box.width / 4, box.height / 4)));
+  const show = (feature: Feature) => {
+    const box = surroundings([feature]);
+    if (box) camera.show(box);
   };
 
   return (
@@ -66,8 +65,11 @@ export function AnnotationList({ editor, slideId, name, layers, camera }: Props)
         type="file"
         accept=".geojson,.json"
         hidden
-        onChange={({ currentTarget }) => importFile(editor, slideId, currentTarget)}
+        onChange={({ currentTarget }) =>
+          importFile(editor, slideId, currentTarget).then(() => setImportError(undefined), setImportError)
+        }
       />
+      {importError && <Callout tone="error">{importError.message}</Callout>}
       {features.length === 0 && (
         <p class="muted">What is marked here goes into the next model that learns from this slide.</p>
       )}
@@ -81,7 +83,7 @@ export function AnnotationList({ editor, slideId, name, layers, camera }: Props)
                 <span class="class-color" style={{ background: colorOf(feature.label, layers) }} />
                 <span class="clipped">{labelText(feature.label)}</span>
                 <span class="clipped muted" title={feature.created_at && dateTime(feature.created_at)}>
-                  {feature.author}
+                  {feature.author ?? "Not saved yet"}
                 </span>
               </button>
               {mayWrite.value && (
@@ -146,11 +148,10 @@ async function importFile(editor: Editor, slideId: string, picker: HTMLInputElem
   if (!file) return;
   const geojson = await new Response(file).json().catch(() => null);
   if (typeof geojson !== "object" || !geojson) {
-    editor.problem.value = `${file.name} is not GeoJSON. Export the annotations from QuPath again.`;
-    return;
+    throw new Error(`${file.name} is not GeoJSON. Export the annotations from QuPath again.`);
   }
-  const edit = await editor.import(slideId, geojson);
-  if (!edit) return;
+  const edit = await importFeatures(slideId, geojson);
+  if (edit.add.length > 0) editor.record(edit);
   const replaced = edit.remove.length > 0 ? `, in place of ${count(edit.remove.length, "older one")}` : "";
   announce(`Imported ${count(edit.add.length, "annotation")}${replaced}.`);
 }

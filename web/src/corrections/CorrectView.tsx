@@ -1,5 +1,5 @@
 import { Lasso } from "lucide-preact";
-import { useCallback, useEffect, useMemo, useState } from "preact/hooks";
+import { useCallback, useMemo, useState } from "preact/hooks";
 import { IGNORE, newRegion } from "../api/annotations";
 import type { PixelSize } from "../api/results";
 import { useResource } from "../api/useResource";
@@ -24,6 +24,7 @@ import { Editor } from "./editor";
 import { colorOf, paintShapes, shapeOf } from "./painting";
 import { labelText } from "./questions";
 import { SlideQuestions } from "./SlideQuestions";
+import { featuresOf, useWatchedSlide } from "./saving";
 
 // Training reads these as a lesion of the slide's own class, and as the negative class.
 const USUAL_CLASSES = ["Tumor", "Normal"];
@@ -39,8 +40,8 @@ interface Props {
 /** The slide with its annotations, and the tools that change them. */
 export function CorrectView({ slideId, name = "slide", analysis }: Props) {
   const editor = useMemo(() => new Editor(), []);
-  useEffect(() => void editor.load(slideId), []);
-  const features = editor.features(slideId);
+  const problem = useWatchedSlide(slideId);
+  const features = featuresOf(slideId);
 
   const layers = analysis?.layers ?? [];
   const layer = analysis && currentLayer(analysis);
@@ -92,7 +93,7 @@ export function CorrectView({ slideId, name = "slide", analysis }: Props) {
       </div>
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so the keyboard must reach it */}
       <aside class="sidebar" aria-label="Corrections" tabIndex={0}>
-        <EditorBar editor={editor} title="Corrections" />
+        <EditorBar editor={editor} title="Corrections" problem={problem} />
         {mayDraw && (
           <section>
             <Choice

@@ -1,31 +1,31 @@
 import { Undo2 } from "lucide-preact";
-import { useEffect } from "preact/hooks";
 import { mayWrite } from "../session/session";
 import { Callout } from "../ui/Callout";
 import { useKeys } from "../ui/useKeys";
 import type { Editor } from "./editor";
+import { unsaved } from "./saving";
 import "./corrections.css";
 
-/** Says whether all is saved, or why not, and undoes. It stays at the top of a sidebar. */
-export function EditorBar({ editor, title }: { editor: Editor; title: string }) {
-  const { problem, isSaving } = editor;
+interface Props {
+  editor: Editor;
+  title: string;
+  /** Why the annotations on show may be out of date. */
+  problem?: string;
+}
+
+/** Says whether all is saved, and undoes. It stays at the top of a sidebar. */
+export function EditorBar({ editor, title, problem }: Props) {
   const undo = () => editor.undo();
-  const dismiss = () => {
-    problem.value = null;
-  };
   useKeys({ z: undo, "ctrl+z": undo });
-  useEffect(() => {
-    const askFirst = (event: Event) => editor.isSaving && event.preventDefault();
-    addEventListener("beforeunload", askFirst);
-    return () => removeEventListener("beforeunload", askFirst);
-  }, []);
+  const hasFailed = unsaved.value.some(({ failure }) => failure);
+  const state = hasFailed ? "Not saved" : unsaved.value.length > 0 ? "Saving…" : "All saved";
 
   return (
     <section class="editor-bar">
       <div class="section-title">
         <h2>{title}</h2>
         <span class="muted" role="status">
-          {!mayWrite.value ? "Read-only" : problem.value ? "" : isSaving ? "Saving…" : "All saved"}
+          {mayWrite.value ? state : "Read-only"}
         </span>
         {mayWrite.value && (
           <button type="button" disabled={!editor.canUndo} onClick={undo}>
@@ -33,14 +33,7 @@ export function EditorBar({ editor, title }: { editor: Editor; title: string }) 
           </button>
         )}
       </div>
-      {problem.value && (
-        <>
-          <Callout tone="error">{problem.value}</Callout>
-          <button type="button" onClick={dismiss}>
-            Dismiss
-          </button>
-        </>
-      )}
+      {problem && !hasFailed && <Callout tone="error">{problem}</Callout>}
     </section>
   );
 }

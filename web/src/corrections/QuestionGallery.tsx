@@ -36,7 +36,13 @@ export function QuestionGallery<Item extends Question>({ questions, classes, neg
     <>
       <div class="answers">
         {answers.map(({ key, label, text }) => (
-          <button key={text} type="button" disabled={!current} onClick={() => answer(label)}>
+          <button
+            key={text}
+            type="button"
+            disabled={!current}
+            onClick={() => answer(label)}
+            onKeyDown={(event) => event.repeat && event.preventDefault()}
+          >
             <span class="clipped">{text}</span> {key && <kbd>{key.toUpperCase()}</kbd>}
           </button>
         ))}

@@ -16,6 +16,7 @@ import { EditorBar } from "./EditorBar";
 import { Editor } from "./editor";
 import { QuestionGallery } from "./QuestionGallery";
 import { useQuestions } from "./questions";
+import { assume, unsaved, useWatchedSlide } from "./saving";
 
 const BATCH = 20;
 const CONTEXT_PICTURE_PX = 900;
@@ -70,11 +71,15 @@ function Tiles({ queue, onNext }: { queue: ReviewQueue; onNext: () => void }) {
   const questions = useQuestions(editor, items);
   const { current } = questions;
   useLayoutEffect(() => {
-    for (const { slide_id, revision } of queue.items) editor.assume(slide_id, revision);
+    for (const { slide_id, revision } of queue.items) assume(slide_id, revision);
     questions.choose(items[0]);
   }, []);
+  const problem = useWatchedSlide(current?.slideId);
   // The queue leaves out only the answers that have reached the service.
-  const next = () => editor.settled().then(() => editor.problem.value ?? onNext());
+  const [wantsMore, setWantsMore] = useState(false);
+  const isSaved = unsaved.value.length === 0;
+  useLayoutEffect(() => void (wantsMore && isSaved && onNext()), [wantsMore, isSaved]);
+  const next = () => setWantsMore(true);
   useKeys({ m: next });
 
   return (
@@ -90,19 +95,14 @@ function Tiles({ queue, onNext }: { queue: ReviewQueue; onNext: () => void }) {
       </div>
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so the keyboard must reach it */}
       <aside class="sidebar" aria-label="Review" tabIndex={0}>
-        <EditorBar editor={editor} title="Answers" />
+        <EditorBar editor={editor} title="Answers" problem={problem} />
         <section>
           <QuestionGallery
             questions={questions}
             classes={queue.classes}
             negativeClass={queue.negative_class}
           />
-          <button
-            type="button"
-            class={current ? "" : "primary"}
-            disabled={!!editor.problem.value}
-            onClick={next}
-          >
+          <button type="button" class={current ? "" : "primary"} aria-busy={wantsMore} onClick={next}>
             More tiles <kbd>M</kbd>
           </button>
         </section>

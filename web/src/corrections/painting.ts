@@ -2,12 +2,13 @@
 
 import { type Feature, IGNORE, pathsOf } from "../api/annotations";
 import type { Layer } from "../api/results";
-import type { Box, Point } from "../geometry";
+import { type Box, boxOf, grow, type Point } from "../geometry";
 
 const TUMOUR_COLOR = "#f0e442";
 const OTHER_COLOR = "#00d0ff";
 const IGNORE_COLOR = "#b388ff";
 const POINT_RADIUS_PX = 4;
+const LEAST_MARGIN_PX = 100;
 
 export interface Shape {
   color: string;
@@ -26,6 +27,13 @@ export function colorOf(label: string, layers: Layer[]): string {
 
 export function shapeOf({ label, geometry }: Feature, layers: Layer[]): Shape {
   return { color: colorOf(label, layers), paths: pathsOf(geometry) };
+}
+
+/** The part of the slide that shows these annotations. */
+export function surroundings(features: Feature[]): Box | undefined {
+  const points = features.flatMap(({ geometry }) => pathsOf(geometry).flat());
+  const box = boxOf(points);
+  return points.length > 0 ? grow(box, Math.max(LEAST_MARGIN_PX, box.width / 4, box.height / 4)) : undefined;
 }
 
 export function paintShapes(context: CanvasRenderingContext2D, view: Box, shapes: Shape[]): void {

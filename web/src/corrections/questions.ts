@@ -4,6 +4,7 @@ import { useState } from "preact/hooks";
 import { type Feature, IGNORE, newRegion, pathsOf } from "../api/annotations";
 import { type Box, corners } from "../geometry";
 import type { Editor } from "./editor";
+import { featuresOf } from "./saving";
 
 export interface Question {
   slideId: string;
@@ -35,16 +36,12 @@ export function useQuestions<Item extends Question>(
     onChoose?.(item);
   };
   const answersOf = ({ slideId, box }: Item) =>
-    editor.features(slideId)?.filter((feature) => outlines(feature, box)) ?? [];
+    featuresOf(slideId)?.filter((feature) => outlines(feature, box)) ?? [];
 
   const answer = (label: string) => {
     if (!current) return;
-    editor.apply({
-      slideId: current.slideId,
-      add: [newRegion(corners(current.box), label)],
-      remove: answersOf(current),
-      onUndo: () => choose(current),
-    });
+    const add = [newRegion(corners(current.box), label)];
+    editor.apply({ slideId: current.slideId, add, remove: answersOf(current) }, () => choose(current));
     choose(items.slice(items.indexOf(current) + 1).find((item) => answersOf(item).length === 0));
   };
   return { items, current, choose, answerOf: (item) => answersOf(item).at(-1), answer };

@@ -5,6 +5,15 @@ import { type Signal, signal } from "@preact/signals";
 const resets: (() => void)[] = [];
 
 export function remembered<Value>(name: string, initial: Value): Signal<Value> {
+  const value = keptInTab(name, initial);
+  resets.push(() => {
+    value.value = initial;
+  });
+  return value;
+}
+
+/** Like `remembered`, but it outlasts the session. */
+export function keptInTab<Value>(name: string, initial: Value): Signal<Value> {
   const key = `milscope.${name} ${location.pathname}`;
   const value = signal<Value>(JSON.parse(sessionStorage.getItem(key) ?? "null") ?? initial);
   value.subscribe((current) => {
@@ -13,9 +22,6 @@ export function remembered<Value>(name: string, initial: Value): Signal<Value> {
     } catch {
       sessionStorage.removeItem(key); // too long to store, so it lasts only until a reload
     }
-  });
-  resets.push(() => {
-    value.value = initial;
   });
   return value;
 }

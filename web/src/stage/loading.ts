@@ -1,7 +1,7 @@
 /** Opens a slide in a viewer, says what could not be loaded, and tries again until it can be. */
 
 import type OpenSeadragon from "openseadragon";
-import { ApiError, request } from "../api/http";
+import { ApiError, isRefusal, request } from "../api/http";
 import type { Viewer } from "./deepZoom";
 
 const RETRY_MS = 2000;
@@ -60,8 +60,4 @@ export function retryFailedPictures(viewer: Viewer, report?: (reason?: string) =
 function errorAt(url: string): Promise<ApiError | undefined> {
   // Any other error comes from reading a good answer, which is a picture or XML, as JSON.
   return request<undefined>(url).catch((error) => (error instanceof ApiError ? error : undefined));
-}
-
-function isRefusal(error?: ApiError): boolean {
-  return !!error && error.status >= 400 && error.status < 500;
 }

@@ -14,7 +14,8 @@ export function useKeys(actions: Record<string, () => void>): void {
       const action = current.current[event.ctrlKey || event.metaKey ? `ctrl+${key}` : key];
       // A focused menu would take a letter as the start of an option.
       if (action && key.length === 1) event.preventDefault();
-      action?.();
+      // A key that is held would answer tiles, or undo edits, faster than they can be seen.
+      if (!event.repeat) action?.();
     };
     addEventListener("keydown", onKey);
     return () => removeEventListener("keydown", onKey);
