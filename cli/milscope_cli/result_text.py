@@ -49,7 +49,8 @@ def describe_embedding(outcome: "EmbedOutcome") -> str:
 
 
 def describe_result(result: Result) -> str:
-    headline = f"{result.prediction or 'no call'} ({describe_figures(result)}); {result.tile_count} tiles"
+    figures = f" ({describe_figures(result)})" if result.figures else ""
+    headline = f"{result.prediction or 'no call'}{figures}; {result.tile_count} tiles"
     scope = [f"  {sentence}" for sentence in describe_scope(result)]
     return "\n".join([headline, *_warning_lines(result.warnings), *scope])
 

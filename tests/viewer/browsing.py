@@ -36,6 +36,15 @@ def sign_in(context, service, token=None):
     assert answer.ok
 
 
+def slow_down(page, latency_ms=400):
+    """Delay every answer, as from a distant service."""
+    network = page.context.new_cdp_session(page)
+    network.send("Network.enable")
+    unlimited = {"downloadThroughput": -1, "uploadThroughput": -1}
+    network.send("Network.emulateNetworkConditions", {"offline": False, "latency": latency_ms, **unlimited})
+    return page
+
+
 def slide_link(service, job, **view):
     return f"{service.url}/#/slides/{job['slide_id']}?{urlencode({'job': job['id'], **view})}"
 

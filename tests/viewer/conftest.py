@@ -1,16 +1,19 @@
 """One service and one browser for all the viewer's tests."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 
+from milscope.catalog.database import Catalog
+from milscope.catalog.tokens import Tokens
+from milscope.settings import Settings
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.model_store import ModelStore
 from tests.drawing import draw_tissue, write_svs
 from tests.running_service import running_service
 from tests.tiny_encoder import cache_tiny_encoder
 from tests.tiny_model import save_tiny_model
-from tests.viewer.browsing import AXE, ROOT, WINDOW, chromium, find_chromium, sign_in
+from tests.viewer.browsing import AXE, ROOT, WINDOW, chromium, find_chromium, sign_in, slow_down
 
 MODELS = {
     "tiny": {},
@@ -88,3 +91,17 @@ def visitor(browser, service, console_errors):
 def page(visitor, service):
     sign_in(visitor.context, service)
     return visitor
+
+
+@pytest.fixture
+def team(page, browser, service, console_errors):
+    """The pages of two users, each 400 ms from the service. Requests may fail, and scripts may not."""
+    context = browser.new_context(viewport=WINDOW, reduced_motion="reduce")
+    context.set_default_timeout(60_000)
+    context.on("weberror", lambda error: console_errors.append(str(error.error)))
+    settings = Settings(data_dir=service.data_dir)
+    with closing(Catalog(settings)) as catalog, Tokens(catalog, settings).temporary("Dr Okafor") as token:
+        sign_in(context, service, token)
+        yield slow_down(page), slow_down(context.new_page())
+        context.close()
+    console_errors[:] = [error for error in console_errors if "Failed to load resource" not in error]

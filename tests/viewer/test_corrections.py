@@ -5,14 +5,13 @@ from shapely import box
 from shapely.geometry import shape
 
 from tests.annotations.files import feature, geojson
-from tests.viewer.browsing import open_slide, serious_axe_findings, to_screen
+from tests.viewer.browsing import open_slide, serious_axe_findings, slide_link, to_screen, wait_until_drawn
+from tests.viewer.slide_page import WHOLE_SLIDE, drag_around, on_page
 
 VIEW = (0, 0, 900, 700)
 
 
-def test_a_slide_is_corrected_by_mouse_and_keyboard_beside_a_colleague(
-    page, service, job, console_errors, tmp_path
-):
+def test_a_slide_is_corrected_by_mouse_and_keyboard_beside_a_colleague(page, service, job, tmp_path):
     url = f"/slides/{job['slide_id']}/annotations"
 
     def stored(count):
@@ -39,12 +38,7 @@ def test_a_slide_is_corrected_by_mouse_and_keyboard_beside_a_colleague(
 
     theirs = feature(box(100, 500, 300, 600), "theirs", classification={"name": "normal"})
     service.http.patch(url, json={"revision": 1, "add": [theirs]}).raise_for_status()
-    draw((150, 520), (250, 520), (250, 580), (150, 580))
-    expect(page.get_by_role("alert")).to_contain_text("Your change was not saved")
-    assert serious_axe_findings(page) == []
-    page.get_by_role("button", name="Dismiss").click()
     assert [label for label, _ in stored(2)] == ["tumour", "normal"]
-    console_errors[:] = [error for error in console_errors if "409" not in error]
 
     for key in "dnarrzu":  # the third tile's rejection is undone, and it is marked unsure
         page.keyboard.press(key)
@@ -67,3 +61,65 @@ def test_a_slide_is_corrected_by_mouse_and_keyboard_beside_a_colleague(
         page.get_by_role("link", name="Export GeoJSON").click()
     assert download.value.suggested_filename == "drawn.geojson"
     assert json.loads(download.value.path().read_bytes()) == service.http.get(url).json()
+
+
+def test_work_is_held_until_it_is_saved_or_dropped(team, service, slide_file):
+    mine, theirs = team
+    job = service.analyse(slide_file)
+    url = f"/slides/{job['slide_id']}/annotations"
+    held = mine.get_by_role("region", name="Unsaved work")
+
+    def draw(page, x, y):
+        drag_around(page, on_page(page, x, y), on_page(page, x + 100, y + 100))
+
+    def stored(count):
+        for page in team:
+            expect(page.get_by_role("list", name="Annotations").get_by_role("listitem")).to_have_count(count)
+            expect(page.get_by_text("All saved")).to_be_visible()
+        return [(each["label"], each["author"]) for each in service.http.get(url).json()["features"]]
+
+    for page in team:
+        page.goto(slide_link(service, job, view="correct", box=WHOLE_SLIDE))
+    for page in team:
+        wait_until_drawn(page)
+        page.get_by_role("button", name="Draw a region").click()
+    theirs.get_by_role("radio", name="normal", exact=True).check()
+
+    # Offline, I draw over a mark that I cannot have seen, and at a free place. Then I leave the view.
+    mine.route(f"**{url}**", lambda route: route.abort())
+    draw(theirs, 100, 100)
+    expect(theirs.get_by_role("list", name="Annotations")).to_contain_text("Dr Okafor")
+    draw(mine, 150, 150)
+    draw(mine, 600, 100)
+    mine.keyboard.press("c")
+    expect(held).to_contain_text("2 changes not saved")
+    mine.get_by_role("button", name="Sign out").click()
+    mine.get_by_role("button", name="Keep").click()
+    mine.once("dialog", lambda dialog: dialog.accept())
+    mine.reload()
+    expect(held).to_contain_text("2 changes not saved")
+    mine.unroute(f"**{url}**")
+    expect(held).to_contain_text("1 change not saved")
+    expect(held).to_contain_text("A colleague has changed the annotations at this place")
+    held.get_by_role("link", name="Show it").click()
+    expect(mine.get_by_role("list", name="Annotations")).to_contain_text("Dr Okafor")
+    assert serious_axe_findings(mine) == []
+    held.get_by_role("button", name="Save mine anyway").click()
+    colleague, (label, me), third = before = stored(3)
+    assert (colleague, label, third) == (("normal", "Dr Okafor"), "tumour", ("tumour", me))
+
+    mine.get_by_role("button", name="Remove normal").click()
+    mine.keyboard.press("z")
+    expect(mine.get_by_text("All saved")).to_be_visible()
+    assert sorted(stored(3)) == sorted(before)
+
+    # A key that is held answers one tile, and an answer that is dropped is not sent later.
+    mine.route(f"**{url}", lambda route: route.fulfill(status=422, json={"detail": "Refused."}))
+    mine.keyboard.press("n")
+    for _ in range(5):
+        mine.keyboard.down("a")
+    mine.keyboard.up("a")
+    expect(held).to_contain_text("1 change not savedYour mark “tumour” was not saved. Refused.")
+    held.get_by_role("button", name="Drop mine").click()
+    expect(mine.get_by_text("0 of 12 answered")).to_be_visible()
+    assert len(stored(3)) == 3

@@ -49,12 +49,19 @@ def test_a_wrong_token_is_refused_in_words(visitor, refusals, service):
     assert serious_axe_findings(visitor) == []
 
 
-def test_signing_out_lasts(page, refusals, service):
-    page.goto(service.url)
+def test_signing_out_offline_closes_the_slide_and_lasts(team, service, job):
+    page, colleague = team
+    page.goto(slide_link(service, job))
+    expect(page.locator(".stage")).to_be_visible()
+    page.context.set_offline(True)
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_label("Token", exact=True)).to_be_visible()
+    assert "drawn" not in page.content()
+
+    page.context.set_offline(False)
     page.reload()
     expect(page.get_by_label("Token", exact=True)).to_be_visible()
+    assert [each.request.get(f"{service.url}/session").status for each in (page, colleague)] == [401, 200]
 
 
 def test_a_read_only_token_sees_no_control_that_writes(visitor, service, data_dir, job, monkeypatch):

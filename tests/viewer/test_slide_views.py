@@ -1,6 +1,8 @@
 """The branches, two analyses side by side, a picture of the view, and all of them in small windows."""
 
 import re
+from dataclasses import replace
+from io import BytesIO
 
 import numpy as np
 import pytest
@@ -8,6 +10,8 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from milscope.geometry import Rect
+from milscope.results.analysis import Analysis
+from milscope.results.tile_map import class_maps
 from tests.core.results.analyses import lattice, make_analysis
 from tests.tiny_model import save_tiny_model
 from tests.viewer.browsing import open_slide, overlay_pixels, serious_axe_findings, slide_link
@@ -149,3 +153,82 @@ def test_every_view_fits_the_window(page, service, jobs, pair, size):
         parts = ".stage, .tile-plot, .branch .thumbnails li, .display-bar, .top-bar :is(h1, button, label)"
         assert page.locator(parts).evaluate_all(CUT_OFF) == []
         assert min(stage.bounding_box()["height"] for stage in page.locator(".stage").all()) > 170
+
+
+def offered_picture(page, title="Picture of this layer"):
+    """What the Download menu's link gives, with the picture's metadata."""
+    link = page.locator("#downloads a").filter(has_text=title).first
+    return Image.open(BytesIO(page.request.get(link.evaluate("(link) => link.href")).body()))
+
+
+def test_a_colleague_gets_the_same_view_from_a_link(team, service, slide_file):
+    mine, theirs = team
+    first = service.analyse(slide_file)
+
+    def again(**options):
+        return service.wait(
+            service.http.post(f"/slides/{first['slide_id']}/jobs", json=options).json()["job_id"]
+        )
+
+    second = again(mpp=2)
+    theirs.set_viewport_size({"width": 768, "height": 1024})
+    theirs.goto(service.url)
+    mine.goto(slide_link(service, first, view="compare", box=WHOLE_SLIDE))
+    wait_for_stages(mine, 2)
+    mine.get_by_role("button", name="Ruler").click()
+    mine.mouse.move(*on_page(mine, 100, 100))
+    mine.mouse.down()
+    mine.mouse.move(*on_page(mine, 700, 900), steps=3)
+    mine.mouse.up()
+    lengths = mine.get_by_text("Ruler: ")
+    expect(lengths).to_have_text([re.compile(r" (99\d µm|1 mm|1.01 mm)"), re.compile(r" (1.99|2|2.01) mm")])
+    expect(mine).to_have_url(re.compile("ruler="))
+
+    again(mpp=1.5)
+    theirs.goto(mine.url)
+    wait_for_stages(theirs, 2)
+    expect(theirs.locator(".call-line")).to_contain_text(["Model: tiny", "Model: tiny, at 2 µm/px"])
+    expect(theirs.get_by_text("Ruler: ")).to_have_text(lengths.all_text_contents())
+    chosen = theirs.get_by_label("Analysis", exact=True).last
+    expect(chosen).to_have_value(second["id"])
+    expect(chosen.locator("option")).to_contain_text(["1.5 µm/px", "2 µm/px", "tiny"])
+    stage = theirs.locator(".stage").first.bounding_box()
+    um_per_px = (
+        float(theirs.locator(".scale-bar").first.text_content().split()[0])
+        / (theirs.locator(".scale-bar span").first.bounding_box()["width"])
+    )
+    assert stage["height"] * um_per_px == pytest.approx(1000, rel=0.01)  # the whole height of the link's area
+
+    mine.keyboard.press("m")
+    mine.get_by_role("button", name="branch 2", exact=True).click()
+    expect(mine).to_have_url(re.compile("lit="))
+    theirs.goto(mine.url)
+    heading = mine.get_by_role("heading", name=re.compile(r"\d tiles? selected")).text_content()
+    expect(theirs.get_by_role("heading", name=heading)).to_be_visible()
+    assert offered_picture(theirs).info["Title"] == "Branch that attends most"
+    mine.keyboard.press("b")
+    assert offered_picture(mine, "branch 3").info["Title"] == "Attention: branch 3"
+
+
+def test_a_region_with_a_hole_and_two_pieces_is_searched_whole(team, service, slide_file):
+    mine, theirs = team
+    job = service.analyse(slide_file, name="病理 7.svs")
+    [stored] = service.data_dir.glob(f"results/{job['slide_id']}/**/result.json")
+    analysis = Analysis.load(stored.parent)
+    ring = {(x, y) for x in (320, 384, 448) for y in (256, 320, 384)} - {(384, 320)}
+    is_marked = np.array([tuple(at) in {*ring, (512, 448)} for at in analysis.tiles.corners_px.tolist()])
+    scores = np.column_stack([~is_marked, is_marked]).astype(np.float32)
+    replace(analysis, maps=class_maps(scores, "probability", ["normal", "tumour"])).save(stored.parent)
+
+    mine.goto(slide_link(service, job, gallery="regions"))
+    mine.get_by_role("list", name="Strongest regions").get_by_role("button").click()
+    expect(mine).to_have_url(re.compile("region="))
+    theirs.goto(f"{mine.url}&min_likeness=0.5")
+    expect(theirs.locator(".thumbnails [aria-current=true]")).to_be_visible()
+    theirs.get_by_role("button", name="Tiles like this").click()
+    expect(theirs.get_by_role("region", name="Similar tiles")).to_contain_text("this region9 tiles")
+    picture = offered_picture(theirs)
+    assert (picture.info["Title"], picture.info["Slide"]) == (
+        "Likeness to the chosen region, from 0.5",
+        "病理 7.svs",
+    )

@@ -44,7 +44,7 @@ export function pushParams(changes: Changes): void {
 
 export function currentLink(): string {
   const { pathname, search } = address.value;
-  return new URL(`#${pathname}${search.replaceAll("%2C", ",")}`, location.href).href;
+  return new URL(`#${pathname}${search.replaceAll("%2C", ",").replaceAll("%3A", ":")}`, location.href).href;
 }
 
 export function followAddressBar(): void {

@@ -36,8 +36,8 @@ export function fileSize(bytes: number): string {
   return bytes >= 1e6 ? `${significant(bytes / 1e6)} MB` : `${Math.ceil(bytes / 1e3)} kB`;
 }
 
-export function dateTime(iso: string): string {
-  return new Date(iso).toLocaleString(LOCALE, { dateStyle: "medium", timeStyle: "short" });
+export function dateTime(iso: string, timeStyle: "short" | "medium" = "short"): string {
+  return new Date(iso).toLocaleString(LOCALE, { dateStyle: "medium", timeStyle });
 }
 
 /** `out_of_focus` as "Out of focus". */

@@ -1,5 +1,7 @@
 /** Positions are image pixels: level-0 pixels counted from the origin of the slide's bounds. */
 
+const MOST_CORNERS = 120;
+
 export interface Point {
   x: number;
   y: number;
@@ -30,6 +32,20 @@ export function corners({ x, y, width, height }: Box): Point[] {
     { x: x + width, y: y + height },
     { x, y: y + height },
   ];
+}
+
+/** The top left and the bottom right corner, which `boxOf` makes a box again. */
+export function diagonal({ x, y, width, height }: Box): Point[] {
+  return [
+    { x, y },
+    { x: x + width, y: y + height },
+  ];
+}
+
+/** A lasso has a point for every move of the mouse, which is more than an address should hold. */
+export function thinned(ring: Point[]): Point[] {
+  const step = Math.ceil(ring.length / MOST_CORNERS);
+  return ring.filter((_, index) => index % step === 0);
 }
 
 export function centreOf({ x, y, width, height }: Box): Point {

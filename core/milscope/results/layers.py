@@ -1,10 +1,11 @@
 """The maps that an analysis offers, and each one's value on each tile."""
 
 from dataclasses import replace
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Tiles
@@ -74,6 +75,15 @@ class Layer(Schema):
     scale: Scale
     stops: tuple[Stop, ...]
     not_assessed: dict[Cause, Stop]  # the causes that occur. They are drawn over the layer, striped.
+    threshold: float = Field(default=0, exclude=True)  # values nearer to zero are not drawn
+
+    def above(self, threshold: float) -> Self:
+        """The layer with this threshold, which its title then states. Categories have none."""
+        if not threshold or self.scale == "categories":
+            return self
+        least = f"{100 * threshold:g}%" if self.kind == "probability" else f"{threshold:g}"
+        title = f"{self.title}, from {'±' if self.kind == 'effect' else ''}{least}"
+        return self.model_copy(update={"threshold": threshold, "title": title})
 
 
 def list_layers(result: Result) -> list[Layer]:
@@ -140,6 +150,9 @@ def _map_layer(info: MapInfo, result: Result) -> Layer:
     style = _STYLES[info.scale]
     if info.class_name is not None and is_harmless(info.class_name, result.negative_class):
         style = style._replace(stops=HARMLESS_SCORE_STOPS)
+    # A result that has no figures still names its classes in its maps.
+    mapped = (each.class_name for each in result.maps or () if each.class_name)
+    classes = list(result.probabilities or dict.fromkeys(mapped))
     return Layer(
         name=info.name,
         title=info.title,
@@ -153,7 +166,7 @@ def _map_layer(info: MapInfo, result: Result) -> Layer:
             scores=result.tile_scores or "score",
         ),
         scale=style.scale,
-        stops=style.stops or class_stops(list(result.probabilities), result.negative_class),
+        stops=style.stops or class_stops(classes, result.negative_class),
         not_assessed=flaw_stops(result),
     )
 

@@ -34,7 +34,14 @@ def render_overlay(
     tiles, values = layer_values(analysis, layer)
     is_assessed = analysis.is_assessed
     colors = _paint(
-        tiles[is_assessed], values[is_assessed], layer.scale, layer.stops, region, size_px, recolor
+        tiles[is_assessed],
+        values[is_assessed],
+        layer.scale,
+        layer.stops,
+        region,
+        size_px,
+        recolor,
+        layer.threshold,
     )
     for flaw, flawed in not_assessed_tiles(analysis).items():
         stop = FLAW_STOPS[flaw]
@@ -61,6 +68,7 @@ def _paint(
     region: Rect,
     size_px: tuple[int, int],
     recolor: Recolor = np.asarray,
+    threshold: float = 0,
 ) -> NDArray[np.uint8]:
     x, y = (tiles.corners_px - (region.x, region.y)).T
     seen = (x > -tiles.width_px) & (x < region.width) & (y > -tiles.height_px) & (y < region.height)
@@ -77,7 +85,7 @@ def _paint(
     else:
         cells = _sum_over_cells(rows, columns, values) / np.maximum(counts, 1)
     colors = colorize(cells, scale, stops)
-    colors[counts == 0] = 0
+    colors[(counts == 0) | (np.abs(cells) < threshold)] = 0
     return recolor(colors).repeat(columns.cell_sizes_px, axis=1).repeat(rows.cell_sizes_px, axis=0)
 
 

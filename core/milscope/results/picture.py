@@ -1,10 +1,12 @@
 """Pictures of a layer over the tissue: with a title, legend and scale bar for a talk, or bare for a paper."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
 from importlib.metadata import distribution
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +17,13 @@ from milscope.results.analysis import Analysis
 from milscope.results.layers import Layer
 from milscope.results.overlay import Recolor, encode_png, render_overlay, striped
 from milscope.results.scales import Scale, Stop, colorize
-from milscope.results.wording import NO_CALL_CAUTION, TRAINED_ON_SLIDE, describe_chance, describe_scope
+from milscope.results.wording import (
+    NO_CALL_CAUTION,
+    TRAINED_ON_SLIDE,
+    describe_chance,
+    describe_model,
+    describe_scope,
+)
 from milscope.schemas.result import Result
 from milscope.schemas.slide import SlideInfo
 from milscope.slides.display import render_region
@@ -29,6 +37,8 @@ _LEGEND_PX = 560
 _COMPRESSING_THREADS = 4
 _RESEARCH_ONLY = "For research, not for diagnosis."
 _LAYER_OPACITY = 0.8
+_FONT = ("matplotlib", "matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf", 0)
+_EAST_ASIAN_FONT = ("noto-cjk-sans-otc", "noto_cjk_sans_otc/NotoSansCJK-Regular.ttc", 2)  # its Chinese face
 # Pale tissue lets the layer's colours stand out. Steps of four levels do not show, and shrink the file.
 _PALE = [round(70 + level * 185 / 255) | 3 for level in range(256)]
 _INK, _MUTED, _RULE, _GLASS, _CAUTION = "#16202a", "#566371", "#c9d0d8", "#f1f2f4", "#ffe9bf"
@@ -123,10 +133,10 @@ def _draw(analysis: Analysis, layer: Layer, backdrop: Image.Image | None, slide_
         draw.rectangle((_MARGIN_PX, y, _MARGIN_PX + _MAP_PX - 1, y + _LINE_PX), _CAUTION)
         _write(draw, (_MARGIN_PX + 8, y + 5), caution, 14, _INK, _MAP_PX - 16)
     _write(draw, (_MARGIN_PX, 20), layer.title, 22, _INK, _LEGEND_PX)
-    _write(draw, (_MARGIN_PX + _MAP_PX, 25), _describe_call(analysis.result), 17, _INK, 320, anchor="ra")
-    model = f"Model: {analysis.result.provenance.model}"
+    _write(draw, (_MARGIN_PX + _MAP_PX, 25), _describe_call(analysis.result), 17, _INK, 320, align=1)
+    model = f"Model: {describe_model(analysis.result)}"
     _write(draw, (_MARGIN_PX, 53), slide_name, 15, _INK, _LEGEND_PX)
-    _write(draw, (_MARGIN_PX + _MAP_PX, 53), model, 15, _INK, 320, anchor="ra")
+    _write(draw, (_MARGIN_PX + _MAP_PX, 53), model, 15, _INK, 320, align=1)
     _write(draw, (_MARGIN_PX, 77), layer.description, 14, _MUTED, _MAP_PX)
     _write(draw, (_MARGIN_PX, footer_top), f"milscope. {_RESEARCH_ONLY}", 12, _MUTED, _MAP_PX)
     if um_per_px := _um_per_px(analysis.result.slide, size_px):
@@ -178,7 +188,7 @@ def _ramp_legend(scale: Scale, stops: tuple[Stop, ...]) -> Image.Image:
     for stop in stops:
         x = int(np.abs(values - stop.value).argmin())
         draw.line((x, 16, x, 20), fill=_MUTED)
-        _write(draw, (x, 23), stop.label, 14, _INK, 100, anchor="ma" if x else "la")
+        _write(draw, (x, 23), stop.label, 14, _INK, 100, align=0.5 if x else 0)
     return legend
 
 
@@ -206,7 +216,7 @@ def _with_flaw_legend(legend: Image.Image, layer: Layer) -> Image.Image:
     for stop in layer.not_assessed.values():
         both.paste(Image.fromarray(striped(stop, (17, 17))), (x, top))
         _write(draw, (x + 24, top), stop.label, 14, _INK, 300)
-        x += 48 + round(_font(14).getlength(stop.label))
+        x += 48 + _width_px(stop.label, 14)
     return both
 
 
@@ -217,7 +227,7 @@ def _draw_scale_bar(draw: ImageDraw.ImageDraw, top: int, um_per_px: float) -> No
     length_px, right = round(length_um / um_per_px), _MARGIN_PX + _MAP_PX
     draw.rectangle((right - length_px, top + 6, right - 1, top + 10), _INK)
     label = f"{length_um / 1000:g} mm" if length_um >= 1000 else f"{length_um:g} µm"
-    _write(draw, (right - length_px // 2, top + 23), label, 14, _INK, 200, anchor="ma")
+    _write(draw, (right - length_px // 2, top + 23), label, 14, _INK, 200, align=0.5)
 
 
 def _write(
@@ -227,31 +237,42 @@ def _write(
     size_px: int,
     color: str,
     room_px: int,
-    anchor: str = "la",
+    align: float = 0,  # the share of the text that lies left of `at`
 ) -> None:
-    mask, offset = _lettering(_shortened(text, size_px, room_px), size_px, anchor)
-    draw.bitmap((at[0] + offset[0], at[1] + offset[1]), mask, color)
+    mask = _lettering(_shortened(text, size_px, room_px), size_px)
+    draw.bitmap((at[0] - round(align * mask.width), at[1]), mask, color)
 
 
 @lru_cache(256)
 def _shortened(text: str, size_px: int, room_px: int) -> str:
-    text = " ".join(text.split())[:200]
-    while _font(size_px).getlength(text) > room_px:
+    text = unicodedata.normalize("NFC", " ".join(text.split()))[:200]
+    while _width_px(text, size_px) > room_px:
         text = text[:-2] + "…"
     return text
 
 
 @lru_cache(256)
-def _lettering(text: str, size_px: int, anchor: str) -> tuple[Image.Image, tuple[int, int]]:
-    """The text as a mask, and its offset from the anchor. Most text is the same in every picture."""
-    left, top, right, bottom = map(int, _font(size_px).getbbox(text, anchor=anchor))
-    mask = Image.new("L", (right - left, bottom - top))
-    ImageDraw.Draw(mask).text((-left, -top), text, 255, _font(size_px), anchor)
-    return mask, (left, top)
+def _lettering(text: str, size_px: int) -> Image.Image:
+    """The text as a mask. Most text is the same in every picture."""
+    mask, x = Image.new("L", (_width_px(text, size_px), 2 * size_px)), 0.0
+    for run, font in _runs(text, size_px):
+        ImageDraw.Draw(mask).text((x, size_px - 1), run, 255, font, "ls")
+        x += font.getlength(run)
+    return mask
+
+
+def _width_px(text: str, size_px: int) -> int:
+    return math.ceil(sum(font.getlength(run) for run, font in _runs(text, size_px)))
+
+
+def _runs(text: str, size_px: int) -> list[tuple[str, ImageFont.FreeTypeFont]]:
+    """The text in pieces, each with the font that has its letters."""
+    pieces = groupby(text, lambda letter: unicodedata.east_asian_width(letter) in ("W", "F", "H"))
+    return [("".join(letters), _font(size_px, is_east_asian)) for is_east_asian, letters in pieces]
 
 
 @cache
-def _font(size_px: int) -> ImageFont.FreeTypeFont:
+def _font(size_px: int, is_east_asian: bool) -> ImageFont.FreeTypeFont:
     # Pillow's own font has no µ or Greek. This finds matplotlib's without the cost of importing it.
-    path = distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf")
-    return ImageFont.truetype(str(path), size_px)
+    package, file, face = _EAST_ASIAN_FONT if is_east_asian else _FONT
+    return ImageFont.truetype(str(distribution(package).locate_file(file)), size_px, face)

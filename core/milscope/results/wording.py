@@ -23,6 +23,12 @@ def describe_figures(result: Result) -> str:
     return ", ".join(f"{name} {chance:.2f}" for name, chance in result.probabilities.items())
 
 
+def describe_model(result: Result) -> str:
+    """The model's name, and a pixel size that was typed, which tells two of its analyses apart."""
+    made = result.provenance
+    return f"{made.model}, at {made.mpp:g} µm/px" if made.mpp_source == "user" else made.model
+
+
 def describe_chance(probability: float) -> str:
     """A percentage as the viewer writes it, which never rounds to a certainty."""
     return ">99.9%" if probability > 0.999 else "<0.1%" if probability < 0.001 else f"{probability:.1%}"

@@ -1,8 +1,8 @@
 """What an analysis answers: a job's `result`, and `result.json`."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from milscope.schemas.assessment import Assessment
 from milscope.schemas.base import Notice, Schema
@@ -114,3 +114,11 @@ class Result(Outcome):
     slide: SlideInfo
     seconds: dict[str, float]
     provenance: Provenance
+
+    @model_validator(mode="after")
+    def _drop_baseless_figures(self) -> Self:
+        """With no tile assessed, a model's figures rest on nothing. Release 0.2.0 stored them."""
+        if self.no_call and self.assessment and not self.assessment.assessed_share:
+            branches = [Branch(number=branch.number, map=branch.map) for branch in self.branches]
+            vars(self).update(dict(Outcome()), heads={}, branches=branches, areas=None)  # it is frozen
+        return self

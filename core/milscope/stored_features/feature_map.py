@@ -36,7 +36,7 @@ def feature_map(analysis: Analysis, data: DataFolder) -> FeatureMap:
         laid_out = lay_out(_principal_components(ResultFeatures.of(analysis, data), assessed))
     low, high = laid_out.min(axis=0), laid_out.max(axis=0)
     places[assessed] = 0.5 + (laid_out - (low + high) / 2) / ((high - low).max() or 1)
-    layer, branches = _leading_branches(analysis)
+    layer, branches = leading_branches(analysis)
     x, y = map(rounded_or_none, places.T)
     return FeatureMap(x=x, y=y, branch_layer=layer, branches=branches)
 
@@ -86,7 +86,7 @@ def _sample(count: int, most: int) -> Rows:
     return np.random.default_rng(0).permutation(count)[:most]
 
 
-def _leading_branches(analysis: Analysis) -> tuple[Layer | None, list[int] | None]:
+def leading_branches(analysis: Analysis) -> tuple[Layer | None, list[int] | None]:
     branches = [layer for layer in list_layers(analysis.result) if layer.kind == "attention" and layer.branch]
     if len(branches) < 2:
         return None, None

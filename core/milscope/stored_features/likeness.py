@@ -16,8 +16,10 @@ from pydantic import BaseModel, ValidationError
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Rect
 from milscope.results.analysis import Analysis
+from milscope.results.foci import find_foci
 from milscope.results.layers import Layer, flaw_stops, from_bounds
 from milscope.results.scales import LIKENESS_STOPS
+from milscope.results.tile_map import first_on_scale
 from milscope.schemas.result import Provenance
 from milscope.storage.data_folder import DataFolder
 from milscope.stored_features.answers import Likeness, Match, MatchElsewhere, SimilarTiles
@@ -25,8 +27,16 @@ from milscope.stored_features.folder import files_of
 from milscope.stored_features.result_features import ResultFeatures, lengths, shard_cosines, shard_location
 from milscope.stored_features.shards import Features, Rows
 
-# A row of tiles.csv, or the corners of a region in level-0 pixels from the origin of the slide's bounds.
-Choice = int | tuple[tuple[float, float], ...]
+
+@dataclass(frozen=True)
+class FocusAt:
+    """The tiles of one label that touch each other, and among which is this row of tiles.csv."""
+
+    tile: int
+
+
+# A row of tiles.csv, a focus, or the corners of a region in level-0 pixels from the origin of the bounds.
+Choice = int | FocusAt | tuple[tuple[float, float], ...]
 
 _LEAST_SPREAD = 1e-4  # of the cosines. With less, as on a slide of one tile, they differ by rounding alone.
 
@@ -168,11 +178,13 @@ def _kind(provenance: Provenance) -> str | None:
 
 
 def _chosen_tiles(analysis: Analysis, choice: Choice) -> Rows:
-    """The assessed ones of a tile, or of the tiles whose centres lie in a region."""
-    if isinstance(choice, int):
-        if choice >= len(analysis.tiles):
-            raise MilscopeError(ErrorCode.INVALID_INPUT, f"`tile` must be below {len(analysis.tiles):,}.")
-        is_chosen = np.arange(len(analysis.tiles)) == choice
+    """The assessed ones of a tile or a focus, or of the tiles whose centres lie in a region."""
+    if isinstance(choice, int | FocusAt):
+        tile = choice if isinstance(choice, int) else choice.tile
+        if tile >= len(analysis.tiles):
+            raise MilscopeError(ErrorCode.INVALID_INPUT, f"The tile must be below {len(analysis.tiles):,}.")
+        rows = tile if isinstance(choice, int) else _focus_at(analysis, tile)
+        is_chosen = np.isin(np.arange(len(analysis.tiles)), rows)
         refusal = "This tile was not assessed, so its features say little of its tissue. Choose another."
     else:
         tiles = from_bounds(analysis.tiles, analysis.result)
@@ -182,3 +194,10 @@ def _chosen_tiles(analysis: Analysis, choice: Choice) -> Rows:
     if not len(chosen := np.flatnonzero(is_chosen & analysis.is_assessed)):
         raise MilscopeError(ErrorCode.INVALID_INPUT, refusal)
     return chosen
+
+
+def _focus_at(analysis: Analysis, tile: int) -> Rows:
+    if not (labels := first_on_scale(analysis.maps, "label")):
+        raise MilscopeError(ErrorCode.INVALID_INPUT, "This model gives tiles no labels, so it has no foci.")
+    alike = np.flatnonzero(labels.values == labels.values[tile])
+    return next(alike[focus] for focus in find_foci(analysis.tiles[alike]) if tile in alike[focus])

@@ -4,7 +4,7 @@ import gzip
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
 from milscope.results.analysis import Analysis
 from milscope.results.layers import find_layer
@@ -14,6 +14,7 @@ from milscope.results.report import render_report
 from milscope.storage.atomic import naming_a_full_disk
 from milscope_service.rendering import pyramid
 from milscope_service.rendering.decoder_process import SlideFile, held_analysis, held_slide
+from milscope_service.rendering.feature_views import ShownLayer
 
 TextExport = Callable[[Analysis, str], Iterable[str]]  # takes the slide's name too
 
@@ -31,9 +32,8 @@ def tile(folder: Path, layer_name: str, address: pyramid.TileAddress) -> bytes:
     return encode_png(overlay)
 
 
-def picture(folder: Path, slide_name: str, layer_name: str, file: SlideFile) -> bytes:
-    analysis = held_analysis(folder)
-    layer = find_layer(analysis.result, layer_name)
+def picture(folder: Path, slide_name: str, shown: ShownLayer, file: SlideFile) -> bytes:
+    analysis, layer = shown.of(held_analysis(folder))
     return draw_picture(analysis, layer, read_tissue(held_slide(file), analysis.result), slide_name)
 
 
@@ -43,15 +43,16 @@ def report(folder: Path, slide_name: str, file: SlideFile) -> bytes:
 
 
 def bare_picture(
-    folder: Path, slide_name: str, layer_name: str, file: SlideFile, longest_px: int
+    folder: Path, slide_name: str, shown: ShownLayer, file: SlideFile, longest_px: int
 ) -> Iterator[bytes]:
-    analysis = held_analysis(folder)
-    layer = find_layer(analysis.result, layer_name)
+    analysis, layer = shown.of(held_analysis(folder))
     yield draw_bare_picture(analysis, layer, held_slide(file), slide_name, longest_px)
 
 
 def named_result(folder: Path, slide_name: str) -> Iterator[bytes]:
-    yield to_json({"slide_name": slide_name, **from_json((folder / "result.json").read_bytes())}, indent=2)
+    yield to_json(
+        {"slide_name": slide_name, **held_analysis(folder).result.model_dump(mode="json")}, indent=2
+    )
 
 
 def text(folder: Path, slide_name: str, export: TextExport) -> Iterator[bytes]:

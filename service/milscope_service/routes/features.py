@@ -8,7 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.stored_features.answers import FeatureMap, Likeness, SimilarTiles
-from milscope.stored_features.likeness import Choice
+from milscope.stored_features.likeness import Choice, FocusAt
 from milscope_service.dependencies import FinishedJobDep, ServiceDep
 from milscope_service.queries.similar_slides import results_of_other_slides, without_outdated_matches
 from milscope_service.rendering import feature_views
@@ -21,8 +21,11 @@ _SEARCHES = "searches"  # their own queue of decoders, so that no slide's pictur
 Limit = Annotated[int, Query(ge=1, le=100, description="The most tiles to list.")]
 
 
-def _choice(
+def _any_choice(
     tile: Annotated[int | None, Query(ge=0, description="A row of tiles.csv, from 0.")] = None,
+    focus: Annotated[
+        int | None, Query(ge=0, description="A row of tiles.csv: all the touching tiles of its label.")
+    ] = None,
     region: Annotated[
         str | None,
         Query(
@@ -31,17 +34,26 @@ def _choice(
             examples=["0,0,900,0,900,600"],
         ),
     ] = None,
-) -> Choice:
-    if tile is not None and region is None:
-        return tile
-    if tile is not None or region is None:
-        raise MilscopeError(ErrorCode.INVALID_INPUT, "Give either `tile` or `region`.")
+) -> Choice | None:
+    if [tile, focus, region].count(None) < 2:
+        raise MilscopeError(ErrorCode.INVALID_INPUT, feature_views.CHOOSE_ONE)
+    if region is None:
+        return tile if focus is None else FocusAt(focus)
     if not re.fullmatch(f"{_NUMBER},{_NUMBER}(,{_NUMBER},{_NUMBER}){{2,}}", region):
         raise MilscopeError(
             ErrorCode.INVALID_INPUT, "`region` must be three or more corners, as x,y,x,y,x,y."
         )
     numbers = [float(number) for number in region.split(",")]
     return tuple(zip(numbers[::2], numbers[1::2], strict=True))
+
+
+AnyChoiceDep = Annotated[Choice | None, Depends(_any_choice)]
+
+
+def _choice(choice: AnyChoiceDep) -> Choice:
+    if choice is None:
+        raise MilscopeError(ErrorCode.INVALID_INPUT, feature_views.CHOOSE_ONE)
+    return choice
 
 
 ChoiceDep = Annotated[Choice, Depends(_choice)]

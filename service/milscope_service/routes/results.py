@@ -16,8 +16,10 @@ from milscope_service.queries import studies
 from milscope_service.queries.slides import check_maps_fit_slide, stored_slide
 from milscope_service.rendering import result_views
 from milscope_service.rendering.decoder_process import SlideFile
+from milscope_service.rendering.feature_views import ShownLayer
 from milscope_service.rendering.pyramid import TileAddress
 from milscope_service.rendering.views import ViewsDep, documented, named
+from milscope_service.routes.features import AnyChoiceDep
 from milscope_service.routes.slide_images import Index, file_of
 
 router = APIRouter(prefix="/jobs/{job_id}", tags=["results"])
@@ -43,6 +45,18 @@ LayerName = Annotated[str, Path(description="A name from the job's layers.", exa
 BareSize = Annotated[
     int, Query(ge=256, le=8192, description="The longer side in pixels, at most the slide's own.")
 ]
+
+
+def _shown_layer(
+    service: ServiceDep,
+    layer: LayerName,
+    choice: AnyChoiceDep,
+    threshold: Annotated[float, Query(ge=0, le=1e9, description="Hides the values nearer to zero.")] = 0,
+) -> ShownLayer:
+    return ShownLayer(layer, threshold, choice, service.folder.root)
+
+
+ShownLayerDep = Annotated[ShownLayer, Depends(_shown_layer)]
 
 
 @router.get("/layers", dependencies=_OVER_TISSUE)
@@ -138,13 +152,13 @@ async def map_pyramid(request: Request, views: ViewsDep, job: FinishedJobDep, la
 
 @router.get("/maps/{layer:path}.png", dependencies=_OVER_TISSUE, **documented("image/png"))
 async def map_picture(
-    request: Request, views: ViewsDep, job: FinishedJobDep, layer: LayerName, slide: JobSlideDep
+    request: Request, views: ViewsDep, job: FinishedJobDep, layer: ShownLayerDep, slide: JobSlideDep
 ) -> Response:
     """A layer over the tissue, with its legend and a scale bar."""
     response = await views.cached(
         request, job.slide_id, "image/png", result_views.picture, job.folder, job.slide_name, layer, slide
     )
-    return named(response, job, f"{layer}.png", "inline")
+    return named(response, job, f"{layer.name}.png", "inline")
 
 
 @router.get("/bare/{layer:path}.png", dependencies=_OVER_TISSUE, **documented("image/png"))
@@ -152,11 +166,11 @@ async def bare_picture(
     request: Request,
     views: ViewsDep,
     job: FinishedJobDep,
-    layer: LayerName,
+    layer: ShownLayerDep,
     slide: JobSlideDep,
     size: BareSize = 4096,
 ) -> Response:
     """A layer over the tissue at high resolution, with no text on it."""
     return await views.download(
-        request, job, f"{layer}-bare.png", "image/png", result_views.bare_picture, layer, slide, size
+        request, job, f"{layer.name}-bare.png", "image/png", result_views.bare_picture, layer, slide, size
     )

@@ -1,12 +1,11 @@
 /** What the service says of a finished analysis. */
 
 import type { Box } from "../geometry";
-import type { Branch, Notice, Result } from "./types";
+import type { Branch, Notice, Result, Layer as ServedLayer } from "./types";
 
 export type {
   Branch,
   FeatureMap,
-  Layer,
   Likeness,
   MatchElsewhere,
   ModelCard,
@@ -16,6 +15,9 @@ export type {
   SimilarTiles,
   Stop,
 } from "./types";
+
+/** `query` asks for a layer that is computed on request. */
+export type Layer = ServedLayer & { query?: string };
 
 export type Outcome = Pick<Branch, "probabilities" | "value" | "risk">;
 export type Probabilities = Outcome["probabilities"];
@@ -60,9 +62,9 @@ export function reasonOf(noCall: Notice): string {
   return noCall.message.replace(/^No call: (.)/, (_, first: string) => first.toUpperCase());
 }
 
-/** With no tile assessed, the model's figures rest on nothing, so the page leaves them out. */
-export function hasFigures({ assessment }: Result): boolean {
-  return assessment?.assessed_share !== 0;
+/** The model's name, and a pixel size that was typed, which tells two of its analyses apart. */
+export function modelText({ provenance: { model, mpp, mpp_source } }: Result): string {
+  return mpp_source === "user" ? `${model}, at ${mpp} µm/px` : model;
 }
 
 export function likeliest(probabilities: Probabilities): [name: string, probability: number] {

@@ -21,7 +21,7 @@ interface Props {
 
 export function BranchPane({ analysis, layer, camera, pointer }: Props) {
   const { slideId, result, tiles } = analysis;
-  const scene = useScene(tiles, layer, pointer.marks);
+  const scene = useScene(analysis, layer, pointer.marks);
   const findings = useMemo(() => (tiles ? findTiles(tiles, layer).slice(0, TOP_TILES) : []), [tiles, layer]);
   const branch = result.branches.find(({ number }) => number === layer.branch);
   const outcome = branch ?? acmilAlone(result);

@@ -13,9 +13,9 @@ const NOTE =
 
 /** Every branch's attention side by side, beside their mean. */
 export function BranchesView({ analysis }: { analysis: Analysis }) {
-  const { result, layers, tiles } = analysis;
+  const { result, layers } = analysis;
   const camera = useCamera();
-  const pointer = useTilePointer(tiles, camera);
+  const pointer = useTilePointer(analysis, camera);
   const attention = layers.filter(({ kind }) => kind === "attention");
   const mean = attention.find(({ branch }) => branch === null);
   const branches = attention.filter(({ branch }) => branch !== null);

@@ -1,8 +1,9 @@
 import { Columns2 } from "lucide-preact";
 import type { ComponentChildren } from "preact";
-import { useLayoutEffect, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useState } from "preact/hooks";
 import { param, setParams } from "../address";
 import type { Job, JobRow } from "../api/catalog";
+import { modelText } from "../api/results";
 import { useResource } from "../api/useResource";
 import { CallLine } from "../evidence/CallLine";
 import { useTilePointer } from "../evidence/useTilePointer";
@@ -23,6 +24,8 @@ import "./compare.css";
 export function CompareView({ job, analysis }: { job: Job; analysis: Analysis }) {
   const listed = useSlideJobs(job.slide_id)?.filter(({ status }) => status === "succeeded");
   const otherId = param("with") ?? listed?.find(({ id }) => id !== job.id)?.id;
+  // A link names the second analysis, so that it shows the same one after the slide is analysed again.
+  useEffect(() => void (otherId && setParams({ with: otherId })), [otherId]);
   const fetched = useResource<Job>(otherId ? `jobs/${encodeURIComponent(otherId)}` : null);
   // A mangled link must never lay another slide's result over this one.
   const otherJob = fetched.data?.slide_id === job.slide_id && fetched.data.result ? fetched.data : undefined;
@@ -46,11 +49,7 @@ export function CompareView({ job, analysis }: { job: Job; analysis: Analysis })
     <div class="workspace">
       <div class="side-by-side two-analyses">
         <section aria-label="First analysis">
-          <JobChoice
-            jobs={jobs}
-            value={job.id}
-            onChange={(id) => setParams({ job: id, with: otherId ?? null })}
-          />
+          <JobChoice jobs={jobs} value={job.id} onChange={(id) => setParams({ job: id })} />
           <Side analysis={analysis} layerName={layer.name} layerKey="layer" {...shared} />
         </section>
         <section aria-label="Second analysis">
@@ -76,7 +75,6 @@ export function CompareView({ job, analysis }: { job: Job; analysis: Analysis })
       </div>
       <div class="view-bar">
         <DisplayControls canSmooth />
-        <ScaleBar camera={camera} mpp={mpp} />
         <ZoomControls camera={camera} mpp={mpp} />
       </div>
     </div>
@@ -125,9 +123,9 @@ interface SideProps {
 function Side({ analysis, layerName, layerKey, camera, hovered, onHover }: SideProps) {
   const { slideId, result, layers, tiles } = analysis;
   const layer = currentLayer(analysis, layerName);
-  const pointer = useTilePointer(tiles, camera);
+  const pointer = useTilePointer(analysis, camera);
   useLayoutEffect(() => pointer.point(hovered), [hovered]);
-  const scene = useScene(tiles, layer, pointer.marks);
+  const scene = useScene(analysis, layer, pointer.marks);
 
   return (
     <>
@@ -145,7 +143,7 @@ function Side({ analysis, layerName, layerKey, camera, hovered, onHover }: SideP
       <CallLine result={result} />
       <Stage
         slideId={slideId}
-        label={`The slide, by ${result.provenance.model}`}
+        label={`The slide, by ${modelText(result)}`}
         camera={camera}
         scene={scene}
         result={result}
@@ -153,6 +151,7 @@ function Side({ analysis, layerName, layerKey, camera, hovered, onHover }: SideP
         onTap={pointer.tap}
       >
         <ValueReadout tiles={tiles} index={pointer.tile} layer={layer} />
+        <ScaleBar camera={camera} mpp={result.slide.pixel_size?.x_um} />
       </Stage>
       <div class="display-bar">
         <Legend layer={layer} />

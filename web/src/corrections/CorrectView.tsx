@@ -10,7 +10,7 @@ import { isBare, useScene } from "../layers/display";
 import { LayerBar } from "../layers/LayerBar";
 import { NoMapYet } from "../layers/TileReadout";
 import { mayWrite } from "../session/session";
-import { type Analysis, currentLayer } from "../slide/analysis";
+import { type Analysis, classesOf, currentLayer } from "../slide/analysis";
 import { useCamera } from "../stage/camera";
 import { ScaleBar } from "../stage/ScaleBar";
 import { Stage } from "../stage/Stage";
@@ -46,12 +46,13 @@ export function CorrectView({ slideId, name = "slide", analysis }: Props) {
   const layers = analysis?.layers ?? [];
   const layer = analysis && currentLayer(analysis);
   const camera = useCamera();
-  const pointer = useTilePointer(analysis?.tiles, camera);
-  const scene = useScene(analysis?.tiles, layer, pointer.marks);
+  const pointer = useTilePointer(analysis, camera);
+  const scene = useScene(analysis, layer, pointer.marks);
   const info = useResource<{ pixel_size: PixelSize | null }>(analysis ? null : `slides/${slideId}/info`);
-  const mpp = (analysis?.result.slide ?? info.data)?.pixel_size?.x_um;
+  const pixelSize = (analysis?.result.slide ?? info.data)?.pixel_size;
+  const mpp = pixelSize?.x_um;
 
-  const modelClasses = Object.keys(analysis?.result.probabilities ?? {});
+  const modelClasses = classesOf(analysis);
   const classes = [...(modelClasses.length > 0 ? modelClasses : USUAL_CLASSES), IGNORE];
   const [wanted, setWanted] = useState<string>();
   const label = wanted ?? classes.find((name) => name !== analysis?.result.negative_class) ?? IGNORE;
@@ -81,6 +82,7 @@ export function CorrectView({ slideId, name = "slide", analysis }: Props) {
           camera={camera}
           scene={scene}
           result={analysis?.result}
+          pixelSize={pixelSize}
           isMain
           paint={isBare.value ? undefined : paint}
           onDrag={isDrawing ? drag : undefined}

@@ -1,7 +1,7 @@
 import { useMemo, useState } from "preact/hooks";
 import { findLeastSureTiles, findTiles } from "../evidence/findings";
 import type { TilePointer } from "../evidence/useTilePointer";
-import { type Analysis, currentLayer } from "../slide/analysis";
+import { type Analysis, classesOf, currentLayer } from "../slide/analysis";
 import { Choice } from "../ui/Choice";
 import type { Editor } from "./editor";
 import { QuestionGallery } from "./QuestionGallery";
@@ -42,7 +42,7 @@ export function SlideQuestions({ editor, analysis, pointer }: Props) {
       </div>
       <QuestionGallery
         questions={questions}
-        classes={Object.keys(result.probabilities)}
+        classes={classesOf(analysis)}
         negativeClass={result.negative_class}
       />
     </section>

@@ -1,4 +1,4 @@
-import { type Result, reasonOf } from "../api/results";
+import { modelText, type Result, reasonOf } from "../api/results";
 import { percent } from "../format";
 import { CallBadge } from "../jobs/CallBadge";
 import { WarningTags } from "../jobs/WarningTags";
@@ -19,7 +19,7 @@ export function CallLine({ result }: { result: Result }) {
         risk={result.risk}
       />
       {chance !== undefined && <strong class="figure">{percent(chance)}</strong>}
-      <span class="caption">Model: {result.provenance.model}</span>
+      <span class="caption">Model: {modelText(result)}</span>
       {no_call && <p>{reasonOf(no_call)} Do not rely on the numbers and maps here.</p>}
       <WarningTags warnings={warnings.filter(({ code }) => code !== no_call?.code)} />
       <Scope result={result} />

@@ -1,8 +1,7 @@
-import { useMemo, useState } from "preact/hooks";
-import type { Layer, Regions } from "../api/results";
-import { useResource } from "../api/useResource";
+import { useMemo } from "preact/hooks";
+import { param, setParams } from "../address";
+import type { Layer } from "../api/results";
 import type { Analysis } from "../slide/analysis";
-import { Callout } from "../ui/Callout";
 import { Choice } from "../ui/Choice";
 import { Loading } from "../ui/Placeholder";
 import { findRegions, findTiles } from "./findings";
@@ -21,25 +20,26 @@ interface Props {
 }
 
 export function Gallery({ analysis, current, pointer }: Props) {
-  const { jobId, slideId, layers, tiles } = analysis;
+  const { slideId, layers, tiles, regions } = analysis;
   const layer = current.scale === "categories" ? layers[0] : current;
-  const [wanted, setWanted] = useState("tiles");
   const hasRegions = layer.class_name !== null;
-  const kind = hasRegions ? wanted : "tiles";
-  const regions = useResource<Regions>(kind === "regions" ? `jobs/${jobId}/regions.geojson` : null);
+  const kind = hasRegions && param("gallery") === "regions" ? "regions" : "tiles";
   const found = useMemo(
-    () =>
-      kind === "regions"
-        ? regions.data && findRegions(regions.data, layer)
-        : tiles && findTiles(tiles, layer),
-    [kind, regions.data, tiles, layer],
+    () => (kind === "regions" ? regions && findRegions(regions, layer) : tiles && findTiles(tiles, layer)),
+    [kind, regions, tiles, layer],
   );
 
   return (
     <section>
       <div class="section-title">
         <h2>Strongest</h2>
-        <Choice label="Gallery" options={KINDS} value={kind} disabled={!hasRegions} onChange={setWanted} />
+        <Choice
+          label="Gallery"
+          options={KINDS}
+          value={kind}
+          disabled={!hasRegions}
+          onChange={(gallery) => setParams({ gallery: gallery === "tiles" ? null : gallery })}
+        />
       </div>
       <SteppedThumbnails
         note={layer.title}
@@ -48,7 +48,6 @@ export function Gallery({ analysis, current, pointer }: Props) {
         findings={found ?? []}
         pointer={pointer}
       />
-      {regions.error && <Callout tone="error">{regions.error.message}</Callout>}
       {!found && <Loading what={kind} />}
       {found?.length === 0 && (
         <p class="muted">

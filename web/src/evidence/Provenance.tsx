@@ -1,5 +1,5 @@
 import type { Job } from "../api/catalog";
-import { hasFigures, likeliest, type ModelCard, type Result } from "../api/results";
+import { likeliest, type ModelCard, type Result } from "../api/results";
 import { count, dateTime, percent, significant } from "../format";
 import { Facts } from "../ui/Facts";
 import { singleFigure } from "./Figures";
@@ -20,7 +20,7 @@ function headRows(result: Result, card?: ModelCard): Row[] {
     const said = hasClasses ? `${name} ${percent(chance)}` : singleFigure(figures);
     return [`${card?.heads[head]?.title ?? head} alone`, said ?? ""];
   });
-  return rows.length > 1 && hasFigures(result) ? rows : [];
+  return rows.length > 1 ? rows : [];
 }
 
 function resultRows({ tile_count, slide, seconds, provenance }: Result): Row[] {

@@ -1,6 +1,5 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
-import { setParams } from "../address";
 import { isActive, type Job } from "../api/catalog";
 import type { ModelCard } from "../api/results";
 import { useResource } from "../api/useResource";
@@ -8,7 +7,7 @@ import { AnalyseDialog } from "../jobs/AnalyseDialog";
 import { cancel } from "../jobs/actions";
 import { JobState } from "../jobs/JobState";
 import { mayWrite } from "../session/session";
-import { describeJob, useSlideJobs } from "../slide/analysis";
+import { describeJob, showJob, useSlideJobs } from "../slide/analysis";
 import { ActionButton, isFirstClick } from "../ui/actions";
 import { ModelDialog } from "./ModelDialog";
 import { Provenance } from "./Provenance";
@@ -63,7 +62,7 @@ function History({ job }: { job: Job }) {
     <select
       aria-label="Analysis shown"
       value={job.id}
-      onChange={(event) => setParams({ job: event.currentTarget.value, layer: null })}
+      onChange={(event) => showJob(event.currentTarget.value)}
     >
       {jobs.map((each) => (
         <option key={each.id} value={each.id}>

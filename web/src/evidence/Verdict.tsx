@@ -1,5 +1,5 @@
 import { TriangleAlert } from "lucide-preact";
-import { hasFigures, type Result, reasonOf } from "../api/results";
+import { modelText, type Result, reasonOf } from "../api/results";
 import { Callout } from "../ui/Callout";
 import { Prose } from "../ui/Prose";
 import { Figures } from "./Figures";
@@ -25,9 +25,9 @@ export function Verdict({ result }: { result: Result }) {
           {prediction}
         </h2>
       )}
-      <p class="caption">Model: {result.provenance.model}</p>
+      <p class="caption">Model: {modelText(result)}</p>
       {no_call && <p class="caption">Do not rely on the numbers and maps here.</p>}
-      {!isCallTheFigure && hasFigures(result) && <Figures outcome={result} strong={prediction} />}
+      {!isCallTheFigure && <Figures outcome={result} strong={prediction} />}
       <Scope result={result} />
       {warnings
         .filter(({ code }) => code !== no_call?.code)

@@ -2,7 +2,7 @@
 
 import type { Layer, Regions, TileData } from "../api/results";
 import { area, count } from "../format";
-import { type Box, boxOf, corners, type Point } from "../geometry";
+import { type Box, boxOf, type Point, writeBox } from "../geometry";
 import { describeValue } from "../layers/values";
 import { assessedTiles, tileBox } from "../overlay/tiles";
 
@@ -10,7 +10,6 @@ export const GALLERY_SIZE = 12;
 
 export interface Finding {
   box: Box;
-  outline: Point[][];
   caption: string;
   tile?: number;
 }
@@ -18,7 +17,7 @@ export interface Finding {
 export function tileFinding(tiles: TileData, layer: Layer, tile: number): Finding {
   const box = tileBox(tiles, tile);
   const caption = describeValue(layer, tiles.values[layer.name]?.[tile] ?? 0);
-  return { box, outline: [corners(box)], caption, tile };
+  return { box, caption, tile };
 }
 
 /** The twelve strongest tiles, in the order of the report. */
@@ -41,13 +40,19 @@ export function findRegions({ features }: Regions, layer: Layer): Finding[] {
     .filter(({ properties }) => properties.classification.name === layer.class_name)
     .slice(0, GALLERY_SIZE)
     .map(({ geometry, properties: { measurements } }) => {
-      const rings = geometry.type === "Polygon" ? geometry.coordinates : geometry.coordinates.flat();
-      const outline = rings.map((ring) => ring.map(([x, y]) => ({ x, y })));
       const mm2 = measurements["Area mm²"];
-      return {
-        box: boxOf(outline.flat()),
-        outline,
-        caption: mm2 === undefined ? count(measurements.Tiles, "tile") : area(mm2),
-      };
+      const caption = mm2 === undefined ? count(measurements.Tiles, "tile") : area(mm2);
+      return { box: boxOf(ringsOf(geometry).flat()), caption };
     });
+}
+
+/** The outline of the result's region that has this box. */
+export function outlineOfRegion(regions: Regions | undefined, box: Box): Point[][] | undefined {
+  const outlines = regions?.features.map(({ geometry }) => ringsOf(geometry));
+  return outlines?.find((rings) => writeBox(boxOf(rings.flat())) === writeBox(box));
+}
+
+function ringsOf(geometry: Regions["features"][number]["geometry"]): Point[][] {
+  const rings = geometry.type === "Polygon" ? geometry.coordinates : geometry.coordinates.flat();
+  return rings.map((ring) => ring.map(([x, y]) => ({ x, y })));
 }

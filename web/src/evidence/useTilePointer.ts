@@ -1,18 +1,28 @@
 import { useMemo, useState } from "preact/hooks";
 import { param, setParams } from "../address";
-import type { TileData } from "../api/results";
-import { type Box, centreOf, corners, grow, type Point, parsePoints, writePoints } from "../geometry";
+import {
+  type Box,
+  boxOf,
+  centreOf,
+  corners,
+  diagonal,
+  grow,
+  type Point,
+  parsePoints,
+  writePoints,
+} from "../geometry";
 import type { Marks } from "../overlay/scene";
 import { tileAt, tileBox } from "../overlay/tiles";
+import type { Analysis } from "../slide/analysis";
 import type { Camera } from "../stage/camera";
 import { useKeys } from "../ui/useKeys";
-import type { Finding } from "./findings";
+import { type Finding, outlineOfRegion } from "./findings";
 
 // How much of its surroundings a finding is shown with.
 const CONTEXT_TILES = 2;
 
 export interface TilePointer {
-  chosenRegion?: Finding;
+  chosenRegion?: Box;
   /** The tile whose numbers are shown: the one under the pointer, or else the chosen one. */
   tile?: number;
   marks: Marks;
@@ -26,10 +36,18 @@ export interface TilePointer {
 
 /**
  * What the user points at on the slide, or has chosen. The address holds the chosen tile as a point, `at`,
- * so that it is the same tissue in every view and every analysis.
+ * so that it is the same tissue in every view and every analysis, and the chosen region as two corners, `region`.
  */
-export function useTilePointer(tiles: TileData | undefined, camera: Camera): TilePointer {
-  const [region, setRegion] = useState<Finding>();
+export function useTilePointer(analysis: Analysis | undefined, camera: Camera): TilePointer {
+  const { tiles, regions } = analysis ?? {};
+  const linked = param("region");
+  const region = useMemo(() => {
+    const points = parsePoints(linked);
+    const box = boxOf(points);
+    return points.length === 2
+      ? { box, outline: outlineOfRegion(regions, box) ?? [corners(box)] }
+      : undefined;
+  }, [linked, regions]);
   const [pointed, setPointed] = useState<number>();
   const at = param("at");
   const chosenTile = useMemo(() => tileAt(tiles, parsePoints(at)[0]), [tiles, at]);
@@ -41,22 +59,22 @@ export function useTilePointer(tiles: TileData | undefined, camera: Camera): Til
     return { bare, outlines: [...(region?.outline ?? []), ...boxes.map(corners)] };
   }, [tiles, region, chosenTile, pointed]);
 
-  const select = (point?: Point, chosenRegion?: Finding) => {
-    setParams({ at: point ? writePoints([point]) : null });
-    setRegion(chosenRegion);
+  const select = (point?: Point, box?: Box) => {
+    setParams({ at: point ? writePoints([point]) : null, region: box ? writePoints(diagonal(box)) : null });
     setPointed(undefined);
   };
   useKeys({ escape: () => select() });
 
   return {
-    chosenRegion: region,
+    chosenRegion: region?.box,
     tile: pointed ?? chosenTile,
     marks,
-    isChosen: (finding) => (finding.tile === undefined ? finding === region : finding.tile === chosenTile),
+    isChosen: ({ tile, box }) =>
+      tile === undefined ? writePoints(diagonal(box)) === linked : tile === chosenTile,
     point: (point) => setPointed(tileAt(tiles, point)),
     tap: (point) => select(tileAt(tiles, point) === undefined ? undefined : point),
     choose: (finding) => {
-      if (finding?.tile === undefined) select(undefined, finding);
+      if (finding?.tile === undefined) select(undefined, finding?.box);
       else select(centreOf(finding.box));
       if (finding && tiles) camera.show(withSurroundings(finding.box, tiles.width));
     },

@@ -1,18 +1,18 @@
 import { ChartScatter, Lasso } from "lucide-preact";
-import { useMemo, useState } from "preact/hooks";
+import { useMemo } from "preact/hooks";
 import { param } from "../address";
 import type { FeatureMap } from "../api/results";
 import { useResource } from "../api/useResource";
 import { tileFinding } from "../evidence/findings";
 import { useTilePointer } from "../evidence/useTilePointer";
 import { Verdict } from "../evidence/Verdict";
-import { centreOf, isInside } from "../geometry";
+import { centreOf } from "../geometry";
 import { DisplayBar } from "../layers/DisplayBar";
 import { useScene } from "../layers/display";
 import { LayerBar } from "../layers/LayerBar";
 import { ValueReadout } from "../layers/TileReadout";
 import { maskOf } from "../overlay/heatmap";
-import { assessedTiles, tileBox } from "../overlay/tiles";
+import { tileBox } from "../overlay/tiles";
 import { type Analysis, currentLayer, useExtraLayer } from "../slide/analysis";
 import { useCamera } from "../stage/camera";
 import { ScaleBar } from "../stage/ScaleBar";
@@ -21,6 +21,7 @@ import { useLasso } from "../stage/useStroke";
 import { ZoomControls } from "../stage/ZoomControls";
 import { Loading, Placeholder } from "../ui/Placeholder";
 import { useKeys } from "../ui/useKeys";
+import { lightNothing, lightTissue, useLitTiles } from "./lit";
 import { Selection } from "./Selection";
 import { TilePlot } from "./TilePlot";
 import "./featureMap.css";
@@ -34,19 +35,18 @@ export function MapView({ analysis: own }: { analysis: Analysis }) {
   const mpp = result.slide.pixel_size?.x_um;
 
   const camera = useCamera();
-  const pointer = useTilePointer(tiles, camera);
-  const [selected, setSelected] = useState<number[]>();
-  const select = (chosen?: number[]) => setSelected(chosen?.length ? chosen : undefined);
-  useKeys({ escape: () => select() });
-  const lasso = useLasso((ring) =>
-    select(tiles && assessedTiles(tiles).filter((tile) => isInside(centreOf(tileBox(tiles, tile)), ring))),
-  );
+  const pointer = useTilePointer(analysis, camera);
+  const selected = useLitTiles(tiles, map);
+  useKeys({ escape: lightNothing });
+  const lasso = useLasso(lightTissue);
   const lit = useMemo(() => tiles && selected && maskOf(tiles, selected, layer), [tiles, selected]);
   const marks = useMemo(
     () => ({ ...pointer.marks, lit, outlines: [...pointer.marks.outlines, lasso.points] }),
     [pointer.marks, lit, lasso.points],
   );
-  const scene = useScene(tiles, layer, marks);
+  // While the map loads, another layer must not pass for its own.
+  const isWaiting = !map && !error && layer.name !== param("layer");
+  const scene = useScene(analysis, isWaiting ? undefined : layer, marks);
 
   return (
     <>
@@ -80,7 +80,6 @@ export function MapView({ analysis: own }: { analysis: Analysis }) {
               layer={layer}
               selected={selected}
               marked={pointer.tile}
-              onSelect={select}
               onPoint={(tile) => pointer.point(tile === undefined ? null : centreOf(tileBox(tiles, tile)))}
               onTap={(tile) => pointer.choose(tileFinding(tiles, layer, tile))}
             />
@@ -98,14 +97,7 @@ export function MapView({ analysis: own }: { analysis: Analysis }) {
       <aside class="sidebar" aria-label="Result" tabIndex={0}>
         <Verdict result={result} />
         {tiles && (
-          <Selection
-            analysis={analysis}
-            tiles={tiles}
-            layer={layer}
-            selected={selected}
-            onSelect={select}
-            pointer={pointer}
-          />
+          <Selection analysis={analysis} tiles={tiles} layer={layer} selected={selected} pointer={pointer} />
         )}
       </aside>
     </>

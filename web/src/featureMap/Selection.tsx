@@ -7,25 +7,18 @@ import type { TilePointer } from "../evidence/useTilePointer";
 import { count } from "../format";
 import { assessedTiles } from "../overlay/tiles";
 import type { Analysis } from "../slide/analysis";
+import { lightCategory, lightNothing } from "./lit";
 
 interface Props {
   analysis: Analysis;
   tiles: TileData;
   layer: Layer;
   selected?: number[];
-  onSelect: (tiles?: number[]) => void;
   pointer: TilePointer;
 }
 
 /** What the selected tiles look like, and how they divide among the classes and the branches. */
-export function Selection({
-  analysis: { slideId, layers },
-  tiles,
-  layer,
-  selected,
-  onSelect,
-  pointer,
-}: Props) {
+export function Selection({ analysis: { slideId, layers }, tiles, layer, selected, pointer }: Props) {
   const assessed = useMemo(() => assessedTiles(tiles), [tiles]);
   const sample = useMemo(
     () => evenSample(selected ?? []).map((tile) => tileFinding(tiles, layer, tile)),
@@ -40,7 +33,11 @@ export function Selection({
             const isMember = (tile: number) => tiles.values[name]?.[tile] === value;
             const members = assessed.filter(isMember);
             const button = (
-              <button type="button" disabled={members.length === 0} onClick={() => onSelect(members)}>
+              <button
+                type="button"
+                disabled={members.length === 0}
+                onClick={() => lightCategory(name, value)}
+              >
                 {label}
               </button>
             );
@@ -59,7 +56,7 @@ export function Selection({
             {selected ? `${count(selected.length, "tile")} selected` : "No tiles selected"}
           </h2>
           {selected && (
-            <button type="button" class="quiet" onClick={() => onSelect()}>
+            <button type="button" class="quiet" onClick={lightNothing}>
               Clear <kbd>Esc</kbd>
             </button>
           )}

@@ -8,6 +8,7 @@ import type { Analysis } from "../slide/analysis";
 import { usePane } from "../snapshot/panes";
 import { useStroke } from "../stage/useStroke";
 import { Picture } from "../ui/Picture";
+import { lightNothing, lightPoints } from "./lit";
 import { Plot } from "./plot";
 
 const TITLE = "Tiles by their features";
@@ -24,13 +25,12 @@ interface Props {
   selected?: number[];
   /** The tile that gets a ring and a picture. */
   marked?: number;
-  onSelect: (tiles: number[]) => void;
   onPoint: (tile: number | undefined) => void;
   onTap: (tile: number) => void;
 }
 
 /** One point for each assessed tile. A drag lassoes points, and a click goes to a point's tile. */
-export function TilePlot({ analysis, tiles, map, layer, selected, marked, onSelect, onPoint, onTap }: Props) {
+export function TilePlot({ analysis, tiles, map, layer, selected, marked, onPoint, onTap }: Props) {
   const canvas = useRef<HTMLCanvasElement>(null);
   const [[width, height], setSize] = useState<[number, number]>([0, 0]);
   useLayoutEffect(() => {
@@ -48,12 +48,15 @@ export function TilePlot({ analysis, tiles, map, layer, selected, marked, onSele
     () => canvas.current && { title: TITLE, canvases: [canvas.current], result: analysis.result, layer },
   );
 
-  const { points, drag } = useStroke(true, (ring) => isTap(ring) || onSelect(plot.tilesInside(ring)));
+  const { points, drag } = useStroke(
+    true,
+    (ring) => isTap(ring) || lightPoints(ring.map((point) => plot.onMap(point))),
+  );
   const at = ({ offsetX, offsetY }: PointerEvent): Point => ({ x: offsetX, y: offsetY });
   const isDragging = ({ pointerId }: PointerEvent) => canvas.current?.hasPointerCapture(pointerId);
   const release = (event: PointerEvent) => {
     const tile = plot.tileNear(at(event));
-    if (isDragging(event) && isTap(points)) tile === undefined ? onSelect([]) : onTap(tile);
+    if (isDragging(event) && isTap(points)) tile === undefined ? lightNothing() : onTap(tile);
     drag(null);
   };
 

@@ -1,7 +1,7 @@
 /** Where each tile's point lies on a plot of a given size, and how the points are drawn. */
 
 import type { FeatureMap, Layer, TileData } from "../api/results";
-import { boxAround, clamp, isInside, type Point } from "../geometry";
+import { boxAround, clamp, type Point } from "../geometry";
 import { Scale } from "../overlay/scale";
 
 const MARGIN_PX = 22;
@@ -14,6 +14,7 @@ const UNSELECTED_ALPHA = 0.16;
 export class Plot {
   /** By tile. One that was not assessed has none. */
   readonly points = new Map<number, Point>();
+  private readonly zoom: number;
 
   constructor(
     map: FeatureMap,
@@ -28,6 +29,7 @@ export class Plot {
       (width - 2 * MARGIN_PX) / (extent.width || 1),
       (height - 2 * MARGIN_PX) / (extent.height || 1),
     );
+    this.zoom = zoom;
     for (const [tile, x] of map.x.entries()) {
       const y = map.y[tile] ?? 0;
       if (x !== null)
@@ -44,8 +46,9 @@ export class Plot {
     return nearest;
   }
 
-  tilesInside(ring: Point[]): number[] {
-    return [...this.points].flatMap(([tile, point]) => (isInside(point, ring) ? tile : []));
+  /** Where a point of the plot lies on the map, which runs from 0 to 1. */
+  onMap({ x, y }: Point): Point {
+    return { x: 0.5 + (x - this.width / 2) / this.zoom, y: 0.5 + (y - this.height / 2) / this.zoom };
   }
 
   /** Selected points are drawn last, and before them the strongest, so that a few are not buried. */

@@ -3,10 +3,12 @@
 import { signal } from "@preact/signals";
 import { useMemo } from "preact/hooks";
 import { numberParam, param } from "../address";
-import type { Layer, TileData } from "../api/results";
+import type { Layer } from "../api/results";
 import { clamp } from "../geometry";
 import { flawMaps, Heatmap } from "../overlay/heatmap";
 import type { Marks, Scene } from "../overlay/scene";
+import type { Analysis } from "../slide/analysis";
+import { useShownLayer } from "./shown";
 
 const DEFAULT_OPACITY = 0.7;
 
@@ -31,7 +33,9 @@ export function threshold(layer: Layer): number {
 }
 
 /** The layer under the marks. The bare tissue keeps only the outlines. */
-export function useScene(tiles: TileData | undefined, layer: Layer | undefined, marks: Marks): Scene {
+export function useScene(analysis: Analysis | undefined, layer: Layer | undefined, marks: Marks): Scene {
+  useShownLayer(analysis, layer);
+  const tiles = analysis?.tiles;
   const [least, smooth, alpha, bare] = [layer ? threshold(layer) : 0, isSmooth(), opacity(), isBare.value];
   const heatmap = useMemo(
     () => tiles && layer && new Heatmap(tiles, layer, least, smooth),

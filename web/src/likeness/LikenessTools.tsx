@@ -1,6 +1,6 @@
 import { Lasso as LassoIcon, ScanSearch } from "lucide-preact";
 import type { TilePointer } from "../evidence/useTilePointer";
-import { centreOf } from "../geometry";
+import { centreOf, diagonal } from "../geometry";
 import type { Lasso } from "../stage/useStroke";
 import { announce } from "../ui/Toast";
 import { useKeys } from "../ui/useKeys";
@@ -10,7 +10,7 @@ import { showLikeness } from "./useLikeness";
 export function LikenessTools({ pointer, lasso }: { pointer: TilePointer; lasso: Lasso }) {
   const search = () => {
     if (pointer.marks.bare) showLikeness([centreOf(pointer.marks.bare)]);
-    else if (pointer.chosenRegion?.outline[0]) showLikeness(pointer.chosenRegion.outline[0]);
+    else if (pointer.chosenRegion) showLikeness(diagonal(pointer.chosenRegion));
     else announce("First choose a tile, on the slide or in the gallery.");
   };
   useKeys({ s: search });

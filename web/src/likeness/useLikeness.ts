@@ -1,45 +1,76 @@
-/** The tile or region that others are compared with. The address holds it as `like`: a point, or a ring. */
+/**
+ * The tile or region that others are compared with. The address holds it as `like`: a point in a tile, the
+ * two corners of one of the result's regions, or a ring that was drawn.
+ */
 
 import { useMemo } from "preact/hooks";
 import { param, setParams } from "../address";
-import type { Likeness } from "../api/results";
+import type { Layer, Likeness } from "../api/results";
 import { type Resource, useResource } from "../api/useResource";
-import { type Box, boxOf, corners, type Point, parsePoints, writePoints } from "../geometry";
-import { tileAt, tileBox } from "../overlay/tiles";
+import { outlineOfRegion } from "../evidence/findings";
+import { type Box, boxOf, corners, type Point, parsePoints, thinned, writePoints } from "../geometry";
+import { tileAt, tileBox, tilesInside } from "../overlay/tiles";
 import type { Analysis } from "../slide/analysis";
 
 export const LIKENESS = "likeness";
-// A lasso has a point for every move of the mouse, which is more than an address should hold.
-const MOST_CORNERS = 60;
 
 export interface Example {
   kind: "tile" | "region";
   box: Box;
-  outline: Point[];
+  outline: Point[][];
   /** How the service's routes are told of it. */
   query: string;
 }
 
-export function useLikeness({ jobId, tiles }: Analysis): { example?: Example; likeness: Resource<Likeness> } {
+export function useLikeness(analysis: Analysis): {
+  example?: Example;
+  layer?: Layer;
+  likeness: Resource<Likeness>;
+  isLoading: boolean;
+} {
   const like = param("like");
-  const example = useMemo((): Example | undefined => {
-    const points = parsePoints(like);
-    if (points.length > 2) {
-      return { kind: "region", box: boxOf(points), outline: points, query: `region=${writePoints(points)}` };
-    }
-    const tile = tileAt(tiles, points[0]);
-    if (!tiles || tile === undefined) return undefined;
-    const box = tileBox(tiles, tile);
-    return { kind: "tile", box, outline: corners(box), query: `tile=${tile}` };
-  }, [like, tiles]);
-  const likeness = useResource<Likeness>(example ? `jobs/${jobId}/likeness?${example.query}` : null);
-  return { example, likeness };
+  const example = useMemo(
+    () => exampleAt(parsePoints(like), analysis),
+    [like, analysis.tiles, analysis.regions],
+  );
+  const likeness = useResource<Likeness>(example ? `jobs/${analysis.jobId}/likeness?${example.query}` : null);
+  const layer = useMemo(
+    () => likeness.data && { ...likeness.data.layer, query: example?.query },
+    [likeness.data],
+  );
+  const isLoading = example ? !likeness.data && !likeness.error : parsePoints(like).length === 2;
+  return { example, layer, likeness, isLoading };
 }
 
-/** Show the likeness to the tile at one point, or to the region inside a ring. */
+function exampleAt(points: Point[], { tiles, regions }: Analysis): Example | undefined {
+  const box = boxOf(points);
+  const drawn = (ring: Point[]): Example => ({
+    kind: "region",
+    box,
+    outline: [ring],
+    query: `region=${writePoints(ring)}`,
+  });
+  if (points.length > 2) return drawn(points);
+  if (!tiles) return undefined;
+  if (points.length === 2) {
+    const outline = outlineOfRegion(regions, box);
+    if (!outline) return regions && drawn(corners(box));
+    // No one ring can describe a region that has several pieces or holes, so one of its tiles names it.
+    const [tile] = tilesInside(tiles, outline, 1);
+    return { kind: "region", box, outline, query: `focus=${tile}` };
+  }
+  const tile = tileAt(tiles, points[0]);
+  if (tile === undefined) return undefined;
+  return {
+    kind: "tile",
+    box: tileBox(tiles, tile),
+    outline: [corners(tileBox(tiles, tile))],
+    query: `tile=${tile}`,
+  };
+}
+
 export function showLikeness(points: Point[]): void {
-  const step = Math.ceil(points.length / MOST_CORNERS);
-  setParams({ like: writePoints(points.filter((_, index) => index % step === 0)), layer: LIKENESS });
+  setParams({ like: writePoints(thinned(points)), layer: LIKENESS });
 }
 
 export function closeLikeness(): void {

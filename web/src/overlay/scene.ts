@@ -73,7 +73,7 @@ function traceRing(context: CanvasRenderingContext2D, ring: Point[]): void {
   context.closePath();
 }
 
-function strokeOnAnyBackground(context: CanvasRenderingContext2D): void {
+export function strokeOnAnyBackground(context: CanvasRenderingContext2D): void {
   context.lineJoin = "round";
   for (const [style, widthPx] of [
     ["#ffffff", 3.5],

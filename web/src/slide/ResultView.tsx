@@ -21,25 +21,25 @@ import { type Analysis, currentLayer, useExtraLayer } from "./analysis";
 
 /** The slide under one layer, with the evidence beside it. */
 export function ResultView({ job, analysis: own }: { job: Job; analysis: Analysis }) {
-  const { example, likeness } = useLikeness(own);
-  const analysis = useExtraLayer(own, likeness.data?.layer, likeness.data?.values);
-  const { slideId, result, layers, tiles } = analysis;
+  const { example, layer: likenessLayer, likeness, isLoading } = useLikeness(own);
+  const analysis = useExtraLayer(own, likenessLayer, likeness.data?.values);
+  const { slideId, result, layers } = analysis;
   const layer = currentLayer(analysis);
   const shownExample = param("layer") === LIKENESS ? example : undefined;
 
   const camera = useCamera();
-  const pointer = useTilePointer(tiles, camera);
+  const pointer = useTilePointer(analysis, camera);
   const lasso = useLasso(showLikeness);
   const marks = useMemo(
     () => ({
       ...pointer.marks,
-      outlines: [...pointer.marks.outlines, lasso.points, shownExample?.outline ?? []],
+      outlines: [...pointer.marks.outlines, lasso.points, ...(shownExample?.outline ?? [])],
     }),
     [pointer.marks, lasso.points, shownExample],
   );
   // While the likeness loads, another layer must not pass for it.
-  const isWaiting = shownExample && !likeness.data && !likeness.error;
-  const scene = useScene(tiles, isWaiting ? undefined : layer, marks);
+  const isWaiting = param("layer") === LIKENESS && isLoading;
+  const scene = useScene(analysis, isWaiting ? undefined : layer, marks);
   const hasScores = own.layers[0].scale !== "categories";
   const mpp = result.slide.pixel_size?.x_um;
 

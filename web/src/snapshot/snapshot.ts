@@ -1,6 +1,6 @@
 /** The view as it is on screen, as one picture that says which slide and model it shows. */
 
-import type { Layer, Result } from "../api/results";
+import { type Layer, modelText, type Result } from "../api/results";
 import { singleFigure } from "../evidence/Figures";
 import { scopeSentences } from "../evidence/Scope";
 import { percent } from "../format";
@@ -176,13 +176,13 @@ function drawLegend(sheet: Sheet, layer: Layer): void {
 }
 
 function describeResult(result: Result): string {
-  const { prediction, probabilities, no_call, warnings, provenance } = result;
+  const { prediction, probabilities, no_call, warnings } = result;
   const chance = probabilities[prediction ?? ""];
   const figure = chance === undefined ? singleFigure(result) : percent(chance);
   const call = no_call
     ? "Do not rely on the maps here."
     : `${prediction}${figure === prediction ? "" : `, ${figure}`}.`;
-  return [`Model ${provenance.model}:`, ...(no_call ? [no_call.message] : []), call]
+  return [`Model ${modelText(result)}:`, ...(no_call ? [no_call.message] : []), call]
     .concat(
       scopeSentences(result),
       warnings.flatMap(({ code, message }) => (code === no_call?.code ? [] : message)),

@@ -1,8 +1,8 @@
 import { ImageOff } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import type { Result } from "../api/results";
-import type { Box, Point } from "../geometry";
+import type { PixelSize, Result } from "../api/results";
+import { type Box, type Point, writePoints } from "../geometry";
 import { drawScene, type Scene } from "../overlay/scene";
 import { usePane } from "../snapshot/panes";
 import { Callout } from "../ui/Callout";
@@ -10,6 +10,7 @@ import { Placeholder } from "../ui/Placeholder";
 import type { Camera } from "./camera";
 import { createViewer, onTaps, takeOverDragging, type Viewer, visibleBox } from "./deepZoom";
 import { openSlide, retryFailedPictures } from "./loading";
+import { paintRuler, rulerEnds, rulerText, stretchRuler } from "./ruler";
 import "./stage.css";
 
 interface Props {
@@ -19,6 +20,8 @@ interface Props {
   scene: Scene | null;
   /** What the scene comes from, for a download of the view. */
   result?: Result;
+  /** For the ruler, where there is no result to give it. */
+  pixelSize?: PixelSize | null;
   /** The one large stage has the navigator and takes the keyboard. */
   isMain?: boolean;
   /** Gets the point under the mouse, also when the slide moves under it. */
@@ -34,7 +37,16 @@ interface Props {
 
 /** The slide in deep zoom, with a scene drawn over it. */
 export function Stage(props: Props) {
-  const { slideId, label, camera, scene, result, isMain = false, onPoint, onTap, paint, onDrag } = props;
+  const { slideId, label, camera, scene, result, isMain = false, onPoint, onTap, paint } = props;
+  const measure = (point: Point | null) => {
+    if (point) stretchRuler(point);
+    else camera.isMeasuring.value = false;
+  };
+  const onDrag = camera.isMeasuring.value ? measure : props.onDrag;
+  const latestOnDrag = useRef(onDrag);
+  latestOnDrag.current = onDrag;
+  const ruler = rulerEnds();
+  const measured = rulerText(ruler, props.pixelSize ?? result?.slide.pixel_size);
   const host = useRef<HTMLDivElement>(null);
   const mouse = useRef<Point | null>(null);
   const [overlay] = useState(() => Object.assign(document.createElement("canvas"), { className: "overlay" }));
@@ -72,11 +84,12 @@ export function Stage(props: Props) {
       context.clearRect(0, 0, width, height);
       if (scene) drawScene(context, scene, visibleBox(viewer));
       paint?.(context, visibleBox(viewer));
+      paintRuler(context, visibleBox(viewer), ruler, measured);
     };
     draw();
     viewer.addHandler("viewport-change", draw);
     return () => viewer.removeHandler("viewport-change", draw);
-  }, [viewer, scene, paint]);
+  }, [viewer, scene, paint, writePoints(ruler), measured]);
 
   const reportPoint = () => {
     if (!viewer || !mouse.current) return onPoint?.(null);
@@ -96,7 +109,10 @@ export function Stage(props: Props) {
   }, [viewer, onPoint]);
 
   useLayoutEffect(() => viewer && onTap && onTaps(viewer, onTap), [viewer, onTap]);
-  useLayoutEffect(() => viewer && onDrag && takeOverDragging(viewer, onDrag), [viewer, onDrag]);
+  useLayoutEffect(
+    () => viewer && onDrag && takeOverDragging(viewer, (point) => latestOnDrag.current?.(point)),
+    [viewer, !!onDrag],
+  );
   useLayoutEffect(() => (blurReason ? camera.countAsBlurred() : undefined), [blurReason]);
 
   usePane(() =>
@@ -126,6 +142,9 @@ export function Stage(props: Props) {
       ) : (
         props.children
       )}
+      <p class="unseen" aria-live="polite">
+        {measured && !camera.isMeasuring.value && `Ruler: ${measured}`}
+      </p>
       {blurReason && (
         <Callout tone="warning">{`Blurred: the sharp pictures of this view did not load. ${blurReason}`}</Callout>
       )}

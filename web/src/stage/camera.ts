@@ -18,6 +18,8 @@ export class Camera {
   readonly scale = signal<number | null>(null);
   /** How many of its viewers show enlarged pictures in place of sharp ones. */
   readonly blurredViewers = signal(0);
+  /** Whether a drag lays the ruler. */
+  readonly isMeasuring = signal(false);
   private readonly viewers = new Set<Viewer>();
   private pose?: Pose;
   /** The address's `box`, and the pose that stands for it. */
@@ -29,6 +31,8 @@ export class Camera {
     else this.jumpTo(param("box"));
     viewer.addHandler("viewport-change", () => this.follow(viewer));
     viewer.addHandler("animation-finish", () => this.link(viewer));
+    // OpenSeadragon sets a zoom of its own after this event, which would crop the area that the address names.
+    viewer.addHandler("after-resize", () => queueMicrotask(() => this.fit(this.linked.box)));
     viewer.addHandler("before-destroy", () => this.viewers.delete(viewer));
   }
 
@@ -57,15 +61,18 @@ export class Camera {
 
   /** Show a box as the address writes it, unless it is the one that this camera wrote. */
   jumpTo(box: string | null): void {
-    const viewer = this.first;
-    if (!viewer || (this.linked.pose && box === this.linked.box)) return;
+    if (!this.linked.pose || box !== this.linked.box) this.fit(box);
+  }
+
+  private fit(box: string | null): void {
     const [x = 0, y = 0, width = 0, height = 0] = box?.split(",").map(Number) ?? [];
-    if (width > 0 && height > 0 && Number.isFinite(x + y + width + height)) {
-      fitBox(viewer, { x, y, width, height }, true);
-    } else {
-      viewer.viewport.goHome(true);
+    const isArea = width > 0 && height > 0 && Number.isFinite(x + y + width + height);
+    for (const viewer of this.viewers) {
+      if (isArea) fitBox(viewer, { x, y, width, height }, true);
+      else viewer.viewport.goHome(true);
     }
-    this.follow(viewer);
+    if (!this.first) return;
+    this.follow(this.first);
     this.linked = { box, pose: this.pose };
   }
 

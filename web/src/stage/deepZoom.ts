@@ -55,17 +55,25 @@ export function onTaps(viewer: Viewer, onTap: (point: Point) => void): () => voi
 
 /** Make a drag report its points, and then null, in place of panning. Returns what ends this. */
 export function takeOverDragging(viewer: Viewer, onDrag: (point: Point | null) => void): () => void {
+  let pressedAt: OpenSeadragon.Point | undefined;
+  const press = ({ position }: OpenSeadragon.CanvasPressEvent) => {
+    pressedAt = position;
+  };
   const move = (event: OpenSeadragon.CanvasDragEvent) => {
     event.preventDefaultAction = true;
+    if (pressedAt) onDrag(viewer.viewport.viewerElementToImageCoordinates(pressedAt));
+    pressedAt = undefined;
     onDrag(viewer.viewport.viewerElementToImageCoordinates(event.position));
   };
   const end = (event: Omit<OpenSeadragon.CanvasDragEvent, "delta">) => {
     event.preventDefaultAction = true; // a flick
     onDrag(null);
   };
+  viewer.addHandler("canvas-press", press);
   viewer.addHandler("canvas-drag", move);
   viewer.addHandler("canvas-drag-end", end);
   return () => {
+    viewer.removeHandler("canvas-press", press);
     viewer.removeHandler("canvas-drag", move);
     viewer.removeHandler("canvas-drag-end", end);
   };
