@@ -134,6 +134,13 @@ def test_unreadable_tiles_are_striped_on_the_bare_picture_and_the_labelled_one(s
     )
 
 
+def test_east_asian_letters_are_drawn_as_themselves_and_not_as_one_box():
+    analysis = analysis_of_slide()
+    pictures = (draw_picture(analysis, list_layers(analysis.result)[0], None, name) for name in "病理ひ한")
+
+    assert len({Image.open(BytesIO(png)).tobytes() for png in pictures}) == 4
+
+
 def test_users_text_stays_text_in_the_report():
     markup = "<img src=x onerror=alert(1)>"
 

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from io import BytesIO
 
 import numpy as np
@@ -20,6 +21,7 @@ from milscope.results.report import render_report
 from milscope.results.summary_csv import SummaryRow, write_summary
 from milscope.results.tile_map import TileMap
 from milscope.results.wording import TRAINED_ON_SLIDE, describe_scope
+from milscope_cli.result_text import describe_result
 from tests.core.results.analyses import lattice, make_analysis, number_analysis, risk_analysis
 
 HELD_OUT, OUTLINE = {"fold": "2", "label": "normal"}, {"tissue_share": 0.29}
@@ -134,4 +136,39 @@ def test_the_report_and_every_picture_carry_a_caution(changes, text):
 def test_an_outlines_share_is_never_rounded_to_all_or_nothing(share, text):
     assert (
         text in describe_scope(make_analysis(lattice(1, 1), [0], outline={"tissue_share": share}).result)[0]
+    )
+
+
+@pytest.mark.parametrize("make", [make_analysis, number_analysis, risk_analysis])
+def test_a_stored_result_with_no_assessed_tile_loses_its_figures(make, tmp_path):
+    make(lattice(2, 1), [0, 1]).save(tmp_path)
+    blurred = {"assessed_share": 0, "not_assessed": {"focus": {"tiles": 2, "share": 1}}, "not_checked": []}
+    reason = {"code": "tissue_not_assessed", "message": "No call: it is out of focus."}
+    stored = json.loads((tmp_path / "result.json").read_text())
+    stored |= {"prediction": None, "no_call": reason, "assessment": blurred}
+    (tmp_path / "result.json").write_text(json.dumps(stored))
+
+    analysis = Analysis.load(tmp_path)
+    exported(analysis, tmp_path)
+    write_summary([SummaryRow("a.svs", analysis.result)], tmp_path / "summary.csv")
+
+    figures = re.compile(r"\b(0\.9|0\.900|0\.7|2\.01|1\.23\d+)\b")
+    assert figures.search(json.dumps(stored))
+    for name in ("result.json", "summary.csv"):
+        assert not figures.search((tmp_path / name).read_text())
+    assert "<table>" not in (tmp_path / "report.html").read_text()
+    assert describe_result(analysis.result).startswith("no call; 2 tiles")
+    if make is make_analysis:
+        assert [stop.label for stop in find_layer(analysis.result, "label").stops] == ["normal", "tumour"]
+
+
+def test_a_threshold_hides_the_values_near_zero_of_either_sign():
+    analysis = number_analysis(lattice(4, 1), [-3, -1, 1, 2])
+    layer = find_layer(analysis.result, "effect").above(1.5)
+
+    alpha = np.asarray(render_overlay(analysis, layer, Rect(0, 0, 400, 100), (4, 1)))[0, :, 3]
+
+    assert (layer.title, (alpha > 0).tolist()) == (
+        "Tile effect: z score, from ±1.5",
+        [True, False, False, True],
     )
