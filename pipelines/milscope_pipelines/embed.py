@@ -18,6 +18,7 @@ from milscope_pipelines.batch import each_slide
 from milscope_pipelines.features.files.writing import write_trident
 from milscope_pipelines.isolation.warm_child import borrowed_analyser
 from milscope_pipelines.outcomes import EmbedOutcome, SlideEmbedding, only_outcome
+from milscope_pipelines.output_names import claim_names
 
 
 class _Keywords(FeatureKeywords, total=False):
@@ -73,7 +74,8 @@ def embed_each(
     if models_spec:
         declared.check_left_to_model(for_patches=all(map(PatchFolder.at, paths)))
     spec = models_spec or _new_spec(paths, declared)
-    inputs = [_Input(path.name, path, stem) for path, stem in zip(paths, result_names(paths), strict=True)]
+    stems = claim_names(paths, out, reporter) if out else result_names(paths)
+    inputs = [_Input(path.name, path, stem) for path, stem in zip(paths, stems, strict=True)]
 
     def embed_one(one: _Input, report: ReportProgress) -> SlideEmbedding:
         if patches := PatchFolder.at(one.path):
@@ -81,8 +83,6 @@ def embed_each(
         bag = analyser.embed(one.path, spec, mpp=declared.mpp, report=report)
         return SlideEmbedding(bag, out and write_trident(out, one.stem, bag, spec))
 
-    if out:
-        out.mkdir(parents=True, exist_ok=True)  # now, so that a wrong folder costs no slide's work
     with borrowed_analyser(settings) as analyser:
         for one, outcome in each_slide(inputs, "embedding slides", embed_one, reporter):
             if isinstance(outcome, MilscopeError):

@@ -1,7 +1,7 @@
 """`milscope.predict`: analyses slides and feature files on this machine."""
 
 from collections.abc import Generator, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Unpack, overload
 
@@ -16,7 +16,7 @@ from milscope.progress import Reporter, ReportProgress, reporting
 from milscope.results.analysis import Analysis
 from milscope.results.file_names import result_names
 from milscope.results.previous_output import set_earlier_result_aside
-from milscope.results.summary_csv import SummaryRow, write_summary
+from milscope.results.summary_csv import SummaryRow, update_summary
 from milscope.schemas.feature_options import FeatureOptions
 from milscope.schemas.result import Precision
 from milscope.settings import Settings
@@ -34,6 +34,7 @@ from milscope_pipelines.arguments import (
 from milscope_pipelines.batch import each_slide
 from milscope_pipelines.isolation.warm_child import borrowed_analyser
 from milscope_pipelines.outcomes import PredictOutcome, SlideAnalysis, only_outcome
+from milscope_pipelines.output_names import claim_names, sole_writer
 
 
 @dataclass(frozen=True)
@@ -124,9 +125,10 @@ def predict_each(
             ErrorCode.INVALID_INPUT, "`outline` needs slides: patches and features are tiles chosen already."
         )
     files = [source if isinstance(source, Path) else source.as_path() for source in sources]
+    names = claim_names(files, out, reporter) if out else result_names(files)
     inputs = [
         _Input(source, source.name, file, out and out / name)
-        for source, file, name in zip(sources, files, result_names(files), strict=True)
+        for source, file, name in zip(sources, files, names, strict=True)
     ]
 
     def analyse(one: _Input, report: ReportProgress) -> Analysis:
@@ -149,23 +151,23 @@ def predict_each(
         slide = attached_slide(one.source, options.slides, is_only_source=len(sources) == 1)
         return analyse_features(model, one.source, declared, slide, one.folder, options.quality_checks)
 
-    if out:
-        out.mkdir(parents=True, exist_ok=True)
     rows = []
     try:
         with borrowed_analyser(settings) as analyser:
             for one, outcome in each_slide(inputs, "analysing slides", analyse, reporter):
+                row = SummaryRow(one.file.name, path=one.file, folder=one.folder.name if one.folder else None)
                 if isinstance(outcome, MilscopeError):
-                    rows.append(SummaryRow(one.file.name, error=outcome.notice, path=one.file))
+                    rows.append(replace(row, error=outcome.notice))
                     if one.folder:
                         set_earlier_result_aside(one.folder)
                     yield PredictOutcome(one.name, one.file, error=outcome)
                 else:
-                    rows.append(SummaryRow(one.file.name, outcome.result, path=one.file))
+                    rows.append(replace(row, result=outcome.result))
                     yield PredictOutcome(one.name, one.file, analysis=SlideAnalysis(outcome))
     finally:
         if out:
-            write_summary(rows, out / "summary.csv")
+            with sole_writer(out):
+                update_summary(rows, out / "summary.csv")
 
 
 @dataclass(frozen=True)

@@ -100,3 +100,14 @@ def test_the_kept_tiles_are_those_included_less_those_excluded(spans):
     )
 
     assert set(kept(geojson(*drawn))) == (included or {0, 1, 2, 3}) - excluded
+
+
+def test_imagescopes_shapes_and_its_negative_pen_are_read():
+    def region(kind, corners, negative=0):
+        vertices = "".join(f'<Vertex X="{x}" Y="{y}"/>' for x, y in corners)
+        return f'<Region Type="{kind}" NegativeROA="{negative}"><Vertices>{vertices}</Vertices></Region>'
+
+    ellipse, ruler = region(2, [(0, 0), (320, 100)]), region(4, [(300, 0), (400, 100)])
+    regions = ellipse + ruler + region(0, FIRST.exterior.coords, negative=1)
+    text = f'<Annotations><Annotation Name="Tumor"><Regions>{regions}</Regions></Annotation></Annotations>'
+    assert kept(text, left=1000) == [1, 2]

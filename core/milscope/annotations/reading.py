@@ -1,6 +1,7 @@
-"""Reads annotations from GeoJSON, as any version of QuPath writes it, and from CAMELYON's (ASAP's) XML."""
+"""Reads annotations from the GeoJSON of any version of QuPath, and from ASAP's and ImageScope's XML."""
 
 import json
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,12 @@ _TMA_CORE = re.compile(r"tma_?core(object)?", re.IGNORECASE)
 _CLASS_KEYS = ("classification", "class", "classname", "label")
 _EXCLUDES_IF = {"exclude": True, "excluded": True, "ignore": True, "include": False}
 _YES_OR_NO = TypeAdapter(bool)
+# By ImageScope's types: a rectangle and an ellipse, within a box of side 1; and arrows, rulers and counters.
+_IMAGESCOPE_BOXED_SHAPES: dict[str, list[tuple[float, float]]] = {
+    "1": [(0, 0), (1, 0), (1, 1), (0, 1)],
+    "2": [((1 + math.cos(k * math.tau / 64)) / 2, (1 + math.sin(k * math.tau / 64)) / 2) for k in range(64)],
+}
+_IMAGESCOPE_LINES = ("3", "4", "5")
 
 
 def read_annotations(content: str | bytes, source: str) -> list[Annotation]:
@@ -79,12 +86,40 @@ def _cause(error: Exception) -> str:
 
 def _from_xml(data: bytes) -> Iterator[Annotation]:
     root: Any = ElementTree.fromstring(data)
-    if root.tag != "ASAP_Annotations":
-        raise ValueError(f"its root is {root.tag}, not ASAP_Annotations")
+    if root.tag == "ASAP_Annotations":
+        return _from_asap(root)
+    if root.find("Annotation/Regions") is not None:
+        return _from_imagescope(root)
+    raise ValueError(f"its root is {root.tag}, not ASAP_Annotations, and it has no layer of ImageScope's")
+
+
+def _point(vertex: Any) -> tuple[float, float]:
+    x, y = (float(vertex.attrib[axis].replace(",", ".")) for axis in "XY")  # some locales write a comma
+    return x, y
+
+
+def _from_imagescope(root: Any) -> Iterator[Annotation]:
+    for layer in root.iter("Annotation"):
+        for region in layer.iter("Region"):
+            ring = list(map(_point, region.iter("Vertex")))
+            if len(ring) == 2 and region.get("Type") in _IMAGESCOPE_BOXED_SHAPES:
+                (left, top), (right, bottom) = ring
+                shares = _IMAGESCOPE_BOXED_SHAPES[region.get("Type")]
+                ring = [(left + x * (right - left), top + y * (bottom - top)) for x, y in shares]
+            if len(ring) >= 3 and region.get("Type") not in _IMAGESCOPE_LINES:
+                yield Annotation(
+                    polygons=[[ring]],
+                    is_relative_to_bounds=False,
+                    class_name=re.sub(r"^Layer \d+$", "", layer.get("Name", "").strip()),
+                    name=region.get("Text", "").strip(),
+                    exclude=region.get("NegativeROA") == "1" or None,
+                )
+
+
+def _from_asap(root: Any) -> Iterator[Annotation]:
     for element in root.iter("Annotation"):
         vertices = sorted(element.iter("Coordinate"), key=lambda vertex: int(vertex.get("Order", 0)))
-        # ASAP writes a decimal comma under some locales.
-        ring = [tuple(float(vertex.attrib[axis].replace(",", ".")) for axis in "XY") for vertex in vertices]
+        ring = list(map(_point, vertices))
         if len(ring) >= 3 and element.get("Type") != "PointSet":
             yield Annotation(
                 polygons=[[ring]],

@@ -1,11 +1,13 @@
 """A folder of images that are the tiles of one slide, cut by another tool."""
 
 import hashlib
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -20,10 +22,14 @@ from milscope.slides.content import PICTURE_SUFFIXES, find_slides, is_slide_name
 PATCH_SUFFIXES = PICTURE_SUFFIXES | {".tif", ".tiff"}
 MAX_PATCH_PX = 2048
 _HEADERS_SAMPLED = 9
+_FOLDERS_SAMPLED = 20
 _SEVERAL_TILES = 1.9  # an image two tiles across, give or take rounding
 # Matches x_512_y_256, x512-y256 and QuPath's [x=512,y=256]. Bare numbers are not matched, because they could
 # be a row and a column.
 _X_AND_Y = [re.compile(rf"(?<![a-z]){axis}[=_-]?(\d{{1,9}})(?!\d|\.\d)", re.IGNORECASE) for axis in "xy"]
+# QuPath's names also give the patch's width in the slide's pixels, or else how much it was scaled down.
+_WIDTH = re.compile(r"[\[,]w=([1-9]\d{0,8})[,\]]")
+_DOWNSAMPLE = re.compile(r"\[d=([1-9]\d{0,3}(\.\d+)?),")
 
 
 @dataclass(frozen=True)
@@ -35,15 +41,29 @@ class PatchFolder:
 
     @classmethod
     def at(cls, path: Path) -> Self | None:
-        """Return the folder's patches, or None unless it has several small squares and no other slide."""
+        """Return the folder's patches, or None unless it has small squares and no other slide.
+
+        A lone square is a patch only if its name gives a position, or a folder beside it has such patches.
+        """
+        if not (found := cls._squares_in(path)):
+            return None
+        patches, count = found
+        if count > 1 or patches.named_corners() is not None:
+            return patches
+        beside = (folder for folder in path.resolve().parent.glob("[!.]*/") if os.access(folder, os.R_OK))
+        others = filter(None, map(cls._squares_in, islice(beside, _FOLDERS_SAMPLED)))
+        return patches if any(n > 1 and it.side_px == patches.side_px for it, n in others) else None
+
+    @classmethod
+    def _squares_in(cls, path: Path) -> tuple[Self, int] | None:
+        """Also return how many of the sampled images have the commonest size."""
         files = sorted(filter(is_slide_name, path.iterdir())) if path.is_dir() else []
-        if len(files) < 2 or any(file.suffix.lower() not in PATCH_SUFFIXES for file in files):
+        if any(file.suffix.lower() not in PATCH_SUFFIXES for file in files):
             return None
         sizes = {file: _size_px(file) for file in files[:: max(1, len(files) // _HEADERS_SAMPLED)]}
         squares = Counter(width for width, height in sizes.values() if 0 < width == height <= MAX_PATCH_PX)
         for side_px, count in squares.most_common(1):
-            if count >= 2:
-                return cls(path, files, side_px, next(f for f in sizes if sizes[f] == (side_px, side_px)))
+            return cls(path, files, side_px, next(f for f in sizes if sizes[f] == (side_px, side_px))), count
         return None
 
     def side_um(self, declared: FeatureOptions) -> float | None:
@@ -93,6 +113,13 @@ class PatchFolder:
             return None
         corners = np.array([(int(x), int(y)) for (x,), (y,) in numbers], np.int64)
         return corners if len(np.unique(corners, axis=0)) == len(corners) else None
+
+    def named_width_px(self) -> int | None:
+        """Return a patch's side in the slide's own pixels, if its name gives that."""
+        if width := _WIDTH.search(self.example.stem):
+            return int(width[1])
+        downsample = _DOWNSAMPLE.search(self.example.stem)
+        return round(float(downsample[1]) * self.side_px) if downsample else None
 
 
 def slides_and_patches(path: Path, declared: FeatureOptions, tile_um: float | None) -> list[Path]:

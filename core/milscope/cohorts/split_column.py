@@ -55,14 +55,16 @@ def with_one_split_column(table: Table, has_slides: bool) -> Table:
     def others(row: Cells) -> Cells:
         return [cell for place, cell in enumerate(row) if place not in parts]
 
-    def split(row: Cells) -> str:
+    def ticked_split(row: Cells) -> str:
         ticked = " and ".join(dict.fromkeys(split for at, split in parts.items() if _is_ticked(row[at])))
         return ticked or ("" if "train" in parts.values() else "train")
 
     first, *rest = others(table.header) or [""]
     heading = f"split ({', '.join(table.header[place] for place in parts)})"
     header = [heading, first or ("" if has_slides else "slide"), *rest]  # pandas gives its index no heading
-    return replace(table, header=header, body=[(number, [split(row), *others(row)]) for number, row in rows])
+    return replace(
+        table, header=header, body=[(number, [ticked_split(row), *others(row)]) for number, row in rows]
+    )
 
 
 def _is_ticked(cell: str) -> bool | None:

@@ -1,7 +1,7 @@
 """Names for the files and folders that results are written to, and the names that a file holds."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from milscope.schemas.result import Result
@@ -10,13 +10,21 @@ _NOT_IN_FILE_NAMES = re.compile(r'[\x00-\x1f/\\:*?"<>|%]')
 _LONGEST_PART_BYTES = 80  # three parts then fit the 255 bytes that file systems allow
 
 
-def result_names(slides: Sequence[Path]) -> list[str]:
-    """Each slide's stem. Later slides with the same one get -2, -3..., so that none replaces another."""
+def result_names(slides: Sequence[Path], owners: Mapping[str, Path] | None = None) -> list[str]:
+    """Each slide's stem. Later slides with the same one get -2, -3..., so that none replaces another.
+
+    `owners` are the slides that have been given names before, by name. They keep them.
+    """
+    owners = owners or {}
+    given = {slide: name for name, slide in owners.items()}
     stems = [_stem(slide) for slide in slides]
     reserved = {stem.casefold() for stem in stems}  # some file systems ignore case
-    used = {"summary.csv", ".", "..", ""}
+    used = {"summary.csv", ".", "..", ""} | {name.casefold() for name in owners}
     names, last_numbers = [], dict[str, int]()
-    for stem in stems:
+    for slide, stem in zip(slides, stems, strict=True):
+        if slide in given:
+            names.append(given.pop(slide))
+            continue
         name, number = stem, last_numbers.get(stem, 1)
         while name.casefold() in used or (number > 1 and name.casefold() in reserved):
             number += 1

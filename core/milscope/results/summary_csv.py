@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,7 @@ class SummaryRow:
     path: Path | str | None = None  # tells apart slides of one name in different folders
     job_status: str = "submitted"  # for a row with neither a result nor an error
     newer_status: str | None = None  # of a later job, which has given no result
+    folder: str | None = None  # of its results, beside the table
 
     @property
     def status(self) -> str:
@@ -38,9 +40,29 @@ def write_summary(rows: Iterable[SummaryRow], path: Path) -> None:
         partial.write_bytes(summary_csv(rows))
 
 
-def summary_csv(rows: Iterable[SummaryRow]) -> bytes:
-    table = [_cells(row) for row in rows]
+def update_summary(rows: Sequence[SummaryRow], path: Path) -> None:
+    """Write these rows, and keep the table's rows for other folders. The caller keeps other writers out."""
+    replaced = {spreadsheet_text(row.folder or "").casefold() for row in rows}
+    earlier: list[dict[str, object]] = []
+    with suppress(FileNotFoundError, ValueError, csv.Error), path.open(newline="", encoding="utf-8") as file:
+        earlier = [_as_written(cells) for cells in csv.DictReader(file, quoting=csv.QUOTE_NONNUMERIC)]
+    kept = [cells for cells in earlier if str(cells["folder"]).casefold() not in replaced]
+    with atomic_file(path) as partial:
+        partial.write_bytes(_table_csv([*kept, *map(_cells, rows)]))
 
+
+def summary_csv(rows: Iterable[SummaryRow]) -> bytes:
+    return _table_csv([_cells(row) for row in rows])
+
+
+def _as_written(cells: dict[str, object]) -> dict[str, object]:
+    filled = {key: value for key, value in cells.items() if key and value != ""}
+    if isinstance(count := filled.get("tile_count"), float):
+        filled["tile_count"] = int(count)
+    return {"folder": Path(str(filled.get("slide"))).stem} | filled  # 0.2.0 did not name the folder
+
+
+def _table_csv(table: list[dict[str, object]]) -> bytes:
     def filled(*names: str) -> list[str]:
         return [name for name in names if any(cells.get(name) is not None for cells in table)]
 
@@ -52,7 +74,8 @@ def summary_csv(rows: Iterable[SummaryRow]) -> bytes:
     columns += starting("area_mm2_", "largest_focus_mm2_")
     columns += ["tile_count", "warnings", "error", "message", "model", "mpp", "seconds"]
     columns += filled("assessed_share", *(f"not_assessed_mm2_{cause}" for cause in CAUSES.values()))
-    columns += filled("outline_tissue_share", "held_out_fold", "true_label", "job_id", "newer_job", "path")
+    columns += filled("outline_tissue_share", "held_out_fold", "true_label", "job_id", "newer_job")
+    columns += filled("path", "folder")
     text = io.StringIO(newline="")
     # Quoted, so that a semicolon in a name starts no new cell where that is the separator.
     writer = csv.DictWriter(text, columns, quoting=csv.QUOTE_NONNUMERIC, extrasaction="ignore")
@@ -64,7 +87,7 @@ def summary_csv(rows: Iterable[SummaryRow]) -> bytes:
 
 def _cells(row: SummaryRow) -> dict[str, object]:
     cells: dict[str, object] = {"slide": row.slide, "status": row.status, "job_id": row.job_id}
-    cells["newer_job"] = row.newer_status
+    cells |= {"newer_job": row.newer_status, "folder": row.folder}
     if row.path:
         cells["path"] = str(row.path)
     if row.error:

@@ -80,6 +80,22 @@ def test_positions_come_only_from_names_that_spell_them_out(lab, tmp_path, name,
         assert bag.slide.pixel_size.x_um * bag.tiles.width_px == 64
 
 
+@pytest.mark.parametrize("name", ["s [d=4,x={x},y={y},w=128,h=128].png", "s [d=4,x={x},y={y}].png"])
+def test_qupaths_patches_may_overlap(lab, tmp_path, name):
+    bag = lab.embedder.embed(write_patches(tmp_path / "a", name, step=64), lab.spec)
+    assert (bag.tiles.width_px, bag.slide.pixel_size.x_um, bag.slide.bounds.width) == (128, 0.5, 320)
+
+
+def test_a_patient_may_have_one_patch(tmp_path):
+    named, bare = tmp_path / "alone" / "named", tmp_path / "cohort" / "bare"
+    for folder, name in ((named, "x_0_y_0.png"), (bare, "0.png")):
+        folder.mkdir(parents=True)
+        Image.new("RGB", (32, 32)).save(folder / name)
+    assert expand([tmp_path], FeatureOptions(tile_um=64), 64) == [named, bare / "0.png"]
+    many = write_patches(tmp_path / "cohort" / "many")
+    assert expand([tmp_path], FeatureOptions(tile_um=64), 64) == [named, bare, many]
+
+
 def test_damaged_and_odd_patches_are_left_out_by_name(lab, tmp_path):
     folder = write_patches(tmp_path / "a")
     whole = np.asarray(lab.embedder.embed(folder, lab.spec).features)

@@ -128,14 +128,16 @@ def _check_left_out(names: list[str], patches: PatchFolder) -> list[Notice]:
 
 
 def _place(patches: PatchFolder, tile_um: float | None) -> Placement:
-    """Use the names' x and y where their spacing shows what they count: patches, or a slide's pixels."""
+    """Use the names' x and y where it is clear what they count: patches, or a slide's pixels."""
     corners, side_px = patches.named_corners(), patches.side_px
     step = None if corners is None else commonest_step(corners)
-    if corners is None or step is None or tile_um is None:
+    if corners is None or tile_um is None:
         return without_positions(len(patches.files))
-    if step.length == 1:
+    if width_px := patches.named_width_px():
+        tiles = Tiles(corners, width_px, width_px)
+    elif step and step.length == 1:
         tiles = Tiles(corners * side_px, side_px, side_px)
-    elif step.length == side_px or (step.length > side_px and step.is_certain):
+    elif step and (step.length == side_px or (step.length > side_px and step.is_certain)):
         tiles = Tiles(corners, int(step.length), int(step.length))
     else:  # they overlap, or are too few to tell
         return without_positions(len(patches.files))

@@ -74,7 +74,33 @@ def open_members(source: FeatureSource) -> Iterator[Mapping[str, Any]]:
                 yield members
         else:
             held = _load_torch(source.path) if suffix in TORCH_SUFFIXES else np.load(source.path, "r")
-            yield held if isinstance(held, Mapping) else {"features": held}
+            yield held if isinstance(held, Mapping) else _named(held)
+
+
+def describe_member(member: object) -> str:
+    if (shape := getattr(member, "shape", None)) is not None:
+        return f"an array of shape {tuple(shape)}"
+    if isinstance(member, list | tuple) and member:
+        return (
+            f"a {type(member).__name__} of {len(member)}, of which the first is {describe_member(member[0])}"
+        )
+    return "a group" if isinstance(member, Mapping) else f"a value of the type {type(member).__name__}"
+
+
+def _named(held: Any) -> dict[str, Any]:
+    """Name what a file holds without names: features, a list of tiles or batches, or features and coords."""
+    if not isinstance(held, list | tuple) or not all(map(_is_numbers, held)):
+        return {"features": held}
+    parts = [torch.as_tensor(part) for part in held]
+    if len({part.shape[-1:] for part in parts}) == 1 and all(part.ndim in (1, 2) for part in parts):
+        return {"features": torch.vstack(parts)}
+    if len(parts) == 2 and any(part.shape[-1:] == (2,) for part in parts):
+        return dict(zip(("coords", "features"), sorted(parts, key=torch.numel), strict=True))
+    return {"features": held}
+
+
+def _is_numbers(member: object) -> bool:
+    return isinstance(member, torch.Tensor) or (isinstance(member, np.ndarray) and member.dtype.kind in "if")
 
 
 def _load_torch(path: Path) -> Any:

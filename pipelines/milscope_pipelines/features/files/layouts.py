@@ -19,7 +19,7 @@ from milscope.schemas.features import FeatureSpec
 from milscope.schemas.mistakes import describe_mistake
 from milscope.schemas.pooling import Pooling
 from milscope.schemas.slide import SlideInfo
-from milscope_pipelines.features.files.arrays import Matrix, matrix_in
+from milscope_pipelines.features.files.arrays import Matrix, describe_member, matrix_in
 from milscope_pipelines.features.files.tile_spacing import commonest_step
 
 FEATURE_FILE_VERSION = 1
@@ -100,7 +100,8 @@ def _read_arrays(source: FeatureSource, members: Mapping[str, Any]) -> Recorded:
     names = usual[:1] or [name for name in members if name not in _COORDS_NAMES]
     features = matrix_in(members, names[0]) if len(names) == 1 else None
     if features is None:
-        held = ", ".join(map(str, list(members)[:10])) or "nothing"
+        shown = usual[:1] or list(members)[:10]
+        held = "; ".join(f"{name}: {describe_member(members.get(name))}" for name in shown) or "nothing"
         raise invalid_file(source.path, f"It needs one array named features or feats, and holds {held}.")
     coords = next(filter(None, (matrix_in(members, name) for name in _COORDS_NAMES)), None)
     if not features.is_float or len(features.shape) != 2:

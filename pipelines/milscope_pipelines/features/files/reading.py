@@ -34,16 +34,17 @@ class RowsInFile:
     dataset: str
     shape: tuple[int, int]
     kept: NDArray[np.float32] | None
+    used_rows: NDArray[np.intp] | None = None  # in a file that also has rows of padding
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[np.float32]:
-        return next(self._spans([slice(None)]))
+        return next(self._spans([slice(None)])) if self.used_rows is None else self[:]
 
     def __getitem__(self, rows: slice | NDArray[np.intp]) -> NDArray[np.float32]:
         """Some rows, in any order. Only the blocks that hold them are read, one at a time."""
-        wanted = np.arange(len(self))[rows]
+        wanted = (np.arange(len(self)) if self.used_rows is None else self.used_rows)[rows]
         step = self._rows_at_a_time
         starts = (np.unique(wanted // step) * step).tolist()
         found = np.empty((len(wanted), self.shape[1]), np.float32)
@@ -52,14 +53,23 @@ class RowsInFile:
             found[inside] = block[wanted[inside] - start]
         return found
 
-    def checked_sha256(self) -> str:
-        """Hash the values alone, so that a renamed or converted file is still recognised."""
+    def scan(self) -> tuple[str, NDArray[np.bool_]]:
+        """Hash the values alone, so that a renamed or converted file is still recognised. Also find padding.
+
+        No encoder gives a tile the same value throughout. Such rows only fill a bag up to a fixed size.
+        """
         digest, step = hashlib.sha256(), self._rows_at_a_time
+        lowest, highest = [], []
         for block in self._spans(slice(start, start + step) for start in range(0, len(self), step)):
             if not np.isfinite(block).all():
                 raise invalid_file(self.source.path, "Some features are not numbers. Extract it again.")
             digest.update(block.data)
-        return digest.hexdigest()
+            lowest.append(block.min(axis=1))
+            highest.append(block.max(axis=1))
+        low, high = np.concatenate(lowest), np.concatenate(highest)
+        if not (low.any() or high.any()):
+            raise invalid_file(self.source.path, "All its features are 0. Extract it again.")
+        return digest.hexdigest(), (low == high) & (low != high).any()
 
     @property
     def _rows_at_a_time(self) -> int:
@@ -83,7 +93,7 @@ class RowsInFile:
 class _Findings:
     recorded: Recorded
     kept: NDArray[np.float32] | None
-    sha256: str | None = None  # of a large file, only once it is needed
+    scan: tuple[str, NDArray[np.bool_]] | None = None  # only once it is needed
 
 
 # A cohort's files are checked, compared and used in separate steps, and are opened and hashed only once.
@@ -127,18 +137,26 @@ class FeatureFile:
     def bag(self, attached: SlideInfo | None = None, *, needs_positions: bool = True) -> Bag:
         started = time.perf_counter()
         recorded, findings = self._recorded, self._findings
-        slide, tiles, warnings = place(recorded, self.spec.tile_um, self._declared, attached, needs_positions)
         features = RowsInFile(self._source, recorded.dataset, recorded.shape, findings.kept)
-        findings.sha256 = findings.sha256 or features.checked_sha256()
+        sha256, is_padding = findings.scan = findings.scan or features.scan()
+        padding = []
+        if is_padding.any() and not recorded.origin:
+            used = np.flatnonzero(~is_padding)
+            features = replace(features, shape=(len(used), self.width), used_rows=used)
+            corners = None if recorded.corners is None else recorded.corners[used]
+            recorded = replace(recorded, shape=features.shape, corners=corners)
+            message = f"{is_padding.sum():,} rows hold one value throughout, and were left out as padding."
+            padding = [Notice(code="padding_left_out", message=message)]
+        slide, tiles, warnings = place(recorded, self.spec.tile_um, self._declared, attached, needs_positions)
         slide_sha256 = recorded.origin.slide_sha256 if recorded.origin else None
         bag = Bag(
             slide=slide,
             tiles=tiles,
             features=features,
-            content_sha256=slide_sha256 or findings.sha256,
+            content_sha256=slide_sha256 or sha256,
             slide_sha256=slide_sha256,
             unreadable=tiles[:0],
-            warnings=[*self._doubts, *warnings],
+            warnings=[*self._doubts, *padding, *warnings],
             seconds={"opening": time.perf_counter() - started},
             computation=Computation(arithmetic="imported", exact_tiles=len(tiles), reused_tiles=len(tiles)),
             device="cpu",

@@ -34,6 +34,9 @@ WRITERS = {
     "old.pt": lambda path: torch.save(TENSOR, path, _use_new_zipfile_serialization=False),
     "dict.pt": lambda path: torch.save({"features": TENSOR, "coords": lattice(), "slide": "a"}, path),
     "array.pt": lambda path: torch.save({"embeddings": FEATURES, "label": np.int64(1)}, path),
+    "rows.pt": lambda path: torch.save(list(TENSOR), path),
+    "batches.pt": lambda path: torch.save([FEATURES[:20], FEATURES[20:]], path),
+    "pair.pt": lambda path: torch.save((TENSOR, torch.zeros(30, 2)), path),
     "plain.npy": lambda path: np.save(path, FEATURES),
     "half.npy": lambda path: np.save(path, FEATURES.astype(np.float16)[None]),
     "big-endian.npy": lambda path: np.save(path, np.asfortranarray(FEATURES, ">f8")),
@@ -152,3 +155,33 @@ def test_a_slide_saved_twice_is_found_once(tmp_path):
 def test_a_table_may_name_a_bag_beside_it(tmp_path, name):
     WRITERS["plain.pt"](tmp_path / "a.1.pt")
     assert SlideFinder([tmp_path]).find(name) == FeatureSource(tmp_path / "a.1.pt")
+
+
+@pytest.mark.parametrize("filler", [0, -1])
+@pytest.mark.usefixtures("size")
+def test_rows_of_padding_are_no_tiles(tmp_path, filler):
+    places = [0, 7, *[30] * 50]
+    padded = {
+        "features": np.insert(FEATURES, places, filler, 0),
+        "coords": np.insert(lattice(), places, 0, 0),
+    }
+    np.savez(tmp_path / "a.npz", **padded)
+    bag = FeatureFile(FeatureSource(tmp_path / "a.npz"), FeatureOptions(encoder="x", tile_um=128)).bag()
+    assert np.array_equal(bag.features, FEATURES)
+    assert np.array_equal(bag.features[np.array([29, 3])], FEATURES[[29, 3]])
+    assert np.array_equal(bag.tiles.corners_px, lattice())
+    assert bag.warnings[0].message.startswith("52 rows")
+
+
+@pytest.mark.parametrize(
+    ("held", "message"),
+    [
+        ([TENSOR, "a", 1], r"a list of 3, of which the first is an array of shape \(30, 8\)"),
+        ({"features": {"a": TENSOR}}, "holds features: a group"),
+        (TENSOR * 0, "All its features are 0"),
+    ],
+)
+def test_a_file_that_is_no_bag_is_described(tmp_path, held, message):
+    torch.save(held, tmp_path / "a.pt")
+    with pytest.raises(MilscopeError, match=message):
+        FeatureFile(FeatureSource(tmp_path / "a.pt"), FeatureOptions(encoder="x")).bag()

@@ -1,0 +1,44 @@
+"""Lets several commands, such as the tasks of a cluster's array job, write into one folder."""
+
+import json
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+
+from milscope.cohorts.feature_sources import is_feature_file
+from milscope.progress import Reporter
+from milscope.results.file_names import result_names
+from milscope.storage.atomic import atomic_file
+from milscope.storage.locks import locked
+
+_OWNERS = ".milscope-slides.json"  # the slide that each name in the folder was given to
+
+
+def sole_writer(out: Path) -> AbstractContextManager[None]:
+    return locked(out / ".milscope-lock")
+
+
+def claim_names(slides: Sequence[Path], out: Path, reporter: Reporter) -> list[str]:
+    """Name each slide's output so that it replaces its own earlier one, and no other slide's.
+
+    A name is taken over if its slide has gone, and so may have moved. A feature file may come from a slide
+    that was analysed before, so it always takes its name.
+    """
+    out.mkdir(parents=True, exist_ok=True)
+    if all(map(is_feature_file, slides)):
+        return result_names(slides)
+    paths = [(it.parent.resolve() / it.name) if it.is_symlink() else it.resolve() for it in slides]
+    with sole_writer(out):
+        owners: dict[str, str] = {}
+        with suppress(FileNotFoundError, ValueError):
+            owners = json.loads((out / _OWNERS).read_bytes())
+        names = result_names(
+            paths, {name: Path(path) for name, path in owners.items() if os.access(path, os.F_OK)}
+        )
+        with atomic_file(out / _OWNERS) as partial:
+            partial.write_text(json.dumps(owners | dict(zip(names, map(str, paths), strict=True))))
+    for slide, name, usual in zip(slides, names, result_names(slides), strict=True):
+        if name != usual:
+            reporter.say(f"{slide} is written as {name}, since another slide of its name is in {out}.")
+    return names
