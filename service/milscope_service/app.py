@@ -6,11 +6,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 import anyio
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 
 from milscope.settings import Settings
 from milscope_service.access import RequireToken
-from milscope_service.ingest.body import LimitParsedBodies
+from milscope_service.ingest.body import LimitParsedBodies, check_storable
 from milscope_service.maintenance import running_maintenance
 from milscope_service.metrics import Metrics
 from milscope_service.problems import answer_errors_as_problems
@@ -77,7 +77,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.service = service
     app.state.metrics = Metrics(service.catalog)
     for resource in _RESOURCES:
-        app.include_router(resource.router)
+        app.include_router(resource.router, dependencies=[Depends(check_storable)])
     if _STATIC.is_dir():
         app.frontend("/", directory=_STATIC, fallback=None)
     docs.describe_access_and_errors(app.openapi())

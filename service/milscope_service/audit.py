@@ -1,4 +1,4 @@
-"""Records who did what to which slide, in the service's log and in a file in the data folder."""
+"""Records who did what, in the service's log and in a file in the data folder."""
 
 import logging
 import threading
@@ -20,20 +20,20 @@ class Audit:
         self._log.addHandler(self._file)
         self._lock = threading.Lock()
         self._period = 0
-        self._views: set[tuple[str, str]] = set()
+        self._views: set[tuple[str, ...]] = set()
 
     def record(self, caller: Caller, action: str, **ids: str) -> None:
         self._log.info(action, extra={"caller": caller.name, **ids})
 
-    def viewed(self, caller: Caller, slide_id: str) -> None:
+    def viewed(self, caller: Caller, **ids: str) -> None:
         period = int(time.time()) // _ONE_VIEW_SECONDS
         with self._lock:
             if period != self._period:
                 self._period, self._views = period, set()
-            if (caller.name, slide_id) in self._views:
+            if (view := (caller.name, *ids.values())) in self._views:
                 return
-            self._views.add((caller.name, slide_id))
-        self.record(caller, "viewed", slide_id=slide_id)
+            self._views.add(view)
+        self.record(caller, "viewed", **ids)
 
     def close(self) -> None:
         self._file.close()

@@ -26,13 +26,13 @@ CallerDep = Annotated[Caller, Depends(_caller)]
 
 async def _viewed_slide(slide_id: str, service: ServiceDep, caller: CallerDep) -> StoredSlide:
     slide = await service.lookups.recall(("slide", slide_id), lambda: stored_slide(service, slide_id))
-    service.audit.viewed(caller, slide.id)
+    service.audit.viewed(caller, slide_id=slide.id)
     return slide
 
 
 async def viewed_job(job_id: str, service: ServiceDep, caller: CallerDep) -> FinishedJob:
     job = await service.lookups.recall(("job", job_id), lambda: finished_job(service, job_id))
-    service.audit.viewed(caller, job.slide_id)
+    service.audit.viewed(caller, slide_id=job.slide_id)
     return job
 
 

@@ -23,7 +23,7 @@ class Service:
         self.catalog.migrate()
         self.folder = self.catalog.folder
         self.tokens = Tokens(self.catalog, settings)
-        self.models = ModelStore(self.folder)
+        self.models = ModelStore.of(settings)
         self.cache = Cache(settings.redis_url)
         self.broker = Broker(settings, self.folder)
         self.audit = Audit(self.folder)

@@ -6,9 +6,11 @@ import sqlalchemy as sa
 from shapely import Point, box
 
 from milscope import Client
+from milscope.annotations import storable
 from milscope.catalog.annotations import geojson_as_of
 from milscope.catalog.tables import AnnotationRecord, AnnotationRevisionRecord, new_id
 from milscope.errors import MilscopeError
+from milscope_service.queries import annotations
 from tests.annotations.files import asap_xml, feature, geojson
 from tests.running_service import TOKEN, api_client
 from tests.service.gateway import problem_of
@@ -167,3 +169,50 @@ def test_changes_are_audited_and_erased_with_their_slide(either):
             assert not session.scalars(sa.select(table)).all()
     lines = map(json.loads, (either.folder.catalog / "audit.log").read_text().splitlines())
     assert [line["message"] for line in lines if line.get("slide_id") == slide_id] == ["annotated", "deleted"]
+
+
+@pytest.mark.parametrize(
+    "stale", [{"add": [region("theirs", x=900)]}, {"remove": ["theirs"]}, {"add": [region("removed")]}]
+)
+def test_a_stale_edit_undoes_nothing_that_a_colleague_did_since(gateway, stale):
+    url = address(gateway)
+    gateway.http.put(url, json=[region("removed")])
+    with api_client(gateway.url, gateway.service.tokens.create(new_id())) as colleague:
+        colleague.patch(url, json={"revision": 1, "add": [region("theirs", x=200)], "remove": ["removed"]})
+    assert problem_of(gateway.http.patch(url, json={"revision": 1, **stale})) == (409, "conflict")
+    assert gateway.http.get(url).json()["revision"] == 2
+
+
+def test_a_sender_undoes_their_own_change_without_waiting_for_its_revision(gateway):
+    url = address(gateway)
+    gateway.http.patch(url, json={"revision": 0, "add": [region("mine")]})
+    assert labels(gateway.http.patch(url, json={"revision": 0, "remove": ["mine"]})) == {}
+
+
+def test_a_revision_that_does_not_exist_yet_is_refused(gateway):
+    url, put = address(gateway), gateway.http.put
+    assert problem_of(put(url, json=[region("a")], headers={"If-Match": '"5"'})) == (412, "conflict")
+    from_another_slide = {"type": "FeatureCollection", "revision": 5, "features": [region("a")]}
+    assert labels(put(url, json=from_another_slide)) == {"a": "Tumor"}
+    assert problem_of(gateway.http.patch(url, json={"revision": 2, "remove": ["a"]})) == (409, "conflict")
+
+
+def test_a_slides_annotations_have_a_total_size_and_can_always_be_removed(gateway, monkeypatch):
+    url = address(gateway)
+    gateway.http.put(url, json=[region(id) for id in "abc"])
+    monkeypatch.setattr(storable, "MAX_OUTLINE_BYTES", 300)
+    assert problem_of(gateway.http.patch(url, json={"revision": 1, "add": [region("d")]}))[0] == 413
+    assert list(labels(gateway.http.patch(url, json={"revision": 1, "remove": ["a"]}))) == ["b", "c"]
+
+
+def test_others_write_while_an_edits_geometry_is_checked_and_their_change_counts(either, monkeypatch):
+    url, disagree = address(either), annotations._disagree
+
+    def let_a_rival_in(ours, theirs):
+        monkeypatch.undo()
+        either.http.patch(url, json={"revision": 0, "add": [region("rival", "Normal")]}).raise_for_status()
+        return disagree(ours, theirs)
+
+    monkeypatch.setattr(annotations, "_disagree", let_a_rival_in)
+    assert problem_of(either.http.patch(url, json={"revision": 0, "add": [region("a")]})) == (409, "conflict")
+    assert labels(either.http.get(url)) == {"rival": "Normal"}

@@ -1,5 +1,6 @@
 """Cohorts and the queueing of their studies, with no worker."""
 
+import json
 import time
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 from milscope.catalog.leases import Success
 from milscope.catalog.parts import Part, Waiting, advance_waiting_jobs, must_give_way, wait_for_parts
-from milscope.catalog.tables import JobRecord
+from milscope.catalog.tables import CohortRecord, JobRecord
 from milscope.schemas.base import Schema
 from tests.running_service import api_client
 from tests.service.gateway import problem_of
@@ -198,3 +199,48 @@ def test_only_the_last_begun_fit_stops_and_only_for_an_urgent_slide(either, wait
     either.leases.hand_back(fits[1])
     order = [either.leases.claim("two").job_id for _ in range(3)]
     assert order == [urgent["job_id"], ordinary["job_id"], fits[1].job_id]
+
+
+def test_half_a_character_is_refused_and_spoils_no_list_if_it_was_stored(either):
+    [slide_id, _], cohort = upload(either, "a", "b"), either.add_cohort(TABLE)
+    address, half = f"/cohorts/{cohort['id']}", "\ud800"
+    for method, path, body in [
+        ("PATCH", address, {"target": half}),
+        ("PATCH", f"{address}/labels", {"labels": [{"slide": "a", "label": half}]}),
+        ("POST", f"{address}/jobs", {"kind": "train", "name": "new", "classes": [half]}),
+        ("POST", f"/slides/{slide_id}/jobs", {"outline": {half: 1}}),
+    ]:
+        headers = {"Content-Type": "application/json"}
+        answer = either.http.request(method, path, content=json.dumps(body), headers=headers)
+        assert "half of a character" in answer.json()["detail"]
+    with either.catalog.transaction() as session:
+        session.get(CohortRecord, cohort["id"]).options = {"target": f"🔬{half}"}
+    assert either.http.get("/cohorts").json()["items"][0]["options"]["target"] == "🔬?"
+
+
+def test_nothing_is_stored_in_the_disks_reserve_and_all_can_still_be_deleted(gateway, request):
+    [slide_id, _], cohort = upload(gateway, "a", "b"), gateway.add_cohort(TABLE)
+    address, study = f"/cohorts/{cohort['id']}", gateway.start_study(cohort, name="new")
+    request.getfixturevalue("full_disk")
+    for answer in [
+        gateway.http.post("/cohorts", files={"table": ("a.csv", TABLE)}),
+        gateway.http.patch(f"{address}/labels", json={"labels": [{"slide": "a", "label": "b"}]}),
+        gateway.http.post(f"{address}/jobs", json={"kind": "analyse"}),
+        gateway.http.put(f"/slides/{slide_id}/annotations", json={"type": "Point", "coordinates": [1, 2]}),
+    ]:
+        assert problem_of(answer) == (507, "disk_full")
+    with api_client(gateway.url) as operator:
+        for method, path in [
+            ("POST", "/session"),
+            ("POST", f"/jobs/{study}/cancel"),
+            ("DELETE", address),
+            ("DELETE", f"/slides/{slide_id}"),
+        ]:
+            operator.request(method, path).raise_for_status()
+
+
+def test_reading_a_cohort_is_audited_once_in_a_while(gateway):
+    cohort = gateway.add_cohort(TABLE)
+    read(gateway, cohort), read(gateway, cohort)
+    lines = map(json.loads, (gateway.folder.catalog / "audit.log").read_text().splitlines())
+    assert [it["message"] for it in lines if it.get("cohort_id") == cohort["id"]] == ["added", "viewed"]

@@ -121,3 +121,50 @@ def test_a_read_only_token_changes_no_model_and_gets_no_digest(gateway, exported
             reader.delete("/models/seen"),
         ]
     assert [answer.status_code for answer in answers] == [403] * 4
+
+
+def with_encoder(gateway, exported, name):
+    features = gateway.service.models.card("other").features.model_dump()
+    return repacked(exported, features=features | {"encoder": features["encoder"] | {"name": name}})
+
+
+@pytest.mark.parametrize("encoder", ["/data", "~", "./a", "a/../b", "resnet18=a", "hf-hub:/data", "lab/vit"])
+def test_a_card_and_a_study_may_name_the_same_encoders(gateway, exported, encoder):
+    cohort = gateway.add_cohort("slide,label\nabsent,normal\n")
+    imported = gateway.http.post("/models?name=named", content=with_encoder(gateway, exported, encoder))
+    study = {"kind": "train", "name": "new", "encoder": encoder}
+    started = gateway.http.post(f"/cohorts/{cohort['id']}/jobs", json=study)
+    assert ["takes no path" in it.text for it in (imported, started)] == [encoder != "lab/vit"] * 2
+
+
+def test_an_export_holds_the_training_slides_outcomes_only_when_asked(gateway, exported, tmp_path):
+    seen = {"description": "", "slide_sha256s": ["a-digest"], "labels": {"a-digest": "died at 7 months"}}
+    gateway.http.post("/models?name=learned", content=repacked(exported, training_data=seen))
+    with Client(gateway.url, TOKEN) as client:
+        client.export_model("learned", plain := tmp_path / "plain")
+        client.export_model("learned", whole := tmp_path / "whole", outcomes=True)
+        client.import_model(plain, name="learned-again")
+    assert [b"died at" in file.read_bytes() for file in (plain, whole)] == [False, True]
+    assert gateway.service.models.card("learned-again").training_data.slide_sha256s == ["a-digest"]
+
+
+def test_a_small_archive_that_would_fill_the_memory_is_refused_unread(gateway, exported):
+    answer = gateway.http.post("/models?name=bomb", content=repacked(exported, weights=bytes(20 * 2**20)))
+    assert problem_of(answer) == (413, "too_large")
+
+
+def test_the_default_is_replaced_only_by_a_model_that_can_be_the_default(embedded, gateway, exported):
+    gateway.http.post("/models/tiny/default").raise_for_status()
+    for service in (gateway, embedded):  # there it is chosen, and here the environment fixes it
+        before = service.service.models.card("tiny")
+        for_feature_files = with_encoder(gateway, exported, "conch_v1")
+        answer = service.http.post("/models?name=tiny&replace=true", content=for_feature_files)
+        assert problem_of(answer) == (422, "features_mismatch")
+        assert service.service.models.card("tiny") == before
+
+
+def test_a_name_that_is_being_trained_cannot_be_imported(gateway, exported):
+    gateway.add(b"a", "a.svs")
+    gateway.start_study(gateway.add_cohort("slide,label\na,normal\n"), name="coming")
+    for query, content in (("?name=coming", exported), ("?replace=true", repacked(exported, name="coming"))):
+        assert problem_of(gateway.http.post(f"/models{query}", content=content)) == (409, "conflict")

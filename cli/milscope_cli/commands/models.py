@@ -13,10 +13,9 @@ if TYPE_CHECKING:
 
 def _store() -> "ModelStore":
     from milscope.settings import Settings
-    from milscope.storage.data_folder import DataFolder
     from milscope.storage.model_store import ModelStore
 
-    return ModelStore(DataFolder(Settings().data_dir))
+    return ModelStore.of(Settings())
 
 
 @click.group()
@@ -91,9 +90,12 @@ def import_model(
 @click.argument("name")
 @click.argument("file", required=False, type=click.Path(path_type=Path))
 @click.option("--replace", is_flag=True, help="Write over FILE if it exists.")
-def export(name: str, file: Path | None, replace: bool) -> None:
+@click.option(
+    "--outcomes", is_flag=True, help="Keep the label of each training slide, which is patients' data."
+)
+def export(name: str, file: Path | None, replace: bool, outcomes: bool) -> None:
     """Write the model NAME as one FILE (NAME.milscope by default) that `models import` reads."""
-    click.echo(f"Wrote {_store().export(name, file or Path(), replace=replace)}.")
+    click.echo(f"Wrote {_store().export(name, file or Path(), replace=replace, outcomes=outcomes)}.")
 
 
 @models.command("default")

@@ -3,13 +3,14 @@
 import json
 import re
 import uuid
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic_core import from_json
 
 from milscope.annotations.reading import annotation_of, geojson_features, refusing_malformed
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.limits import MAX_ANNOTATIONS
+from milscope.limits import MAX_ANNOTATIONS, MAX_OUTLINE_BYTES
 
 NOT_GEOJSON = "The annotations are not GeoJSON as QuPath writes it"
 _KIND_AS_ID = re.compile(r"(Path\w+|TMACore)Object")  # as QuPath 0.2 writes it
@@ -34,6 +35,15 @@ def check_annotation_count(count: int) -> None:
         raise MilscopeError(
             ErrorCode.TOO_LARGE,
             f"A slide may have at most {MAX_ANNOTATIONS:,} annotations. Export annotations only, not cells.",
+        )
+
+
+def check_annotation_size(texts: Iterable[str]) -> None:
+    if sum(map(len, texts)) > MAX_OUTLINE_BYTES:
+        raise MilscopeError(
+            ErrorCode.TOO_LARGE,
+            f"A slide's annotations may take at most {MAX_OUTLINE_BYTES // 2**20} MiB together. Remove some, "
+            "or simplify their outlines.",
         )
 
 

@@ -1,5 +1,6 @@
 """The database, SQLite or PostgreSQL, that says what exists and what state it is in."""
 
+import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ import alembic.config
 import sqlalchemy as sa
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
+from pydantic_core import from_json
 from sqlalchemy.orm import Session
 
 from milscope.errors import ErrorCode, MilscopeError
@@ -105,7 +107,11 @@ def changes_a_row(session: Session, update: sa.Update) -> bool:
 
 def _sqlite_engine(url: sa.URL) -> sa.Engine:
     engine = sa.create_engine(
-        url, connect_args={"timeout": _WAIT_SECONDS}, max_overflow=-1, hide_parameters=True
+        url,
+        connect_args={"timeout": _WAIT_SECONDS},
+        max_overflow=-1,
+        hide_parameters=True,
+        json_deserializer=_servable_json,
     )
 
     @sa.event.listens_for(engine, "connect")
@@ -129,14 +135,23 @@ def _postgres_engine(url: sa.URL) -> sa.Engine:
         pool_size=10,
         pool_timeout=_WAIT_SECONDS,
         hide_parameters=True,
+        json_deserializer=_servable_json,
     )
+
+
+def _servable_json(stored: str | bytes) -> Any:
+    """Read a JSON column. Half of a character, which no answer could carry, becomes a question mark."""
+    try:
+        return from_json(stored)
+    except ValueError:
+        return from_json(json.dumps(json.loads(stored), ensure_ascii=False).encode(errors="replace"))
 
 
 @contextmanager
 def _naming_outages() -> Iterator[None]:
     try:
         yield
-    except sa.exc.DataError as error:
+    except (sa.exc.DataError, UnicodeEncodeError) as error:
         raise MilscopeError(
             ErrorCode.INVALID_INPUT, "A value holds something that cannot be stored, such as a NUL character."
         ) from error

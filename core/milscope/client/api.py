@@ -140,8 +140,9 @@ class Client:
         with Path(path).open("rb") as file:
             return parse_answer(ModelCard, self.connection.send("POST", "models", params=query, content=file))
 
-    def export_model(self, name: str, path: str | Path) -> None:
-        self._save(f"models/{segment(name)}/file", path)
+    def export_model(self, name: str, path: str | Path, *, outcomes: bool = False) -> None:
+        """Save a model. It holds the label of each training slide only with `outcomes`."""
+        self._save(f"models/{segment(name)}/file", path, outcomes=outcomes)
 
     def choose_default_model(self, name: str) -> None:
         self.connection.send("POST", f"models/{segment(name)}/default")
@@ -149,8 +150,8 @@ class Client:
     def remove_model(self, name: str) -> None:
         self.connection.send("DELETE", f"models/{segment(name)}")
 
-    def _save(self, address: str, path: str | Path) -> None:
-        content = self.connection.get(address).content
+    def _save(self, address: str, path: str | Path, **query: bool) -> None:
+        content = self.connection.get(address, params=query).content
         with atomic_file(Path(path)) as partial:
             partial.write_bytes(content)
 

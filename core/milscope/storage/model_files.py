@@ -20,6 +20,8 @@ ARCHIVE_SUFFIX = ".milscope"
 ARCHIVE_START = b"PK"  # as every zip archive starts
 MAX_ARCHIVE_BYTES = 2**30
 _MAX_CARD_BYTES = 2**26  # room for the digests of 200,000 slides
+# An export is not compressed at all, and zipping one again makes it a third as large at best.
+_MAX_EXPANSION = 10
 
 
 def parse_card(text: bytes) -> ModelCard:
@@ -78,10 +80,16 @@ def with_held_encoder(card: ModelCard, weights: bytes) -> ModelCard:
     return card.model_copy(update={"features": card.features.model_copy(update={"encoder": held})})
 
 
-def write_archive(folder: Path, path: Path) -> None:
+def write_archive(folder: Path, path: Path, *, outcomes: bool) -> None:
+    card = json.loads((folder / CARD_FILE).read_bytes())  # not parsed, so that it keeps its format
+    if card.get("training_data") and not outcomes:
+        card["training_data"].pop("labels", None)
     with atomic_file(path) as partial, zipfile.ZipFile(partial, "w", strict_timestamps=False) as archive:
-        for name in (CARD_FILE, WEIGHTS_FILE):
-            archive.write(folder / name, name)
+        archive.writestr(
+            zipfile.ZipInfo.from_file(folder / CARD_FILE, CARD_FILE, strict_timestamps=False),
+            json.dumps(card, indent=2),
+        )
+        archive.write(folder / WEIGHTS_FILE, WEIGHTS_FILE)
 
 
 def is_archive(path: Path) -> bool:
@@ -102,6 +110,12 @@ def read_archive(path: Path) -> tuple[bytes, bytes]:
                 raise MilscopeError(
                     ErrorCode.TOO_LARGE,
                     f"{path.name} holds over 1 GiB, or a card of over 64 MiB, which no model does.",
+                )
+            if card.file_size + weights.file_size > _MAX_EXPANSION * path.stat().st_size:
+                raise MilscopeError(
+                    ErrorCode.TOO_LARGE,
+                    f"{path.name} would unpack to over {_MAX_EXPANSION} times its size, which no model does. "
+                    "Export the model again.",
                 )
             return _read_member(archive, card), _read_member(archive, weights)
     except KeyError as error:

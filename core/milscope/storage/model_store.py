@@ -1,11 +1,13 @@
 """The models that milscope ships and those in the data folder. Every call reads the disk."""
 
+import logging
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import Self
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.features import FeatureSpec
@@ -31,15 +33,20 @@ _FIRST_DEFAULT = "lymph-node"
 
 def default_model(settings: Settings) -> str:
     """The model to use where none is named: MILSCOPE_DEFAULT_MODEL if set, or else the data folder's."""
-    return settings.default_model or ModelStore(DataFolder(settings.data_dir)).chosen_default()
+    return ModelStore.of(settings).default()
 
 
 class ModelStore:
     """Stores models by name. `models/NAME` links to an immutable folder, so one rename replaces a model."""
 
-    def __init__(self, folder: DataFolder) -> None:
+    def __init__(self, folder: DataFolder, fixed_default: str | None = None) -> None:
+        self.fixed_default = fixed_default
         self._root = folder.models
         self._default_file = self._root / ".default"
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        return cls(DataFolder(settings.data_dir), settings.default_model)
 
     def names(self) -> list[str]:
         cards = (card for root in (SHIPPED_MODELS, self._root) for card in root.glob(f"*/{CARD_FILE}"))
@@ -71,15 +78,15 @@ class ModelStore:
     def is_shipped(self, name: str) -> bool:
         return self.path(name).is_relative_to(SHIPPED_MODELS.resolve())
 
-    def chosen_default(self) -> str:
+    def default(self) -> str:
         try:
-            return self._default_file.read_text(encoding="utf-8").strip()
+            return self.fixed_default or self._default_file.read_text(encoding="utf-8").strip()
         except FileNotFoundError:
             return _FIRST_DEFAULT
 
     def choose_default(self, name: str) -> None:
         with self._lock(), atomic_file(self._default_file) as partial:
-            self.card(name).features.slide_tile_um()  # the default must be able to analyse a slide
+            _check_can_be_default(self.card(name), name)
             partial.write_text(name, encoding="utf-8")
 
     def check_name(self, name: str, *, replace: bool = False) -> None:
@@ -108,6 +115,8 @@ class ModelStore:
             previous, version = link.resolve(), versions / uuid.uuid4().hex
             with atomic_folder(version) as folder:
                 yield folder
+                if name == self.default():
+                    _check_can_be_default(parse_card((folder / CARD_FILE).read_bytes()), name)
             if link.exists() and not link.is_symlink():  # a folder that someone copied in
                 link.rename(versions / uuid.uuid4().hex)
             new_link = version.with_suffix(".link")
@@ -117,31 +126,45 @@ class ModelStore:
                 if older.name not in (version.name, previous.name):
                     shutil.rmtree(older, ignore_errors=True)
 
-    def import_archive(self, path: Path, name: str | None, *, replace: bool = False) -> ModelCard:
-        """Add an exported model, under its own name unless one is given. This needs no torch."""
+    def cards(self) -> Iterator[ModelCard]:
+        """Yield each model's card. One damaged model must not hide the others."""
+        for name in self.names():
+            try:
+                yield self.card(name)
+            except MilscopeError as error:
+                logging.getLogger("milscope.models").warning(str(error), extra={"model": name})
+
+    def import_archive(
+        self, path: Path, name: str | None, check: Callable[[ModelCard], None], *, replace: bool = False
+    ) -> ModelCard:
+        """Add an exported model that passes `check`, under its own name unless one is given."""
         card_json, weights = read_archive(path)
         card = parse_card(card_json)
         check_weights(card, weights)
         card = with_held_encoder(card, weights).model_copy(update={"name": name or card.name})
+        check(card)
         with self.adding(card.name, replace=replace) as folder:
             (folder / WEIGHTS_FILE).write_bytes(weights)
             (folder / CARD_FILE).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
         return card
 
-    def export(self, name: str, destination: Path, *, replace: bool = False) -> Path:
-        """Write the model as this file, or as a file in this folder, and return the file."""
+    def export(self, name: str, destination: Path, *, replace: bool = False, outcomes: bool = False) -> Path:
+        """Write the model as this file, or as a file in this folder, and return the file.
+
+        What each training slide was learned as is patients' data, so it is left out without `outcomes`.
+        """
         folder = self.path(name)
         path = destination / f"{name}{ARCHIVE_SUFFIX}" if destination.is_dir() else destination
         if path.exists() and not replace:
             raise MilscopeError(ErrorCode.CONFLICT, f"{path} exists. Name another file, or set `replace`.")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_archive(folder, path)
+            write_archive(folder, path, outcomes=outcomes)
         except OSError as error:
             raise MilscopeError(ErrorCode.INVALID_INPUT, f"{path} cannot be written: {error}") from error
         return path
 
-    def remove(self, name: str, fixed_default: str | None = None) -> None:
+    def remove(self, name: str) -> None:
         """Remove a model. The default is refused, since slides would then silently go to another model."""
         versions = self._versions(name)
         with self._lock():
@@ -149,7 +172,7 @@ class ModelStore:
                 raise MilscopeError(
                     ErrorCode.CONFLICT, f"{name!r} ships with milscope and cannot be removed."
                 )
-            if name == (fixed_default or self.chosen_default()):
+            if name == self.default():
                 raise MilscopeError(
                     ErrorCode.CONFLICT, f"{name!r} is the default model. Choose another default first."
                 )
@@ -163,6 +186,15 @@ class ModelStore:
     def _lock(self) -> AbstractContextManager[None]:
         self._root.mkdir(exist_ok=True)
         return locked(self._root / ".lock")
+
+
+def _check_can_be_default(card: ModelCard, name: str) -> None:
+    try:
+        card.features.slide_tile_um()
+    except MilscopeError as error:
+        raise MilscopeError(
+            error.code, f"This cannot be the default model, {name!r}. {error.message}"
+        ) from error
 
 
 def _is_name(name: str) -> bool:

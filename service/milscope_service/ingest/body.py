@@ -1,10 +1,13 @@
-"""Reading a request's body without holding it in memory, and the limits on its size."""
+"""Reading a request's body without holding it in memory, and the checks that every body must pass."""
 
 import asyncio
+import json
 from collections.abc import Callable
+from contextlib import suppress
 
-from fastapi import HTTPException, Request
+from fastapi import HTTPException, Request, params
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import FormData
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from milscope.errors import ErrorCode, MilscopeError
@@ -13,6 +16,7 @@ from milscope.settings import Settings
 from milscope.storage.free_space import require_room
 
 _SILENCE_SECONDS = 60
+_NEEDED_TO_FREE_SPACE = ("sign_in", "cancel_job")  # routes, besides those that delete
 
 
 async def pour_body(request: Request, write: Callable[[bytes], object]) -> None:
@@ -39,6 +43,31 @@ def check_upload_size(settings: Settings, size_bytes: int) -> None:
 def check_upload_fits(settings: Settings, size_bytes: int) -> None:
     check_upload_size(settings, size_bytes)
     require_room(settings, size_bytes)
+
+
+async def check_storable(request: Request) -> None:
+    """Refuse a change that would use the disk's reserve, or whose text could never be served again."""
+    route, settings = request.scope["route"], request.app.state.service.settings
+    if request.method in ("POST", "PUT", "PATCH") and route.name not in _NEEDED_TO_FREE_SPACE:
+        await run_in_threadpool(require_room, settings, 0)
+    if not route.body_field:
+        return
+    # FastAPI has read the body by now, and the request remembers it.
+    is_form = isinstance(route.body_field.field_info, params.Form)
+    form, body = (await request.form(), b"") if is_form else (FormData(), await request.body())
+    try:
+        await run_in_threadpool(_encode_texts, form, body)
+    except UnicodeEncodeError as error:
+        raise MilscopeError(
+            ErrorCode.INVALID_INPUT, "A text holds half of a character, such as \\ud800. Send it whole."
+        ) from error
+
+
+def _encode_texts(form: FormData, body: bytes) -> None:
+    values: list[object] = [value for value in form.values() if isinstance(value, str)]
+    with suppress(ValueError):  # the route says what is wrong with a body that is not JSON
+        values.append(json.loads(body))
+    json.dumps(values, ensure_ascii=False).encode()
 
 
 class LimitParsedBodies:

@@ -14,6 +14,7 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.cohorts import CohortName
 from milscope.schemas.table_options import TableOptions
 from milscope.storage.atomic import publish
+from milscope.storage.free_space import require_room
 from milscope.storage.registered_slides import registered_path
 from milscope.storage.scratch import scratch_folder
 from milscope_service.ingest.slide_names import display_name
@@ -40,6 +41,7 @@ class CohortForm(TableOptions):
 def add_cohort(service: Service, form: CohortForm) -> str:
     if form.features:
         registered_path(service.settings, form.features)
+    require_room(service.settings, sum(it.size or 0 for it in (form.table, form.slide_table) if it))
     record = CohortRecord(
         id=new_id(),
         features=form.features,

@@ -8,17 +8,18 @@ from sqlalchemy.orm import Session
 
 from milscope.annotations.annotation import to_geometry
 from milscope.annotations.reading import annotation_of
-from milscope.annotations.storable import storable_features
+from milscope.annotations.storable import check_annotation_size, storable_features
 from milscope.catalog import annotations as stored
 from milscope.catalog.tables import AnnotationRecord
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.annotations import AnnotationEdit, AnnotationRevision, Annotations
 from milscope.schemas.api import Caller
+from milscope.storage.free_space import require_room
 from milscope_service.queries.records import find_slide
 from milscope_service.service import Service
 
-# Given the annotations that a slide has, return those that it is to have.
-Change = Callable[[Session, list[AnnotationRecord]], Iterable[str]]
+# Given a slide's newest revision and the annotations in it, return those that it is to have.
+Change = Callable[[Session, int, list[AnnotationRecord]], Collection[str]]
 
 
 def read(service: Service, slide_id: str, revision: int | None) -> Annotations:
@@ -34,19 +35,28 @@ def read_history(service: Service, slide_id: str) -> list[AnnotationRevision]:
         return stored.history(session, find_slide(session, slide_id).id)
 
 
-def replace(service: Service, slide_id: str, caller: Caller, document: Any, seen: int | None) -> Annotations:
-    """Replace all annotations. Only a sender who has `seen` the newest revision may remove or alter one."""
+def replace(
+    service: Service, slide_id: str, caller: Caller, document: Any, seen: int | None, *, is_required: bool
+) -> Annotations:
+    """Replace all annotations. Only a sender who has `seen` the newest revision may remove or alter one.
+
+    Unless that `is_required`, it does not matter for a slide's first annotations, which may be a file that
+    was downloaded from another slide.
+    """
     wanted = storable_features(document).values()
 
-    def change(session: Session, current: list[AnnotationRecord]) -> Iterable[str]:
-        newest, texts = stored.newest_revision(session, slide_id), {record.feature for record in current}
+    def change(session: Session, newest: int, current: list[AnnotationRecord]) -> Collection[str]:
+        texts = {record.feature for record in current}
+        if not (newest or is_required):
+            return wanted
+        _check_exists(seen or 0, newest)
         if seen is None and not texts <= set(wanted):
             raise MilscopeError(
                 ErrorCode.CONFLICT,
                 f"This slide has annotations that yours would replace. {_last_change(session, slide_id)} "
                 f'Fetch them, and send yours with the header If-Match: "{newest}". Or add yours with PATCH.',
             )
-        if newest and seen not in (None, newest) and texts != set(wanted):
+        if seen not in (None, newest) and texts != set(wanted):
             raise MilscopeError(
                 ErrorCode.CONFLICT,
                 f"You edited revision {seen}. {_last_change(session, slide_id)} Nothing was saved. "
@@ -62,18 +72,20 @@ def edit(service: Service, slide_id: str, caller: Caller, asked: AnnotationEdit)
     added = storable_features(asked.add)
     touched = {*asked.remove, *added}
 
-    def change(session: Session, current: list[AnnotationRecord]) -> Iterable[str]:
-        by_id = {json.loads(record.feature)["id"]: record for record in current}
+    def change(session: Session, newest: int, current: list[AnnotationRecord]) -> Collection[str]:
+        _check_exists(asked.revision, newest)
+        by_id = _by_id(current)
         unseen = {key: record for key, record in by_id.items() if record.added_in > asked.revision}
-        seen_ids = {
-            json.loads(record.feature)["id"]
-            for record in (stored.records_at(session, slide_id, asked.revision) if unseen else ())
-        }
-        is_gone = not by_id.keys() >= set(asked.remove)
-        # Check whether someone else has edited an annotation that this edit touches. A newer id that the
-        # sender's revision lacks must be the sender's own, so it is no conflict.
+        seen = _by_id(stored.records_at(session, slide_id, asked.revision)) if asked.revision < newest else {}
+        # A sender may undo their own change before its answer has come.
+        own = {it.revision for it in stored.history(session, slide_id) if it.author == caller.name}
+        is_gone = not by_id.keys() >= set(asked.remove) or any(
+            seen[key].removed_in not in own for key in added.keys() & seen.keys() - by_id.keys()
+        )
         is_edited = any(
-            key in seen_ids and unseen[key].feature != added.get(key) for key in touched & {*unseen}
+            key in seen or key in added or unseen[key].added_in not in own
+            for key in touched & unseen.keys()
+            if unseen[key].feature != added.get(key)
         )
         others = [record.feature for key, record in unseen.items() if key not in touched]
         if is_gone or is_edited or _disagree(added.values(), others):
@@ -88,15 +100,38 @@ def edit(service: Service, slide_id: str, caller: Caller, asked: AnnotationEdit)
 
 
 def _apply(service: Service, slide_id: str, caller: Caller, change: Change) -> Annotations:
-    with service.catalog.transaction() as session:
-        find_slide(session, slide_id, lock=True)
-        revision = stored.newest_revision(session, slide_id)
-        current = stored.records_at(session, slide_id, revision)
-        is_changed = stored.add_revision(session, slide_id, caller.name, current, change(session, current))
+    """Work the change out with no lock held, since geometry can be slow, and again if another came first."""
+    while True:
+        with service.catalog.statements() as session:
+            revision = stored.newest_revision(session, find_slide(session, slide_id).id)
+            current = stored.records_at(session, slide_id, revision)
+            wanted = change(session, revision, current)
+        if added := set(wanted) - {record.feature for record in current}:
+            check_annotation_size(wanted)
+            require_room(service.settings, 2 * sum(map(len, added)))  # a database logs what it stores
+        with service.catalog.transaction() as session:
+            find_slide(session, slide_id, lock=True)
+            if stored.newest_revision(session, slide_id) == revision:
+                session.add_all(current)
+                is_changed = stored.add_revision(session, slide_id, caller.name, current, wanted)
+                break
     if is_changed:
         revision += 1
         service.audit.record(caller, "annotated", slide_id=slide_id, revision=str(revision))
     return read(service, slide_id, revision)
+
+
+def _by_id(records: Iterable[AnnotationRecord]) -> dict[str, AnnotationRecord]:
+    return {json.loads(record.feature)["id"]: record for record in records}
+
+
+def _check_exists(revision: int, newest: int) -> None:
+    if revision > newest:
+        raise MilscopeError(
+            ErrorCode.CONFLICT,
+            f"These annotations have no revision {revision}: the newest is {newest}. Nothing was saved. "
+            "Fetch them, and name the revision that you get.",
+        )
 
 
 def _last_change(session: Session, slide_id: str) -> str:

@@ -1,13 +1,11 @@
 """Starting and listing the jobs on a cohort, and finding their files."""
 
-import re
 from functools import partial
 from pathlib import Path
 
 import sqlalchemy as sa
-from sqlalchemy.orm import Session
 
-from milscope.catalog.parts import UNFINISHED, locked_slides
+from milscope.catalog.parts import locked_slides
 from milscope.catalog.removals import RemovalKind, removal
 from milscope.catalog.tables import JobRecord, new_id
 from milscope.cohorts.labels import read_cohort, read_cohort_for, read_whole_cohort_for
@@ -27,11 +25,9 @@ from milscope.storage.model_store import default_model
 from milscope_service.queries.cohort_reading import ReadLabels, read_against_catalog
 from milscope_service.queries.cohorts import find_cohort
 from milscope_service.queries.matching import record_matches
+from milscope_service.queries.models import check_encoder_name, check_name_is_free
 from milscope_service.queries.records import find_job, study_state, waiting_notice
 from milscope_service.service import Service
-
-# Matches an encoder given as a folder or as NAME=FOLDER. Only the command line accepts those.
-_NAMES_A_PATH = re.compile(r"(^|:)[./~]|[=\\\0]|\.\.|/.*/")
 
 
 def start_study(service: Service, cohort_id: str, options: StudyOptions) -> StudyAccepted:
@@ -39,11 +35,7 @@ def start_study(service: Service, cohort_id: str, options: StudyOptions) -> Stud
 
     The study gets a snapshot of the cohort, so later changes do not affect it.
     """
-    if _NAMES_A_PATH.search((options.encoder or "").strip()):
-        raise MilscopeError(
-            ErrorCode.INVALID_INPUT,
-            "Give `encoder` as a short name or a hub repository. The service takes no path on the server.",
-        )
+    check_encoder_name(options.encoder or "", "Give a short name or a hub repository.")
     with service.catalog.statements() as session:
         cohort = find_cohort(session, cohort_id)
     given = cohort.options | options.model_dump(mode="json", exclude_unset=True)
@@ -69,7 +61,7 @@ def start_study(service: Service, cohort_id: str, options: StudyOptions) -> Stud
         if locked_slides(session, list(slide_ids.values())).keys() != set(slide_ids.values()):
             raise MilscopeError(ErrorCode.CONFLICT, "One of the cohort's slides was just deleted. Try again.")
         find_cohort(session, cohort_id, lock=True)
-        _check_name_is_free(session, given.get("name"))
+        check_name_is_free(session, given.get("name"))
         record_matches(session, cohort_id, slide_ids, fix=True)
         session.add_all([job, removal(RemovalKind.STUDY, job.id)])
     service.waking.run_soon()
@@ -114,13 +106,3 @@ def _label_reader(service: Service, options: StudyOptions) -> ReadLabels | None:
     if isinstance(options, EvaluateOptions):
         return partial(read_cohort_for, card, is_for_testing=True)
     return None if isinstance(options, AnalyseOptions) else partial(read_whole_cohort_for, card)
-
-
-def _check_name_is_free(session: Session, name: str | None) -> None:
-    under_way = sa.select(JobRecord.payload).where(
-        JobRecord.cohort_id.is_not(None), JobRecord.status.in_(UNFINISHED)
-    )
-    if name and any(payload["options"].get("name") == name for payload in session.scalars(under_way)):
-        raise MilscopeError(
-            ErrorCode.CONFLICT, f"Another job is making a model named {name!r}. Choose another name, or wait."
-        )

@@ -33,7 +33,7 @@ def read_annotations(
 ) -> Annotations:
     """Return the slide's annotations as GeoJSON. The ETag is their revision."""
     found = annotations.read(service, slide_id, revision)
-    service.audit.viewed(caller, slide_id)
+    service.audit.viewed(caller, slide_id=slide_id)
     return _tagged(found, response)
 
 
@@ -61,7 +61,9 @@ async def replace_annotations(
         with refusing_malformed(NOT_GEOJSON):
             document = json.loads(body)  # whatever the Content-Type, since curl calls any file a form
         seen = if_match or (document.get("revision") if isinstance(document, dict) else None)
-        return annotations.replace(service, slide_id, caller, document, _revision(seen))
+        return annotations.replace(
+            service, slide_id, caller, document, _revision(seen), is_required=bool(if_match)
+        )
 
     await pour_body(request, collect)
     try:

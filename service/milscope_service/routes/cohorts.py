@@ -49,9 +49,11 @@ def list_cohorts(service: ServiceDep, offset: Offset = 0, limit: Limit = 50) -> 
 
 
 @router.get("/cohorts/{cohort_id}")
-def read_cohort(cohort_id: str, service: ServiceDep) -> Cohort:
+def read_cohort(cohort_id: str, service: ServiceDep, caller: CallerDep) -> Cohort:
     """The table's rows, matched to the slides that the service has now."""
-    return cohorts.read_cohort(service, cohort_id)
+    cohort = cohorts.read_cohort(service, cohort_id)
+    service.audit.viewed(caller, cohort_id=cohort_id)
+    return cohort
 
 
 @router.patch("/cohorts/{cohort_id}")
@@ -92,9 +94,13 @@ def start_study(
 
 
 @router.get("/cohorts/{cohort_id}/jobs")
-def list_studies(cohort_id: str, service: ServiceDep, offset: Offset = 0, limit: Limit = 50) -> Page[Study]:
+def list_studies(
+    cohort_id: str, service: ServiceDep, caller: CallerDep, offset: Offset = 0, limit: Limit = 50
+) -> Page[Study]:
     """List the cohort's studies, newest first, each with its progress or its main scores."""
-    return studies.list_studies(service, cohort_id, offset, limit)
+    page = studies.list_studies(service, cohort_id, offset, limit)
+    service.audit.viewed(caller, cohort_id=cohort_id)
+    return page
 
 
 @router.get("/jobs/{job_id}/slides")

@@ -49,7 +49,9 @@ async def read_job(job_id: str, service: ServiceDep, caller: CallerDep) -> Job |
 def _shown(job: JobState, service: Service, caller: Caller) -> JobState:
     """Return the job. If it holds a result, log that the caller has seen it."""
     if isinstance(job, Job) and job.result:
-        service.audit.viewed(caller, job.slide_id)
+        service.audit.viewed(caller, slide_id=job.slide_id)
+    elif isinstance(job, Study) and job.status.has_ended:  # its problems name slides
+        service.audit.viewed(caller, cohort_id=job.cohort_id)
     return job
 
 

@@ -1,6 +1,6 @@
 """The models that a job can name: listing, importing, exporting, choosing the default and removing."""
 
-import logging
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -13,10 +13,10 @@ from milscope.schemas.model_card import ModelCard, without_digests
 from milscope.settings import Settings
 from milscope.storage.free_space import require_room
 from milscope.storage.model_files import ARCHIVE_START, MAX_ARCHIVE_BYTES
-from milscope.storage.model_store import default_model
 from milscope.storage.scratch import scratch_folder
 from milscope_service.dependencies import CallerDep, ServiceDep
 from milscope_service.ingest.body import pour_body
+from milscope_service.queries.models import check_imported
 from milscope_service.rendering.views import drain
 
 router = APIRouter(prefix="/models", tags=["models"])
@@ -28,16 +28,11 @@ _ARCHIVE_BODY = {_ARCHIVE_TYPE: {"schema": {"type": "string", "format": "binary"
 @router.get("")
 def list_models(service: ServiceDep) -> Models:
     """List the models, including any that were added while the service was running."""
-    cards = []
-    for name in service.models.names():
-        try:
-            cards.append(without_digests(service.models.card(name)))
-        except MilscopeError as error:  # one damaged model must not hide the others
-            logging.getLogger("milscope.models").warning(str(error), extra={"model": name})
+    cards = list(map(without_digests, service.models.cards()))
     return Models(
         items=cards,
-        default=default_model(service.settings),
-        default_is_fixed=service.settings.default_model is not None,
+        default=service.models.default(),
+        default_is_fixed=service.models.fixed_default is not None,
         shipped=[card.name for card in cards if service.models.is_shipped(card.name)],
     )
 
@@ -68,13 +63,20 @@ async def import_model(
                 file.write(block)
 
             await pour_body(request, write)
-        card = await run_in_threadpool(service.models.import_archive, path, name, replace=replace)
+        card = await run_in_threadpool(
+            service.models.import_archive, path, name, partial(check_imported, service), replace=replace
+        )
     service.audit.record(caller, "imported", model=card.name)
     return without_digests(card)
 
 
 @router.get("/{name}/file", response_class=Response, responses={200: {"content": _ARCHIVE_BODY}})
-def export_model(name: str, service: ServiceDep, caller: CallerDep) -> Response:
+def export_model(
+    name: str,
+    service: ServiceDep,
+    caller: CallerDep,
+    outcomes: Annotated[bool, Query(description="Keep the label of each training slide.")] = False,
+) -> Response:
     """Download a model. It holds its training data's digests, so a read-only token may not do this."""
     if caller.read_only:
         raise MilscopeError(
@@ -82,20 +84,20 @@ def export_model(name: str, service: ServiceDep, caller: CallerDep) -> Response:
             "A model's file can show who was in its training data, so a read-only token cannot export it.",
         )
     with scratch_folder(service.folder) as scratch:
-        path = service.models.export(name, scratch)
+        path = service.models.export(name, scratch, outcomes=outcomes)
         headers = {
             "Content-Length": str(path.stat().st_size),
             "Content-Disposition": f'attachment; filename="{path.name}"',
         }
         file = path.open("rb")  # stays readable after the scratch folder is deleted
-    service.audit.record(caller, "exported", model=name)
+    service.audit.record(caller, "exported with outcomes" if outcomes else "exported", model=name)
     return StreamingResponse(drain(file), headers=headers, media_type=_ARCHIVE_TYPE)
 
 
 @router.post("/{name}/default", status_code=204)
 def choose_default_model(name: str, service: ServiceDep, caller: CallerDep) -> None:
     """Use this model from now on wherever none is named. Jobs that are queued keep theirs."""
-    if fixed := service.settings.default_model:
+    if fixed := service.models.fixed_default:
         raise MilscopeError(
             ErrorCode.CONFLICT,
             f"MILSCOPE_DEFAULT_MODEL fixes the default as {fixed!r}. Start the service without it to choose.",
@@ -107,7 +109,7 @@ def choose_default_model(name: str, service: ServiceDep, caller: CallerDep) -> N
 @router.delete("/{name}", status_code=204)
 def remove_model(name: str, service: ServiceDep, caller: CallerDep) -> None:
     """Remove a model other than the default. Its results are kept, and jobs still queued for it fail."""
-    service.models.remove(name, fixed_default=service.settings.default_model)
+    service.models.remove(name)
     service.audit.record(caller, "removed", model=name)
 
 
