@@ -11,9 +11,9 @@ import sqlalchemy as sa
 from milscope.background import Repeating
 from milscope.catalog.leases import Leases
 from milscope.catalog.parts import advance_waiting_jobs
-from milscope.catalog.removals import carry_out_removals
 from milscope.storage.scratch import remove_abandoned_scratch, remove_stale_partial_files
 from milscope_service.ingest.resumable import remove_expired_uploads
+from milscope_service.queries.erasing import carry_out_removals
 from milscope_service.service import Service
 
 
@@ -24,7 +24,7 @@ def running_maintenance(service: Service) -> Iterator[None]:
         service.waking,
         Repeating(_LapsedLeases(service).take_back, every_seconds=0.5),
         Repeating(lambda: advance_waiting_jobs(service.catalog), every_seconds=0.5),
-        Repeating(lambda: carry_out_removals(service.catalog, service.cache), every_seconds=1),
+        Repeating(lambda: carry_out_removals(service), every_seconds=1),
         Repeating(lambda: remove_abandoned_scratch(service.folder), every_seconds=2),
         Repeating(lambda: remove_stale_partial_files(service.folder, two_leases), every_seconds=two_leases),
         Repeating(lambda: remove_expired_uploads(service.folder), every_seconds=3600),

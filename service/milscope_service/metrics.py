@@ -10,6 +10,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from milscope.catalog.database import Catalog
+from milscope.catalog.removals import count_overdue_removals
 from milscope.catalog.tables import JobRecord
 from milscope.catalog.workers import count_live_workers
 from milscope.errors import MilscopeError
@@ -60,3 +61,5 @@ class Metrics(Collector):
         yield GaugeMetricFamily("milscope_longest_wait_seconds", "Age of the oldest queued job", waited)
         yield GaugeMetricFamily("milscope_job_restarts", "Restarts of those jobs after a crash", crashes or 0)
         yield GaugeMetricFamily("milscope_workers", "Workers alive", count_live_workers(self._catalog))
+        overdue = count_overdue_removals(self._catalog)
+        yield GaugeMetricFamily("milscope_overdue_erasures", "Erasures that have failed so far", overdue)

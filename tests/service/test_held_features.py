@@ -6,7 +6,6 @@ import sys
 
 import numpy as np
 
-from milscope.catalog.removals import carry_out_removals
 from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.feature_sources import FeatureSource
 from milscope.cohorts.samples import Entry
@@ -14,6 +13,7 @@ from milscope.progress import Reporter
 from milscope.schemas.feature_options import FeatureOptions
 from milscope.storage import scratch
 from milscope_pipelines.studies.bags import cohort_bags
+from milscope_service.queries.erasing import carry_out_removals
 from tests.running_service import wait_until
 
 SHA256 = hashlib.sha256(b"pixels").hexdigest()
@@ -32,7 +32,7 @@ def delete_a_slide_with_features(gateway):
     gateway.folder.features(SHA256).mkdir()
     (gateway.folder.features(SHA256) / "shard.npy").touch()
     gateway.http.delete(f"/slides/{slide_id}").raise_for_status()
-    carry_out_removals(gateway.catalog, gateway.service.cache)
+    carry_out_removals(gateway.service)
     return [path.name for path in gateway.files("slides", "features")]
 
 

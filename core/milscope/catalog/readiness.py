@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from milscope.catalog.broker import Broker
 from milscope.catalog.database import Catalog
+from milscope.catalog.removals import count_overdue_removals
 from milscope.catalog.workers import count_live_workers
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import Check, Readiness
@@ -34,13 +35,24 @@ def check_readiness(settings: Settings, catalog: Catalog) -> Readiness:
         require_room(settings, 0)
         return f"{shutil.disk_usage(settings.data_dir).free / 1e9:.1f} GB free."
 
+    def nothing_is_overdue() -> str:
+        if count := count_overdue_removals(catalog):
+            raise MilscopeError(
+                ErrorCode.UNAVAILABLE,
+                f"Erasures that are overdue: {count}. Deleted data is still stored. The gateway's log says "
+                "what could not be erased, and why. It keeps trying.",
+            )
+        return "None is overdue."
+
     checks = {
         "catalog": _check(catalog_is_current),
         "broker": _check(broker_answers),
         "workers": _check(workers_are_alive),
         "disk": _check(disk_has_room),
     }
-    return Readiness.model_validate({"ready": all(check.ok for check in checks.values()), "checks": checks})
+    is_ready = all(check.ok for check in checks.values())
+    checks["erasures"] = _check(nothing_is_overdue)  # one bad record must not take the service out of use
+    return Readiness.model_validate({"ready": is_ready, "checks": checks})
 
 
 def _check(describe: Callable[[], str]) -> Check:

@@ -102,7 +102,7 @@ class CohortRecord(Record):
 
 
 class CohortSlideRecord(Record):
-    """The slide that a name in a cohort's table was matched to. A deleted slide leaves the name behind."""
+    """The slide that a name in a cohort's table was matched to. A deleted slide leaves the link behind."""
 
     __tablename__ = "cohort_slides"
 
@@ -110,6 +110,9 @@ class CohortSlideRecord(Record):
     name: Mapped[str] = mapped_column(primary_key=True)
     slide_id: Mapped[str | None] = mapped_column(ForeignKey("slides.id", ondelete="SET NULL"), index=True)
     is_fixed: Mapped[bool]  # once a study has used the match, no other slide of that name replaces it
+    deleted_at: Mapped[float | None]
+    # Set once a stand-in has replaced the deleted slide's name. It tells if such a slide comes back.
+    name_sha256: Mapped[str | None]
 
 
 class JobRecord(Record):
@@ -184,3 +187,4 @@ class RemovalRecord(Record):
     kind: Mapped[str]
     key: Mapped[str]
     due_at: Mapped[float]
+    failed_at: Mapped[float | None]  # when it first could not be carried out

@@ -194,7 +194,7 @@ class Check(Schema):
 
 class Readiness(Schema):
     ready: bool
-    checks: dict[Literal["catalog", "broker", "workers", "disk"], Check]
+    checks: dict[Literal["catalog", "broker", "workers", "disk", "erasures"], Check]
 
 
 class Problem(Schema):

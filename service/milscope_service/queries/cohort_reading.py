@@ -17,6 +17,7 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.base import Notice, Subject
 from milscope.schemas.cohorts import CohortSlide, Column
 from milscope.schemas.table_options import TableOptions
+from milscope_service.queries.cohort_tables import table_paths
 from milscope_service.queries.matching import Matches, match_names
 from milscope_service.service import Service
 
@@ -60,11 +61,8 @@ def read_against_catalog(
     read_labels: ReadLabels | None = labels.read_cohort,
 ) -> Reading:
     """Read a cohort's tables, match their slides and collect their problems. Raise only for a bad file."""
-    folder = service.folder.cohort(record.id).relative_to(service.folder.root)
-    inputs = StudyInputs(
-        table=str(folder / "table" / record.table_name),
-        slide_table=record.slide_table_name and str(folder / "slide_table" / record.slide_table_name),
-    )
+    table, *others = (str(it.relative_to(service.folder.root)) for it in table_paths(service.folder, record))
+    inputs = StudyInputs(table=table, slide_table=others[0] if others else None)
     problems = Problems()
     columns = _columns(inputs.cohort_files(service.settings, options), problems)
     names = dict.fromkeys(row.cells["slide"] for row in columns.rows if row.cells["slide"])

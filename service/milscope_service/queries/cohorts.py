@@ -7,13 +7,15 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from milscope.catalog.parts import end_with_parts
-from milscope.catalog.removals import RemovalKind, carry_out_removals, removal
+from milscope.catalog.removals import RemovalKind, removal
 from milscope.catalog.tables import CohortRecord, CohortSlideRecord, JobRecord
 from milscope.cohorts.problems import some_of
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import ANALYSE_SLIDE, HELD_OUT, Page
 from milscope.schemas.cohorts import Cohort, CohortChange, CohortRow, LabelChanges
 from milscope_service.queries.cohort_reading import describe_columns, read_against_catalog
+from milscope_service.queries.cohort_tables import restore_returned_names
+from milscope_service.queries.erasing import carry_out_removals
 from milscope_service.service import Service
 
 
@@ -33,6 +35,7 @@ def list_cohorts(service: Service, offset: int, limit: int) -> Page[CohortRow]:
 
 
 def read_cohort(service: Service, cohort_id: str) -> Cohort:
+    restore_returned_names(service, cohort_id)
     with service.catalog.statements() as session:
         record = find_cohort(session, cohort_id)
         [row] = _rows(session, [record])
@@ -109,7 +112,7 @@ def delete_cohort(service: Service, cohort_id: str) -> None:
             session.add_all(removal(RemovalKind.STUDY, study, after_seconds) for study in studies)
         session.delete(record)
     service.lookups.forget()
-    carry_out_removals(service.catalog, service.cache)
+    carry_out_removals(service)
     service.catalog.wipe_deleted_rows()
 
 

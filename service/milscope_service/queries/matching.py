@@ -97,14 +97,14 @@ class _Slides:
         self._mpps: dict[str, float | None] = {}
         for slide, payload in session.execute(with_payloads):
             self._mpps[slide.id] = payload["mpp"]
-            for key in (slide.id, _key(slide.name)):
+            for key in (slide.id, match_key(slide.name)):
                 self._by_key[key].append(slide)
 
     def named(self, name: str) -> list[SlideRecord]:
         """Newest first. The closest spelling wins: with its folders, then with its extension."""
         if not name:
             return []
-        typed, alike = _typed(name.casefold()), self._by_key.get(_key(name), [])
+        typed, alike = _typed(name.casefold()), self._by_key.get(match_key(name), [])
         if is_address(name):  # it names one slide exactly, and no other of the same name will do
             return [it for it in alike if it.path == name.removesuffix("/")][:1]
         ending = f"/{str(typed).lstrip('/')}"
@@ -131,7 +131,7 @@ def _typed(name: str) -> PurePosixPath:
     return PurePosixPath(name.replace("\\", "/"))
 
 
-def _key(name: str) -> str:
+def match_key(name: str) -> str:
     """A slide of many files is uploaded as a zip."""
     return name_key(name.casefold().removesuffix(".zip"))
 

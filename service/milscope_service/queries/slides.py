@@ -1,5 +1,7 @@
 """Finding a slide's pixels, and deleting a slide."""
 
+import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,18 +9,26 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from milscope.catalog.parts import UNFINISHED, end_with_parts
-from milscope.catalog.removals import RemovalKind, carry_out_removals, removal
-from milscope.catalog.tables import CohortSlideRecord, JobRecord
+from milscope.catalog.removals import RemovalKind, removal
+from milscope.catalog.tables import CohortRecord, CohortSlideRecord, JobRecord, SlideRecord
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.schemas.api import Caller, Status
+from milscope.schemas.api import RESULT_KINDS, Caller, Status
 from milscope.schemas.base import Notice
 from milscope.slides.content import slide_files
 from milscope.slides.digest import state_on_disk
 from milscope.storage.buckets import is_address
 from milscope.storage.registered_slides import is_as_analysed, registered_path
+from milscope_service.queries.cohort_tables import rows_naming
+from milscope_service.queries.erasing import carry_out_removals
 from milscope_service.queries.jobs import FinishedJob
 from milscope_service.queries.records import find_job, find_slide
 from milscope_service.service import Service
+
+_STOPPED = Notice(
+    code=ErrorCode.CONFLICT,
+    message="One of its slides was deleted. Retry the job to run it without that slide.",
+)
+_ERASED_ERROR = "It failed. Its message was erased when one of its slides was deleted. Retry the job."
 
 
 @dataclass(frozen=True)
@@ -65,6 +75,9 @@ def delete_slide(service: Service, slide_id: str, caller: Caller) -> None:
         JobRecord.lease_until > service.catalog.now,
     )
     later_seconds = service.settings.lease_seconds
+    with service.catalog.statements() as session:
+        slide = find_slide(session, slide_id)
+    names = rows_naming(service, slide)
     with service.catalog.transaction() as session:
         slide = find_slide(session, slide_id, lock=True)
         remains = {RemovalKind.RESULTS: slide.id, RemovalKind.CACHE: slide.id}
@@ -76,22 +89,48 @@ def delete_slide(service: Service, slide_id: str, caller: Caller) -> None:
         # What is under way may still write: a request for a picture, or a worker that dies before tidying.
         again = remains if session.scalar(sa.select(is_leased)) else {RemovalKind.CACHE: slide.id}
         session.add_all(removal(kind, key, later_seconds) for kind, key in again.items())
-        _withdraw_from_studies(session, slide.id, later_seconds)
+        _withdraw_from_cohorts(session, slide, names, later_seconds)
         session.delete(slide)
     service.lookups.forget()
     service.audit.record(caller, "deleted", slide_id=slide_id)
-    carry_out_removals(service.catalog, service.cache)
+    carry_out_removals(service)
     service.catalog.wipe_deleted_rows()
 
 
-def _withdraw_from_studies(session: Session, slide_id: str, later_seconds: float) -> None:
-    """Stop the studies that are learning from the slide or scoring it, and erase it from finished ones."""
-    cohorts = sa.select(CohortSlideRecord.cohort_id).filter_by(slide_id=slide_id, is_fixed=True)
-    studies = session.scalars(sa.select(JobRecord).where(JobRecord.cohort_id.in_(cohorts))).all()
-    message = "One of its slides was deleted. Retry the job to run it without that slide."
+def _withdraw_from_cohorts(
+    session: Session, slide: SlideRecord, names: dict[str, set[str]], later_seconds: float
+) -> None:
+    """`names` are those of each cohort's table that may mean the slide."""
+    own_links = sa.select(CohortSlideRecord).filter_by(slide_id=slide.id)
+    concerned = {*names, *(link.cohort_id for link in session.scalars(own_links))}
+    # Slides are locked first, then cohorts, then jobs. In any other order two requests could deadlock.
+    in_order = sa.select(CohortRecord.id).where(CohortRecord.id.in_(concerned)).order_by(CohortRecord.id)
+    cohort_ids = session.scalars(in_order.with_for_update()).all()
+    for cohort_id in cohort_ids:
+        session.add(removal(RemovalKind.NAMES, cohort_id))
+        for name in names.get(cohort_id, ()):
+            if not session.get(CohortSlideRecord, (cohort_id, name)):
+                session.add(
+                    CohortSlideRecord(cohort_id=cohort_id, name=name, slide_id=slide.id, is_fixed=False)
+                )
+    links = session.scalars(own_links).all()
+    _withdraw_from_studies(session, {link.cohort_id for link in links if link.is_fixed}, later_seconds)
+    twins = sa.select(SlideRecord.id).filter_by(name=slide.name, sha256=slide.sha256)
+    has_twin = bool(slide.sha256 and session.scalar(twins.where(SlideRecord.id != slide.id).limit(1)))
+    for link in links:  # the same file, sent twice, takes its place
+        link.deleted_at, link.is_fixed = time.time(), link.is_fixed and not has_twin
+    session.flush()
+
+
+def _withdraw_from_studies(session: Session, cohort_ids: Collection[str], later_seconds: float) -> None:
+    """Stop the studies that are learning from the slide or scoring it, and erase it from the others."""
+    studies = session.scalars(sa.select(JobRecord).where(JobRecord.cohort_id.in_(cohort_ids))).all()
+    for job in studies:
+        if job.error and job.error["message"] != _STOPPED.message:  # it may quote any slide or annotation
+            job.error = {"code": job.error["code"], "message": _ERASED_ERROR}
     stopped = [job.id for job in studies if job.status in UNFINISHED and job.kind != "analyse"]
-    end_with_parts(session, stopped, Notice(code=ErrorCode.CONFLICT, message=message))
+    end_with_parts(session, stopped, _STOPPED)
+    parts = sa.delete(JobRecord).where(JobRecord.parent_id.in_([job.id for job in studies]))
+    session.execute(parts.where(JobRecord.kind.not_in(RESULT_KINDS)))  # with their paths and their errors
     session.add_all(removal(RemovalKind.STUDY, job.id) for job in studies)
-    session.add_all(
-        removal(RemovalKind.STUDY, job_id, later_seconds) for job_id in stopped
-    )  # parts may write
+    session.add_all(removal(RemovalKind.STUDY, it, later_seconds) for it in stopped)  # parts may still write

@@ -23,6 +23,7 @@ from milscope.schemas.cohorts import (
 )
 from milscope.storage.model_store import default_model
 from milscope_service.queries.cohort_reading import ReadLabels, read_against_catalog
+from milscope_service.queries.cohort_tables import restore_returned_names
 from milscope_service.queries.cohorts import find_cohort
 from milscope_service.queries.matching import record_matches
 from milscope_service.queries.models import check_encoder_name, check_name_is_free
@@ -36,6 +37,7 @@ def start_study(service: Service, cohort_id: str, options: StudyOptions) -> Stud
     The study gets a snapshot of the cohort, so later changes do not affect it.
     """
     check_encoder_name(options.encoder or "", "Give a short name or a hub repository.")
+    restore_returned_names(service, cohort_id)
     with service.catalog.statements() as session:
         cohort = find_cohort(session, cohort_id)
     given = cohort.options | options.model_dump(mode="json", exclude_unset=True)
