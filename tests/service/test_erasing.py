@@ -4,6 +4,7 @@ import io
 from concurrent.futures import ThreadPoolExecutor
 
 import openpyxl
+import pytest
 import sqlalchemy as sa
 
 from milscope.catalog.leases import Success
@@ -105,7 +106,10 @@ def test_a_damaged_study_stops_no_other_erasure_and_is_shown_as_overdue(gateway,
     assert not folder.exists()
 
 
-def test_a_cohort_and_its_slide_are_deleted_at_once_without_a_deadlock(lab_gateway, monkeypatch):
+@pytest.mark.parametrize(("step", "has_ended"), [("end_with_parts", False), ("removal", True)])
+def test_a_cohort_and_its_slide_are_deleted_at_once_without_a_deadlock(
+    lab_gateway, monkeypatch, step, has_ended
+):
     gateway = lab_gateway
     slide_id, _ = upload(gateway, "a", "b")
     cohort = gateway.add_cohort(TABLE)
@@ -113,20 +117,21 @@ def test_a_cohort_and_its_slide_are_deleted_at_once_without_a_deadlock(lab_gatew
     analysis = Part("analyse_slide", {"model": "tiny", "mpp": None, "precision": "exact"}, slide_id)
     lease, waiting = gateway.leases.claim("one"), Waiting("analysing", 1, [analysis])
     wait_for_parts(gateway.catalog, lease, JobRecord(id=study, priority=0), waiting)
-    removal, rivals = cohorts.removal, []
+    if has_ended:
+        gateway.http.post(f"/jobs/{study}/cancel")
+    go_on, rivals = getattr(cohorts, step), []
 
     def is_a_request_waiting():
         with gateway.catalog.statements() as session:
             return session.scalar(sa.text("SELECT count(*) FROM pg_locks WHERE NOT granted"))
 
     def let_the_rival_start(*arguments):
-        """The cohort's jobs are locked by now, and its row is yet to be deleted."""
         monkeypatch.undo()
         rivals.append(pool.submit(gateway.http.delete, f"/slides/{slide_id}"))
         wait_until(is_a_request_waiting, seconds=20)
-        return removal(*arguments)
+        return go_on(*arguments)
 
-    monkeypatch.setattr(cohorts, "removal", let_the_rival_start)
+    monkeypatch.setattr(cohorts, step, let_the_rival_start)
     with ThreadPoolExecutor(1) as pool:
         assert gateway.http.delete(f"/cohorts/{cohort['id']}").status_code == 204
         assert rivals[0].result().status_code == 204

@@ -21,6 +21,8 @@ from milscope.storage.data_folder import DataFolder
 from milscope.storage.locks import locked
 
 PASSING_FAULTS = (ErrorCode.UNAVAILABLE, ErrorCode.DISK_FULL)  # the same call may succeed later
+# A lock that still lets others refer to the row, as a worker does when it updates a job of a locked cohort.
+ROW_ONLY: dict[str, Any] = {"key_share": True}
 _WAIT_SECONDS = 10
 _POSTGRES_DISK_FULL = "53100"
 

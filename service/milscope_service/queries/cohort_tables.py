@@ -19,6 +19,7 @@ import sqlalchemy as sa
 from openpyxl.cell import WriteOnlyCell
 from sqlalchemy.orm import Session
 
+from milscope.catalog.database import ROW_ONLY
 from milscope.catalog.parts import UNFINISHED
 from milscope.catalog.tables import CohortRecord, CohortSlideRecord, JobRecord, SlideRecord
 from milscope.cohorts.cells import number
@@ -190,7 +191,7 @@ def _write_workbook(rows: list[list[str]], path: Path) -> None:
 
 
 def _move_corrections(session: Session, cohort_id: str, new_names: Mapping[str, str]) -> None:
-    if cohort := session.get(CohortRecord, cohort_id, with_for_update=True):
+    if cohort := session.get(CohortRecord, cohort_id, with_for_update=ROW_ONLY):
         cohort.corrections = {
             heading: {new_names.get(name, name): cell for name, cell in cells.items()}
             for heading, cells in cohort.corrections.items()

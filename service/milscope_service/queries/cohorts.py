@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
-from milscope.catalog.parts import end_with_parts
+from milscope.catalog.database import ROW_ONLY
+from milscope.catalog.parts import end_with_parts, locked_slides
 from milscope.catalog.removals import RemovalKind, removal
 from milscope.catalog.tables import CohortRecord, CohortSlideRecord, JobRecord
 from milscope.cohorts.problems import some_of
@@ -20,7 +21,7 @@ from milscope_service.service import Service
 
 
 def find_cohort(session: Session, cohort_id: str, *, lock: bool = False) -> CohortRecord:
-    cohort = session.get(CohortRecord, cohort_id, with_for_update=lock or None)
+    cohort = session.get(CohortRecord, cohort_id, with_for_update=ROW_ONLY if lock else None)
     if cohort is None:
         raise MilscopeError(ErrorCode.NOT_FOUND, "There is no such cohort. It may have been deleted.")
     return cohort
@@ -96,6 +97,10 @@ def correct_labels(service: Service, cohort_id: str, changes: LabelChanges) -> N
 def delete_cohort(service: Service, cohort_id: str) -> None:
     """Delete a cohort and its studies. Its slides, their analyses and its trained models are kept."""
     with service.catalog.transaction() as session:
+        used = sa.select(CohortSlideRecord.slide_id).filter_by(cohort_id=cohort_id, is_fixed=True)
+        locked_slides(
+            session, list(filter(None, session.scalars(used)))
+        )  # their analyses are about to change
         record = find_cohort(session, cohort_id, lock=True)
         studies = session.scalars(sa.select(JobRecord.id).filter_by(cohort_id=cohort_id)).all()
         end_with_parts(session, studies)

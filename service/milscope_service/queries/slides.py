@@ -8,6 +8,7 @@ from pathlib import Path
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from milscope.catalog.database import ROW_ONLY
 from milscope.catalog.parts import UNFINISHED, end_with_parts
 from milscope.catalog.removals import RemovalKind, removal
 from milscope.catalog.tables import CohortRecord, CohortSlideRecord, JobRecord, SlideRecord
@@ -105,7 +106,7 @@ def _withdraw_from_cohorts(
     concerned = {*names, *(link.cohort_id for link in session.scalars(own_links))}
     # Slides are locked first, then cohorts, then jobs. In any other order two requests could deadlock.
     in_order = sa.select(CohortRecord.id).where(CohortRecord.id.in_(concerned)).order_by(CohortRecord.id)
-    cohort_ids = session.scalars(in_order.with_for_update()).all()
+    cohort_ids = session.scalars(in_order.with_for_update(**ROW_ONLY)).all()
     for cohort_id in cohort_ids:
         session.add(removal(RemovalKind.NAMES, cohort_id))
         for name in names.get(cohort_id, ()):
