@@ -5,7 +5,7 @@ import OpenSeadragon from "openseadragon";
 import { useEffect, useMemo } from "preact/hooks";
 import { param, setParams } from "../address";
 import { type Box, writeBox } from "../geometry";
-import { fitBox, type Viewer, visibleBox } from "./deepZoom";
+import { fitBox, type Viewer, visibleSlide } from "./deepZoom";
 
 interface Pose {
   x: number;
@@ -90,7 +90,7 @@ export class Camera {
 
   private link(viewer: Viewer): void {
     if (isSame(poseOf(viewer), this.linked.pose)) return;
-    this.linked = { box: writeBox(visibleBox(viewer)), pose: poseOf(viewer) };
+    this.linked = { box: writeBox(visibleSlide(viewer)), pose: poseOf(viewer) };
     setParams({ box: this.linked.box });
   }
 }

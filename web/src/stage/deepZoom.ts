@@ -1,7 +1,7 @@
 /** OpenSeadragon, set up for slides. */
 
 import OpenSeadragon from "openseadragon";
-import { type Box, centreOf, type Point } from "../geometry";
+import { type Box, boxOf, centreOf, clamp, diagonal, type Point } from "../geometry";
 
 export type Viewer = OpenSeadragon.Viewer;
 
@@ -87,6 +87,14 @@ function imageSize(viewer: Viewer): Point {
 export function visibleBox(viewer: Viewer): Box {
   const { x, y, width, height } = viewer.viewport.getBounds(true).times(imageSize(viewer).x);
   return { x, y, width, height };
+}
+
+/** The same without the margins around the slide, which would shrink it in a pane of another shape. */
+export function visibleSlide(viewer: Viewer): Box {
+  const size = imageSize(viewer);
+  return boxOf(
+    diagonal(visibleBox(viewer)).map(({ x, y }) => ({ x: clamp(x, 0, size.x), y: clamp(y, 0, size.y) })),
+  );
 }
 
 export function fitBox(viewer: Viewer, { x, y, width, height }: Box, immediately: boolean): void {
