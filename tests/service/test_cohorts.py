@@ -1,7 +1,9 @@
 """Cohorts and the queueing of their studies, with no worker."""
 
+import io
 import json
 import time
+import zipfile
 
 import numpy as np
 import pytest
@@ -66,6 +68,24 @@ def test_a_file_that_is_no_table_leaves_nothing(gateway, content):
     response = gateway.http.post("/cohorts", files={"table": ("../labels.csv", content)})
     assert problem_of(response) == (422, "invalid_input")
     assert gateway.files("cohorts") == []
+
+
+def test_a_damaged_workbook_is_refused_and_a_stored_table_that_cannot_be_read_still_opens(gateway):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as workbook:
+        workbook.writestr("[Content_Types].xml", "<")
+    response = gateway.http.post("/cohorts", files={"table": ("labels.xlsx", content.getvalue())})
+    assert problem_of(response) == (422, "invalid_input")
+    cohort = gateway.add_cohort(TABLE)
+    (gateway.folder.cohort(cohort["id"]) / "table" / "labels.csv").write_text('slide,label\na,"x\nb,y\n')
+    (problem,) = read(gateway, cohort)["problems"]
+    assert 'quote (") in row 2' in problem["message"]
+
+
+def test_a_number_finds_the_slide_whose_zeros_a_spreadsheet_dropped(gateway):
+    ids = upload(gateway, "0001", "02", "2")
+    cohort = gateway.add_cohort("slide,label\n1,a\n02,b\n2,a\n")
+    assert [slide["slide_id"] for slide in cohort["slides"]] == ids
 
 
 def test_labels_are_corrected_left_out_and_restored(gateway):

@@ -1,7 +1,6 @@
 """Taking a cohort's tables into the catalog."""
 
 import shutil
-import zipfile
 from pathlib import Path
 
 from fastapi import UploadFile
@@ -10,7 +9,6 @@ from pydantic import ConfigDict, Field
 from milscope.catalog.parts import locked_slides
 from milscope.catalog.removals import RemovalKind, removal
 from milscope.catalog.tables import CohortRecord, new_id
-from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.cohorts import CohortName
 from milscope.schemas.table_options import TableOptions
 from milscope.storage.atomic import publish
@@ -22,7 +20,6 @@ from milscope_service.queries.cohort_reading import read_against_catalog
 from milscope_service.queries.matching import record_matches
 from milscope_service.service import Service
 
-_MOST_UNPACKED_BYTES = 64 * 2**20
 _LONGEST_NAME_BYTES = 200
 _UNDO_SECONDS = 600
 
@@ -82,11 +79,4 @@ def _save(upload: UploadFile, folder: Path) -> str:
     folder.mkdir()
     with (folder / name).open("wb") as file:
         shutil.copyfileobj(upload.file, file)
-    try:
-        with zipfile.ZipFile(folder / name) as workbook:
-            unpacked_bytes = sum(member.file_size for member in workbook.infolist())
-    except zipfile.BadZipFile:
-        return name
-    if unpacked_bytes > _MOST_UNPACKED_BYTES:
-        raise MilscopeError(ErrorCode.TOO_LARGE, f"{name} is too large a workbook. Save its table as CSV.")
     return name

@@ -10,9 +10,11 @@ from milscope.catalog.tables import CohortRecord
 from milscope.cohorts import labels
 from milscope.cohorts.cells import is_blank, number
 from milscope.cohorts.cohort_files import CohortFiles
-from milscope.cohorts.columns import USUAL_HEADINGS, Columns, corrected, patient_name, read_columns
+from milscope.cohorts.columns import USUAL_HEADINGS, Columns, corrected, read_columns
+from milscope.cohorts.joining import patient_name
 from milscope.cohorts.problems import Problems
-from milscope.cohorts.tables import Table, invalid_table, load_table
+from milscope.cohorts.table_files import invalid_table
+from milscope.cohorts.tables import Table, load_table
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.base import Notice, Subject
 from milscope.schemas.cohorts import CohortSlide, Column
@@ -64,7 +66,13 @@ def read_against_catalog(
     table, *others = (str(it.relative_to(service.folder.root)) for it in table_paths(service.folder, record))
     inputs = StudyInputs(table=table, slide_table=others[0] if others else None)
     problems = Problems()
-    columns = _columns(inputs.cohort_files(service.settings, options), problems)
+    try:
+        columns = _columns(inputs.cohort_files(service.settings, options), problems)
+    except MilscopeError as error:
+        if read_labels is None:
+            raise
+        # An earlier release took this table, so its cohort and its studies must still open.
+        columns, problems = Columns([], {}, [], []), Problems([error.notice])
     names = dict.fromkeys(row.cells["slide"] for row in columns.rows if row.cells["slide"])
     with service.catalog.statements() as session:
         matches = match_names(session, service.settings, record, names)

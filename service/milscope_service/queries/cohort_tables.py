@@ -29,7 +29,7 @@ from milscope.errors import MilscopeError
 from milscope.storage.atomic import atomic_file
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.locks import locked
-from milscope_service.queries.matching import match_key, match_names
+from milscope_service.queries.matching import loose_key, match_key, match_names
 from milscope_service.service import Service
 
 _STAND_IN = re.compile(r"deleted-[0-9a-f]{8}")
@@ -50,7 +50,7 @@ def rows_naming(service: Service, slide: SlideRecord) -> dict[str, set[str]]:
     """Return, by cohort, the names that may mean this slide. Not every match is recorded."""
     with service.catalog.statements() as session:
         cohorts = session.scalars(sa.select(CohortRecord).filter_by(features=None)).all()
-    found, key = {}, match_key(slide.name)
+    found, key = {}, loose_key(slide.name)
     for cohort in cohorts:
         with suppress(MilscopeError):  # a damaged table must not keep a slide from being deleted
             listed = (
@@ -59,7 +59,7 @@ def rows_naming(service: Service, slide: SlideRecord) -> dict[str, set[str]]:
                 if place is not None
                 for row in table.rows({"slide": place})
             )
-            if names := {name for name in listed if match_key(name) == key}:
+            if names := {name for name in listed if loose_key(name) == key}:
                 found[cohort.id] = names
     return found
 

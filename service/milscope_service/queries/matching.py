@@ -12,7 +12,7 @@ from milscope.catalog.study_inputs import MatchedFile
 from milscope.catalog.tables import CohortRecord, CohortSlideRecord, JobRecord, SlideRecord
 from milscope.catalog.worklist import folded
 from milscope.cohorts.feature_sources import FeatureSource, is_feature_file
-from milscope.cohorts.slide_lookup import FeatureFinder, name_key
+from milscope.cohorts.slide_lookup import FeatureFinder, lookup_key, name_key, spelled_closest
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import Status
 from milscope.settings import Settings
@@ -75,11 +75,11 @@ class _Slides:
 
     def __init__(self, session: Session, names: Collection[str]) -> None:
         # A large catalog is sifted by the start of each name before any row is read whole.
-        starts, wanted = {folded(_typed(name).name).partition(".")[0] for name in names}, set(names)
+        starts, wanted = {_start(folded(_typed(name).name)) for name in names}, set(names)
         ids = [
             slide_id
             for slide_id, name in session.execute(sa.select(SlideRecord.id, SlideRecord.folded_name))
-            if slide_id in wanted or name.partition(".")[0] in starts
+            if slide_id in wanted or _start(name) in starts
         ]
         # A job that failed or was cancelled may have a mistyped pixel size, so the last result's comes first.
         newest = aliased(JobRecord)
@@ -97,14 +97,15 @@ class _Slides:
         self._mpps: dict[str, float | None] = {}
         for slide, payload in session.execute(with_payloads):
             self._mpps[slide.id] = payload["mpp"]
-            for key in (slide.id, match_key(slide.name)):
+            for key in (loose_key(slide.id), loose_key(slide.name)):
                 self._by_key[key].append(slide)
 
     def named(self, name: str) -> list[SlideRecord]:
         """Newest first. The closest spelling wins: with its folders, then with its extension."""
         if not name:
             return []
-        typed, alike = _typed(name.casefold()), self._by_key.get(match_key(name), [])
+        typed = _typed(name.casefold())
+        alike = spelled_closest(name, self._by_key.get(loose_key(name), []), lambda slide: slide.name)
         if is_address(name):  # it names one slide exactly, and no other of the same name will do
             return [it for it in alike if it.path == name.removesuffix("/")][:1]
         ending = f"/{str(typed).lstrip('/')}"
@@ -134,6 +135,15 @@ def _typed(name: str) -> PurePosixPath:
 def match_key(name: str) -> str:
     """A slide of many files is uploaded as a zip."""
     return name_key(name.casefold().removesuffix(".zip"))
+
+
+def loose_key(name: str) -> str:
+    """Like `match_key`, but a number may have lost its zeros."""
+    return lookup_key(name.casefold().removesuffix(".zip"))
+
+
+def _start(name: str) -> str:
+    return name.partition(".")[0].lstrip("0")
 
 
 def _only_one(slides: Sequence[SlideRecord]) -> SlideRecord:
