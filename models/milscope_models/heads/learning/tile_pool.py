@@ -68,10 +68,10 @@ class TilePool:
         self.kept: Tensor | None = None  # (B, KEPT_TILES, D)
 
     def standardise(self, standardiser: Standardiser) -> None:
-        """From now on, give every tile as this standardiser does."""
-        self._standardise = standardiser
+        """From now on, standardise every tile by a copy of this, which stays when its network moves."""
+        self._standardise.load_state_dict(standardiser.state_dict())
         for values in (self._held, self.means):
-            standardiser.in_place(values)
+            self._standardise.in_place(values)
 
     def held_tiles(self, index: int) -> Tensor:
         return self._held[index, : self._counts[index]]
