@@ -55,6 +55,7 @@ def resnet18():
 
 
 def pytest_addoption(parser):
+    parser.addoption("--requests", type=int, default=4, help="how many to generate for each route and mode")
     parser.addoption("--no-skips", action="store_true", help="fail a test that would skip")
 
 

@@ -11,32 +11,47 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
 from tests.service.gateway import problem_of
+from tests.service.stock import TUS, stock
+
+LISTS = ("/slides", "/slides/counts", "/slides/summary.csv", "/jobs?kind=any", "/cohorts", "/models")
 
 
-@pytest.mark.parametrize("mode", schemathesis.GenerationMode)
-def test_schemathesis_finds_no_server_error(lab_gateway, slide, mode):
+@pytest.mark.timeout(3600)
+def test_generated_requests_cause_no_server_error_and_leave_every_list_readable(
+    lab_gateway, slide, pytestconfig
+):
     """On PostgreSQL, which refuses more values than SQLite does."""
+    http = lab_gateway.http
     schemathesis.serializer.alias("application/offset+octet-stream", "application/octet-stream")
-    schema = schemathesis.openapi.from_dict(lab_gateway.http.get("/openapi.json").json())
+    schema = schemathesis.openapi.from_dict(http.get("/openapi.json").json())
     schema = schema.exclude(path="/ready")  # with no worker it rightly answers 503
     operations = [result.ok() for result in schema.get_all_operations()]
-    assert len(operations) > 30
-    for operation in operations:
-        if mode.is_positive or any(operation.iter_parameters()):
-            known = lab_gateway.submit(slide)
-            lab_gateway.http.post(f"/jobs/{known['job_id']}/cancel")
-            probe(lab_gateway, operation, mode, known)
+    assert len(operations) > 50
+    known = stock(lab_gateway, http, slide, "known")
+    for operation in sorted(operations, key=lambda it: it.method == "delete"):
+        if operation.method == "delete":
+            known = stock(lab_gateway, http, slide, "known")
+        for mode in schemathesis.GenerationMode:
+            if mode.is_positive or any(operation.iter_parameters()) or operation.body:
+                probe(lab_gateway, operation, mode, known, pytestconfig.getoption("requests"))
+        if operation.method not in ("get", "head"):
+            cohorts = [f"/cohorts/{it['id']}" for it in http.get("/cohorts").json()["items"]]
+            for path in (*LISTS, *cohorts, *(f"{it}/jobs" for it in cohorts)):
+                assert http.get(path).status_code == 200, f"{path} after {operation.label}"
 
 
-def probe(gateway, operation, mode, known):
-    @settings(max_examples=6, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
-    @given(case=operation.as_strategy(generation_mode=mode), is_known=st.booleans())
-    def check(case, is_known):
-        if is_known:
-            case.path_parameters |= {name: known[name] for name in known.keys() & case.path_parameters.keys()}
+def probe(gateway, operation, mode, known, count):
+    @settings(max_examples=count, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
+    @given(
+        case=operation.as_strategy(generation_mode=mode),
+        ids=st.sampled_from(["slide's", "study's", "made up"]),
+    )
+    def check(case, ids):
+        real = {"slide's": known, "study's": known | {"job_id": known["study_id"]}, "made up": {}}[ids]
+        case.path_parameters |= {name: real[name] for name in real.keys() & case.path_parameters.keys()}
         case.call_and_validate(
             base_url=gateway.url,
-            headers={"Authorization": gateway.http.headers["Authorization"], "Tus-Resumable": "1.0.0"},
+            headers={"Authorization": gateway.http.headers["Authorization"], **TUS},
             checks=[not_a_server_error, content_type_conformance, response_schema_conformance],
         )
 
