@@ -21,7 +21,7 @@ from milscope.geometry import Rect
 from milscope.results.job_summary import summarise
 from milscope.settings import Settings
 from milscope.slides.content import content_sha256
-from milscope_service.ingest.local_results import add_local_result
+from milscope_service.ingest.new_slides import add_local_result
 from milscope_service.service import Service
 from tests.core.results.analyses import lattice, slide_info
 from tests.drawing import draw_tissue, write_svs

@@ -19,7 +19,6 @@ from milscope_service.response_middleware import ResponseMiddleware
 from milscope_service.routes import (
     annotations,
     cohorts,
-    dicom,
     docs,
     features,
     jobs,
@@ -34,13 +33,12 @@ from milscope_service.routes import (
 from milscope_service.service import Service
 
 _STATIC = Path(__file__).with_name("static")
-_RESOURCES = (
+_ROUTES = (
     slides,
     uploads,
     jobs,
     slide_images,
     results,
-    dicom,
     features,
     annotations,
     cohorts,
@@ -76,8 +74,8 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.state.service = service
     app.state.metrics = Metrics(service.catalog)
-    for resource in _RESOURCES:
-        app.include_router(resource.router, dependencies=[Depends(check_storable)])
+    for routes in _ROUTES:
+        app.include_router(routes.router, dependencies=[Depends(check_storable)])
     if _STATIC.is_dir():
         app.frontend("/", directory=_STATIC, fallback=None)
     docs.describe_access_and_errors(app.openapi())

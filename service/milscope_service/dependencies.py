@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from milscope.schemas.api import Caller
-from milscope_service.queries.jobs import FinishedJob, finished_job
-from milscope_service.queries.slides import StoredSlide, stored_slide
+from milscope_service.resources.jobs import FinishedJob, finished_job
+from milscope_service.resources.slides import StoredSlide, stored_slide
 from milscope_service.service import Service
 
 

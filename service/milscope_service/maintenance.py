@@ -13,7 +13,7 @@ from milscope.catalog.leases import Leases
 from milscope.catalog.parts import advance_waiting_jobs
 from milscope.storage.scratch import remove_abandoned_scratch, remove_stale_partial_files
 from milscope_service.ingest.resumable import remove_expired_uploads
-from milscope_service.queries.erasing import carry_out_removals
+from milscope_service.resources.erasing import carry_out_removals
 from milscope_service.service import Service
 
 

@@ -1,17 +1,43 @@
 """What the gateway's routes share."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+from starlette.concurrency import run_in_threadpool
 
 from milscope.background import Repeating
 from milscope.catalog.broker import Broker
 from milscope.catalog.cache import Cache
 from milscope.catalog.database import Catalog
-from milscope.catalog.tokens import Tokens
+from milscope.catalog.tokens import RECHECK_SECONDS, Tokens
 from milscope.catalog.workers import count_workers_to_wake
 from milscope.settings import Settings
 from milscope.storage.model_store import ModelStore
 from milscope_service.audit import Audit
-from milscope_service.lookup_cache import LookupCache
+
+Answer = TypeVar("Answer")
+
+
+class LookupCache:
+    """Briefly caches lookups in the catalog, since a viewer asks for dozens of tiles at once."""
+
+    def __init__(self) -> None:
+        self.forget()
+
+    async def recall(self, key: Hashable, look_up: Callable[[], Answer]) -> Answer:
+        if time.monotonic() > self._good_until:
+            self.forget()
+        answers = self._answers  # if `forget` runs during the lookup, the stale answer goes into the old dict
+        if key not in answers:
+            answers[key] = await run_in_threadpool(look_up)
+        answer: Answer = answers[key]
+        return answer
+
+    def forget(self) -> None:
+        self._answers: dict[Hashable, Any] = {}
+        self._good_until = time.monotonic() + RECHECK_SECONDS
+
 
 _WAKE_EVERY_SECONDS = 0.5
 

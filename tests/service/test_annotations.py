@@ -10,7 +10,7 @@ from milscope.annotations import storable
 from milscope.catalog.annotations import geojson_as_of
 from milscope.catalog.tables import AnnotationRecord, AnnotationRevisionRecord, new_id
 from milscope.errors import MilscopeError
-from milscope_service.queries import annotations
+from milscope_service.resources import annotations
 from tests.annotations.files import asap_xml, feature, geojson
 from tests.running_service import TOKEN, api_client
 from tests.service.gateway import problem_of

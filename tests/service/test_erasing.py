@@ -13,7 +13,7 @@ from milscope.catalog.tables import JobRecord, Record
 from milscope.cohorts.study_folder import REPORT_JSON
 from milscope.schemas.base import Notice, Subject
 from milscope.schemas.cohorts import StudySummary
-from milscope_service.queries import cohorts, erasing
+from milscope_service.resources import cohorts, erasing
 from tests.running_service import wait_until
 from tests.service.test_cohorts import TABLE, read, upload
 

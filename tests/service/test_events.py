@@ -3,7 +3,7 @@
 import json
 from contextlib import ExitStack
 
-from milscope_service.queries import job_watch
+from milscope_service.resources import job_watch
 from tests.running_service import api_client
 
 

@@ -13,7 +13,7 @@ from milscope.progress import Reporter
 from milscope.schemas.feature_options import FeatureOptions
 from milscope.storage import scratch
 from milscope_pipelines.studies.bags import cohort_bags
-from milscope_service.queries.erasing import carry_out_removals
+from milscope_service.resources.erasing import carry_out_removals
 from tests.running_service import wait_until
 
 SHA256 = hashlib.sha256(b"pixels").hexdigest()

@@ -5,7 +5,7 @@ import pytest
 from milscope.catalog.tables import SlideRecord
 from milscope.schemas.api import Summary
 from milscope.schemas.base import Notice
-from milscope_service.queries.matching import _Slides
+from milscope_service.resources.matching import _Slides
 from tests.service.gateway import summary_of
 
 

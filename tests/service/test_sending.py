@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from milscope_service.address import listen
 from milscope_service.ingest.form import SlideForm
-from milscope_service.ingest.slide_names import display_name, stored_name
+from milscope_service.ingest.new_slides import display_name, stored_name
 from tests.running_service import TOKEN, wait_until
 from tests.service.gateway import problem_of
 

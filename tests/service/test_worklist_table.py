@@ -3,7 +3,7 @@
 import csv
 
 from milscope.results.job_summary import summarise
-from milscope_service.queries import worklist
+from milscope_service.resources import worklist
 from tests.core.results.analyses import lattice, make_analysis
 
 

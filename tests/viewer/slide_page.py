@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from milscope.results.job_summary import summarise
 from milscope.settings import Settings
-from milscope_service.ingest.local_results import add_local_result
+from milscope_service.ingest.new_slides import add_local_result
 from milscope_service.service import Service
 from tests.viewer.browsing import overlay_pixels, to_screen
 

@@ -16,7 +16,7 @@ def view(result: Path, slide: Path) -> None:
     from milscope.results.analysis import Analysis
     from milscope.results.job_summary import summarise
     from milscope.settings import Settings
-    from milscope_service.ingest.local_results import add_local_result
+    from milscope_service.ingest.new_slides import add_local_result
     from milscope_service.service import Service
 
     if not (result / "tiles.npz").is_file():

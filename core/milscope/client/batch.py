@@ -1,11 +1,12 @@
 """Submitting many slides so that a second run does only what the first left undone."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from milscope.client.api import Client, Options, job_options
-from milscope.client.receipts import Receipt, ReceiptFile, digest
 from milscope.client.upload import finish_upload, packaged, start_upload
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import Reporter, ReportProgress
@@ -14,9 +15,52 @@ from milscope.results.layers import list_layers
 from milscope.results.previous_output import remove_earlier_result, set_earlier_result_aside
 from milscope.results.summary_csv import SummaryRow, write_summary
 from milscope.schemas.api import Accepted, Status
-from milscope.schemas.base import Notice
+from milscope.schemas.base import Notice, Schema
 from milscope.schemas.result import Result
+from milscope.slides.content import slide_files
 from milscope.storage.atomic import atomic_file
+
+RECEIPT_FORMAT_VERSION = 1
+
+
+class Receipt(Schema):
+    """How far one slide of a batch got."""
+
+    format_version: int = RECEIPT_FORMAT_VERSION
+    upload_id: str  # empty for a slide in a bucket
+    question: str  # a digest of the job's options and of the model's weights
+    accepted: Accepted | None = None  # once the upload is whole
+
+
+class ReceiptFile:
+    """A slide that has changed on disk, or that goes to another service, has another."""
+
+    def __init__(self, folder: Path, service_url: str, slide: Path | str) -> None:
+        """`slide` is a path, or as text an S3 address."""
+        facts: list[object] = [slide]
+        if isinstance(slide, Path):
+            files = [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in slide_files(slide)]
+            facts = [slide.name, files]
+        self._path = folder / f"{digest(service_url, *facts)}.json"
+
+    def read(self) -> Receipt | None:
+        if not self._path.exists():
+            return None
+        fields = json.loads(self._path.read_bytes())
+        if fields["format_version"] > RECEIPT_FORMAT_VERSION:
+            raise MilscopeError(
+                ErrorCode.NEWER_FORMAT, f"A newer milscope wrote {self._path}. Upgrade milscope."
+            )
+        return Receipt.model_validate(fields)
+
+    def write(self, receipt: Receipt) -> None:
+        with atomic_file(self._path) as partial:
+            partial.write_text(receipt.model_dump_json(), encoding="utf-8")
+
+
+def digest(*facts: object) -> str:
+    return hashlib.sha256(json.dumps(facts, default=str).encode()).hexdigest()
+
 
 _STOPS_EVERY_SLIDE = (ErrorCode.UNAUTHORIZED, ErrorCode.FORBIDDEN, ErrorCode.UNAVAILABLE)
 _CANCELLED = Notice(code="cancelled", message="The job was cancelled. Submit the slide again to run it.")

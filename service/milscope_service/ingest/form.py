@@ -1,8 +1,11 @@
 """A multipart upload, written to disk and hashed as it arrives."""
 
 import hashlib
+from collections.abc import Mapping
 from typing import BinaryIO
 
+from pydantic import ValidationError
+from pydantic_core import from_json
 from python_multipart.multipart import MultipartParser, parse_options_header
 
 from milscope.errors import ErrorCode, MilscopeError
@@ -10,8 +13,8 @@ from milscope.limits import MAX_OUTLINE_BYTES
 from milscope.schemas.api import JobOptions
 from milscope.storage.free_space import require_room
 from milscope_service.ingest.body import check_upload_size
-from milscope_service.ingest.job_options import parse_options
-from milscope_service.queries.jobs import check_options
+from milscope_service.problems import invalid_input
+from milscope_service.resources.jobs import check_options
 from milscope_service.service import Service
 
 FORM_SCHEMA = {
@@ -137,3 +140,17 @@ class SlideForm:
 
 def _refusal(reason: str) -> MilscopeError:
     return MilscopeError(ErrorCode.INVALID_INPUT, f"{reason}. {_HOW}")
+
+
+def parse_options(fields: Mapping[str, bytes]) -> JobOptions:
+    """Read a job's options as a form or a tus header carries them: all as text."""
+    texts = {name: value.decode("utf-8-sig", errors="replace").strip() for name, value in fields.items()}
+    values: dict[str, object] = {name: text for name, text in texts.items() if text}  # a blank is not given
+    try:
+        if "outline" in values:
+            values["outline"] = from_json(texts["outline"])
+        return JobOptions.model_validate(values)
+    except ValidationError as error:
+        raise invalid_input({**fault, "loc": ("form", *fault["loc"])} for fault in error.errors()) from error
+    except ValueError as error:
+        raise MilscopeError(ErrorCode.INVALID_INPUT, f"The outline is not GeoJSON: {error}.") from error

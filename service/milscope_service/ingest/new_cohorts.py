@@ -15,9 +15,9 @@ from milscope.storage.atomic import publish
 from milscope.storage.free_space import require_room
 from milscope.storage.registered_slides import registered_path
 from milscope.storage.scratch import scratch_folder
-from milscope_service.ingest.slide_names import display_name
-from milscope_service.queries.cohort_reading import read_against_catalog
-from milscope_service.queries.matching import record_matches
+from milscope_service.ingest.new_slides import display_name
+from milscope_service.resources.cohort_reading import read_against_catalog
+from milscope_service.resources.matching import record_matches
 from milscope_service.service import Service
 
 _LONGEST_NAME_BYTES = 200

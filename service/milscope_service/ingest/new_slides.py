@@ -1,27 +1,33 @@
 """Taking a slide into the catalog, with its first job."""
 
 import os
+import re
 import shutil
+import time
+import unicodedata
 from pathlib import Path
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
+from milscope.catalog.leases import Success
 from milscope.catalog.removals import RemovalKind, content_locked, removal
 from milscope.catalog.tables import JobRecord, SlideRecord, new_id
 from milscope.catalog.worklist import list_job, list_result, name_columns
+from milscope.results.analysis import Analysis
 from milscope.schemas.api import Accepted, JobOptions, Registration, Summary
 from milscope.settings import Settings
 from milscope.slides.archive import is_zip, unpack_slide
-from milscope.slides.content import content_sha256, slide_files
+from milscope.slides.content import content_sha256, entry_file, slide_files
 from milscope.storage import buckets
 from milscope.storage.atomic import publish
 from milscope.storage.free_space import require_room
 from milscope.storage.registered_slides import registered_path
 from milscope.storage.scratch import scratch_folder
-from milscope_service.ingest.slide_names import display_name, stored_name
-from milscope_service.queries.jobs import check_options, new_job
+from milscope_service.resources.jobs import check_options, new_job
 from milscope_service.service import Service
+
+_LONGEST_NAME = 255
 
 
 def add_upload(
@@ -117,3 +123,53 @@ def _add_with_job(session: Session, slide: SlideRecord, job: JobRecord) -> Accep
     if job.summary:  # it was computed without the service
         list_result(session, job.id, Summary.model_validate(job.summary))
     return Accepted(slide_id=slide.id, job_id=job.id)
+
+
+def display_name(sent: str) -> str:
+    """A file's name is its user's text: it is shown and searched, and never becomes a path."""
+    last_part = re.split(r"[/\\]", sent)[-1]
+    # Control and formatting characters could hide or reorder what a list shows.
+    name = "".join(c for c in last_part if unicodedata.category(c) not in ("Cc", "Cf", "Cs")).strip()
+    if len(name) > _LONGEST_NAME:
+        name = f"{name[: _LONGEST_NAME - 21]}…{name[-20:]}"
+    return name or "slide"
+
+
+def stored_name(sent: str) -> str:
+    suffix = re.search(r"\.[a-z0-9]{1,10}$", display_name(sent).lower())
+    return f"slide{suffix[0] if suffix else ''}"
+
+
+def add_local_result(service: Service, slide_path: Path, analysis: Analysis, summary: Summary) -> Accepted:
+    """Add a slide with a result that was computed without the service. It is stored as an upload is."""
+    entry, files = entry_file(slide_path), slide_files(slide_path)
+    slide = new_slide(new_id(), slide_path.name, files, registered=False, sha256=content_sha256(entry))
+    job = _succeeded_job(slide.id, analysis, summary)
+    result_folder = service.folder.result(slide.id, job.id, job.attempts)
+    try:
+        with scratch_folder(service.folder) as staged:
+            analysis.save(staged)
+            result_folder.parent.mkdir()
+            publish(staged, result_folder)
+        with scratch_folder(service.folder) as staged:
+            for file in files:
+                copy = staged / file.relative_to(entry.parent)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, copy)
+            return add_staged(service, slide, job, staged, staged / entry.name)
+    except BaseException:
+        shutil.rmtree(result_folder.parent, ignore_errors=True)
+        raise
+
+
+def _succeeded_job(slide_id: str, analysis: Analysis, summary: Summary) -> JobRecord:
+    made = analysis.result.provenance
+    mpp = made.mpp if made.mpp_source == "user" else None
+    options = JobOptions(
+        mpp=mpp, **made.model_dump(include={"model", "precision", "detect_tissue", "quality_checks"})
+    )
+    job = new_job(slide_id, options)
+    job.attempts, job.created_at, job.started_at = 1, time.time(), time.time()
+    for column, value in Success(summary, summary.tile_count).columns().items():
+        setattr(job, column, value)
+    return job

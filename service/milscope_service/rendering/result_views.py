@@ -1,4 +1,4 @@
-"""Maps and exports of a result. These run in a decoder process."""
+"""Maps and exports of a result. These run in a decoder process, which imports highdicom only when asked."""
 
 import gzip
 from collections.abc import Callable, Iterable, Iterator
@@ -62,3 +62,15 @@ def text(folder: Path, slide_name: str, export: TextExport) -> Iterator[bytes]:
 def write_export(pieces: Callable[[], Iterable[bytes]], path: Path, gzipped: bool) -> None:
     with naming_a_full_disk(), gzip.open(path, "wb", compresslevel=2) if gzipped else path.open("wb") as file:
         file.writelines(pieces())
+
+
+def segmentation(folder: Path, slide_name: str, file: SlideFile) -> Iterator[bytes]:
+    from milscope.dicom_export import writing
+
+    yield writing.segmentation(held_analysis(folder), file.path)
+
+
+def parametric_map(folder: Path, slide_name: str, file: SlideFile, layer_name: str) -> Iterator[bytes]:
+    from milscope.dicom_export import writing
+
+    yield writing.parametric_map(held_analysis(folder), file.path, layer_name)

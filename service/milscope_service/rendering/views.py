@@ -14,9 +14,9 @@ from fastapi.responses import StreamingResponse
 
 from milscope.results.file_names import download_name
 from milscope.storage.scratch import scratch_folder
-from milscope_service.queries.jobs import FinishedJob
 from milscope_service.rendering import result_views
 from milscope_service.rendering.decoders import Decoders
+from milscope_service.resources.jobs import FinishedJob
 from milscope_service.service import Service
 
 Returned = TypeVar("Returned")

@@ -15,7 +15,7 @@ from milscope.schemas.annotations import AnnotationEdit, AnnotationRevision, Ann
 from milscope_service.dependencies import CallerDep, ServiceDep
 from milscope_service.ingest.body import pour_body
 from milscope_service.problems import problem_response
-from milscope_service.queries import annotations, review
+from milscope_service.resources import annotations, review
 
 router = APIRouter(tags=["annotations"])
 

@@ -18,7 +18,7 @@ from milscope.schemas.cohorts import (
 )
 from milscope_service.dependencies import CallerDep, ServiceDep
 from milscope_service.ingest.new_cohorts import CohortForm, add_cohort
-from milscope_service.queries import cohorts, studies
+from milscope_service.resources import cohorts, studies
 from milscope_service.routes.jobs import located
 
 router = APIRouter(tags=["cohorts"])

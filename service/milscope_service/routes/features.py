@@ -10,9 +10,9 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.stored_features.answers import FeatureMap, Likeness, SimilarTiles
 from milscope.stored_features.likeness import Choice, FocusAt
 from milscope_service.dependencies import FinishedJobDep, ServiceDep
-from milscope_service.queries.similar_slides import results_of_other_slides, without_outdated_matches
 from milscope_service.rendering import feature_views
 from milscope_service.rendering.views import ViewsDep
+from milscope_service.resources.similar_slides import results_of_other_slides, without_outdated_matches
 
 router = APIRouter(prefix="/jobs/{job_id}", tags=["features"])
 

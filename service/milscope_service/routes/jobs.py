@@ -12,8 +12,8 @@ from milscope.schemas.api import Accepted, Caller, Job, JobRow, JobState, Page
 from milscope.schemas.cohorts import Study, StudyAccepted
 from milscope_service.access import identify
 from milscope_service.dependencies import CallerDep, ServiceDep
-from milscope_service.queries import jobs, worklist
-from milscope_service.queries.job_watch import JobWatch
+from milscope_service.resources import jobs, worklist
+from milscope_service.resources.job_watch import JobWatch
 from milscope_service.service import Service
 
 AnyAccepted = TypeVar("AnyAccepted", bound=Accepted | StudyAccepted)

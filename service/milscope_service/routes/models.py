@@ -16,8 +16,8 @@ from milscope.storage.model_files import ARCHIVE_START, MAX_ARCHIVE_BYTES
 from milscope.storage.scratch import scratch_folder
 from milscope_service.dependencies import CallerDep, ServiceDep
 from milscope_service.ingest.body import pour_body
-from milscope_service.queries.models import check_imported
 from milscope_service.rendering.views import drain
+from milscope_service.resources.models import check_imported
 
 router = APIRouter(prefix="/models", tags=["models"])
 

@@ -12,16 +12,17 @@ from milscope.results.tile_tables import tiles_csv, tiles_json
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import Result
 from milscope_service.dependencies import CallerDep, FinishedJobDep, ServiceDep, viewed_job
-from milscope_service.queries import studies
-from milscope_service.queries.slides import check_maps_fit_slide, stored_slide
 from milscope_service.rendering import result_views
 from milscope_service.rendering.decoder_process import SlideFile
 from milscope_service.rendering.feature_views import ShownLayer
 from milscope_service.rendering.pyramid import TileAddress
 from milscope_service.rendering.views import ViewsDep, documented, named
+from milscope_service.resources import studies
+from milscope_service.resources.slides import check_maps_fit_slide, stored_slide
 from milscope_service.routes.features import AnyChoiceDep
 from milscope_service.routes.slide_images import Index, file_of
 
+_DICOM = "application/dicom"
 router = APIRouter(prefix="/jobs/{job_id}", tags=["results"])
 
 _GEOJSON = "application/geo+json"
@@ -173,4 +174,22 @@ async def bare_picture(
     """A layer over the tissue at high resolution, with no text on it."""
     return await views.download(
         request, job, f"{layer.name}-bare.png", "image/png", result_views.bare_picture, layer, slide, size
+    )
+
+
+@router.get("/segmentation.dcm", dependencies=_OVER_TISSUE, **documented(_DICOM))
+async def dicom_segmentation(
+    request: Request, views: ViewsDep, job: FinishedJobDep, slide: JobSlideDep
+) -> Response:
+    """The tiles' classes and the tissue that was not assessed, as a DICOM segmentation of the slide."""
+    return await views.download(request, job, "segmentation.dcm", _DICOM, result_views.segmentation, slide)
+
+
+@router.get("/maps/{layer:path}.dcm", dependencies=_OVER_TISSUE, **documented(_DICOM))
+async def dicom_parametric_map(
+    request: Request, views: ViewsDep, job: FinishedJobDep, layer: LayerName, slide: JobSlideDep
+) -> Response:
+    """A layer's values as a DICOM parametric map of the slide."""
+    return await views.download(
+        request, job, f"{layer}.dcm", _DICOM, result_views.parametric_map, slide, layer
     )

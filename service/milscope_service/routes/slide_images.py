@@ -7,11 +7,11 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from milscope.geometry import Rect
 from milscope.schemas.slide import SlideInfo
 from milscope_service.dependencies import SlideDep
-from milscope_service.queries.slides import StoredSlide
 from milscope_service.rendering import slide_views
 from milscope_service.rendering.decoder_process import SlideFile
 from milscope_service.rendering.pyramid import TileAddress
 from milscope_service.rendering.views import ViewsDep, documented
+from milscope_service.resources.slides import StoredSlide
 
 router = APIRouter(prefix="/slides/{slide_id}", tags=["viewing"])
 

@@ -13,8 +13,8 @@ from milscope_service.dependencies import CallerDep, ServiceDep
 from milscope_service.ingest import new_slides
 from milscope_service.ingest.body import check_upload_fits, pour_body
 from milscope_service.ingest.form import FORM_SCHEMA, SlideForm
-from milscope_service.queries import jobs, slides, worklist
-from milscope_service.queries.worklist_table import worklist_csv
+from milscope_service.resources import jobs, slides, worklist
+from milscope_service.resources.worklist import worklist_csv
 from milscope_service.routes.jobs import located
 
 router = APIRouter(prefix="/slides", tags=["slides"])

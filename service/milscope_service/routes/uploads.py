@@ -10,9 +10,9 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import JobOptions, Upload
 from milscope_service.dependencies import ServiceDep
 from milscope_service.ingest.body import check_upload_fits, pour_body
-from milscope_service.ingest.job_options import parse_options
+from milscope_service.ingest.form import parse_options
 from milscope_service.ingest.resumable import TUS_VERSION, Announcement, ResumableUpload
-from milscope_service.queries.jobs import check_options
+from milscope_service.resources.jobs import check_options
 
 _BYTES_TYPE = "application/offset+octet-stream"
 

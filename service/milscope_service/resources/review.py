@@ -19,10 +19,10 @@ from milscope.results.layers import from_bounds
 from milscope.schemas.annotations import ReviewQueue, ReviewTile
 from milscope.schemas.api import ANALYSE_SLIDE, Caller, Status
 from milscope.schemas.cohorts import StudySlide
-from milscope_service.queries.cohorts import find_cohort
-from milscope_service.queries.jobs import finished_job
-from milscope_service.queries.slides import check_maps_fit_slide
-from milscope_service.queries.studies import study_file
+from milscope_service.resources.cohorts import find_cohort
+from milscope_service.resources.jobs import finished_job
+from milscope_service.resources.slides import check_maps_fit_slide
+from milscope_service.resources.studies import study_file
 from milscope_service.service import Service
 
 

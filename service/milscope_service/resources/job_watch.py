@@ -13,7 +13,7 @@ from milscope.catalog.tables import JobRecord
 from milscope.catalog.workers import count_live_workers
 from milscope.errors import MilscopeError
 from milscope.schemas.api import JobState
-from milscope_service.queries.jobs import read_job
+from milscope_service.resources.jobs import read_job
 from milscope_service.service import Service
 
 _LOOK_EVERY_SECONDS = 0.25

@@ -15,7 +15,7 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.annotations import AnnotationEdit, AnnotationRevision, Annotations
 from milscope.schemas.api import Caller
 from milscope.storage.free_space import require_room
-from milscope_service.queries.records import find_slide
+from milscope_service.resources.records import find_slide
 from milscope_service.service import Service
 
 # Given a slide's newest revision and the annotations in it, return those that it is to have.

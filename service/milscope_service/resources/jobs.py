@@ -25,8 +25,8 @@ from milscope.schemas.api import (
 from milscope.schemas.cohorts import StudyAccepted, parse_study_options
 from milscope.schemas.result import Result
 from milscope.storage.model_store import default_model
-from milscope_service.queries.records import find_job, find_slide, job_state, waiting_notice
-from milscope_service.queries.studies import start_study
+from milscope_service.resources.records import find_job, find_slide, job_state, waiting_notice
+from milscope_service.resources.studies import start_study
 from milscope_service.service import Service
 
 RESULT_IS_GONE = "This job's result is not in the data folder. Analyse the slide again."

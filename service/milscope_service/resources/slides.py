@@ -19,10 +19,10 @@ from milscope.slides.content import slide_files
 from milscope.slides.digest import state_on_disk
 from milscope.storage.buckets import is_address
 from milscope.storage.registered_slides import is_as_analysed, registered_path
-from milscope_service.queries.cohort_tables import rows_naming
-from milscope_service.queries.erasing import carry_out_removals
-from milscope_service.queries.jobs import FinishedJob
-from milscope_service.queries.records import find_job, find_slide
+from milscope_service.resources.cohort_tables import rows_naming
+from milscope_service.resources.erasing import carry_out_removals
+from milscope_service.resources.jobs import FinishedJob
+from milscope_service.resources.records import find_job, find_slide
 from milscope_service.service import Service
 
 _STOPPED = Notice(

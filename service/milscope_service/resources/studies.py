@@ -22,12 +22,12 @@ from milscope.schemas.cohorts import (
     parse_study_options,
 )
 from milscope.storage.model_store import default_model
-from milscope_service.queries.cohort_reading import ReadLabels, read_against_catalog
-from milscope_service.queries.cohort_tables import restore_returned_names
-from milscope_service.queries.cohorts import find_cohort
-from milscope_service.queries.matching import record_matches
-from milscope_service.queries.models import check_encoder_name, check_name_is_free
-from milscope_service.queries.records import find_job, study_state, waiting_notice
+from milscope_service.resources.cohort_reading import ReadLabels, read_against_catalog
+from milscope_service.resources.cohort_tables import restore_returned_names
+from milscope_service.resources.cohorts import find_cohort
+from milscope_service.resources.matching import record_matches
+from milscope_service.resources.models import check_encoder_name, check_name_is_free
+from milscope_service.resources.records import find_job, study_state, waiting_notice
 from milscope_service.service import Service
 
 

@@ -14,9 +14,9 @@ from milscope.cohorts.problems import some_of
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import ANALYSE_SLIDE, HELD_OUT, Page
 from milscope.schemas.cohorts import Cohort, CohortChange, CohortRow, LabelChanges
-from milscope_service.queries.cohort_reading import describe_columns, read_against_catalog
-from milscope_service.queries.cohort_tables import restore_returned_names
-from milscope_service.queries.erasing import carry_out_removals
+from milscope_service.resources.cohort_reading import describe_columns, read_against_catalog
+from milscope_service.resources.cohort_tables import restore_returned_names
+from milscope_service.resources.erasing import carry_out_removals
 from milscope_service.service import Service
 
 

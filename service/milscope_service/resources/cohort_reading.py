@@ -19,8 +19,8 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.base import Notice, Subject
 from milscope.schemas.cohorts import CohortSlide, Column
 from milscope.schemas.table_options import TableOptions
-from milscope_service.queries.cohort_tables import table_paths
-from milscope_service.queries.matching import Matches, match_names
+from milscope_service.resources.cohort_tables import table_paths
+from milscope_service.resources.matching import Matches, match_names
 from milscope_service.service import Service
 
 MOST_ROWS = 20_000

@@ -18,7 +18,7 @@ from milscope.schemas.api import Status
 from milscope.storage.buckets import copy_folder
 from milscope.storage.feature_holds import held_features
 from milscope.storage.locks import locked
-from milscope_service.queries.cohort_tables import erase_deleted_names, tables_locked
+from milscope_service.resources.cohort_tables import erase_deleted_names, tables_locked
 from milscope_service.service import Service
 
 RETRY_SECONDS = 5

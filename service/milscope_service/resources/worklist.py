@@ -13,6 +13,7 @@ from milscope.catalog.database import Catalog
 from milscope.catalog.tables import FIGURES, JobRecord, SlideFigureRecord, SlideRecord
 from milscope.catalog.worklist import class_figure, folded
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.results.summary_csv import SummaryRow, summary_csv
 from milscope.schemas.api import (
     ANALYSE_SLIDE,
     JobRow,
@@ -23,9 +24,12 @@ from milscope.schemas.api import (
     SlideRow,
     Status,
 )
-from milscope.schemas.base import Schema
+from milscope.schemas.base import Notice, Schema
 from milscope.schemas.cohorts import Study
-from milscope_service.queries.records import NO_SUCH_SLIDE, job_state, slide_row, waiting_notice
+from milscope.schemas.result import Result
+from milscope_service.resources.jobs import RESULT_IS_GONE
+from milscope_service.resources.records import NO_SUCH_SLIDE, job_state, slide_row, waiting_notice
+from milscope_service.service import Service
 
 # Most slides' newest job has succeeded, and this says so without reading the jobs.
 _NEWEST_JOB_SUCCEEDED = SlideRecord.newest_job_id == SlideRecord.result_job_id
@@ -229,3 +233,20 @@ def _slide_rows(catalog: Catalog, slide_ids: Sequence[str]) -> list[SlideRow]:
     waiting = waiting_notice(catalog, [newest for _, newest, _ in records])
     rows = {slide.id: slide_row(slide, newest, result, waiting) for slide, newest, result in records}
     return [rows[slide_id] for slide_id in slide_ids if slide_id in rows]
+
+
+def worklist_csv(service: Service, wanted: SlideFilter) -> bytes:
+    return summary_csv(_summary_row(service, slide) for slide in all_slides(service.catalog, wanted))
+
+
+def _summary_row(service: Service, slide: SlideRow) -> SummaryRow:
+    """A slide's last result, as the list shows it, or else how its newest job stands."""
+    newest, job = slide.job, slide.result_job
+    if job is None:
+        return SummaryRow(slide.name, error=newest.error, job_id=newest.id, job_status=newest.status)
+    try:
+        text = (service.folder.result(slide.id, job.id, job.attempts) / "result.json").read_bytes()
+    except FileNotFoundError:
+        return SummaryRow(slide.name, error=Notice(code="not_found", message=RESULT_IS_GONE), job_id=job.id)
+    newer_status = None if newest.id == job.id else newest.status
+    return SummaryRow(slide.name, Result.model_validate_json(text), job_id=job.id, newer_status=newer_status)

@@ -10,9 +10,9 @@ from milscope.errors import MilscopeError
 from milscope.schemas.api import RESULT_KINDS, Status
 from milscope.stored_features.answers import SimilarTiles
 from milscope.stored_features.likeness import StoredResult
-from milscope_service.queries.jobs import FinishedJob, finished_job, result_folder
-from milscope_service.queries.records import find_slide
-from milscope_service.queries.slides import check_maps_fit_slide
+from milscope_service.resources.jobs import FinishedJob, finished_job, result_folder
+from milscope_service.resources.records import find_slide
+from milscope_service.resources.slides import check_maps_fit_slide
 from milscope_service.service import Service
 
 

@@ -29,7 +29,7 @@ from milscope.errors import MilscopeError
 from milscope.storage.atomic import atomic_file
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.locks import locked
-from milscope_service.queries.matching import loose_key, match_key, match_names
+from milscope_service.resources.matching import loose_key, match_key, match_names
 from milscope_service.service import Service
 
 _STAND_IN = re.compile(r"deleted-[0-9a-f]{8}")

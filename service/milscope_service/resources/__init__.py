@@ -1,0 +1,1 @@
+"""What the routes read and change: a module for slides, for jobs, for cohorts and so on."""
