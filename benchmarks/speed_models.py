@@ -18,7 +18,7 @@ from milscope_models.encoders.loading import resolve_encoder
 from milscope_models.heads.acmil import Acmil, AcmilSettings
 from milscope_models.network import SlideNetwork
 from milscope_models.slide_model import SlideModel
-from milscope_pipelines.studies.distil.copying import COPY_TILE_PX
+from milscope_pipelines.studies.distil import COPY_TILE_PX
 
 ARCHITECTURES = {"resnet18": ("resnet18", 512), "vit-s": ("vit_small_patch16_224", 384)}
 

@@ -10,9 +10,8 @@ import time
 from pathlib import Path
 
 import milscope
+from milscope.reports.schema import Estimate, Report
 from milscope_models.heads import HEADS
-from milscope_pipelines.studies.report.metrics import Estimate
-from milscope_pipelines.studies.report.schema import Report
 
 TARGETS = {
     "Lung subtype": ("lung", {"target": "subtype"}),

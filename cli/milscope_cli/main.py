@@ -24,10 +24,16 @@ class _Commands(click.Group):
         if cmd_name not in self.list_commands(ctx):
             return None
         command: click.Command = getattr(importlib.import_module(f"{commands.__name__}.{cmd_name}"), cmd_name)
-        for parameter in parameters_of(command):
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        for parameter in parameters_of(command) if command else ():
             if isinstance(parameter.type, click.types.FloatParamType):
                 parameter.callback = parameter.callback or _check_finite
-        return command
+        return name, command, rest
 
     def invoke(self, ctx: click.Context) -> object:
         try:

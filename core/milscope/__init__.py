@@ -10,19 +10,17 @@ if TYPE_CHECKING:
     from milscope.errors import MilscopeError
     from milscope_pipelines.embed import embed
     from milscope_pipelines.predict import predict
-    from milscope_pipelines.studies.distil.copying import distil
-    from milscope_pipelines.studies.evaluate import evaluate
-    from milscope_pipelines.studies.train import train
+    from milscope_pipelines.studies.local import distil, evaluate, train
 else:
     # Each is imported on first use, because every command and process imports this package.
     _HOMES = {
         "Client": "milscope.client.api",
         "MilscopeError": "milscope.errors",
-        "distil": "milscope_pipelines.studies.distil.copying",
+        "distil": "milscope_pipelines.studies.local",
         "embed": "milscope_pipelines.embed",
-        "evaluate": "milscope_pipelines.studies.evaluate",
+        "evaluate": "milscope_pipelines.studies.local",
         "predict": "milscope_pipelines.predict",
-        "train": "milscope_pipelines.studies.train",
+        "train": "milscope_pipelines.studies.local",
     }
 
     def __getattr__(name):

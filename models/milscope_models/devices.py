@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from functools import cache
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.gpus import GpuSurvey, has_nvidia_tools
@@ -95,6 +96,13 @@ def torch_threads(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(usual)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Small steps gain little from more threads, and one thread adds up in the same order on any machine."""
+    with torch_threads(1), threadpool_limits(1):
+        yield
 
 
 def keep_freed_memory() -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.exc import NoResultFound
@@ -21,6 +21,10 @@ from milscope.errors import MilscopeError
 from milscope.settings import Settings
 from milscope.storage.free_space import require_room
 from milscope_pipelines.isolation.parent import IsolatedAnalyser
+from milscope_pipelines.studies.remote_steps import steps_in
+
+if TYPE_CHECKING:
+    from milscope_pipelines.studies.steps import Steps
 
 RENEW_SECONDS = 0.5
 Row = TypeVar("Row", bound=Record)
@@ -64,6 +68,16 @@ class Attempt:
             return session.scalars(
                 sa.select(JobRecord).filter_by(parent_id=self.lease.job_id, kind=kind)
             ).all()
+
+    def round_folders(self, study_id: str | None) -> list[Path]:
+        """The folders of the attempts after which this study waited for its parts."""
+        with self.asking_catalog() as session:  # without its attachment, which lists every slide
+            study = session.get_one(JobRecord, study_id)
+        return [self.catalog.folder.result(study.id, study.id, it) for it in study.rounds or []]
+
+    def steps(self, study_id: str | None, *, decodes: bool = False) -> "Steps":
+        """This study's steps, to be taken in the child. Say if the step `decodes` slides."""
+        return steps_in(self.analyser, self.settings, self.round_folders(study_id), self.report, decodes)
 
     @contextmanager
     def asking_catalog(self) -> Iterator[Session]:

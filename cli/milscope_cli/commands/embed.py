@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from milscope_cli.options import feature_options, terminal_reporter
-from milscope_pipelines.isolation.process import child_started_early
+from milscope_pipelines.isolation.process import EMBEDDING_MODULES, child_started_early
 
 if TYPE_CHECKING:
     from milscope.schemas.feature_options import FeatureOptions
@@ -22,7 +22,7 @@ def embed(slides: tuple[Path, ...], out: Path, model: str | None, declared: "Fea
 
     The defaults are those of `milscope train`.
     """
-    with child_started_early(loads_torch=model is None):  # choosing an encoder takes torch here too
+    with child_started_early(() if model else EMBEDDING_MODULES):  # choosing an encoder takes torch here too
         from milscope_cli.result_text import describe_embedding, print_outcomes
         from milscope_pipelines.embed import embed_each
 

@@ -1,13 +1,13 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
+import milscope
 from milscope_cli.messages import echo
-from milscope_cli.options import cohort_options, report_options, terminal_reporter
+from milscope_cli.study_options import StudyCommand, out_option, study_keywords, truth_option
 
 if TYPE_CHECKING:
-    from milscope.cohorts.cohort_files import CohortFiles
     from milscope.storage.model_store import ModelStore
 
 
@@ -114,63 +114,31 @@ def remove(name: str) -> None:
     click.echo(f"Removed {name}.")
 
 
-@models.command()
-@click.argument("model_name", metavar="MODEL")
-@cohort_options
+@models.command(cls=StudyCommand, options="CalibrateOptions", without=("folds",))
+@click.argument("model")
 @click.option("--name", help="The calibrated model's name.  [default: MODEL's, which needs --replace]")
-@click.option("--replace", is_flag=True, help="Replace a model of that name.")
-def calibrate(model_name: str, files: "CohortFiles", name: str | None, replace: bool) -> None:
+def calibrate(model: str, name: str | None, **given: Any) -> None:
     """Fit MODEL's probabilities to the slides in TABLE, and make it give no call on slides unlike them.
 
     Use slides of every class that MODEL was not trained on. Rows whose split is test are left out.
     """
-    from milscope.settings import Settings
-    from milscope_models.slide_model import SlideModel
-    from milscope_pipelines.studies.calibrate import calibrate_model
+    with study_keywords(given) as keywords:
+        from milscope_pipelines.studies import local
 
-    store, name = _store(), name or model_name
-    model = SlideModel.load(store.path(model_name))
-    store.check_name(name, replace=replace)
-    with terminal_reporter() as reporter:
-        model, slide_count = calibrate_model(Settings(), files, model, reporter)
-    with store.adding(name, replace=replace) as folder:
-        model.with_card(name=name).save(folder)
-    click.echo(f"Calibrated {name} on {slide_count} slides. Measure it on others with `milscope evaluate`.")
+        local.calibrate(model, name=name or model, **keywords)
+    click.echo(f"Calibrated {name or model}. Measure it on other slides with `milscope evaluate`.")
 
 
-@models.command()
-@click.argument("model_name", metavar="MODEL")
-@click.option("--name", required=True, help="The copy's name.")
-@click.option("--replace", is_flag=True, help="Replace a model of that name.")
-@click.option(
-    "--steps", type=click.IntRange(1, 10**6), help="How many steps the encoder trains for.  [default: 3000]"
-)
-@click.option(
-    "--seed", type=click.IntRange(0, 2**31), default=0, help="The random seed of the split and the training."
-)
-@report_options
-@cohort_options
-def distil(
-    model_name: str,
-    files: "CohortFiles",
-    name: str,
-    replace: bool,
-    steps: int | None,
-    seed: int,
-    truth: Path | None,
-    out: Path | None,
-) -> None:
+@models.command(cls=StudyCommand, options="DistilOptions", without=("folds",))
+@click.argument("model")
+@truth_option
+@out_option
+def distil(**given: Any) -> None:
     """Make a fast copy of MODEL from the slides in TABLE, and report how close it comes.
 
     The copy has a small encoder of its own, which runs on any CPU. With --features and --slides, feature
     files stand in for MODEL's encoder.
     """
-    from milscope.settings import Settings
-    from milscope_pipelines.studies.distil.copying import distil_model
-    from milscope_pipelines.studies.distil.plan import DEFAULT_STEPS, DistilOptions, DistilRequest
-
-    options = DistilOptions(seed=seed, steps=steps or DEFAULT_STEPS)
-    request = DistilRequest(files, model_name, name, options, out, truth, replace)
-    with terminal_reporter() as reporter:
-        written = distil_model(Settings(), request, reporter)
-    echo(f"{written}\nUse it: milscope predict SLIDE --model {name} --out results")
+    with study_keywords(given) as keywords:
+        written = milscope.distil(**keywords)
+    echo(f"{written}\nUse it: milscope predict SLIDE --model {given['name']} --out results")

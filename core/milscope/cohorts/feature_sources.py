@@ -26,10 +26,10 @@ class FeatureSource:
 
     path: Path
     group: str | None = None
-    version: str | None = field(init=False, repr=False)
+    version: str | None = field(default=None, repr=False)  # by default, the file as it is now
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "version", _version(self.path))
+        object.__setattr__(self, "version", self.version or _version(self.path))
 
     @property
     def name(self) -> str:

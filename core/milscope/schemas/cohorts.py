@@ -3,30 +3,18 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter
+from pydantic import ConfigDict, Field
 
 from milscope.schemas.api import JobId, JobState, SlideId
 from milscope.schemas.base import Notice, Schema
-from milscope.schemas.model_card import ModelName
-from milscope.schemas.pooling import Pooling
-from milscope.schemas.result import Precision
-from milscope.schemas.slide import COARSEST_UM, FINEST_UM
 from milscope.schemas.table_options import TableOptions
 from milscope.schemas.task import IfAny, Outcome, TaskName
-from milscope.schemas.training import TrainingOptions
 
 StudyKind = Literal["train", "evaluate", "analyse", "distil"]
 STUDY_KINDS: tuple[str, ...] = get_args(StudyKind)
 CohortId = Annotated[str, Field(examples=["c41b9e0a7d2f4358b6e1a9f03c7d5e82"])]
 CohortName = Annotated[str, Field(min_length=1, max_length=200, examples=["Lymph nodes 2026"])]
 Cell = Annotated[str, Field(max_length=1000)]
-
-
-def _split_at_commas(names: object) -> object:
-    return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
-
-
-Names = Annotated[tuple[str, ...], BeforeValidator(_split_at_commas)]
 
 
 class CohortChange(TableOptions):
@@ -100,75 +88,6 @@ class Cohort(CohortRow):
     slides: list[CohortSlide]
     problems: list[Notice] = Field(description="All that is wrong with the table, each with its row if any.")
     notes: list[str] = Field(description="What was left out or assumed.")
-
-
-class _StudyOptions(TableOptions):
-    """The options of the table are those of the cohort unless they are given."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    priority: int = Field(-1, ge=-1000, le=1000, description="Higher runs first. Slides have 0 by default.")
-    mpp: float | None = Field(
-        None, ge=FINEST_UM, le=COARSEST_UM, description="The pixel size of rows that give none."
-    )
-    encoder: str | None = Field(None, max_length=200, description="A short name or a hub repository.")
-    pooling: Pooling | None = None
-    tile_um: float | None = None
-    tile_px: int | None = None
-    step_um: float | None = None
-
-
-class TrainOptions(_StudyOptions, TrainingOptions):
-    """The options of `milscope train`."""
-
-    model_config = ConfigDict(
-        json_schema_extra={"examples": [{"kind": "train", "name": "nodes", "folds": 5}]}
-    )
-
-    kind: Literal["train"]
-    name: ModelName
-    description: str = Field("", max_length=10_000)
-    classes: Names = ()
-    negative_class: str | None = None
-    heads: Names = ()
-    device: Literal["auto"] = Field("auto", description="Each worker uses its own device.")
-    annotations: bool = Field(True, description="Whether to learn from the training slides' annotations.")
-    replace: bool = False
-
-
-class EvaluateOptions(_StudyOptions):
-    """The options of `milscope evaluate`."""
-
-    kind: Literal["evaluate"]
-    model: str | None = Field(None, max_length=200, description="By default, the service's default model.")
-
-
-class AnalyseOptions(_StudyOptions):
-    """Analyse each of the cohort's slides. It needs no labels."""
-
-    kind: Literal["analyse"]
-    model: str | None = Field(None, max_length=200, description="By default, the service's default model.")
-    precision: Precision = "exact"
-
-
-class DistilOptions(_StudyOptions):
-    """The options of `milscope models distil`."""
-
-    kind: Literal["distil"]
-    model: str = Field(max_length=200, description="The model to copy.")
-    name: ModelName
-    seed: int = Field(0, ge=0, le=2**31)
-    steps: int | None = Field(None, ge=1, le=10**6, description="How many steps the encoder trains for.")
-    replace: bool = False
-
-
-StudyOptions = Annotated[
-    TrainOptions | EvaluateOptions | AnalyseOptions | DistilOptions, Field(discriminator="kind")
-]
-
-
-def parse_study_options(options: dict[str, Any]) -> StudyOptions:
-    return TypeAdapter[StudyOptions](StudyOptions).validate_python(options)
 
 
 class StudyAccepted(Schema):

@@ -76,6 +76,11 @@ class FeatureSpec(Schema):
             raise ValueError("`tile_px` must be at least 16")
         return self
 
+    def holding(self, encoder_weights: bytes) -> Self:
+        """Return this spec with its compact encoder's weights, which its JSON lacks, if there are any."""
+        encoder = self.encoder.holding(encoder_weights) if encoder_weights else self.encoder
+        return self.model_copy(update={"encoder": encoder})
+
     @property
     def uncropped_px(self) -> int:
         """The side to which a whole tile is resized."""

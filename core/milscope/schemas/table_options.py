@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from milscope.schemas.base import Schema
 from milscope.schemas.task import TaskName
@@ -13,16 +13,21 @@ MOST_FOLDS = 100
 class TableOptions(Schema):
     """Each text is a column's heading. Where it is None, the usual headings are looked for."""
 
-    target: str | None = None
-    task: TaskName | None = None
-    event: str | None = None  # a heading, or heading=value where that value means the event
-    per: Literal["slide", "patient"] | None = None
-    folds: int | str | None = None  # how many, or their column
-    group_by: str | None = None
-    slide_column: str | None = None
-    patient_column: str | None = None
-    site_column: str | None = None  # or "none"
-    split_column: str | None = None  # or "none"
+    target: str | None = Field(None, description="The column to predict. By default label, or the model's.")
+    task: TaskName | None = Field(None, description="The kind of target.")
+    event: str | None = Field(
+        None,
+        description="For survival: who had the event, as COLUMN or COLUMN=VALUE. The target is the time.",
+    )
+    per: Literal["slide", "patient"] | None = Field(
+        None, description="Whether a patient's slides are one bag."
+    )
+    folds: int | str | None = Field(None, description="Cross-validate in so many folds, or in a column's.")
+    group_by: str | None = Field(None, description="A column whose slides stay together in every split.")
+    slide_column: str | None = Field(None, description="If its heading is not recognised.")
+    patient_column: str | None = Field(None, description="If its heading is not recognised.")
+    site_column: str | None = Field(None, description="The column of the hospital or laboratory, or none.")
+    split_column: str | None = Field(None, description="The column of train and test, or none.")
 
     @field_validator("folds")
     @classmethod

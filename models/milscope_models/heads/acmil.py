@@ -107,7 +107,7 @@ class Acmil(Head):
         values = hidden = self.reduce(tiles)
         if self._is_gated:
             layers = [self.slide_classifier, *self.branch_classifiers]
-            parameters = zip(*(layer.parameters() for layer in layers), strict=True)
+            parameters = [layer.weight for layer in layers], [layer.bias for layer in layers]
             values = functional.linear(hidden, *map(torch.cat, parameters))
         return torch.cat([self.attention(hidden), values], dim=-1)
 

@@ -9,11 +9,10 @@ from torch import Tensor
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress, ignore_progress
 from milscope.schemas.model_card import ModelCard, TrainingData
-from milscope.schemas.training import TrainingOptions
+from milscope.schemas.training import LearningCurve, TrainingOptions
 from milscope_models.devices import choose_device, naming_out_of_memory
 from milscope_models.heads import HEADS, choose_heads
 from milscope_models.heads.learning.bags import NO_FOLD, LabelledBag, deal_folds, groups_of
-from milscope_models.heads.learning.descent import LearningCurve
 from milscope_models.heads.learning.seeding import seed_tiles
 from milscope_models.heads.learning.tile_pool import TilePool
 from milscope_models.network import SlideNetwork

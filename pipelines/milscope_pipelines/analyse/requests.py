@@ -24,13 +24,19 @@ class ModelFiles:
 
     @classmethod
     def read(cls, settings: Settings, name: str) -> Self:
-        folder = ModelStore(DataFolder(settings.data_dir)).path(name)
+        return cls.load(ModelStore(DataFolder(settings.data_dir)).path(name))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
         try:
             return cls((folder / CARD_FILE).read_bytes(), (folder / WEIGHTS_FILE).read_bytes())
         except OSError as error:
-            raise MilscopeError(
-                ErrorCode.INVALID_MODEL, f"The model {name!r} cannot be read ({error}). Import it again."
-            ) from error
+            message = f"The model cannot be read ({error}). Import it again."
+            raise MilscopeError(ErrorCode.INVALID_MODEL, message) from error
+
+    def save(self, folder: Path) -> None:
+        (folder / WEIGHTS_FILE).write_bytes(self.weights)
+        (folder / CARD_FILE).write_bytes(self.card_json)
 
     @property
     def card(self) -> ModelCard:

@@ -33,7 +33,6 @@ STOP = "stop"
 WARM_UP = "warm up"  # load the default model now; this message gets no answer
 # The parent imports this module too, and has no use for these.
 _NEEDED_MODULES = ("milscope.slides.opening", "milscope.tissue.tiling", "milscope.results.output_folder")
-_TORCH_MODULES = ("milscope_pipelines.analyse.analyser",)
 
 
 @dataclass(frozen=True)
@@ -61,11 +60,11 @@ class _StoppedError(Exception):
     pass
 
 
-def serve(pipe_descriptor: int, loads_torch: bool) -> None:
+def serve(pipe_descriptor: int, imports: list[str]) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     os.set_inheritable(pipe_descriptor, False)  # the parent learns of a crash when this end closes
     pipe: Connection[Any, Any] = Connection(pipe_descriptor)
-    for name in _NEEDED_MODULES + (_TORCH_MODULES if loads_torch else ()):  # while the parent does its own
+    for name in (*_NEEDED_MODULES, *imports):  # while the parent does its own
         import_module(name)
     gc.freeze()
     gc.enable()

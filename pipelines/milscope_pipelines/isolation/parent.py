@@ -67,9 +67,17 @@ class IsolatedAnalyser:
         assert isinstance(info, SlideInfo)
         return info
 
-    def run(self, work: "Callable[[Embedder, ReportProgress], Outcome]", report: ReportProgress) -> Outcome:
-        """Call `work` in the child. It is pickled, and so is what it returns."""
-        done = self._ask(Errand(work), report)
+    def run(
+        self,
+        work: "Callable[[Embedder, ReportProgress], Outcome]",
+        report: ReportProgress,
+        decodes: bool = True,
+    ) -> Outcome:
+        """Call `work` in the child. It goes through a pipe, and so does what it returns.
+
+        A decoder may spin for ever, but work that `decodes` nothing hangs only if it stops using the CPU.
+        """
+        done = self._ask(Errand(work), report, decodes)
         assert isinstance(done, Errand)
         return cast(Outcome, done.outcome)
 
@@ -91,12 +99,12 @@ class IsolatedAnalyser:
                 self._child.pipe.send(self._settings)
         return self._child
 
-    def _ask(self, question: Question, report: ReportProgress) -> Answer:
+    def _ask(self, question: Question, report: ReportProgress, decodes: bool = True) -> Answer:
         child = self._living_child()
         try:
             with suppress(ConnectionError):  # a child that has died is reported as such
                 child.pipe.send(question)
-            outcome = self._follow(child, report)
+            outcome = self._follow(child, report, decodes)
         except BaseException:
             self._interrupt()
             raise
@@ -107,37 +115,42 @@ class IsolatedAnalyser:
             raise outcome
         return outcome
 
-    def _follow(self, child: Child, report: ReportProgress) -> Answer | MilscopeError:
+    def _follow(self, child: Child, report: ReportProgress, decodes: bool) -> Answer | MilscopeError:
         progress, silent_seconds = (LOADING_STAGE, 0, 1), 0
+        cpu_seconds = 0.0
         while True:
             if child.pipe.poll(_HEARTBEAT_SECONDS):
                 try:
                     message = child.pipe.recv()
                 except (EOFError, OSError):
                     cause = _cause_of_death(child.process.wait())
-                    return self._crashed(f"crashed ({cause}) at the stage {progress[0]!r}")
+                    return self._crashed(f"crashed ({cause}) at the stage {progress[0]!r}", decodes)
                 except BaseException:
                     self.close()  # half a message may have been read
                     raise
                 if isinstance(message, Answer | MilscopeError):
                     return message
                 progress, silent_seconds = message, 0
+            elif not decodes and cpu_seconds < (used := child.cpu_seconds()):
+                cpu_seconds, silent_seconds = used, 0
             elif progress[0] != LOADING_STAGE:
                 # Count heartbeats, not clock time: a pause of this process is not the slide's fault.
                 silent_seconds += _HEARTBEAT_SECONDS
                 if silent_seconds >= self._settings.stall_seconds:
                     return self._crashed(
-                        f"made no progress for {silent_seconds} s at the stage {progress[0]!r}"
+                        f"made no progress for {silent_seconds} s at the stage {progress[0]!r}", decodes
                     )
             report(*progress)
 
-    def _crashed(self, what_happened: str) -> MilscopeError:
+    def _crashed(self, what_happened: str, decodes: bool) -> MilscopeError:
         self.close()
-        return MilscopeError(
-            ErrorCode.WORKER_CRASHED,
-            f"The analysis {what_happened}. The slide may be damaged, or the machine short of memory. "
-            "Check that the slide opens elsewhere, or export it again.",
-        )
+        message = f"The study {what_happened}. The machine may be short of memory. Run fewer workers on it."
+        if decodes:
+            message = (
+                f"The analysis {what_happened}. The slide may be damaged, or the machine short of memory. "
+                "Check that the slide opens elsewhere, or export it again."
+            )
+        return MilscopeError(ErrorCode.WORKER_CRASHED, message)
 
     def _interrupt(self) -> None:
         """Stop the child's work. Kill it if it is slow to stop, or its answer could be taken for the next."""

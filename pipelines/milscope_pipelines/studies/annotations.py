@@ -14,6 +14,7 @@ from milscope.cohorts.samples import Entry
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Rect, Tiles
 from milscope.progress import Reporter
+from milscope.reports.wording import UNUSED_ANNOTATIONS
 from milscope.schemas.model_card import ModelCard
 from milscope_pipelines.studies.truth import (
     TileLabels,
@@ -84,8 +85,7 @@ def read_training_annotations(
     drawn = [regions for regions in found.values() if isinstance(regions, ClassedRegions)]
     if passed_over := sorted({label for regions in drawn for label in regions.passed_over}):
         reporter.note(
-            "Nothing was learned from these annotations, which have none of the model's classes: "
-            f"{some_of(passed_over, 20)}."
+            f"{UNUSED_ANNOTATIONS}, which have none of the model's classes: {some_of(passed_over, 20)}."
         )
     return found
 

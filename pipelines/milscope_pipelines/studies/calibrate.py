@@ -1,33 +1,60 @@
-"""Calibrates a model on labelled slides, and records their tissue as the kind that it knows."""
+"""Calibrating: fits a model's probabilities to labelled slides, and records their tissue as its kind."""
 
-from milscope.cohorts.cohort_files import CohortFiles
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
 from milscope.cohorts.labels import read_cohort_for
 from milscope.cohorts.leaks import check_no_copies, check_not_learned_from, describe_training_data
 from milscope.cohorts.problems import Problems
+from milscope.cohorts.splits import TEST, Fold
 from milscope.progress import Reporter
+from milscope.schemas.studies import CalibrateOptions
 from milscope.settings import Settings
-from milscope_models.slide_model import SlideModel
+from milscope_models.devices import one_thread
 from milscope_models.training.fit import fit_to_reference_slides
-from milscope_pipelines.studies.bags import cohort_bags, labelled_bags
+from milscope_pipelines.analyse.analyser import load_model
+from milscope_pipelines.analyse.requests import ModelFiles
+from milscope_pipelines.studies.bags import Bags, labelled_bags
 from milscope_pipelines.studies.checks import Checker
+from milscope_pipelines.studies.plan import Fit, Fitted, PlanOnModel, Sources, Workplace, files_of
 
 
-def calibrate_model(
-    settings: Settings, files: CohortFiles, model: SlideModel, reporter: Reporter
-) -> tuple[SlideModel, int]:
-    """Return the calibrated model, and how many slides it saw. Rows whose split is test are left out."""
-    card, problems = model.card, Problems()
-    cohort = read_cohort_for(card, files, problems, is_for_testing=False)
-    for note in cohort.notes:
-        reporter.note(note)
-    checker = Checker(files.declared, problems, reporter)
-    checker.for_model(cohort.entries, card)
-    problems.refuse_if_any(files.table)
-    digests = checker.digests(cohort.entries, needs_positions=False)
-    check_no_copies(digests, problems)
-    check_not_learned_from(digests, card.training_data, problems)
-    problems.refuse_if_any(files.table)
-    with cohort_bags(settings, card.features, files, digests, reporter) as bags:
-        entries = bags.enough_of(cohort.entries)
-        labelled, seen = labelled_bags(entries, cohort.per, bags), describe_training_data(entries, digests)
-        return fit_to_reference_slides(model, labelled, seen), len(entries)
+@dataclass(frozen=True, kw_only=True)
+class CalibrationPlan(PlanOnModel):
+    name: str
+
+    @classmethod
+    def make(
+        cls, options: CalibrateOptions, sources: Sources, settings: Settings, reporter: Reporter
+    ) -> Self:
+        """Rows whose split is test are left out."""
+        files, model, problems = sources.files, ModelFiles.read(settings, options.model), Problems()
+        card = load_model(model).card
+        cohort = read_cohort_for(card, files, problems, is_for_testing=False)
+        for note in cohort.notes:
+            reporter.note(note)
+        checker = Checker(files.declared, problems, reporter)
+        checker.for_model(cohort.entries, card)
+        problems.refuse_if_any(files.table)
+        digests = checker.digests(cohort.entries, needs_positions=False)
+        check_no_copies(digests, problems)
+        check_not_learned_from(digests, card.training_data, problems)
+        problems.refuse_if_any(files.table)
+        return cls(files=files, per=cohort.per, digests=digests, model=model, name=options.name)
+
+    def fits(self, bags: Bags, reporter: Reporter) -> list[Fit]:
+        return [Fit("Calibration", Fold(TEST, bags.enough_of(list(self.digests)), []))]
+
+    def fit(self, fit: Fit, at: Workplace) -> Fitted:
+        entries = fit.fold.learning
+        labelled, seen = (
+            labelled_bags(entries, self.per, at.bags),
+            describe_training_data(entries, self.digests),
+        )
+        with one_thread():
+            model = fit_to_reference_slides(load_model(self.model), labelled, seen)
+        return Fitted([], files_of(model.with_card(name=self.name)))
+
+    def scores(self, fits: Sequence[Fit], fitted: Sequence[Fitted]) -> None:
+        return None

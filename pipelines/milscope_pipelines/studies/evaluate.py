@@ -1,113 +1,71 @@
-"""`milscope.evaluate`: scores a stored model on slides that it has not learned from."""
+"""Evaluating: scores a stored model on slides that it has not learned from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Unpack
+from typing import Self
 
-from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.labels import read_cohort_for
 from milscope.cohorts.leaks import Digests, check_no_copies, check_no_leaks, without_the_training_set
 from milscope.cohorts.problems import Problems
-from milscope.cohorts.samples import Entry, Per, samples_of
-from milscope.cohorts.splits import SITE_FOLDS, TEST, cross_validation
+from milscope.cohorts.samples import samples_of
+from milscope.cohorts.splits import SITE_FOLDS, TEST, Fold, cross_validation
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.progress import Reporter, reporting
+from milscope.progress import Reporter
 from milscope.schemas.model_card import ModelCard, TrainingData
+from milscope.schemas.studies import EvaluateOptions
 from milscope.settings import Settings
 from milscope.storage.model_store import default_model
+from milscope_models.devices import one_thread
 from milscope_pipelines.analyse.analyser import load_model
 from milscope_pipelines.analyse.requests import ModelFiles
-from milscope_pipelines.arguments import PathLike
-from milscope_pipelines.studies.bags import Bags, cohort_bags
+from milscope_pipelines.studies.bags import Bags
 from milscope_pipelines.studies.checks import Checker
-from milscope_pipelines.studies.keywords import CohortKeywords, cohort_files, optional_path
-from milscope_pipelines.studies.report.building import Study, build_report
-from milscope_pipelines.studies.report.folder import check_report_folder, held_out_results
-from milscope_pipelines.studies.report.writing import WrittenReport, write_report
+from milscope_pipelines.studies.plan import Fit, Fitted, PlanOnModel, Sources, Workplace
+from milscope_pipelines.studies.report.building import HeldOutScores
 from milscope_pipelines.studies.scoring import Scorer
-from milscope_pipelines.studies.truth import Truth, read_truth
+from milscope_pipelines.studies.truth import read_truth
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    """The plan of an evaluation, which is made before any slide is embedded."""
-
-    model: ModelFiles
-    files: CohortFiles
-    per: Per
+@dataclass(frozen=True, kw_only=True)
+class EvaluationPlan(PlanOnModel):
     basis: str
-    digests: Digests  # of the slides to score
-    truths: dict[Entry, Truth]
 
+    @classmethod
+    def make(cls, options: EvaluateOptions, sources: Sources, settings: Settings, reporter: Reporter) -> Self:
+        files, truth, problems = sources.files, sources.truth, Problems()
+        model = ModelFiles.read(settings, options.model or default_model(settings))
+        card = load_model(model).card
+        cohort = read_cohort_for(card, files, problems, is_for_testing=True)
+        for note in cohort.notes:
+            reporter.note(note)
+        entries, checker = cohort.entries, Checker(files.declared, problems, reporter)
+        checker.for_model(entries, card)
+        truths = (
+            read_truth(truth, entries, card.classes, card.negative_class, problems, reporter) if truth else {}
+        )
+        problems.refuse_if_any(files.table)
 
-def evaluate(
-    table: PathLike,
-    *,
-    model: str | None = None,
-    truth: PathLike | None = None,
-    out: PathLike | None = None,
-    progress: bool | Reporter = True,
-    **keywords: Unpack[CohortKeywords],
-) -> WrittenReport:
-    """Score a model on the slides of a table, and write a report of it in `out`.
+        digests = checker.digests(entries, needs_positions=truth is not None)
+        check_no_copies(digests, problems)
+        digests, basis = _test_slides(digests, card, files.table.name, problems, reporter)
+        problems.refuse_if_any(files.table)
+        if "linear" not in card.heads:
+            reporter.note(
+                "The model has no linear head, and its training features are not here: so no baseline."
+            )
+        return cls(files=files, per=cohort.per, digests=digests, truths=truths, model=model, basis=basis)
 
-    The keywords are the options of `milscope evaluate`, which docs/training.md describes.
-    """
-    files = cohort_files(table, keywords)
-    with reporting(progress) as reporter:
-        return evaluate_model(Settings(), files, model, optional_path(truth), optional_path(out), reporter)
+    def fits(self, bags: Bags, reporter: Reporter) -> list[Fit]:
+        return [Fit("The model", Fold(TEST, [], bags.any_of(list(self.digests))))]
 
+    def fit(self, fit: Fit, at: Workplace) -> Fitted:
+        scorer, samples = Scorer(load_model(self.model), TEST, at.bags), samples_of(fit.fold.test, self.per)
+        with one_thread():
+            return Fitted(scorer.score(samples, self.truths, at.results, at.reporter.report))
 
-def evaluate_model(
-    settings: Settings,
-    files: CohortFiles,
-    name: str | None,
-    truth: Path | None,
-    out: Path | None,
-    reporter: Reporter,
-) -> WrittenReport:
-    name = name or default_model(settings)
-    out = out or Path("reports") / f"{name}-on-{files.table.stem}"
-    model = ModelFiles.read(settings, name)
-    check_report_folder(out)
-    plan = plan_evaluation(model, files, truth, reporter)
-    with cohort_bags(settings, load_model(model).card.features, files, plan.digests, reporter) as bags:
-        return score_and_report(plan, bags, out, reporter)
-
-
-def plan_evaluation(
-    model: ModelFiles, files: CohortFiles, truth: Path | None, reporter: Reporter
-) -> Evaluation:
-    card, problems = load_model(model).card, Problems()
-    cohort = read_cohort_for(card, files, problems, is_for_testing=True)
-    for note in cohort.notes:
-        reporter.note(note)
-    entries, checker = cohort.entries, Checker(files.declared, problems, reporter)
-    checker.for_model(entries, card)
-    truths = (
-        read_truth(truth, entries, card.classes, card.negative_class, problems, reporter) if truth else {}
-    )
-    problems.refuse_if_any(files.table)
-
-    digests = checker.digests(entries, needs_positions=truth is not None)
-    check_no_copies(digests, problems)
-    digests, basis = _test_slides(digests, card, files.table.name, problems, reporter)
-    problems.refuse_if_any(files.table)
-    if "linear" not in card.heads:
-        reporter.note("The model has no linear head, and its training features are not here: so no baseline.")
-    return Evaluation(model, files, cohort.per, basis, digests, truths)
-
-
-def score_and_report(plan: Evaluation, bags: Bags, out: Path, reporter: Reporter) -> WrittenReport:
-    model, entries = load_model(plan.model), bags.any_of(list(plan.digests))
-    with held_out_results(out, list(bags)) as results:
-        samples = samples_of(entries, plan.per)
-        tested = Scorer(model, TEST, bags).score(samples, plan.truths, results, reporter.report)
-        guess_folds = [
-            fold for fold in cross_validation(entries, SITE_FOLDS, 0) if fold.test and fold.learning
-        ]
-        study = Study(model.card, plan.files, plan.basis, plan.per, tested, site_guess_folds=guess_folds)
-        return write_report(build_report(study, bags.left_out, reporter.notes), study, results, out)
+    def scores(self, fits: Sequence[Fit], fitted: Sequence[Fitted]) -> HeldOutScores:
+        folds = [it for it in cross_validation(fits[0].fold.test, SITE_FOLDS, 0) if it.test and it.learning]
+        return HeldOutScores(self.card, self.basis, self.per, fitted[0].scored, site_guess_folds=folds)
 
 
 def _test_slides(

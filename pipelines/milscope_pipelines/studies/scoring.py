@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,19 +13,21 @@ from milscope.cohorts.samples import Entry, Sample
 from milscope.cohorts.splits import TEST
 from milscope.geometry import Tiles
 from milscope.progress import ReportProgress
+from milscope.reports.schema import SlideScore, TileScoreKind
+from milscope.results.file_names import result_names
 from milscope.results.tile_map import TileMap, find_map
 from milscope.schemas.base import Notice
 from milscope.schemas.result import HeldOut
 from milscope.schemas.task import Survival
+from milscope.storage.atomic import naming_a_full_disk
 from milscope_models.slide_model import Prediction, SlideModel
 from milscope_pipelines.analyse.analyser import classify
 from milscope_pipelines.studies.bags import Bags, sample_features
 from milscope_pipelines.studies.report.answers import BASELINE, MODEL, Answer
-from milscope_pipelines.studies.report.folder import HeldOutResults
 from milscope_pipelines.studies.report.localisation import Findings, TileValues, match_lesions
-from milscope_pipelines.studies.report.schema import SlideScore, TileScoreKind
 from milscope_pipelines.studies.truth import Truth, lesions_on
 
+RESULTS = "held-out"  # the folder of the slides' results, beside the report
 SHOWN_TILES = 4
 
 
@@ -54,7 +57,7 @@ class Scorer:
         self,
         samples: Sequence[Sample],
         truths: Mapping[Entry, Truth],
-        results: HeldOutResults | None,
+        results: Path | None,
         report: ReportProgress,
     ) -> list[Scored]:
         """Score each sample. With `results`, also analyse each of its slides and save that result."""
@@ -79,19 +82,27 @@ class Scorer:
             report("scoring", done, len(samples))
         return scored
 
+    @cached_property
+    def _folder_names(self) -> dict[Entry, str]:
+        files = [it.source if isinstance(it.source, Path) else it.source.as_path() for it in self.bags]
+        return dict(zip(self.bags, result_names(files), strict=True))
+
     def _slide(
         self,
         entry: Entry,
         sample: Sample,
         predicted: Prediction,
         truth: Truth | None,
-        results: HeldOutResults,
+        results: Path,
     ) -> ScoredSlide:
         bag, is_alone = self.bags[entry], len(sample.slides) == 1
         analysis = classify(self.model, bag, predicted=predicted if is_alone else None)
         held_out = HeldOut(fold=None if self.fold == TEST else self.fold, label=entry.target_text)
         warnings = [*analysis.result.warnings, *([] if is_alone else [_scored_together(sample, predicted)])]
         result = analysis.result.model_copy(update={"held_out": held_out, "warnings": warnings})
+        with naming_a_full_disk():
+            (folder := results / self._folder_names[entry]).mkdir(parents=True, exist_ok=True)
+            replace(analysis, result=result).save(folder)
 
         attention = find_map(predicted.maps, "attention")
         score = SlideScore(
@@ -109,7 +120,7 @@ class Scorer:
             and entr(attention.values).sum() / np.log(max(2, len(attention.values))),
             top_10_attention=attention and np.sort(attention.values)[-10:].sum(),
             warnings=[*predicted.warnings, *bag.warnings],
-            result=results.keep(entry, replace(analysis, result=result)),
+            result=f"{RESULTS}/{folder.name}",
         )
         scores_by_kind, findings = _tile_scores(analysis.maps, self.model.card.negative_class), {}
         tile_scores = {kind: scores * analysis.is_assessed for kind, scores in scores_by_kind.items()}

@@ -22,8 +22,9 @@ from milscope.schemas.api import (
     JobState,
     Status,
 )
-from milscope.schemas.cohorts import StudyAccepted, parse_study_options
+from milscope.schemas.cohorts import StudyAccepted
 from milscope.schemas.result import Result
+from milscope.schemas.studies import parse_study_job
 from milscope.storage.model_store import default_model
 from milscope_service.resources.records import find_job, find_slide, job_state, waiting_notice
 from milscope_service.resources.studies import start_study
@@ -76,7 +77,7 @@ def retry_job(service: Service, job_id: str) -> Accepted | StudyAccepted:
     if not Status(job.status).has_ended:
         raise MilscopeError(ErrorCode.CONFLICT, f"This job is still {job.status}. Cancel it first, or wait.")
     if job.cohort_id:
-        return start_study(service, job.cohort_id, parse_study_options(job.payload["options"]))
+        return start_study(service, job.cohort_id, parse_study_job(job.payload["options"]))
     if job.kind != ANALYSE_SLIDE:
         raise MilscopeError(ErrorCode.CONFLICT, f"This job is a part of {job.parent_id}. Retry that one.")
     return _add_job(service, str(job.slide_id), _options_of(job))

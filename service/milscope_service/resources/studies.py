@@ -11,16 +11,8 @@ from milscope.catalog.tables import JobRecord, new_id
 from milscope.cohorts.labels import read_cohort, read_cohort_for, read_whole_cohort_for
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import Caller, Page, Status
-from milscope.schemas.cohorts import (
-    STUDY_KINDS,
-    AnalyseOptions,
-    EvaluateOptions,
-    Study,
-    StudyAccepted,
-    StudyOptions,
-    TrainOptions,
-    parse_study_options,
-)
+from milscope.schemas.cohorts import STUDY_KINDS, Study, StudyAccepted
+from milscope.schemas.studies import AnalyseJob, EvaluateJob, StudyJob, TrainJob, parse_study_job
 from milscope.storage.model_store import default_model
 from milscope_service.resources.cohort_reading import ReadLabels, read_against_catalog
 from milscope_service.resources.cohort_tables import restore_returned_names
@@ -31,7 +23,7 @@ from milscope_service.resources.records import find_job, study_state, waiting_no
 from milscope_service.service import Service
 
 
-def start_study(service: Service, cohort_id: str, options: StudyOptions) -> StudyAccepted:
+def start_study(service: Service, cohort_id: str, options: StudyJob) -> StudyAccepted:
     """Check a study as far as possible without opening a slide, and queue it.
 
     The study gets a snapshot of the cohort, so later changes do not affect it.
@@ -41,11 +33,11 @@ def start_study(service: Service, cohort_id: str, options: StudyOptions) -> Stud
     with service.catalog.statements() as session:
         cohort = find_cohort(session, cohort_id)
     given = cohort.options | options.model_dump(mode="json", exclude_unset=True)
-    if not isinstance(options, TrainOptions):
+    if not isinstance(options, TrainJob):
         given["model"] = options.model or default_model(service.settings)
-    if not isinstance(options, AnalyseOptions | EvaluateOptions):
+    if not isinstance(options, AnalyseJob | EvaluateJob):
         service.models.check_name(options.name, replace=options.replace)
-    reading = read_against_catalog(service, cohort, given, _label_reader(service, parse_study_options(given)))
+    reading = read_against_catalog(service, cohort, given, _label_reader(service, parse_study_job(given)))
     if not (reading.problems or reading.inputs.files):
         reading.problems.add("None of its slides is left.")
     reading.problems.refuse_if_any(Path(cohort.table_name))
@@ -100,11 +92,11 @@ def study_file(service: Service, caller: Caller, job_id: str, name: str) -> byte
         raise MilscopeError(ErrorCode.NOT_FOUND, f"This {job.kind} job has no {name}.") from error
 
 
-def _label_reader(service: Service, options: StudyOptions) -> ReadLabels | None:
+def _label_reader(service: Service, options: StudyJob) -> ReadLabels | None:
     """Return the function that reads the labels as this kind of study will."""
-    if isinstance(options, TrainOptions):
+    if isinstance(options, TrainJob):
         return partial(read_cohort, classes=[*options.classes, *filter(None, [options.negative_class])])
     card = service.models.card(str(options.model))
-    if isinstance(options, EvaluateOptions):
+    if isinstance(options, EvaluateJob):
         return partial(read_cohort_for, card, is_for_testing=True)
-    return None if isinstance(options, AnalyseOptions) else partial(read_whole_cohort_for, card)
+    return None if isinstance(options, AnalyseJob) else partial(read_whole_cohort_for, card)

@@ -13,9 +13,9 @@ from milscope.schemas.cohorts import (
     LabelChanges,
     Study,
     StudyAccepted,
-    StudyOptions,
     StudySlide,
 )
+from milscope.schemas.studies import StudyJob
 from milscope_service.dependencies import CallerDep, ServiceDep
 from milscope_service.ingest.new_cohorts import CohortForm, add_cohort
 from milscope_service.resources import cohorts, studies
@@ -82,7 +82,7 @@ def delete_cohort(cohort_id: str, service: ServiceDep, caller: CallerDep) -> Non
 @router.post("/cohorts/{cohort_id}/jobs", status_code=202)
 def start_study(
     cohort_id: str,
-    options: Annotated[StudyOptions, Body()],
+    options: Annotated[StudyJob, Body()],
     response: Response,
     service: ServiceDep,
     caller: CallerDep,

@@ -14,7 +14,7 @@ from tests.running_service import wait_until
 
 def child_pid():
     """The newest, since another test may have left a warm one."""
-    children = [child for child in psutil.Process().children() if "isolated_child" in str(child.cmdline())]
+    children = [child for child in psutil.Process().children() if "isolation.child" in str(child.cmdline())]
     return max(children, key=psutil.Process.create_time).pid
 
 

@@ -21,6 +21,7 @@ def data_dir(_data_dir, tables, monkeypatch):
     monkeypatch.chdir(tables)
     monkeypatch.setenv("MILSCOPE_DATA_DIR", str(_data_dir))
     monkeypatch.setenv("MILSCOPE_DEFAULT_MODEL", "tiny")
+    monkeypatch.setenv("MILSCOPE_THREADS", "1")  # these fits are over before a child could take one
     return _data_dir
 
 

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 import milscope
 from milscope.progress import Reporter
+from milscope.schemas import studies
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.model_store import ModelStore
 from milscope_cli.commands.models import models
@@ -19,11 +20,19 @@ def test_every_option_of_a_command_is_a_keyword_of_its_function(name):
     group = models if name == "distil" else main
     function, command = getattr(milscope, name), group.get_command(click.Context(group), name)
     *named, rest = inspect.signature(function).parameters
-    (further,) = get_args(get_type_hints(function)[rest])
+    if name in ("predict", "embed"):
+        further = get_type_hints(*get_args(get_type_hints(function)[rest]))
+    else:
+        further = [
+            *getattr(studies, f"{name.title()}Options").model_fields,
+            "slide_table",
+            "slides",
+            "features",
+        ]
 
     flags = {option.opts[0] for option in command.params if isinstance(option, click.Option)}
 
-    assert flags <= {"--" + keyword.replace("_", "-") for keyword in (*named, *get_type_hints(further))}
+    assert flags <= {"--" + keyword.replace("_", "-") for keyword in (*named, *further)}
 
 
 def test_train_reports_to_a_log_and_evaluate_keeps_a_model_that_is_removed(tables, data_dir, tmp_path):

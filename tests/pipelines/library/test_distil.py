@@ -6,7 +6,7 @@ from milscope.slides.digest import SlideDigest
 from milscope_models.compact.network import WIDTHS
 from milscope_pipelines.analyse.analyser import load_model
 from milscope_pipelines.analyse.requests import ModelFiles
-from milscope_pipelines.studies.distil import lessons
+from milscope_pipelines.studies import lessons
 from tests.drawing import draw_tissue, write_svs
 
 SLIDES = 14

@@ -21,7 +21,7 @@ from tests.tiny_model import save_tiny_model
 
 
 def children():
-    return {child.pid for child in psutil.Process().children() if "isolated_child" in str(child.cmdline())}
+    return {child.pid for child in psutil.Process().children() if "isolation.child" in str(child.cmdline())}
 
 
 def test_one_slide_gives_its_analysis_and_the_numbers_that_it_writes(slides, tmp_path):

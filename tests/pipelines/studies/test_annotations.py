@@ -8,7 +8,7 @@ from shapely import box
 import milscope
 from milscope.errors import MilscopeError
 from milscope_models.training.fit import fit_model
-from milscope_pipelines.studies import folds
+from milscope_pipelines.studies import plan
 from tests.annotations.files import feature, geojson
 from tests.pipelines.features.files.layouts import lattice, write_trident
 from tests.pipelines.studies.commands import milscope as command
@@ -48,7 +48,7 @@ def fits(monkeypatch):
             given.append({int(bag.read()[0, 0]): labels_by_tile(bag) for bag in bags})
         return fit_model(card, bags, options, report)
 
-    monkeypatch.setattr(folds, "fit_model", recording)
+    monkeypatch.setattr(plan, "fit_model", recording)
     return given
 
 
@@ -66,7 +66,7 @@ def test_each_fold_learns_from_the_annotations_of_its_own_training_slides(folder
     (folder / "drawn" / "s1.geojson").write_text("a test slide's file is not even read")
     options = f"--features {folder} --encoder drawn --heads mean --epochs 1 --folds 2 --annotations drawn"
     command(folder / "data", "train", "labels.csv", "--name", "m", *options.split())
-    first, second, final = fits
+    final, first, second = fits
     assert not first.keys() & second.keys()
     assert final == first | second
     assert final == {n: dict.fromkeys((0, 4, 8, 12), 1) if n % 2 else {} for n in range(TEST_SLIDES, SLIDES)}

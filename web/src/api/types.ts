@@ -9,36 +9,78 @@ export interface Accepted {
 /**
  * Analyse each of the cohort's slides. It needs no labels.
  */
-export interface AnalyseOptions {
+export interface AnalyseJob {
+  /**
+   * The column to predict. By default label, or the model's.
+   */
   target?: string | null;
+  /**
+   * The kind of target.
+   */
   task?: ("classes" | "number" | "survival") | null;
+  /**
+   * For survival: who had the event, as COLUMN or COLUMN=VALUE. The target is the time.
+   */
   event?: string | null;
+  /**
+   * Whether a patient's slides are one bag.
+   */
   per?: ("slide" | "patient") | null;
+  /**
+   * Cross-validate in so many folds, or in a column's.
+   */
   folds?: number | string | null;
+  /**
+   * A column whose slides stay together in every split.
+   */
   group_by?: string | null;
+  /**
+   * If its heading is not recognised.
+   */
   slide_column?: string | null;
+  /**
+   * If its heading is not recognised.
+   */
   patient_column?: string | null;
+  /**
+   * The column of the hospital or laboratory, or none.
+   */
   site_column?: string | null;
+  /**
+   * The column of train and test, or none.
+   */
   split_column?: string | null;
+  /**
+   * A short name, a hub name or a folder.
+   */
+  encoder?: string | null;
+  /**
+   * Which outputs of the encoder make a tile's features.
+   */
+  pooling?: ("final" | "last_three_stages" | "enlarged_texture" | "class_and_mean") | null;
+  /**
+   * A tile's side in micrometres: 256 px at 20x is 128.
+   */
+  tile_um?: number | null;
+  /**
+   * The side of the encoder's input.
+   */
+  tile_px?: number | null;
+  /**
+   * From tile to tile, in feature files that overlap.
+   */
+  step_um?: number | null;
+  /**
+   * Micrometres per pixel, for rows that give none.
+   */
+  mpp?: number | null;
   /**
    * Higher runs first. Slides have 0 by default.
    */
   priority?: number;
-  /**
-   * The pixel size of rows that give none.
-   */
-  mpp?: number | null;
-  /**
-   * A short name or a hub repository.
-   */
-  encoder?: string | null;
-  pooling?: ("final" | "last_three_stages" | "enlarged_texture" | "class_and_mean") | null;
-  tile_um?: number | null;
-  tile_px?: number | null;
-  step_um?: number | null;
   kind: "analyse";
   /**
-   * By default, the service's default model.
+   * The model's name. By default, the default model.
    */
   model?: string | null;
   precision?: "exact" | "fast";
@@ -220,15 +262,45 @@ export interface Cohort {
  * Each text is a column's heading. Where it is None, the usual headings are looked for.
  */
 export interface TableOptions {
+  /**
+   * The column to predict. By default label, or the model's.
+   */
   target: string | null;
+  /**
+   * The kind of target.
+   */
   task: ("classes" | "number" | "survival") | null;
+  /**
+   * For survival: who had the event, as COLUMN or COLUMN=VALUE. The target is the time.
+   */
   event: string | null;
+  /**
+   * Whether a patient's slides are one bag.
+   */
   per: ("slide" | "patient") | null;
+  /**
+   * Cross-validate in so many folds, or in a column's.
+   */
   folds: number | string | null;
+  /**
+   * A column whose slides stay together in every split.
+   */
   group_by: string | null;
+  /**
+   * If its heading is not recognised.
+   */
   slide_column: string | null;
+  /**
+   * If its heading is not recognised.
+   */
   patient_column: string | null;
+  /**
+   * The column of the hospital or laboratory, or none.
+   */
   site_column: string | null;
+  /**
+   * The column of train and test, or none.
+   */
   split_column: string | null;
 }
 export interface Column {
@@ -297,28 +369,88 @@ export interface Subject {
  * Only what is given changes, and null clears an option.
  */
 export interface CohortChange {
+  /**
+   * The column to predict. By default label, or the model's.
+   */
   target?: string | null;
+  /**
+   * The kind of target.
+   */
   task?: ("classes" | "number" | "survival") | null;
+  /**
+   * For survival: who had the event, as COLUMN or COLUMN=VALUE. The target is the time.
+   */
   event?: string | null;
+  /**
+   * Whether a patient's slides are one bag.
+   */
   per?: ("slide" | "patient") | null;
+  /**
+   * Cross-validate in so many folds, or in a column's.
+   */
   folds?: number | string | null;
+  /**
+   * A column whose slides stay together in every split.
+   */
   group_by?: string | null;
+  /**
+   * If its heading is not recognised.
+   */
   slide_column?: string | null;
+  /**
+   * If its heading is not recognised.
+   */
   patient_column?: string | null;
+  /**
+   * The column of the hospital or laboratory, or none.
+   */
   site_column?: string | null;
+  /**
+   * The column of train and test, or none.
+   */
   split_column?: string | null;
   name?: string | null;
 }
 export interface CohortForm {
+  /**
+   * The column to predict. By default label, or the model's.
+   */
   target?: string | null;
+  /**
+   * The kind of target.
+   */
   task?: ("classes" | "number" | "survival") | null;
+  /**
+   * For survival: who had the event, as COLUMN or COLUMN=VALUE. The target is the time.
+   */
   event?: string | null;
+  /**
+   * Whether a patient's slides are one bag.
+   */
   per?: ("slide" | "patient") | null;
+  /**
+   * Cross-validate in so many folds, or in a column's.
+   */
   folds?: number | string | null;
+  /**
+   * A column whose slides stay together in every split.
+   */
   group_by?: string | null;
+  /**
+   * If its heading is not recognised.
+   */
   slide_column?: string | null;
+  /**
+   * If its heading is not recognised.
+   */
   patient_column?: string | null;
+  /**
+   * The column of the hospital or laboratory, or none.
+   */
   site_column?: string | null;
+  /**
+   * The column of train and test, or none.
+   */
   split_column?: string | null;
   /**
    * CSV, TSV or xlsx: a row for each slide, or for each patient.
@@ -384,45 +516,96 @@ export interface StoredAs {
 /**
  * The options of `milscope models distil`.
  */
-export interface DistilOptions {
+export interface DistilJob {
+  /**
+   * The column to predict. By default label, or the model's.
+   */
   target?: string | null;
+  /**
+   * The kind of target.
+   */
   task?: ("classes" | "number" | "survival") | null;
+  /**
+   * For survival: who had the event, as COLUMN or COLUMN=VALUE. The target is the time.
+   */
   event?: string | null;
+  /**
+   * Whether a patient's slides are one bag.
+   */
   per?: ("slide" | "patient") | null;
+  /**
+   * Cross-validate in so many folds, or in a column's.
+   */
   folds?: number | string | null;
+  /**
+   * A column whose slides stay together in every split.
+   */
   group_by?: string | null;
+  /**
+   * If its heading is not recognised.
+   */
   slide_column?: string | null;
+  /**
+   * If its heading is not recognised.
+   */
   patient_column?: string | null;
+  /**
+   * The column of the hospital or laboratory, or none.
+   */
   site_column?: string | null;
+  /**
+   * The column of train and test, or none.
+   */
   split_column?: string | null;
   /**
-   * Higher runs first. Slides have 0 by default.
-   */
-  priority?: number;
-  /**
-   * The pixel size of rows that give none.
-   */
-  mpp?: number | null;
-  /**
-   * A short name or a hub repository.
+   * A short name, a hub name or a folder.
    */
   encoder?: string | null;
+  /**
+   * Which outputs of the encoder make a tile's features.
+   */
   pooling?: ("final" | "last_three_stages" | "enlarged_texture" | "class_and_mean") | null;
+  /**
+   * A tile's side in micrometres: 256 px at 20x is 128.
+   */
   tile_um?: number | null;
+  /**
+   * The side of the encoder's input.
+   */
   tile_px?: number | null;
+  /**
+   * From tile to tile, in feature files that overlap.
+   */
   step_um?: number | null;
-  kind: "distil";
+  /**
+   * Micrometres per pixel, for rows that give none.
+   */
+  mpp?: number | null;
   /**
    * The model to copy.
    */
   model: string;
+  /**
+   * The copy's name.
+   */
   name: string;
+  /**
+   * The random seed of the splits and the training.
+   */
   seed?: number;
   /**
    * How many steps the encoder trains for.
    */
   steps?: number | null;
+  /**
+   * Replace a model of that name.
+   */
   replace?: boolean;
+  /**
+   * Higher runs first. Slides have 0 by default.
+   */
+  priority?: number;
+  kind: "distil";
 }
 export interface EncoderSpec {
   name: string;
@@ -447,38 +630,80 @@ export interface EncoderSpec {
 /**
  * The options of `milscope evaluate`.
  */
-export interface EvaluateOptions {
+export interface EvaluateJob {
+  /**
+   * The column to predict. By default label, or the model's.
+   */
   target?: string | null;
+  /**
+   * The kind of target.
+   */
   task?: ("classes" | "number" | "survival") | null;
+  /**
+   * For survival: who had the event, as COLUMN or COLUMN=VALUE. The target is the time.
+   */
   event?: string | null;
+  /**
+   * Whether a patient's slides are one bag.
+   */
   per?: ("slide" | "patient") | null;
+  /**
+   * Cross-validate in so many folds, or in a column's.
+   */
   folds?: number | string | null;
+  /**
+   * A column whose slides stay together in every split.
+   */
   group_by?: string | null;
+  /**
+   * If its heading is not recognised.
+   */
   slide_column?: string | null;
+  /**
+   * If its heading is not recognised.
+   */
   patient_column?: string | null;
+  /**
+   * The column of the hospital or laboratory, or none.
+   */
   site_column?: string | null;
+  /**
+   * The column of train and test, or none.
+   */
   split_column?: string | null;
+  /**
+   * A short name, a hub name or a folder.
+   */
+  encoder?: string | null;
+  /**
+   * Which outputs of the encoder make a tile's features.
+   */
+  pooling?: ("final" | "last_three_stages" | "enlarged_texture" | "class_and_mean") | null;
+  /**
+   * A tile's side in micrometres: 256 px at 20x is 128.
+   */
+  tile_um?: number | null;
+  /**
+   * The side of the encoder's input.
+   */
+  tile_px?: number | null;
+  /**
+   * From tile to tile, in feature files that overlap.
+   */
+  step_um?: number | null;
+  /**
+   * Micrometres per pixel, for rows that give none.
+   */
+  mpp?: number | null;
+  /**
+   * The model's name. By default, the default model.
+   */
+  model?: string | null;
   /**
    * Higher runs first. Slides have 0 by default.
    */
   priority?: number;
-  /**
-   * The pixel size of rows that give none.
-   */
-  mpp?: number | null;
-  /**
-   * A short name or a hub repository.
-   */
-  encoder?: string | null;
-  pooling?: ("final" | "last_three_stages" | "enlarged_texture" | "class_and_mean") | null;
-  tile_um?: number | null;
-  tile_px?: number | null;
-  step_um?: number | null;
   kind: "evaluate";
-  /**
-   * By default, the service's default model.
-   */
-  model?: string | null;
 }
 /**
  * A place for each row of tiles.csv, from 0 to 1, such that tiles with like features lie together.
@@ -1227,63 +1452,156 @@ export interface StudySlide {
   prediction: string | null;
 }
 /**
- * The options of `milscope train`.
+ * The options of `milscope train`. Those of the table are the cohort's unless they are given.
  */
-export interface TrainOptions {
+export interface TrainJob {
+  /**
+   * The random seed of the splits and the training.
+   */
   seed?: number;
   /**
    * Each worker uses its own device.
    */
   device?: "auto";
+  /**
+   * Any of acmil, targetedmil, abmil, clam, dsmil, transmil, max, mean and linear.
+   */
   heads?: string[];
+  /**
+   * paper trains as the papers do.
+   */
   recipe?: "default" | "paper";
+  /**
+   * How many epochs each head trains for.
+   */
   epochs?: number | null;
+  /**
+   * ACMIL's kind of attention.
+   */
   attention?: "gated" | "multihead";
+  /**
+   * ACMIL's attention branches.
+   */
   branches?: number;
+  /**
+   * How many top tiles of a branch may be masked.
+   */
   top_k?: number;
+  /**
+   * The chance that each of those is masked.
+   */
   mask_probability?: number;
+  /**
+   * The weight of the loss that makes ACMIL's branches differ.
+   */
   diversity_weight?: number | null;
+  /**
+   * The epochs of ACMIL alone.
+   */
   acmil_epochs?: number | null;
   acmil_learning_rate?: number | null;
+  /**
+   * TargetedMIL's scorers in each network.
+   */
   members?: number;
+  /**
+   * The epochs of TargetedMIL alone.
+   */
   targetedmil_epochs?: number | null;
   targetedmil_learning_rate?: number | null;
+  /**
+   * The column to predict. By default label, or the model's.
+   */
   target?: string | null;
+  /**
+   * The kind of target.
+   */
   task?: ("classes" | "number" | "survival") | null;
+  /**
+   * For survival: who had the event, as COLUMN or COLUMN=VALUE. The target is the time.
+   */
   event?: string | null;
+  /**
+   * Whether a patient's slides are one bag.
+   */
   per?: ("slide" | "patient") | null;
+  /**
+   * Cross-validate in so many folds, or in a column's.
+   */
   folds?: number | string | null;
+  /**
+   * A column whose slides stay together in every split.
+   */
   group_by?: string | null;
+  /**
+   * If its heading is not recognised.
+   */
   slide_column?: string | null;
+  /**
+   * If its heading is not recognised.
+   */
   patient_column?: string | null;
+  /**
+   * The column of the hospital or laboratory, or none.
+   */
   site_column?: string | null;
+  /**
+   * The column of train and test, or none.
+   */
   split_column?: string | null;
+  /**
+   * A short name, a hub name or a folder.
+   */
+  encoder?: string | null;
+  /**
+   * Which outputs of the encoder make a tile's features.
+   */
+  pooling?: ("final" | "last_three_stages" | "enlarged_texture" | "class_and_mean") | null;
+  /**
+   * A tile's side in micrometres: 256 px at 20x is 128.
+   */
+  tile_um?: number | null;
+  /**
+   * The side of the encoder's input.
+   */
+  tile_px?: number | null;
+  /**
+   * From tile to tile, in feature files that overlap.
+   */
+  step_um?: number | null;
+  /**
+   * Micrometres per pixel, for rows that give none.
+   */
+  mpp?: number | null;
+  /**
+   * The new model's name.
+   */
+  name: string;
+  /**
+   * The class with no lesion. It adds TargetedMIL's tile probabilities.
+   */
+  negative_class?: string | null;
+  /**
+   * The classes in order, as in benign,atypical,malignant.
+   */
+  classes?: string[];
+  /**
+   * A description for the model's card.
+   */
+  description?: string;
+  /**
+   * Replace a model of that name.
+   */
+  replace?: boolean;
   /**
    * Higher runs first. Slides have 0 by default.
    */
   priority?: number;
-  /**
-   * The pixel size of rows that give none.
-   */
-  mpp?: number | null;
-  /**
-   * A short name or a hub repository.
-   */
-  encoder?: string | null;
-  pooling?: ("final" | "last_three_stages" | "enlarged_texture" | "class_and_mean") | null;
-  tile_um?: number | null;
-  tile_px?: number | null;
-  step_um?: number | null;
   kind: "train";
-  name: string;
-  description?: string;
-  classes?: string[];
-  negative_class?: string | null;
   /**
    * Whether to learn from the training slides' annotations.
    */
   annotations?: boolean;
-  replace?: boolean;
 }
 export interface Upload {
   offset: number;

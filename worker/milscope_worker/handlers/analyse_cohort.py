@@ -1,23 +1,24 @@
 """Analysing a cohort: each slide gets an ordinary analysis, and their results make one table."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from milscope.catalog.leases import Success
 from milscope.catalog.parts import Part, Waiting
-from milscope.catalog.study_inputs import MatchedFile, StudyInputs, declared_features
+from milscope.catalog.study_inputs import MatchedFile, StudyInputs
 from milscope.catalog.tables import JobRecord, SlideRecord
+from milscope.cohorts.feature_sources import FeatureSource
 from milscope.cohorts.study_folder import PREDICTIONS, StudyIndex
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.results.summary_csv import SummaryRow, write_summary
 from milscope.schemas.api import ANALYSE_SLIDE, Status
 from milscope.schemas.base import Notice
-from milscope.schemas.cohorts import AnalyseOptions, StudySlide, StudySummary
+from milscope.schemas.cohorts import StudySlide, StudySummary
 from milscope.schemas.result import Result
-from milscope.storage.model_store import ModelStore
+from milscope.schemas.studies import AnalyseJob
 from milscope_pipelines.analyse.requests import ModelFiles
-from milscope_pipelines.studies.stepwise.handover import Step
 from milscope_worker.attempt import Handler
 
 _CANCELLED = Notice(code=ErrorCode.CONFLICT, message="Its analysis was cancelled.")
@@ -26,18 +27,20 @@ _CANCELLED = Notice(code=ErrorCode.CONFLICT, message="Its analysis was cancelled
 class AnalyseCohort(Handler):
     def run(self, job: JobRecord, out: Path) -> Success | Waiting:
         inputs = StudyInputs.model_validate_json(str(job.attachment))
-        options = AnalyseOptions.model_validate(job.payload["options"])
-        card = ModelStore(self.attempt.catalog.folder).card(str(options.model))
+        options = AnalyseJob.model_validate(job.payload["options"])
         if not job.rounds:
+            # Every slide gets this copy, even if the model is replaced or removed meanwhile.
+            ModelFiles.read(self.attempt.settings, str(options.model)).save(out)
             parts = self._analyses(inputs, options)
             return Waiting("analysing", len(parts), parts)
 
-        analyses = {part.slide_id: part for part in self.attempt.parts(ANALYSE_SLIDE)}
+        model = ModelFiles.load(self.attempt.round_folders(job.id)[0])
+        card, analyses = model.card, {part.slide_id: part for part in self.attempt.parts(ANALYSE_SLIDE)}
         rows, slides = [], []
         for done, (name, file) in enumerate(inputs.files.items()):
             self.attempt.report("writing the table", done, len(inputs.files))
             if file.slide_id is None:
-                rows.append(self._analyse_feature_file(name, file, options))
+                rows.append(self._analyse_feature_file(name, file, options, model))
             elif file.slide_id in analyses:  # or else the slide has been deleted
                 rows.append(self._row(name, analyses[file.slide_id]))
         for row in rows:
@@ -62,7 +65,7 @@ class AnalyseCohort(Handler):
         )
         return Success(summary, len(rows))
 
-    def _analyses(self, inputs: StudyInputs, options: AnalyseOptions) -> list[Part]:
+    def _analyses(self, inputs: StudyInputs, options: AnalyseJob) -> list[Part]:
         """As when a slide is analysed again, its outline and its choice of tissue detection hold."""
         mpps = {file.slide_id: file.mpp for file in inputs.files.values() if file.slide_id}
         newest = (
@@ -93,12 +96,13 @@ class AnalyseCohort(Handler):
                 name, error=Notice(code=ErrorCode.NOT_FOUND, message="Its result has been erased.")
             )
 
-    def _analyse_feature_file(self, name: str, file: MatchedFile, options: AnalyseOptions) -> SummaryRow:
-        settings = self.attempt.settings
-        declared = declared_features(options.model_dump() | {"mpp": file.mpp or options.mpp})
+    def _analyse_feature_file(
+        self, name: str, file: MatchedFile, options: AnalyseJob, model: ModelFiles
+    ) -> SummaryRow:
+        declared = replace(options.declared, mpp=file.mpp or options.mpp)
         try:
-            arguments = (ModelFiles.read(settings, str(options.model)), file.source(settings), declared)
-            step = Step("analyse_feature_file", settings, arguments)
-            return SummaryRow(name, self.attempt.analyser.run(step, self.attempt.report))
+            steps, source = self.attempt.steps(self.attempt.lease.job_id), file.source(self.attempt.settings)
+            assert isinstance(source, FeatureSource)
+            return SummaryRow(name, steps.analyse_feature_file(model, source, declared))
         except MilscopeError as error:
             return SummaryRow(name, error=error.notice)

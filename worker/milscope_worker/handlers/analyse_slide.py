@@ -21,9 +21,9 @@ from milscope.schemas.base import Schema
 from milscope.slides.digest import SlideDigest, state_on_disk
 from milscope.storage.bucket_copies import refresh_copy
 from milscope.storage.buckets import is_address
-from milscope.storage.model_store import ModelStore
+from milscope.storage.model_files import with_held_encoder
 from milscope.storage.registered_slides import AnalysedFile, last_writes, registered_path
-from milscope_pipelines.analyse.requests import AnalysisRequest
+from milscope_pipelines.analyse.requests import AnalysisRequest, ModelFiles
 from milscope_pipelines.analyse.tile_range import EMBEDDING_STAGE, TileRange
 from milscope_worker.attempt import RENEW_SECONDS, Handler
 from milscope_worker.spreading import SpreadWatch, WorthSpreading
@@ -56,11 +56,14 @@ class AnalyseSlide(Handler):
 
     def _request(self, job: JobRecord, slide: SlideRecord) -> AnalysisRequest:
         self._sha256 = slide.sha256
+        options = job.payload
+        if job.parent_id:  # a study, which keeps its own copy of the model
+            options = options | {"model": ModelFiles.load(self.attempt.round_folders(job.parent_id)[0])}
         return AnalysisRequest(
             path=self.attempt.catalog.folder.root / slide.path,
             outline=Outline.parse(job.attachment) if job.attachment else None,
             content_sha256=slide.sha256,
-            **job.payload,
+            **options,
         )
 
     def tidy(self) -> None:
@@ -133,6 +136,7 @@ class EmbedTiles(AnalyseSlide):
             size = job.payload["size"]
             attempt.report(stage, max(0, size - (total - done)) if stage == EMBEDDING_STAGE else 0, size)
 
-        spec = ModelStore(attempt.catalog.folder).features(str(request.model))
+        model = request.model_files(attempt.settings)
+        spec = with_held_encoder(model.card, model.weights).features
         attempt.analyser.run(TileRange(request, spec, start, stop).embed, report)
         return Success(Schema(), job.payload["size"])

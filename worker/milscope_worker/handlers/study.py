@@ -19,51 +19,41 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.results.job_summary import summarise
 from milscope.schemas.api import EMBED_SLIDE, FIT_FOLD, HELD_OUT, Status
 from milscope.schemas.base import Notice, Schema
-from milscope.schemas.cohorts import StudySummary, TrainOptions, parse_study_options
+from milscope.schemas.cohorts import StudySummary
 from milscope.schemas.result import Result
+from milscope.schemas.studies import TrainJob, parse_study_job
 from milscope.storage.bucket_copies import make_missing_copies
 from milscope.storage.model_files import CARD_FILE, parse_card
 from milscope.storage.model_store import ModelStore
-from milscope_pipelines.studies.stepwise.handover import Step, hand_over, take_over
 from milscope_worker.attempt import Handler
 
 _CANCELLED = Notice(code=ErrorCode.CONFLICT, message="One of its parts was cancelled. Retry the job.")
 
 
-class _OnStudy(Handler):
-    def _step(self, function: str, *arguments: object) -> Any:
-        return self.attempt.analyser.run(
-            Step(function, self.attempt.settings, arguments), self.attempt.report
-        )
-
-    def _round_folders(self, study: JobRecord) -> list[Path]:
-        return [self.attempt.catalog.folder.result(study.id, study.id, it) for it in study.rounds or []]
-
-
-class RunStudy(_OnStudy):
-    """It is taken three times: to plan, to divide the work into fits, and to conclude."""
+class RunStudy(Handler):
+    """It is taken three times: to plan, to gather the bags, and to conclude."""
 
     def run(self, job: JobRecord, out: Path) -> Success | Waiting:
-        inputs, earlier = StudyInputs.model_validate_json(str(job.attachment)), self._round_folders(job)
-        if not earlier:
+        inputs = StudyInputs.model_validate_json(str(job.attachment))
+        if not job.rounds:
             return self._plan(job, inputs, out)
-        if len(earlier) == 1:
+        if len(job.rounds) == 1:
             names = {slide_id: name for name, slide_id in inputs.slide_ids.items()}
             embedded = {
                 names[it.payload["slide_id"]]: self._outcome(it) for it in self.attempt.parts(EMBED_SLIDE)
             }
-            count = self._step("divide", *earlier, embedded, out)
+            count = self.attempt.steps(job.id).gather(embedded, out)
             return Waiting("fitting", count, [Part(FIT_FOLD, {"index": index}) for index in range(count)])
         fitted = []
         for part in sorted(self.attempt.parts(FIT_FOLD), key=lambda part: part.payload["index"]):
             if isinstance(outcome := self._outcome(part), Notice):
                 raise MilscopeError(ErrorCode(outcome.code), outcome.message)
             fitted.append(outcome)
-        summary, index = self._step("conclude", *earlier, fitted, out)
+        summary, index = self.attempt.steps(job.id, decodes=True).conclude(fitted, out)
         return self._success(job, summary, self._held_out_jobs(job, inputs, index, out))
 
     def _plan(self, job: JobRecord, inputs: StudyInputs, out: Path) -> Waiting:
-        options = parse_study_options(job.payload["options"])
+        options = parse_study_job(job.payload["options"])
         if options.encoder and Path(options.encoder.rpartition(":")[2]).is_dir():
             raise MilscopeError(
                 ErrorCode.INVALID_INPUT, "`encoder` names a folder of the worker. Give its hub repository."
@@ -73,13 +63,18 @@ class RunStudy(_OnStudy):
         )
         files = inputs.cohort_files(self.attempt.settings, job.payload["options"])
         slide_ids, parts = inputs.slide_ids, []
-        learns_from_annotations = isinstance(options, TrainOptions) and options.annotations
+        learns_from_annotations = isinstance(options, TrainJob) and options.annotations
         with self.attempt.asking_catalog() as session:
             by_id = (
                 geojson_as_of(session, slide_ids.values(), job.created_at) if learns_from_annotations else {}
             )
         annotations = {name: by_id[slide_id] for name, slide_id in slide_ids.items() if slide_id in by_id}
-        for name, (path, mpp, sha256) in self._step("plan", options, files, annotations, out).items():
+        slides, root = (
+            self.attempt.steps(job.id).plan(options, files, annotations, out),
+            self.attempt.settings.data_dir,
+        )
+        for name, (path, mpp, sha256) in slides.items():
+            path = path.relative_to(root) if path.is_relative_to(root) else path  # the data folder may move
             payload = {"slide_id": slide_ids[name], "path": str(path), "mpp": mpp, "sha256": sha256}
             parts.append(Part(EMBED_SLIDE, payload))
         return Waiting("embedding", len(parts), parts)
@@ -136,23 +131,16 @@ def _add_once(store: ModelStore, name: str, model: Path, options: dict[str, Any]
         shutil.copytree(model, folder, dirs_exist_ok=True)
 
 
-class EmbedSlide(_OnStudy):
+class EmbedSlide(Handler):
     def run(self, job: JobRecord, out: Path) -> Success:
-        with self.attempt.asking_catalog() as session:  # without its attachment, which lists every slide
-            [planned_in] = self._round_folders(session.get_one(JobRecord, job.parent_id))
-        bag = self.attempt.analyser.embed(
-            Path(job.payload["path"]),
-            take_over(planned_in, "spec"),
-            mpp=job.payload["mpp"],
-            content_sha256=job.payload["sha256"],
-            report=self.attempt.report,
+        steps, slide = (
+            self.attempt.steps(job.parent_id, decodes=True),
+            self.attempt.settings.data_dir / job.payload["path"],
         )
-        hand_over(out, "bag", bag)
-        return Success(Schema(), len(bag.tiles))
+        return Success(Schema(), steps.embed(slide, job.payload["mpp"], job.payload["sha256"], out))
 
 
-class FitFold(_OnStudy):
+class FitFold(Handler):
     def run(self, job: JobRecord, out: Path) -> Success:
-        study = self.attempt.read(JobRecord, job.parent_id)
-        self._step("fit", *self._round_folders(study), job.payload["index"], out)
+        self.attempt.steps(job.parent_id).fit(job.payload["index"], out)
         return Success(Schema(), 1)

@@ -28,7 +28,7 @@ class LabelledBag(NamedTuple):
         return 0 if self.tile_labels is None else int((self.tile_labels != NO_LABEL).sum())
 
     def read(self) -> Tensor:
-        return torch.from_numpy(np.array(np.asarray(self.features), dtype=np.float32))
+        return torch.from_numpy(np.array(self.features, dtype=np.float32))
 
 
 def groups_of(bags: Sequence[LabelledBag]) -> list[str]:

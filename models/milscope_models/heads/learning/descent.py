@@ -11,8 +11,7 @@ from torch import Tensor, nn
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress
-from milscope.schemas.base import Schema
-from milscope.schemas.training import TrainingOptions
+from milscope.schemas.training import LearningCurve, TrainingOptions
 from milscope_models.heads.learning.tile_pool import KEPT_TILES, Batch, TilePool, best_tiles
 
 if TYPE_CHECKING:
@@ -23,15 +22,6 @@ STEPS_AN_EPOCH = 12
 EPOCHS_WITH_KEPT_TILES = 30
 RISING_SHARE = 0.15
 VIT_SMALL_WIDTH = 384  # for these features, ACMIL's paper halves ResNet-18's hidden units and learning rate
-
-
-class LearningCurve(Schema):
-    """Means over the ensemble, after each of `epochs`."""
-
-    epochs: list[int]
-    training_loss: list[float]
-    validation_loss: list[float]  # on the bags that each network lacks
-    chosen_epoch: int
 
 
 @dataclass(frozen=True)

@@ -10,20 +10,21 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from milscope.cohorts.samples import Sample
-from milscope.schemas.model_card import ModelCard
-from milscope.schemas.task import Outcome, TaskName
-from milscope_pipelines.studies.report import metrics
-from milscope_pipelines.studies.report.metrics import NO_CALL, Estimate, Flags, Floats, estimate
-from milscope_pipelines.studies.report.schema import (
+from milscope.reports.schema import (
     Calibration,
     CalibrationBin,
     ClassScores,
     Comparison,
+    Estimate,
     Metric,
     RiskGroups,
     Scores,
     SurvivalCurve,
 )
+from milscope.schemas.model_card import ModelCard
+from milscope.schemas.task import Outcome, TaskName
+from milscope_pipelines.studies.report import metrics
+from milscope_pipelines.studies.report.metrics import NO_CALL, Flags, Floats, estimate
 
 # Keys of `Answer.outcomes`, besides the heads' names.
 MODEL, BASELINE = "the model", "the baseline"
@@ -186,15 +187,20 @@ class SurvivalAnswers(Answers):
         self._times, self._events = self._targets[:, 0], self._targets[:, 1].astype(bool)
 
     def risk_groups(self) -> RiskGroups:
-        is_high = self._figures(MODEL)[:, 0] > 0
+        """Each patient counts once, with the mean risk of their slides and their longest follow-up."""
+        patient_of = np.unique(self._cases, return_inverse=True)[1]
+        is_high = np.bincount(patient_of, self._figures(MODEL)[:, 0]) > 0
+        in_order = np.lexsort((self._events, self._times, patient_of))
+        longest = in_order[np.bincount(patient_of).cumsum() - 1]
+        all_times, all_events = self._times[longest], self._events[longest]
         groups = {name: part for name, part in (("low risk", ~is_high), ("high risk", is_high)) if part.any()}
         follow_ups = {
-            name: stats.CensoredData.right_censored(self._times[part], ~self._events[part])
+            name: stats.CensoredData.right_censored(all_times[part], ~all_events[part])
             for name, part in groups.items()
         }
         curves = {}
         for name, part in groups.items():
-            curve, times, events = stats.ecdf(follow_ups[name]).sf, self._times[part], self._events[part]
+            curve, times, events = stats.ecdf(follow_ups[name]).sf, all_times[part], all_events[part]
             curves[name] = SurvivalCurve(
                 samples=len(times),
                 events=events.sum(),

@@ -7,37 +7,35 @@ from importlib.metadata import version
 
 import numpy as np
 
-from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.samples import Entry, Per
 from milscope.cohorts.splits import Fold
-from milscope.schemas.base import Notice
-from milscope.schemas.model_card import ModelCard
-from milscope.schemas.training import TrainingOptions
-from milscope_models.heads.learning.descent import LearningCurve
-from milscope_pipelines.studies.report.answers import Answers, ClassAnswers, SurvivalAnswers, answers_of
-from milscope_pipelines.studies.report.localisation import Localisation, localisation
-from milscope_pipelines.studies.report.original import doubts_of_copy
-from milscope_pipelines.studies.report.schema import (
+from milscope.reports.schema import (
     AttentionSpread,
     Comparison,
     CrossValidation,
     LeftOut,
+    Localisation,
     Original,
     Report,
     Sites,
     TileScoreKind,
     Training,
 )
+from milscope.schemas.base import Notice
+from milscope.schemas.model_card import ModelCard
+from milscope.schemas.training import LearningCurve, TrainingOptions
+from milscope_pipelines.studies.report.answers import Answers, ClassAnswers, SurvivalAnswers, answers_of
+from milscope_pipelines.studies.report.localisation import localisation
+from milscope_pipelines.studies.report.original import doubts_of_copy
 from milscope_pipelines.studies.report.scrutiny import by_patient, findings, guesses_from_site
 from milscope_pipelines.studies.scoring import Scored
 
 
 @dataclass(frozen=True)
-class Study:
+class HeldOutScores:
     """Everything that a run scored, grouped by how it was held out."""
 
     card: ModelCard
-    files: CohortFiles
     basis: str
     per: Per
     tested: Sequence[Scored]
@@ -52,7 +50,9 @@ class Study:
         return self.tested or self.cross_validated
 
 
-def build_report(study: Study, left_out: Mapping[Entry, Notice], notes: Sequence[str]) -> Report:
+def build_report(
+    study: HeldOutScores, table: str, left_out: Mapping[Entry, Notice], notes: Sequence[str]
+) -> Report:
     card, answers = study.card, _answers(study.reported, study.card)
     comparison, sites = answers.comparison(), _sites(study)
     classes, calibration = {}, None
@@ -64,7 +64,7 @@ def build_report(study: Study, left_out: Mapping[Entry, Notice], notes: Sequence
     return Report(
         version=version("milscope"),
         created_at=datetime.now(UTC),
-        table=study.files.table.name,
+        table=table,
         basis=study.basis,
         per=study.per,
         findings=[*doubts, *findings(comparison, sites, card)],
@@ -118,14 +118,14 @@ def _answers(scored: Sequence[Scored], card: ModelCard) -> Answers:
     return answers_of([sample.answer for sample in scored], card)
 
 
-def _by_patient(study: Study) -> Comparison | None:
+def _by_patient(study: HeldOutScores) -> Comparison | None:
     answers = [sample.answer for sample in study.reported]
     has_several = len({answer.sample.case for answer in answers}) < len(answers)
     joined = by_patient(answers, study.card) if has_several else []
     return answers_of(joined, study.card).comparison() if joined else None
 
 
-def _sites(study: Study) -> Sites | None:
+def _sites(study: HeldOutScores) -> Sites | None:
     folds = study.site_guess_folds
     sites = {entry.site for fold in folds for entry in (*fold.learning, *fold.test)} - {None}
     if len(sites) < 2:

@@ -13,8 +13,10 @@ from sklearn.manifold import TSNE
 from sklearn.metrics import roc_curve
 from sklearn.preprocessing import scale
 
+from milscope.reports.schema import CalibrationBin, Report, RiskGroups
+from milscope.reports.wording import TITLES
+from milscope.schemas.training import LearningCurve
 from milscope_models.heads import HEADS
-from milscope_models.heads.learning.descent import LearningCurve
 from milscope_pipelines.studies.report.answers import BASELINE, MODEL
 from milscope_pipelines.studies.report.chart_style import (
     COLOURS,
@@ -25,8 +27,6 @@ from milscope_pipelines.studies.report.chart_style import (
     as_svg,
     short,
 )
-from milscope_pipelines.studies.report.schema import CalibrationBin, Report, RiskGroups
-from milscope_pipelines.studies.report.wording import TITLES
 from milscope_pipelines.studies.scoring import Scored
 
 CHARTS = ("roc", "calibration", "scatter", "kaplan_meier", "slide_features", "attention", "froc")

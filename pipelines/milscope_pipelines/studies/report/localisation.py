@@ -11,7 +11,7 @@ from shapely.geometry.base import BaseGeometry
 from sklearn.metrics import average_precision_score
 
 from milscope.geometry import Tiles
-from milscope.schemas.base import Schema
+from milscope.reports.schema import Localisation
 
 # Both as in the CAMELYON16 challenge.
 SAME_LESION_WITHIN_UM = 75
@@ -28,16 +28,6 @@ class Findings:
     is_lesion: NDArray[np.bool_]
     lesion_scores: TileValues  # each lesion's best detection; -inf where it has none
     false_scores: TileValues  # the detections on no lesion
-
-
-class Localisation(Schema):
-    slides: int
-    tiles: int
-    lesion_tiles: int
-    lesions: int
-    average_precision: float
-    froc: float  # the mean of `sensitivities`
-    sensitivities: dict[float, float]  # the share of lesions found, by false positives per slide
 
 
 def match_lesions(tiles: Tiles, scores: TileValues, lesions: BaseGeometry, mpp: float) -> Findings:

@@ -6,12 +6,13 @@ one value for each row of weights, and is NaN where that row's samples do not de
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import binomtest
 
-from milscope.schemas.base import Schema
+from milscope.reports.schema import Estimate
 
 RESAMPLES = 1000
 NO_CALL = -1
@@ -22,18 +23,15 @@ Indices = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 
-class Estimate(Schema):
-    value: float
-    low: float
-    high: float
-
-
 def resample(patients: Sequence[str]) -> Floats:
     """Return how often each sample is drawn in each resample. The first row is the cohort itself."""
     names, patient_of = np.unique(patients, return_inverse=True)
-    even = np.full(len(names), 1 / len(names))
-    draws = np.random.default_rng(0).multinomial(len(names), even, size=RESAMPLES)
-    return np.vstack([np.ones(len(patients)), draws[:, patient_of]])
+    return np.vstack([np.ones(len(patients)), _draws(len(names))[:, patient_of]])
+
+
+@lru_cache(maxsize=2)  # a report resamples the same patients several times
+def _draws(count: int) -> Indices:
+    return np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), size=RESAMPLES)
 
 
 def estimate(scores: Floats, trials: int = 0) -> Estimate | None:

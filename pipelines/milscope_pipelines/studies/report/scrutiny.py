@@ -7,17 +7,17 @@ import numpy as np
 
 from milscope.cohorts.samples import Per, Sample, samples_of
 from milscope.cohorts.splits import Fold
-from milscope.schemas.base import Notice
-from milscope.schemas.model_card import ModelCard
-from milscope.schemas.task import Outcome
-from milscope_pipelines.studies.report.answers import ANSWERS, MODEL, Answer
-from milscope_pipelines.studies.report.schema import Comparison, Sites
-from milscope_pipelines.studies.report.wording import (
+from milscope.reports.schema import Comparison, Sites
+from milscope.reports.wording import (
     BASELINE_TITLE,
     METRIC_TITLES,
     difference_text,
     estimate_text,
 )
+from milscope.schemas.base import Notice
+from milscope.schemas.model_card import ModelCard
+from milscope.schemas.task import Outcome
+from milscope_pipelines.studies.report.answers import ANSWERS, MODEL, Answer
 
 # Warn that the site predicts the target if its score is this far above chance, and its whole interval is
 # above chance.

@@ -1,34 +1,38 @@
-"""Writes a report: one HTML page that loads nothing, its JSON, its charts and predictions.csv."""
+"""Writes a report: its page, its JSON, its charts, predictions.csv and the held-out results."""
 
-import base64
 import csv
 import io
 import shlex
-from collections.abc import Sequence
+import shutil
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
-
 from milscope.cohorts.cells import number
-from milscope.cohorts.study_folder import PREDICTIONS, REPORT_JSON, REPORT_PAGE, slide_mark
+from milscope.cohorts.study_folder import CHARTS, PAGE_DATA, PREDICTIONS, REPORT_JSON, REPORT_PAGE, write_text
+from milscope.reports import wording
+from milscope.reports.page import data_url, draw_page
+from milscope.reports.schema import PageData, Report, ShownMistake, SlideScore
+from milscope.results.previous_output import remove_earlier_result
 from milscope.results.summary_csv import spreadsheet_text
 from milscope.schemas.model_card import without_digests
-from milscope.storage.atomic import atomic_file, naming_a_full_disk
-from milscope_pipelines.studies.report import wording
-from milscope_pipelines.studies.report.building import Study
+from milscope.storage.atomic import PARTIAL_PREFIX, naming_a_full_disk
+from milscope.storage.free_space import require_space
+from milscope_models.devices import one_thread
+from milscope_pipelines.studies.report.building import HeldOutScores
 from milscope_pipelines.studies.report.charts import CHART_FILES, draw_charts
-from milscope_pipelines.studies.report.folder import HeldOutResults
 from milscope_pipelines.studies.report.mistakes import find_mistakes, pictures
-from milscope_pipelines.studies.report.schema import Report, SlideScore
+from milscope_pipelines.studies.scoring import RESULTS
 
 if TYPE_CHECKING:
     import pandas as pd
 
 SHOWN_MISTAKES = 8
-FEW_SAMPLES = 20  # of one class, or with an event
+# Upper estimates of the disk space for a result with ten maps.
+BYTES_A_SLIDE, BYTES_A_TILE = 32_000, 64
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,24 +54,58 @@ class WrittenReport:
         return f"{wording.summary(self.report)}\nReport: {self.folder / 'report.html'}"
 
 
-def write_report(report: Report, study: Study, results: HeldOutResults, folder: Path) -> WrittenReport:
-    held_out = [slide.score for sample in (*study.cross_validated, *study.tested) for slide in sample.slides]
-    if study.files.is_on_service:
+def check_report_folder(folder: Path, tile_counts: Sequence[int] = ()) -> None:
+    """Raise if the report cannot be written there. Call this before the slow work, so that none is wasted."""
+    size_bytes = sum(BYTES_A_SLIDE + BYTES_A_TILE * count for count in tile_counts)
+    require_space(folder, size_bytes, "The report", "Choose another `out`.")
+
+
+@contextmanager
+def waiting_results(report_folder: Path) -> Iterator[Path]:
+    """Yield a hidden folder for the results, so that a failed run leaves an earlier report intact."""
+    waiting = report_folder / f"{PARTIAL_PREFIX}{uuid.uuid4().hex}"
+    waiting.mkdir(parents=True)
+    try:
+        yield waiting
+    finally:
+        shutil.rmtree(waiting, ignore_errors=True)
+
+
+def write_report(
+    report: Report, scores: HeldOutScores, results: Sequence[Path], folder: Path, *, is_on_service: bool
+) -> WrittenReport:
+    """`results` are the folders into which the fits have put their slides' results."""
+    held_out = [it.score for sample in (*scores.cross_validated, *scores.tested) for it in sample.slides]
+    if is_on_service:
         report = report.model_copy(update={"model": without_digests(report.model)})
-    charts = draw_charts(report, study.reported)
-    texts = {f"charts/{name}.svg": svg for name, svg in charts.items()}
+    with one_thread():
+        charts, data = draw_charts(report, scores.reported), _page_data(scores, folder, is_on_service)
+    texts = {f"{CHARTS}/{name}.svg": svg for name, svg in charts.items()}
     texts[PREDICTIONS] = _as_csv([_row(score) for score in held_out])
     texts[REPORT_JSON] = report.model_dump_json(indent=2) + "\n"
-    texts[REPORT_PAGE] = _page(report, study, charts, folder)
+    texts[REPORT_PAGE] = draw_page(report, data, charts)
+    if is_on_service:  # which draws the page again when a slide is deleted
+        texts[PAGE_DATA] = data.model_dump_json()
     with naming_a_full_disk():
-        results.publish()
-        (folder / "charts").mkdir(exist_ok=True)
+        # A step on the service leaves the fits' folders whole, since it may be taken again.
+        _publish(results, folder / RESULTS, shutil.copy if is_on_service else Path.replace)
+        (folder / CHARTS).mkdir(exist_ok=True)
     for name in CHART_FILES:  # an earlier report's charts must not pass for this one's
-        (folder / "charts" / name).unlink(missing_ok=True)
+        (folder / CHARTS / name).unlink(missing_ok=True)
     for name, text in texts.items():
-        with atomic_file(folder / name) as partial:
-            partial.write_text(text, encoding="utf-8", newline="")
+        write_text(folder / name, text)
     return WrittenReport(report, folder, held_out)
+
+
+def _publish(results: Sequence[Path], folder: Path, transfer: Callable[[Path, Path], object]) -> None:
+    """Replace an earlier report's results. Any other file in their folder stays."""
+    for earlier in [file.parent for file in folder.glob("*/tiles.npz")]:
+        remove_earlier_result(earlier)
+        with suppress(OSError):
+            earlier.rmdir()
+    for file in [file for of_fit in results for file in of_fit.glob("*/*")]:
+        (folder / file.parent.name).mkdir(parents=True, exist_ok=True)
+        transfer(file, folder / file.parent.name / file.name)
 
 
 def _row(score: SlideScore) -> dict[str, object]:
@@ -91,36 +129,22 @@ def _as_csv(rows: Sequence[dict[str, object]]) -> str:
     return text.getvalue()
 
 
-def _page(report: Report, study: Study, charts: dict[str, str], folder: Path) -> str:
-    mistakes, scores = find_mistakes(study.reported, report.model.task), report.scores
-    counts = {name: own.slides for name, own in report.classes.items()} or (
-        {f"{report.per}s": scores.samples} if scores.events is None else {"events": scores.events}
-    )
-    shown = []
+def _page_data(scores: HeldOutScores, folder: Path, is_on_service: bool) -> PageData:
+    mistakes, shown = find_mistakes(scores.reported, scores.card.task), []
     for mistake in mistakes[:SHOWN_MISTAKES]:
-        slide = mistake.scored.slides[0]
+        first, *others = slides = mistake.scored.slides
         commands = [
             shlex.join(["milscope", "view", f"{folder / one.score.result}", f"{one.file}"])
-            for one in mistake.scored.slides
-            if one.file and not study.files.is_on_service
+            for one in slides
+            if one.file and not is_on_service
         ]
-        urls = [_data_url("jpeg", picture) for picture in pictures(slide)]
-        shown.append((mistake, slide.score, urls, commands))
-    templates = Environment(
-        loader=PackageLoader(__name__, "templates"), autoescape=True, undefined=StrictUndefined
-    )
-    templates.filters["mark"] = lambda name: Markup(slide_mark(name))
-    return templates.get_template("report.html").render(
-        report=report,
-        card=report.model,
-        charts={name: _data_url("svg+xml", svg.encode()) for name, svg in charts.items()},
-        wording=wording,
-        few={name: count for name, count in counts.items() if count < FEW_SAMPLES},
-        mistake_count=len(mistakes),
-        mistakes=shown,
-        is_on_service=study.files.is_on_service,
-    )
-
-
-def _data_url(kind: str, picture: bytes) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"
+        shown.append(
+            ShownMistake(
+                slide=first.score.slide,
+                other_slides=len(others),
+                text=mistake.text,
+                pictures=[data_url("jpeg", picture) for picture in pictures(first)],
+                commands=commands,
+            )
+        )
+    return PageData(mistakes=shown, mistake_count=len(mistakes), is_on_service=is_on_service)

@@ -1,9 +1,7 @@
 """A report's figures in words: for the terminal, the page and the model's card."""
 
+from milscope.reports.schema import Comparison, Estimate, Original, Report
 from milscope.schemas.model_card import ModelCard
-from milscope_models.heads import HEADS
-from milscope_pipelines.studies.report.metrics import Estimate
-from milscope_pipelines.studies.report.schema import Comparison, Original, Report
 
 BASELINE_TITLE = "Linear model on the mean feature"
 METRIC_TITLES = {"auc": "AUC", "c_index": "C-index", "pearson_r": "Pearson’s r"}
@@ -13,8 +11,9 @@ HOLDING_OUT = {
     "by_patient": "By patient",
     "sites_held_out": "Whole sites held out",
 }
+# It begins the one note that quotes annotations, which goes when any slide is deleted.
+UNUSED_ANNOTATIONS = "Nothing was learned from these annotations"
 TITLES = {
-    **{name: head.title for name, head in HEADS.items()},
     "probability": "Tile probability",
     "evidence": "Tile evidence",
     "attention": "Attention",
@@ -70,7 +69,7 @@ def summary(report: Report) -> str:
         lines["  difference"] = difference_text(main.difference)
     if len(main.heads) > 1:
         lines |= {
-            f"  {TITLES[head]} alone": estimate_text(own)
+            f"  {report.model.heads[head].title} alone": estimate_text(own)
             for head, own in main.heads.items()
             if head != "linear"
         }

@@ -7,14 +7,17 @@ from milscope.cohorts.samples import Per, Split
 from milscope.schemas.base import Notice, Schema
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.task import IfAny, Outcome
-from milscope.schemas.training import TrainingOptions
-from milscope_models.heads.learning.descent import LearningCurve
-from milscope_pipelines.studies.report.localisation import Localisation
-from milscope_pipelines.studies.report.metrics import Estimate
+from milscope.schemas.training import LearningCurve, TrainingOptions
 
 REPORT_FORMAT_VERSION = 1
 TileScoreKind = Literal["probability", "evidence", "attention"]
 Metric = Literal["auc", "c_index", "pearson_r"]
+
+
+class Estimate(Schema):
+    value: float
+    low: float
+    high: float
 
 
 class SlideScore(Outcome):
@@ -121,6 +124,16 @@ class AttentionSpread(Schema):
     top_10_mass: float
 
 
+class Localisation(Schema):
+    slides: int
+    tiles: int
+    lesion_tiles: int
+    lesions: int
+    average_precision: float
+    froc: float  # the mean of `sensitivities`
+    sensitivities: dict[float, float]  # the share of lesions found, by false positives per slide
+
+
 class CrossValidation(Schema):
     pooled: Scores
     folds: list[Scores]
@@ -177,3 +190,20 @@ class Report(Schema):
     left_out: list[LeftOut]
     slides: list[SlideScore]
     model: ModelCard
+
+
+class ShownMistake(Schema):
+    slide: str
+    other_slides: int  # of its patient, where those are scored as one bag
+    text: str
+    pictures: list[str]  # as data URLs: the slide, and then its strongest tiles
+    commands: list[str] = []  # that open its results
+
+
+class PageData(Schema):
+    """What the page shows beyond report.json and the charts."""
+
+    mistakes: list[ShownMistake]
+    mistake_count: int
+    is_on_service: bool
+    has_deleted_slides: bool = False
