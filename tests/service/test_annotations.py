@@ -11,7 +11,7 @@ from milscope.catalog.annotations import geojson_as_of
 from milscope.catalog.tables import AnnotationRecord, AnnotationRevisionRecord, new_id
 from milscope.errors import MilscopeError
 from milscope_service.resources import annotations
-from tests.annotations.files import asap_xml, feature, geojson
+from tests.core.annotations.files import asap_xml, feature, geojson
 from tests.running_service import TOKEN, api_client
 from tests.service.gateway import problem_of
 

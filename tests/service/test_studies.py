@@ -18,7 +18,7 @@ from milscope.results.analysis import Analysis
 from milscope_pipelines.isolation.parent import IsolatedAnalyser
 from milscope_worker import spreading
 from milscope_worker.runner import JobRunner
-from tests.annotations.files import feature
+from tests.core.annotations.files import feature
 from tests.drawing import draw_tissue, write_cohort, write_svs
 from tests.running_service import TOKEN, wait_until
 from tests.service.gateway import problem_of

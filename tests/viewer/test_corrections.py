@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 from shapely import box
 from shapely.geometry import shape
 
-from tests.annotations.files import feature, geojson
+from tests.core.annotations.files import feature, geojson
 from tests.viewer.browsing import open_slide, serious_axe_findings, slide_link, to_screen, wait_until_drawn
 from tests.viewer.slide_page import WHOLE_SLIDE, drag_around, on_page
 

@@ -9,7 +9,7 @@ import milscope
 from milscope.errors import MilscopeError
 from milscope_models.training.fit import fit_model
 from milscope_pipelines.studies import plan
-from tests.annotations.files import feature, geojson
+from tests.core.annotations.files import feature, geojson
 from tests.pipelines.features.files.layouts import lattice, write_trident
 from tests.pipelines.studies.commands import milscope as command
 

@@ -11,7 +11,7 @@ from milscope.geometry import Rect, Tiles
 from milscope.progress import Reporter, ignore_progress
 from milscope_pipelines.studies.report.localisation import localisation, match_lesions
 from milscope_pipelines.studies.truth import lesions_on, read_truth
-from tests.annotations.files import asap_xml, feature, geojson
+from tests.core.annotations.files import asap_xml, feature, geojson
 
 ROW = Tiles(np.array([(x, 0) for x in range(0, 1000, 100)]), 100, 100)
 BAG = SimpleNamespace(tiles=ROW, slide=SimpleNamespace(bounds=Rect(1000, 2000, 9000, 9000)))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from milscope.annotations.outline import Outline
 from milscope.errors import MilscopeError
 from milscope.geometry import Rect, Tiles
-from tests.annotations.files import asap_xml, feature, geojson
+from tests.core.annotations.files import asap_xml, feature, geojson
 
 ROW = Tiles(np.array([(x, 0) for x in range(0, 400, 100)]), 100, 100)
 FIRST, FIRST_THREE = shapely.box(0, 0, 100, 100), shapely.box(0, 0, 300, 100)

@@ -3,7 +3,7 @@ import shapely
 
 from milscope.annotations.lesions import read_lesions
 from milscope.errors import MilscopeError
-from tests.annotations.files import asap_xml, feature, geojson
+from tests.core.annotations.files import asap_xml, feature, geojson
 
 LARGE, SMALL, APART = shapely.box(0, 0, 100, 100), shapely.box(10, 10, 20, 20), shapely.box(200, 0, 210, 10)
 TUMOUR = feature(LARGE, classification={"name": "Tumor"})

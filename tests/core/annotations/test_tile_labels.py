@@ -7,7 +7,7 @@ from milscope.annotations.review import candidates, review_order, tile_doubts
 from milscope.annotations.tile_labels import ClassedRegions, ClassNames
 from milscope.errors import MilscopeError
 from milscope.geometry import Rect, Tiles
-from tests.annotations.files import asap_xml, feature, geojson
+from tests.core.annotations.files import asap_xml, feature, geojson
 
 BOUNDS = Rect(1000, 500, 600, 100)
 ROW = Tiles(np.array([(1000 + 100 * column, 500) for column in range(6)]), 100, 100)
