@@ -27,7 +27,7 @@ from tests.core.results.analyses import lattice, slide_info
 from tests.drawing import draw_tissue, write_svs
 from tests.pipelines.features.stored_results import clustered_features, with_stored_features
 from tests.running_service import running_service
-from tests.viewer.browsing import chromium, open_slide
+from tests.web.browsing import chromium, open_slide
 
 SHOWN_TILES = 20_000
 COLUMNS, TILE_PX = 200, 8

@@ -26,7 +26,7 @@ from benchmarks.speed_interfaces import Browser, Command, Inputs, Library, Pytho
 from benchmarks.starter.patches import GLASS, PATCH_PX, PATCH_UM, read_patches
 from tests.drawing import write_svs
 from tests.running_service import RunningService, running_service
-from tests.viewer.browsing import WINDOW, chromium, sign_in
+from tests.web.browsing import WINDOW, chromium, sign_in
 
 COHORT_TILES = 36  # of each of a cohort's slides
 SLIDE_TILES, COHORT_SLIDES, REGIONS = 1000, 8, 100  # of the small inputs

@@ -14,7 +14,7 @@ from playwright.sync_api import Page, expect
 import milscope
 from milscope.schemas.api import Status
 from tests.running_service import MILSCOPE, RunningService
-from tests.viewer.browsing import open_slide
+from tests.web.browsing import open_slide
 
 TRAINING = {"encoder": "lymph-node", "folds": 2, "epochs": 3, "negative_class": "normal"}
 DISTILLING = {"model": "lymph-node", "steps": 5}

@@ -15,7 +15,7 @@ from pathlib import Path
 from tests.running_service import running_service
 from tests.tiny_encoder import save_tiny_encoder
 from tests.tiny_model import save_tiny_model
-from tests.viewer.browsing import chromium, open_slide, sign_in, slide_link
+from tests.web.browsing import chromium, open_slide, sign_in, slide_link
 
 WINDOW = {"width": 1440, "height": 900}
 OPENINGS = 5

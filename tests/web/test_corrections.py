@@ -5,8 +5,8 @@ from shapely import box
 from shapely.geometry import shape
 
 from tests.core.annotations.files import feature, geojson
-from tests.viewer.browsing import open_slide, serious_axe_findings, slide_link, to_screen, wait_until_drawn
-from tests.viewer.slide_page import WHOLE_SLIDE, drag_around, on_page
+from tests.web.browsing import open_slide, serious_axe_findings, slide_link, to_screen, wait_until_drawn
+from tests.web.slide_page import WHOLE_SLIDE, drag_around, on_page
 
 VIEW = (0, 0, 900, 700)
 

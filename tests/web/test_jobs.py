@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.viewer.browsing import open_slide, serious_axe_findings, wait_until_drawn
+from tests.web.browsing import open_slide, serious_axe_findings, wait_until_drawn
 
 
 def jobs_of(service, job):

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from tests.drawing import draw_tissue, write_svs
 from tests.running_service import wait_until
-from tests.viewer.browsing import serious_axe_findings
+from tests.web.browsing import serious_axe_findings
 
 SCREENS = [(1440, 900), (1366, 640), (768, 1024)]
 

@@ -9,7 +9,7 @@ from milscope.catalog.database import Catalog
 from milscope.catalog.tokens import Tokens
 from milscope.settings import Settings
 from tests.running_service import wait_until
-from tests.viewer.browsing import open_slide, serious_axe_findings, sign_in, slide_link, wait_until_drawn
+from tests.web.browsing import open_slide, serious_axe_findings, sign_in, slide_link, wait_until_drawn
 
 
 @pytest.fixture

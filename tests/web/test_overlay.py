@@ -8,7 +8,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from tests.drawing import blurred, draw_tissue, write_svs
-from tests.viewer.browsing import open_slide, overlay_pixels, to_screen
+from tests.web.browsing import open_slide, overlay_pixels, to_screen
 
 # Neither side is a multiple of the analysis's tile, the file's or the pyramid's.
 WIDTH, HEIGHT, MPP, TILE_PX = 5003, 3701, 0.9, 71

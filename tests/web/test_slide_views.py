@@ -14,8 +14,8 @@ from milscope.results.analysis import Analysis
 from milscope.results.tile_map import class_maps
 from tests.core.results.analyses import lattice, make_analysis
 from tests.tiny_model import save_tiny_model
-from tests.viewer.browsing import open_slide, overlay_pixels, serious_axe_findings, slide_link
-from tests.viewer.slide_page import WHOLE_SLIDE, add_results, colours_at, on_page
+from tests.web.browsing import open_slide, overlay_pixels, serious_axe_findings, slide_link
+from tests.web.slide_page import WHOLE_SLIDE, add_results, colours_at, on_page
 
 TILES = lattice(4, 1, origin=(200, 300))
 CENTRES = TILES.corners_px + 50

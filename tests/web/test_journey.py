@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 from playwright.sync_api import expect
 
-from tests.viewer.browsing import overlay_pixels, serious_axe_findings, wait_until_drawn
+from tests.web.browsing import overlay_pixels, serious_axe_findings, wait_until_drawn
 
 
 def test_a_slide_goes_from_upload_to_a_shared_view(visitor, service, slide_file, tmp_path):

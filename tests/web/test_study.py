@@ -5,7 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.drawing import write_cohort
-from tests.viewer.browsing import serious_axe_findings, wait_until_drawn
+from tests.web.browsing import serious_axe_findings, wait_until_drawn
 
 STUDY_TIMEOUT_MS = 240_000  # only a failing test waits this long
 

@@ -5,8 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.viewer.browsing import WINDOW, open_slide, sign_in, slide_link, wait_until_drawn
-from tests.viewer.slide_page import WHOLE_SLIDE, colours_at, on_page
+from tests.web.browsing import WINDOW, open_slide, sign_in, slide_link, wait_until_drawn
+from tests.web.slide_page import WHOLE_SLIDE, colours_at, on_page
 
 
 def readout(page):

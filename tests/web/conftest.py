@@ -13,7 +13,7 @@ from tests.drawing import draw_tissue, write_svs
 from tests.running_service import running_service
 from tests.tiny_encoder import cache_tiny_encoder
 from tests.tiny_model import save_tiny_model
-from tests.viewer.browsing import AXE, ROOT, WINDOW, chromium, find_chromium, sign_in, slow_down
+from tests.web.browsing import AXE, ROOT, WINDOW, chromium, find_chromium, sign_in, slow_down
 
 MODELS = {
     "tiny": {},

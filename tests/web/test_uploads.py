@@ -5,7 +5,7 @@ import zipfile
 from playwright.sync_api import expect
 
 from tests.drawing import draw_tissue, write_svs
-from tests.viewer.browsing import serious_axe_findings
+from tests.web.browsing import serious_axe_findings
 
 
 def choose(page, *paths):

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.viewer.browsing import serious_axe_findings
+from tests.web.browsing import serious_axe_findings
 
 
 def test_a_model_is_exported_imported_made_the_default_and_removed(page, service, console_errors, tmp_path):

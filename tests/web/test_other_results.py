@@ -11,8 +11,8 @@ from playwright.sync_api import expect
 from milscope.geometry import Rect
 from milscope.results.wording import TRAINED_ON_SLIDE
 from tests.core.results.analyses import lattice, make_analysis, number_analysis, risk_analysis
-from tests.viewer.browsing import open_slide, serious_axe_findings, slide_link
-from tests.viewer.slide_page import WHOLE_SLIDE, add_results, colours_at
+from tests.web.browsing import open_slide, serious_axe_findings, slide_link
+from tests.web.slide_page import WHOLE_SLIDE, add_results, colours_at
 
 TILES, EFFECTS = lattice(4, 1, origin=(200, 300)), [-3, -1, 0.5, 2]
 

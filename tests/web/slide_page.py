@@ -7,7 +7,7 @@ from milscope.results.job_summary import summarise
 from milscope.settings import Settings
 from milscope_service.ingest.new_slides import add_local_result
 from milscope_service.service import Service
-from tests.viewer.browsing import overlay_pixels, to_screen
+from tests.web.browsing import overlay_pixels, to_screen
 
 BOX = (0, 0, 1200, 1000)
 WHOLE_SLIDE = ",".join(map(str, BOX))

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from milscope.results.analysis import Analysis
 from milscope.results.wording import NO_CALL_CAUTION
-from tests.viewer.browsing import open_slide
+from tests.web.browsing import open_slide
 
 
 @pytest.fixture(scope="module")

@@ -14,8 +14,8 @@ from milscope.results.tile_frame import read_tiles_csv
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.feature_holds import holding_features
 from tests.drawing import draw_tissue, write_svs
-from tests.viewer.browsing import open_slide, serious_axe_findings, slide_link
-from tests.viewer.slide_page import WHOLE_SLIDE, colours_at, drag_around, on_page
+from tests.web.browsing import open_slide, serious_axe_findings, slide_link
+from tests.web.slide_page import WHOLE_SLIDE, colours_at, drag_around, on_page
 
 # The drawn slide's lesion, as its corners, and the centres of its twelve tiles.
 LESION = ((320, 256), (576, 448))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.viewer.browsing import open_slide, overlay_pixels, serious_axe_findings, slide_link, to_screen
+from tests.web.browsing import open_slide, overlay_pixels, serious_axe_findings, slide_link, to_screen
 
 
 @pytest.fixture(scope="module")
