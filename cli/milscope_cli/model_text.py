@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.table import Table
 
 from milscope.errors import MilscopeError
-from milscope.schemas.model_card import ModelCard
+from milscope.schemas.model_card import ModelCard, Reference
 from milscope.storage.model_store import ModelStore
 from milscope_cli.messages import with_flags
 
@@ -48,11 +48,8 @@ def describe(card: ModelCard) -> str:
             if calibration
             else "none"
         ),
-        "No call": (
-            f"on unfamiliar tissue, and above {card.reference.most_tiles:,} tiles"
-            if card.reference
-            else "never: the tissue is not checked"
-        ),
+        **({"Lesions": card.cannot_rule_out} if card.negative_class else {}),
+        "No call": _describe_refusals(card.reference),
         "Weights": f"SHA-256 {card.weights_sha256}",
     }
     paragraphs = [
@@ -62,6 +59,16 @@ def describe(card: ModelCard) -> str:
         "\n".join(f"- {limitation}" for limitation in card.limitations),
     ]
     return "\n\n".join(filter(None, paragraphs))
+
+
+def _describe_refusals(reference: Reference | None) -> str:
+    if reference is None:
+        return "never: the tissue is not checked"
+    rate = reference.refusal_rate
+    kinds = "tissue or stain" if reference.eosin else "tissue"
+    return f"on another {kinds}" + (
+        f", and so on up to {rate:.0%} of sound slides of its own kind" if rate else ""
+    )
 
 
 def describe_target(card: ModelCard) -> str:

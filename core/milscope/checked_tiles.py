@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from milscope.geometry import Tiles
-from milscope.schemas.assessment import Flaw
+from milscope.schemas.assessment import Flaw, Staining
 
 Flaws = NDArray[np.uint8]  # a Flaw for each tile
 _ROW = 2**32
@@ -21,6 +21,12 @@ class CheckedTiles:
     tiles: Tiles
     flaws: Flaws
     left_out: Counter[Flaw] = field(default_factory=Counter)  # how many more tiles were never embedded
+    staining: Staining | None = None  # None without pixels
+
+    @property
+    def is_sound(self) -> NDArray[np.bool_]:
+        is_sound: NDArray[np.bool_] = self.flaws == Flaw.NONE
+        return is_sound
 
     @classmethod
     def unchecked(cls, tiles: Tiles) -> Self:
@@ -39,18 +45,28 @@ class CheckedTiles:
             tiles = Tiles(
                 np.concatenate([np.add(each, (0, at * step)) for at, each in enumerate(cells)]), 1, 1
             )
-        return cls(tiles, flaws, sum((part.left_out for part in parts), Counter()))
+        tints = [it.staining.eosin for it in parts if it.staining and it.staining.eosin is not None]
+        tissue = {flaw: sum(part._embedded_tissue().get(flaw, 0) for part in parts) for flaw in Flaw}
+        staining = Staining(eosin=float(np.mean(tints)) if tints else None, tissue=tissue)
+        return cls(tiles, flaws, sum((part.left_out for part in parts), Counter()), staining)
 
-    def tissue_counts(self) -> Counter[Flaw]:
-        """Return how many tiles of tissue have each flaw, or none."""
-        counts = Counter(dict(zip(Flaw, np.bincount(self.flaws).tolist(), strict=False))) + self.left_out
-        del counts[Flaw.GLASS]
-        return counts
+    def overlooking(self, *overlooked: Flaw) -> Self:
+        """Return the same tiles, with those that have these flaws taken as sound."""
+        tissue = self._embedded_tissue()
+        tissue[Flaw.NONE] = sum(tissue.pop(flaw, 0) for flaw in (Flaw.NONE, *overlooked))
+        staining = self.staining and Staining(eosin=self.staining.eosin, tissue=tissue)
+        return replace(self, flaws=self.flaws * ~np.isin(self.flaws, overlooked), staining=staining)
 
     def missed_shares(self) -> dict[Flaw, float]:
         """Return the share of the tissue that has each flaw, the largest first."""
-        counts = self.tissue_counts()
-        return {flaw: count / counts.total() for flaw, count in counts.most_common() if flaw != Flaw.NONE}
+        embedded = self._embedded_tissue()
+        amounts = {flaw: embedded.get(flaw, 0) + self.left_out[flaw] for flaw in Flaw if flaw != Flaw.GLASS}
+        missed = sorted(filter(amounts.get, amounts.keys() - {Flaw.NONE}), key=lambda flaw: -amounts[flaw])
+        return {flaw: amounts[flaw] / sum(amounts.values()) for flaw in missed}
+
+    def _embedded_tissue(self) -> dict[Flaw, float]:
+        counts = zip(Flaw, np.bincount(self.flaws).tolist(), strict=False)
+        return dict(self.staining.tissue if self.staining else counts)
 
 
 def cells_of(tiles: Tiles) -> NDArray[np.int64]:

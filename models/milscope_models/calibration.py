@@ -1,4 +1,4 @@
-"""Applies a model's calibration: turns its heads' raw outputs into one answer."""
+"""Applies a model's calibration: turns its heads' raw outputs, and its strongest lesion, into one answer."""
 
 import math
 
@@ -7,6 +7,8 @@ from torch import Tensor
 
 from milscope.schemas.model_card import Calibration
 from milscope_models.tasks.task import Task
+
+TINY = 1e-9
 
 
 def calibrate(
@@ -26,3 +28,40 @@ def calibrate(
         scale = math.exp(head.log_scale + size * head.log_scale_per_size)
         heads[name] = task.activate(scale * outputs[name].double() + offsets)
     return torch.stack([calibration.heads[name].weight * heads[name] for name in heads]).sum(0), heads
+
+
+def lesion_probability(strengths: Tensor, slope: Tensor | float, even_strength: Tensor | float) -> Tensor:
+    """The chance that a focus of each strength is a lesion. The tissue around it plays no part."""
+    return (slope * (strengths.clamp(min=TINY) / even_strength).log()).sigmoid()
+
+
+def joined_with_lesion(
+    of_heads: Tensor, of_lesion: Tensor | float, negative: int, *heads_terms: Tensor | float
+) -> Tensor:
+    """Join the heads' probabilities (..., C) and the strongest lesion's (...), as LesionCalibration says.
+
+    `heads_terms` are its last three numbers. The heads alone say which class a positive slide has.
+    """
+    slope, offset, unseen_share = heads_terms
+    is_negative = torch.arange(of_heads.shape[-1]) == negative
+    positives = of_heads.clamp(min=TINY) * ~is_negative
+    log_odds = positives.sum(-1).log() - of_heads[..., negative].clamp(min=TINY).log()
+    clear = ((1 - of_lesion) * (-slope * log_odds - offset).sigmoid() * (1 - unseen_share))[..., None]
+    return torch.where(is_negative, clear, (1 - clear) * positives / positives.sum(-1, keepdim=True))
+
+
+def with_lesion(
+    of_heads: Tensor, of_lesion: float | None, tile_count: int, calibration: Calibration, negative: int
+) -> Tensor:
+    """Return one slide's probabilities. With no positions there are no lesions, and the heads stand alone.
+
+    Look-alikes that fool the heads grow with the tissue. Past the calibrated sizes, their odds shrink alike.
+    """
+    lesions = calibration.lesions
+    assert lesions
+    if of_lesion is None:
+        return joined_with_lesion(of_heads, 0, negative, 1, 0, lesions.unseen_share)
+    offset = lesions.heads_offset - math.log(max(1, tile_count / calibration.most_tiles))
+    return joined_with_lesion(
+        of_heads, of_lesion, negative, lesions.heads_slope, offset, lesions.unseen_share
+    )

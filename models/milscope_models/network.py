@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from milscope.schemas.model_card import ModelCard
 from milscope_models.heads import HEADS
 from milscope_models.heads.head import Head, HeadOutput
-from milscope_models.novelty import TissueMemory
+from milscope_models.novelty import OrganJudge, TissueMemory
 from milscope_models.standardiser import Standardiser
 from milscope_models.tasks import task_of
 
@@ -35,8 +35,11 @@ class SlideNetwork(nn.Module):
             self.heads[name] = nn.ModuleList(
                 HEADS[name](settings, width, self.task) for _ in range(card.ensemble_size)
             )
-        reference = card.reference
-        self.memory = TissueMemory(width, reference.components, reference.prototypes) if reference else None
+        self.memory: TissueMemory | OrganJudge | None = None
+        if (reference := card.reference) and reference.prototypes:
+            self.memory = TissueMemory(width, reference.components, reference.prototypes)
+        elif reference:
+            self.memory = OrganJudge(width, reference.components)
         self.eval()
 
     def ensemble(self, head: str) -> list[Head]:
@@ -48,7 +51,7 @@ class SlideNetwork(nn.Module):
         self.load_state_dict({name: tensor.float() for name, tensor in weights.items()}, assign=True)
 
     def score(self, pieces: Iterable[Tensor]) -> tuple[dict[Head, Tensor], Tensor]:
-        """Return each network's scores of one bag's tiles, and their novelty. The features come in pieces."""
+        """Return each network's scores of one bag's tiles, and the memory's. The features come in pieces."""
         scored: dict[Head, list[Tensor]] = {each: [] for head in self.heads for each in self.ensemble(head)}
         novelties = []
         for features in pieces:

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -18,7 +18,8 @@ from milscope.geometry import Tiles
 from milscope.results.tile_map import NO_LABEL, TileMap
 from milscope.schemas.assessment import Flaw
 from milscope.schemas.base import Notice
-from milscope.schemas.model_card import ModelCard
+from milscope.schemas.model_card import LesionCalibration, ModelCard
+from milscope.schemas.result import LIKELY_FROM
 from milscope.schemas.task import Outcome
 from milscope.storage.model_files import (
     CARD_FILE,
@@ -29,13 +30,25 @@ from milscope.storage.model_files import (
     with_held_encoder,
     wrong_weights,
 )
-from milscope_models.calibration import calibrate
+from milscope_models.calibration import calibrate, lesion_probability, with_lesion
 from milscope_models.devices import torch_threads
 from milscope_models.heads import HEADS
 from milscope_models.heads.head import PIECE_TILES, HeadOutput
+from milscope_models.lesions import lesion_chances, strongest_foci
 from milscope_models.network import SlideNetwork
-from milscope_models.no_call import Evidence, Mask, no_call_reason, warnings_for
-from milscope_models.novelty import find_unfamiliar
+from milscope_models.no_call import Evidence, no_call_reason, warnings_for
+
+FEWEST_PLACES, MOST_PLACES = 5, 100
+# A model that was never calibrated on lesions is taken to mark foci of up to this many tiles by mistake.
+ASSUMED_FALSE_TILES, ASSUMED_SLOPE = 3, 3
+
+
+class Place(NamedTuple):
+    """A lesion, or a suspect place."""
+
+    rows: NDArray[np.intp]  # of its tiles
+    label: str
+    probability: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,18 +58,10 @@ class Prediction:
     heads: dict[str, Outcome]  # of each head alone
     branches: list[Outcome]  # not calibrated
     maps: list[TileMap]  # a tile that was not assessed keeps its own scores, but has no label or attention
-    flaws: Flaws
+    places: list[Place] | None  # the strongest first; None if there is no map of lesions to go by
     slide_features: NDArray[np.float32]  # the mean of the tiles' features, weighted by any attention
     no_call: Notice | None
     warnings: list[Notice]  # without the reason for no call
-
-
-class _Answer(NamedTuple):
-    outputs: dict[str, HeadOutput]
-    outcome: Outcome
-    by_head: dict[str, torch.Tensor]
-    is_negative: bool
-    is_used: Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,80 +119,92 @@ class SlideModel:
     def predict(self, features: NDArray[np.floating[Any]], checked: CheckedTiles | None = None) -> Prediction:
         """Run the heads over features (tiles, width), which are read a piece at a time.
 
-        Tiles that `checked` finds flawed, or that are unfamiliar, have no part in the answer.
+        Tiles that `checked` finds flawed have no part in the answer.
         """
         # Use one thread for a small bag: sharing out the work would take longer than doing it.
         with torch.no_grad(), torch_threads(1 if len(features) <= PIECE_TILES else torch.get_num_threads()):
             return self._predict(features, checked)
 
     def _predict(self, features: NDArray[np.floating[Any]], checked: CheckedTiles | None) -> Prediction:
-        card, task = self.card, self.network.task
-        scored, novelty = self.network.score(self._pieces(features))
+        card, task, memory = self.card, self.network.task, self.network.memory
+        scored, novelties = self.network.score(self._pieces(features))
         checked = checked or CheckedTiles.unchecked(Tiles.without_positions(len(features)))
-
-        def answer_from(is_used: Mask) -> _Answer:
-            is_used = is_used if is_used.any() else ~is_used  # a slide with no call still has figures
-            outputs = self.network.pool(scored, torch.from_numpy(is_used))
-            raw = {name: output.outputs[0] for name, output in outputs.items()}
-            activated, by_head = calibrate(raw, int(is_used.sum()), card.calibration, task)
-            outcome = task.outcome(activated)
-            return _Answer(outputs, outcome, by_head, task.call(outcome) == card.negative_class, is_used)
-
-        answer = answer_from(checked.flaws == Flaw.NONE)
-        is_marked = self._marked(answer.outputs)
-        if card.reference:
-            is_unfamiliar = find_unfamiliar(checked, novelty.numpy(), card.reference, is_marked)
-            if is_unfamiliar.any():
-                checked = replace(
-                    checked, flaws=np.where(is_unfamiliar, Flaw.UNFAMILIAR.value, checked.flaws)
-                )
-                answer = answer_from(checked.flaws == Flaw.NONE)
+        is_used = checked.is_sound if checked.is_sound.any() else ~checked.is_sound  # it still has maps
+        outputs, tile_count = self.network.pool(scored, torch.from_numpy(is_used)), int(is_used.sum())
+        raw = {name: output.outputs[0] for name, output in outputs.items()}
+        activated, by_head = calibrate(raw, tile_count, card.calibration, task)
+        places, is_lesion_weighed = self._places(outputs, checked), False
+        if card.calibration and card.calibration.lesions and task.negative is not None:
+            of_lesion, is_lesion_weighed = places[0].probability if places else None, bool(places)
+            activated = with_lesion(activated, of_lesion, tile_count, card.calibration, task.negative)
+        outcome = task.outcome(activated)
         evidence = Evidence(
             checked,
-            novelty.numpy(),
-            is_marked,
-            answer.is_negative,
-            answer.outcome.probabilities.get(card.negative_class or "", 0),
-            lambda used: answer_from(used).is_negative,
+            novelty=memory.of_slide(novelties[torch.from_numpy(is_used)], checked.tiles[is_used]) if memory else 0,
+            is_negative=task.call(outcome) == card.negative_class,
+            has_likely_lesion=bool(places and places[0].probability >= LIKELY_FROM),
+            is_lesion_weighed=is_lesion_weighed,
         )
         no_call = no_call_reason(card, evidence)
 
-        in_order = self._for_maps(answer.outputs)
+        in_order = self._for_maps(outputs)
         maps = self._maps(in_order, checked.flaws)
         attending = next((output for output in in_order.values() if output.attention is not None), None)
-        shares = maps["attention"].values if attending else np.float32(answer.is_used / answer.is_used.sum())
+        shares = maps["attention"].values if attending else np.float32(is_used / tile_count)
         return Prediction(
-            outcome=answer.outcome,
-            call=None if no_call else task.call(answer.outcome),
-            heads={name: task.outcome(values) for name, values in answer.by_head.items()},
+            outcome=outcome,
+            call=None if no_call else task.call(outcome),
+            heads={name: task.outcome(values) for name, values in by_head.items()},
             branches=[task.outcome(task.activate(values.double())) for values in _branch_outputs(attending)],
             maps=list(maps.values()),
-            flaws=checked.flaws,
+            places=places,
             # Not a matrix product, after which NumPy's own threads would spin and hold up torch's.
             slide_features=np.einsum("n,nd->d", shares, features).astype(np.float32),
             no_call=no_call,
-            warnings=warnings_for(card, checked, has_call=no_call is None),
+            warnings=warnings_for(card, checked, no_call),
         )
 
     def heads_for_maps(self) -> list[str]:
-        """List the heads in the order in which they supply maps: tile probabilities first, then by weight."""
-        shares = self.card.calibration.heads if self.card.calibration else {}
+        """List the heads in the order in which they supply maps: the lesions' first, then by weight."""
+        calibration = self.card.calibration
+        lesion_head = calibration and calibration.lesions and calibration.lesions.head
         return sorted(
             self.card.heads,
-            key=lambda name: (HEADS[name].tile_scale != "probability", -shares[name].weight if shares else 0),
+            key=lambda name: (
+                name != lesion_head and HEADS[name].tile_scale != "probability",
+                -calibration.heads[name].weight if calibration else 0,
+            ),
         )
 
-    def _marked(self, outputs: dict[str, HeadOutput]) -> Mask | None:
-        """Return which tiles the map labels as a lesion, or None if it cannot be relied on.
+    def _places(self, outputs: dict[str, HeadOutput], checked: CheckedTiles) -> list[Place] | None:
+        """Return the likely lesions, and after them enough suspect places to make five."""
+        lesions, negative = self._lesion_calibration(), self.network.task.negative
+        if not lesions or negative is None or not checked.tiles.has_positions:
+            return None
+        if (tile_outputs := outputs[lesions.head].tile_outputs) is None:
+            return None
+        chances = lesion_chances(tile_outputs[0], negative) * checked.is_sound
+        places: list[Place] = []
+        for rows, strength in strongest_foci(checked.tiles, chances, MOST_PLACES, FEWEST_PLACES):
+            votes = tile_outputs[0, rows].softmax(-1).sum(0).index_fill(0, torch.tensor(negative), -1)
+            probability = lesion_probability(torch.tensor(strength), lesions.slope, lesions.even_strength)
+            if len(places) < FEWEST_PLACES or probability >= LIKELY_FROM:
+                places.append(Place(rows, self.card.classes[votes.argmax()], probability.item()))
+        return places
+
+    def _lesion_calibration(self) -> LesionCalibration | None:
+        """The card's own, or one that is assumed. That lists lesions and can stop a negative call, no more.
 
         A map of evidence is relied on only if the card records what it marks on normal slides.
         """
-        negative, reference = self.network.task.negative, self.card.reference
-        for name in self.heads_for_maps():
-            if negative is not None and (tile_outputs := outputs[name].tile_outputs) is not None:
-                is_telling = HEADS[name].tile_scale == "probability" or (reference and reference.normal_marks)
-                return (tile_outputs[0].argmax(1) != negative).numpy() if is_telling else None
-        return None
+        card, head = self.card, self.heads_for_maps()[0]
+        if card.calibration and card.calibration.lesions:
+            return card.calibration.lesions
+        marks = card.reference and card.reference.normal_marks
+        if not marks and HEADS[head].tile_scale != "probability":
+            return None
+        false_tiles = max(ASSUMED_FALSE_TILES, marks.largest_focus_tiles if marks else 0)
+        return LesionCalibration(head=head, slope=ASSUMED_SLOPE, even_strength=false_tiles)
 
     def _for_maps(self, outputs: dict[str, HeadOutput]) -> dict[str, HeadOutput]:
         """Order the outputs as `heads_for_maps` does, and calibrate any tile effects."""

@@ -1,6 +1,8 @@
-"""Which tiles a model assesses, and when it makes no call."""
+"""What decides a call: the tissue that was assessed, the kind of slide, and its lesions."""
 
+import json
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,11 +10,13 @@ import pytest
 from milscope.checked_tiles import CheckedTiles, sum_around
 from milscope.geometry import Tiles
 from milscope.results.tile_map import NO_LABEL
-from milscope.schemas.assessment import Flaw
-from milscope.schemas.model_card import NormalMarks, TrainingData
+from milscope.schemas.assessment import Flaw, Staining
+from milscope.schemas.base import Notice
+from milscope.schemas.model_card import ModelCard, NormalMarks, TrainingData
 from milscope_models.heads.learning.bags import LabelledBag
-from milscope_models.suspicious_foci import ASSUMED_MARKS, suspicious_focus
+from milscope_models.lesions import strongest_foci
 from milscope_models.training.fit import fit_to_reference_slides
+from milscope_models.training.tissue_memory import eosin_range
 from tests.models.drawn_bags import LESION_TILES, draw_bag, values_of
 
 
@@ -31,9 +35,22 @@ def checked(count=100, flawed=(), flaw=Flaw.FOCUS, **left_out):
     return CheckedTiles(grid(count), flaws, Counter({Flaw[name]: tiles for name, tiles in left_out.items()}))
 
 
-def as_format_1(model):
-    unrecorded = dict.fromkeys(["tile_novelty_limit", "region_novelty_limit", "normal_marks"])
-    return model.with_card(reference=model.card.reference.model_copy(update=unrecorded))
+def with_square(rng, side, tiles, columns):
+    """A bag on a grid, with a square lesion in its corner."""
+    bag, places = draw_bag(rng, tiles=tiles), grid(tiles, columns)
+    bag[(places.corners_px < 64 * side).all(axis=1), 0] += 7
+    return bag, CheckedTiles.unchecked(places)
+
+
+@pytest.fixture(scope="module")
+def placed(model):
+    """The model, calibrated on slides of 100 tiles whose positions are known, and whose lesions are large."""
+    rng = np.random.default_rng(0)
+    bags = [
+        LabelledBag(with_square(rng, 6 * (at % 2), 100, 10)[0], model.card.classes[at % 2], tiles=grid(100))
+        for at in range(120)
+    ]
+    return fit_to_reference_slides(model, bags, TrainingData(description=""))
 
 
 def test_flawed_tiles_make_no_finding_and_have_no_part_in_the_answer(model, rng):
@@ -67,99 +84,95 @@ def test_no_call_stands_on_less_than_half_of_the_tissue(model, rng):
     assert prediction.no_call.code == "tissue_not_assessed"
 
 
-def test_a_finding_only_on_the_rim_of_a_blur_is_no_call(model, rng):
-    prediction = model.predict(draw_bag(rng, [0], 100), checked(flawed=range(10, 15)))
-    assert "beside tissue" in prediction.no_call.message
-
-
 def test_glass_does_not_count_against_coverage(model, rng):
     bag = draw_bag(rng, tiles=100)
     bag[40:] += 9
     assert model.predict(bag, checked(flawed=range(40, 100), flaw=Flaw.GLASS)).call == "normal"
 
 
-@pytest.mark.parametrize("convert", [lambda model: model, as_format_1], ids=["fitted", "format 1"])
-def test_a_band_of_other_tissue_is_not_assessed_even_if_it_looks_like_a_lesion(model, rng, convert):
-    bag = draw_bag(rng, tiles=100)
-    bag[70:, [0, 5, 6]] += 6
-    prediction = convert(model).predict(bag, checked())
-    assert (prediction.flaws[70:] == Flaw.UNFAMILIAR).mean() > 0.9
-    assert not prediction.flaws[:60].any()
-    assert "is another tissue or stain" in prediction.no_call.message
-
-
-@pytest.mark.parametrize(("other", "features"), [(slice(70, 100), [5, 6]), (slice(90, 100), [0])])
-def test_a_finding_is_doubted_beside_much_other_tissue_or_more_that_looks_alike(model, rng, other, features):
-    bag = draw_bag(rng, [0], 100)
-    bag[other, features] += 22
-    assert "may only be another tissue" in model.predict(bag, checked()).no_call.message
-
-
-def test_odd_tiles_at_a_sections_edge_are_as_familiar_as_those_further_in(model, rng):
-    bag = draw_bag(rng, tiles=100)
-    bag[[*range(90, 100), 44], 5:7] += 9
-    bag[90:, 0] = -2
-    prediction = model.predict(bag, checked())
-    assert np.flatnonzero(prediction.flaws).tolist() == [44]
-
-
-def test_a_weak_finding_does_not_stand_on_part_of_a_slide(model, rng):
-    calibration, bag = model.card.calibration, draw_bag(rng, [0], 100)
-    weak = {"log_scale": -30, "offsets": [0, 0.5], "offsets_per_size": [0, 0]}
-    heads = {name: head.model_copy(update=weak) for name, head in calibration.heads.items()}
-    unsure = model.with_card(calibration=calibration.model_copy(update={"heads": heads}))
-    assert unsure.predict(bag, checked()).call == "tumour"
-    assert "too weak" in unsure.predict(bag, checked(flawed=range(90, 100))).no_call.message
-
-
-def test_an_unfamiliar_lesion_makes_no_finding_but_stops_a_negative_call(model, rng):
-    bag = draw_bag(rng, [0], 100)
-    bag[:LESION_TILES, 0] += 15
-    assert model.predict(bag).no_call.code == "suspicious_focus"
-    assert as_format_1(model).predict(bag).call == "tumour"  # its memory may simply lack the lesion
-
-
-def test_a_rare_lesion_of_the_reference_slides_is_familiar(model, rng):
-    def rare(has_lesion):
-        bag = draw_bag(rng, tiles=1500)
-        bag[: 2 * has_lesion, 0] += 25
-        return bag
-
-    bags = [LabelledBag(rare(at % 3 == 0), "normal" if at % 3 else "tumour") for at in range(12)]
-    calibrated = fit_to_reference_slides(model, bags, TrainingData(description=""))
-    prediction = calibrated.predict(rare(True))
-    assert (prediction.call, prediction.flaws[:2].tolist()) == ("tumour", [Flaw.NONE] * 2)
-
-
-def test_calibration_records_the_foci_of_normal_slides_and_a_larger_one_stops_the_call(model, rng):
-    def with_foci(*sizes):
-        bag = draw_bag(rng, tiles=100)
-        for row, size in zip((0, 90), sizes, strict=False):
-            bag[row : row + size, 0] += 7
-        return bag
-
-    bags = [LabelledBag(with_foci(3, 3), "normal", tiles=grid(100)) for _ in range(8)]
-    bags += [LabelledBag(with_foci(10, 10), "tumour", tiles=grid(100)) for _ in range(4)]
-    calibrated = fit_to_reference_slides(model, bags, TrainingData(description=""))
-    assert calibrated.card.reference.normal_marks.largest_focus_tiles == 3
-
-    calibration = calibrated.card.calibration
-    lenient = {name: head.model_copy(update={"offsets": [99, 0]}) for name, head in calibration.heads.items()}
-    always_normal = calibrated.with_card(calibration=calibration.model_copy(update={"heads": lenient}))
-    assert always_normal.predict(with_foci(3, 3), checked()).call == "normal"
-    assert always_normal.predict(with_foci(6), checked()).no_call.code == "suspicious_focus"
-    assert as_format_1(always_normal).predict(with_foci(3), checked()).no_call.code == "suspicious_focus"
-
-
-def test_on_a_large_slide_scattered_marks_are_chance_and_a_patchy_focus_is_not(rng):
-    tiles, is_marked = grid(10_000, 100), rng.random((100, 100)) < 0.01
-    assert suspicious_focus(tiles, is_marked.ravel(), ASSUMED_MARKS) is None
-    is_marked[40:45:2, 40:45:2] = True  # no two of these touch
-    assert suspicious_focus(tiles, is_marked.ravel(), ASSUMED_MARKS) >= 9
-    assert (
-        suspicious_focus(tiles, is_marked.ravel(), NormalMarks(largest_focus_tiles=12, marked_share=0.01))
-        is None
+def test_fat_counts_for_little_in_the_coverage(model, rng):
+    bag, blurred = draw_bag(rng, tiles=100), checked(flawed=range(80, 100))
+    in_fat, in_the_node = (
+        replace(blurred, staining=Staining(eosin=None, tissue={Flaw.NONE: sound, Flaw.FOCUS: missed}))
+        for sound, missed in ((80, 2), (8, 20))
     )
+    assert model.predict(bag, in_fat).call == "normal"
+    assert "71% is out of focus" in model.predict(bag, in_the_node).no_call.message
+    assert model.predict(bag, in_the_node.overlooking(Flaw.FOCUS)).call == "normal"
+
+
+@pytest.mark.parametrize("tiles", [100, 4000, 40_000])
+def test_a_lesion_counts_however_much_normal_tissue_lies_around_it(placed, rng, tiles):
+    tumour, normal = (placed.predict(*with_square(rng, side, tiles, int(tiles**0.5))) for side in (4, 0))
+    assert (tumour.call, normal.call) == ("tumour", "normal")
+    assert tumour.outcome.probabilities["tumour"] >= tumour.places[0].probability > 0.9
+    assert len(tumour.places[0].rows) == pytest.approx(16, abs=1)
+
+
+def test_a_negative_answer_offers_places_and_says_what_it_cannot_rule_out(placed, rng):
+    normal = placed.predict(*with_square(rng, 0, 400, 20))
+    assert [place.probability < 0.5 for place in normal.places] == [True] * 5
+    assert normal.places[0].rows[0] == values_of(normal, "prob_tumour").argmax()
+    lesions = placed.card.calibration.lesions
+    assert normal.outcome.probabilities["tumour"] >= lesions.unseen_share > 0.001
+    assert 0 < lesions.found_from_mm < 1
+    assert f"under {lesions.found_from_mm:.2g} mm" in placed.card.cannot_rule_out
+
+
+def test_a_model_with_no_calibration_of_lesions_withholds_a_negative_call_beside_one(model, rng):
+    calibration, reference = model.card.calibration, model.card.reference
+    lenient = {name: head.model_copy(update={"offsets": [99, 0]}) for name, head in calibration.heads.items()}
+    old = model.with_card(calibration=calibration.model_copy(update={"heads": lenient}))
+    assert old.predict(*with_square(rng, 1, 100, 10)).call == "normal"
+    assert old.predict(*with_square(rng, 3, 100, 10)).no_call.code == "suspicious_focus"
+    marks = NormalMarks(largest_focus_tiles=12, marked_share=0.1)
+    marking = old.with_card(reference=reference.model_copy(update={"normal_marks": marks}))
+    assert marking.predict(*with_square(rng, 3, 100, 10)).call == "normal"
+
+
+def test_marks_a_tile_apart_are_one_focus_and_overlapping_tiles_count_once():
+    chances = np.zeros((10, 10), np.float32)
+    chances[0, 0:5:2], chances[0, 7], chances[1, 7], chances[5, 5] = 0.8, 0.9, 0.4, 0.1
+    foci = strongest_foci(grid(100), chances.ravel(), most=9, fewest=9)
+    assert [focus.rows.tolist() for focus in foci] == [[0, 2, 4], [7], [55]]
+    assert [focus.strength for focus in foci] == pytest.approx([2.4, 0.9, 0.1])
+    halfway = Tiles(grid(9, 3).corners_px // 2, 64, 64)
+    assert strongest_foci(halfway, np.ones(9, np.float32), most=1)[0].strength == pytest.approx(4)
+
+
+def test_it_refuses_no_more_of_its_own_kind_than_its_card_says(model, rng):
+    refused = [model.predict(draw_bag(rng)).no_call is not None for _ in range(100)]
+    assert np.mean(refused) <= model.card.reference.refusal_rate
+
+
+@pytest.mark.parametrize(
+    ("tints", "admitted", "refused"),
+    [([0.28, 0.3, 0.31], [0.08, 0.35], [0.03, -0.05]), ([0.02, 0.025, 0.03], [0, 0.05], [0.15])],
+    ids=["H&E", "immunostain"],
+)
+def test_another_stain_gets_no_call_whatever_its_features(model, rng, tints, admitted, refused):
+    stained = model.with_card(reference=model.card.reference.model_copy(update={"eosin": eosin_range(tints)}))
+
+    def predict(eosin):
+        tiles = replace(checked(), staining=Staining(eosin=eosin, tissue={Flaw.NONE: 100}))
+        return stained.predict(draw_bag(rng, tiles=100), tiles)
+
+    assert {predict(eosin).call for eosin in admitted} == {"normal"}
+    assert all("another stain" in predict(eosin).no_call.message for eosin in refused)
+
+
+def test_a_models_doubts_stand_beside_each_result_and_chance_stops_the_call(model, rng):
+    site = Notice(code="depends_on_site", message="The site alone predicts the target.")
+    chance = Notice(code="no_better_than_chance", message="The model is no better than chance, as far as...")
+    doubted, guessing = (
+        model.with_card(doubts=each).predict(draw_bag(rng)) for each in ([site], [chance, site])
+    )
+    assert (doubted.call, doubted.warnings) == ("normal", [site])
+    assert (guessing.no_call.code, guessing.warnings) == (chance.code, [site])
+
+    stored = json.loads(model.card.model_dump_json(exclude={"doubts"}))
+    stored |= {"format_version": 2, "limitations": [chance.message, site.message, "For research."]}
+    assert ModelCard.model_validate(stored).doubts == [chance, site]
 
 
 def test_too_few_tiles_get_no_call(model, rng):

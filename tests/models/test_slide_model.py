@@ -77,7 +77,7 @@ def test_unusable_features_are_refused(model, features):
 @pytest.mark.parametrize(
     ("change", "code"),
     [
-        ({"format_version": 3}, "newer_format"),
+        ({"format_version": 4}, "newer_format"),
         ({"weights_sha256": "0"}, "invalid_model"),
         ({"classes": ["normal", "a", "b"]}, "invalid_model"),
         ({"negative_class": "other"}, "invalid_model"),

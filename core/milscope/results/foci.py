@@ -4,8 +4,8 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from milscope.geometry import Tiles
-from milscope.schemas.result import ClassArea
+from milscope.geometry import Rect, Tiles
+from milscope.schemas.result import ClassArea, Lesion
 from milscope.schemas.slide import PixelSize
 
 
@@ -62,3 +62,25 @@ def class_area(tiles: Tiles, pixel_size: PixelSize) -> ClassArea:
     pixel_mm2 = pixel_size.x_um * pixel_size.y_um / 1e6
     foci_mm2 = [area_px2(tiles[focus]) * pixel_mm2 for focus in find_foci(tiles)]
     return ClassArea(area_mm2=sum(foci_mm2), largest_focus_mm2=max(foci_mm2, default=0))
+
+
+def hull_of(tiles: Tiles) -> shapely.Geometry:
+    """The tiles' convex hull."""
+    return shapely.MultiPolygon(list(_runs(tiles)[0])).convex_hull
+
+
+def length_um(tiles: Tiles, x_um: float, y_um: float) -> float:
+    """The longest distance across the tiles, whose pixels have this size."""
+    corners_um = shapely.get_coordinates(hull_of(tiles)) * (x_um, y_um)
+    return float(np.linalg.norm(corners_um[:, None] - corners_um, axis=2).max())
+
+
+def measure_lesion(tiles: Tiles, pixel_size: PixelSize, label: str, probability: float) -> Lesion:
+    (x, y), (last_x, last_y) = tiles.corners_px.min(axis=0).tolist(), tiles.corners_px.max(axis=0).tolist()
+    return Lesion(
+        label=label,
+        length_mm=length_um(tiles, pixel_size.x_um, pixel_size.y_um) / 1000,
+        area_mm2=area_px2(tiles) * pixel_size.x_um * pixel_size.y_um / 1e6,
+        probability=probability,
+        box=Rect(x, y, last_x - x + tiles.width_px, last_y - y + tiles.height_px),
+    )

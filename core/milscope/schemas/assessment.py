@@ -3,6 +3,8 @@
 from enum import IntEnum
 from typing import Literal
 
+from pydantic import NonNegativeFloat
+
 from milscope.schemas.base import Schema
 
 Cause = Literal["focus", "ink", "unreadable", "unfamiliar"]
@@ -15,7 +17,7 @@ class Flaw(IntEnum):
     UNREADABLE = 1
     FOCUS = 2
     INK = 3
-    UNFAMILIAR = 4
+    UNFAMILIAR = 4  # only in results that 0.2.0 stored
     GLASS = 5  # with tissue detection off, a blank tile. It is not tissue, so it counts for nothing.
 
 
@@ -33,9 +35,16 @@ CAUSE_WORDS: dict[Cause, str] = {
 }
 
 
+class Staining(Schema):
+    """What the colour of a slide's tiles says."""
+
+    eosin: float | None  # how much more green than red and blue they absorb; None if all are under ink
+    tissue: dict[Flaw, NonNegativeFloat]  # how much has each flaw, or none, in tiles. Fat counts for little.
+
+
 class NotAssessed(Schema):
     tiles: int
-    share: float  # of all the tissue's tiles
+    share: float  # of the tissue, in which fat counts for little
     area_mm2: float | None = None  # None without positions
 
 

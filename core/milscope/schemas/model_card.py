@@ -2,13 +2,14 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, StringConstraints, model_validator
+from pydantic import ConfigDict, Field, StringConstraints, TypeAdapter, model_validator
 
-from milscope.schemas.base import Schema
+from milscope.schemas.base import Notice, Schema
 from milscope.schemas.features import GIGAPATH_CROP, FeatureSpec
 from milscope.schemas.task import IfAny, TaskName
 
-MODEL_FORMAT_VERSION = 2
+MODEL_FORMAT_VERSION = 3
+NO_BETTER_THAN_CHANCE = "no_better_than_chance"  # the code of the doubt that stops every call
 MODEL_NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 ModelName = Annotated[str, StringConstraints(pattern=MODEL_NAME_PATTERN)]
 Width = Annotated[int, Field(ge=1, le=16_384)]
@@ -54,6 +55,23 @@ class HeadCalibration(Schema):
     offsets_per_size: list[float]
 
 
+class LesionCalibration(Schema):
+    """How the strongest lesion joins the heads' answer. A slide is negative only if all three say so:
+
+    P(negative) = (1 - P(lesion)) * (1 - P(heads)) * (1 - unseen_share), where
+    logit P(lesion) = slope * log(strength / even_strength), and
+    logit P(heads) = heads_slope * (the logit of the heads' own answer) + heads_offset.
+    """
+
+    head: str  # the one whose map shows the lesions
+    slope: float = Field(gt=0)
+    even_strength: float = Field(gt=0)  # in tiles
+    heads_slope: float = 1
+    heads_offset: float = 0
+    unseen_share: float = Field(default=0, ge=0, lt=1)  # positive slides, of those that show no sign
+    found_from_mm: float | None = None  # nine in ten lesions of this length are found; None if none is
+
+
 class Calibration(Schema):
     """How to scale, shift and weight each head's outputs.
 
@@ -65,6 +83,7 @@ class Calibration(Schema):
     typical_tiles: int = Field(ge=1)
     fewest_tiles: int = Field(ge=1)
     most_tiles: int = Field(ge=1)
+    lesions: IfAny[LesionCalibration] = None  # needs a negative class, and tiles with positions
 
 
 class NormalMarks(Schema):
@@ -75,18 +94,15 @@ class NormalMarks(Schema):
 
 
 class Reference(Schema):
-    """How a slide unlike the training data is recognised. The tensors are among the weights."""
+    """How a slide of another kind is recognised. The tensors are among the weights."""
 
     components: Width
-    prototypes: Width
-    # No call where a slide's median tile lies this many times further from the prototypes than usual.
-    novelty_limit: float = Field(gt=0)
-    most_tiles: int = Field(ge=1)
-    # Format 1 has none of these three fields. A tile is unfamiliar if its own novelty is over the first
-    # limit, or that of its neighbourhood is over the second.
-    tile_novelty_limit: float | None = Field(default=None, gt=0)
-    region_novelty_limit: float | None = Field(default=None, gt=0)
-    normal_marks: NormalMarks | None = None
+    prototypes: Width | None  # None for a model that was shown other organs, and judges tiles against those
+    novelty_limit: float = Field(gt=0)  # the most that a slide's tissue may be unlike the model's own
+    most_tiles: int = Field(ge=1)  # that the heads can judge without the evidence of lesions
+    eosin: IfAny[tuple[float, float]] = None  # the range of its own stain; None if it never saw pixels
+    refusal_rate: IfAny[float] = None  # the limits refuse at most this share of its own kind of patients
+    normal_marks: IfAny[NormalMarks] = None  # only format 2 records these
 
 
 class ModelCard(Schema):
@@ -94,6 +110,7 @@ class ModelCard(Schema):
     name: ModelName
     description: str = ""
     limitations: list[str] = []
+    doubts: list[Notice] = []  # what its own report found against it. They stand beside each result.
     task: TaskName = "classes"
     target: str | None = None  # the heading of the column that it learned to predict
     event: str | None = None  # for survival, the column that says who had the event, as it was given
@@ -101,6 +118,7 @@ class ModelCard(Schema):
     per: Literal["slide", "patient"] = "slide"  # what one training sample was
     classes: list[str] = []  # none for a number or survival
     negative_class: str | None = None
+    lesion_categories: IfAny[dict[str, float]] = None  # each name holds above a length, in mm
     features: FeatureSpec
     feature_width: Width | None = None  # None, with no heads, only before the model is fitted
     heads: dict[str, HeadSpec] = {}
@@ -110,6 +128,17 @@ class ModelCard(Schema):
     training_data: TrainingData | None = None
     metrics: dict[str, float] = {}
     weights_sha256: str = ""  # filled in when the model is saved
+
+    @property
+    def cannot_rule_out(self) -> str:
+        """What a negative call by this model leaves open."""
+        lesions = self.calibration and self.calibration.lesions
+        if lesions and lesions.found_from_mm:
+            return (
+                f"A lesion under {lesions.found_from_mm:.2g} mm is not ruled out: this model misses more "
+                "than one in ten of those."
+            )
+        return "A small lesion is not ruled out: no size is known from which this model reliably finds one."
 
     @model_validator(mode="after")
     def _classes_are_coherent(self) -> Self:
@@ -128,20 +157,43 @@ class ModelCard(Schema):
             lengths = {len(row) for head in heads.values() for row in (head.offsets, head.offsets_per_size)}
             total_weight = sum(head.weight for head in heads.values())
             is_whole = heads.keys() == self.heads.keys() and abs(total_weight - 1) < 1e-6
+            if lesions := self.calibration.lesions:
+                is_whole = is_whole and lesions.head in heads and self.negative_class is not None
             if not is_whole or lengths != {len(self.classes) or 1}:
                 raise ValueError("the calibration does not fit the heads and classes")
         return self
 
     @model_validator(mode="before")
     @classmethod
-    def _upgrade_format_1(cls, fields: Any) -> Any:
-        """Format 1 kept the feature width among the heads, had a place for each of two heads, and no crop."""
-        if not isinstance(fields, dict) or fields.get("format_version") != 1:
-            return fields
-        old, titles = dict(fields.get("heads") or {}), {"acmil": "ACMIL", "targetedmil": "TargetedMIL"}
-        heads = {name: {"title": title, **old[name]} for name, title in titles.items() if old.get(name)}
-        upgraded = {"format_version": 2, "feature_width": old.get("feature_width"), "heads": heads}
-        return fields | upgraded | {"features": _with_unrecorded_crop(fields.get("features"))}
+    def _upgrade(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and fields.get("format_version") == 1:
+            fields = _from_format_1(fields)
+        if isinstance(fields, dict) and fields.get("format_version") == 2:
+            fields = fields | {"format_version": 3, "doubts": _doubts_among(fields.get("limitations"))}
+        return fields
+
+
+def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 kept the feature width among the heads, had a place for each of two heads, and no crop."""
+    old, titles = dict(fields.get("heads") or {}), {"acmil": "ACMIL", "targetedmil": "TargetedMIL"}
+    heads = {name: {"title": title, **old[name]} for name, title in titles.items() if old.get(name)}
+    upgraded = {"format_version": 2, "feature_width": old.get("feature_width"), "heads": heads}
+    return fields | upgraded | {"features": _with_unrecorded_crop(fields.get("features"))}
+
+
+def _doubts_among(limitations: object) -> list[Notice]:
+    """Format 2 kept a report's findings only as sentences among the limitations."""
+    openings = {
+        NO_BETTER_THAN_CHANCE: ("The model is no better than chance",),
+        "no_better_than_baseline": ("The model is no better than a ", "The model is worse than a "),
+        "depends_on_site": ("With whole sites held out", "The site alone predicts"),
+    }
+    return [
+        Notice(code=code, message=sentence)
+        for sentence in TypeAdapter(list[str]).validate_python(limitations or [])
+        for code, words in openings.items()
+        if sentence.startswith(words)
+    ]
 
 
 def _with_unrecorded_crop(features: object) -> FeatureSpec:

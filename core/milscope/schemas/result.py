@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from milscope.geometry import Rect
 from milscope.schemas.assessment import Assessment
 from milscope.schemas.base import Notice, Schema
 from milscope.schemas.features import FeatureSpec
@@ -11,6 +12,7 @@ from milscope.schemas.slide import SlideInfo
 from milscope.schemas.task import IfAny, Outcome
 
 RESULT_FORMAT_VERSION = 2
+LIKELY_FROM = 0.5  # the probability that makes a suspect place a lesion
 Precision = Literal["exact", "fast"]
 # TargetedMIL gives each tile a probability. A gated ACMIL alone gives only each tile's evidence.
 TileScores = Literal["probability", "evidence"]
@@ -43,6 +45,21 @@ class Branch(Outcome):
 class ClassArea(Schema):
     area_mm2: float
     largest_focus_mm2: float
+
+
+class Lesion(Schema):
+    """Marked tiles that lie together. Below a probability of 0.5 it is only a suspect place."""
+
+    label: str
+    length_mm: float  # its longest extent
+    area_mm2: float  # of its marked tiles
+    probability: float  # that it is a lesion, whatever lies around it
+    box: Rect
+    category: IfAny[str] = None  # an estimate from its length: of the largest, if the model has categories
+
+    @property
+    def is_likely(self) -> bool:
+        return self.probability >= LIKELY_FROM
 
 
 class HeldOut(Schema):
@@ -104,6 +121,9 @@ class Result(Outcome):
     has_positions: bool = Field(default=True, exclude_if=bool)
     maps: IfAny[list[MapInfo]] = None  # None in format 1, whose maps follow from the other fields
     tile_scores: TileScores | None
+    # The strongest first. None without positions or a negative class, and in older results.
+    lesions: IfAny[list[Lesion]] = None
+    cannot_rule_out: IfAny[str] = None  # what a negative call leaves open, as a sentence
     areas: dict[str, ClassArea] | None  # only where tile_scores is "probability"
     unreadable_tiles: list[tuple[int, int]]  # corners of the tiles left out for damage
     inked_tiles: IfAny[list[tuple[int, int]]] = None  # and of those left out for ink over tissue
@@ -120,5 +140,6 @@ class Result(Outcome):
         """With no tile assessed, a model's figures rest on nothing. Release 0.2.0 stored them."""
         if self.no_call and self.assessment and not self.assessment.assessed_share:
             branches = [Branch(number=branch.number, map=branch.map) for branch in self.branches]
-            vars(self).update(dict(Outcome()), heads={}, branches=branches, areas=None)  # it is frozen
+            # It is frozen.
+            vars(self).update(dict(Outcome()), heads={}, branches=branches, areas=None, lesions=None)
         return self

@@ -1,17 +1,27 @@
 """Fits a calibration, and each head's share of the answer, to bags that the networks did not learn from."""
 
+import math
 import statistics
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+import shapely
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from milscope.schemas.model_card import Calibration, HeadCalibration
+from milscope.geometry import Tiles
+from milscope.progress import ReportProgress, ignore_progress
+from milscope.results.foci import hull_of, length_um
+from milscope.schemas.model_card import Calibration, HeadCalibration, LesionCalibration
+from milscope_models.calibration import joined_with_lesion, lesion_probability
 from milscope_models.heads.head import Head
 from milscope_models.heads.learning.descent import minimise, tile_relevance
 from milscope_models.heads.learning.tile_pool import TilePool
+from milscope_models.lesions import Chances, lesion_chances, strongest_foci
 from milscope_models.network import mean_output, pool_whole
 from milscope_models.tasks.task import Task
 
@@ -19,6 +29,9 @@ PASTED_NEGATIVES = (2, 9)
 # A new patient's normal tissue fools a model more often than its own cohort's does. So this share of the
 # negative bags is scored with one lesion tile added, as a look-alike.
 LOOK_ALIKE_SHARE = 0.5
+# A cohort's lesions may all be large. So in this share of the pasted bags, only a piece of one is kept.
+CUT_SHARE, CUT_LENGTHS_MM = 0.5, (0.2, 2)
+FOUND_SHARE, FEWEST_MEASURED_LESIONS = 0.9, 10
 Ensembles = Mapping[str, Sequence[Head]]
 
 
@@ -26,20 +39,55 @@ class ScoredBags(NamedTuple):
     outputs: dict[str, Tensor]  # (bags, outputs), for each head
     tile_counts: Tensor
     targets: Tensor
+    lesion_head: str | None = None  # whose map gave the next two; None if there is no map of lesions
+    strengths: Tensor | None = None  # of each bag's strongest focus
+    lengths_mm: Tensor | None = None  # of each bag's lesion; NaN where that is not known
+
+
+class _Tissue(NamedTuple):
+    """Tiles, as each network scored them."""
+
+    scored: dict[Head, Tensor]
+    tiles: Tiles
+    chances: Chances | None = None  # None if there is no map of lesions
+    length_mm: float = math.nan
+
+    def piece(self, rows: NDArray[np.intp]) -> "_Tissue":
+        scored = {network: values[:, rows] for network, values in self.scored.items()}
+        return _Tissue(scored, self.tiles[rows], None if self.chances is None else self.chances[rows])
+
+    def strength(self) -> float:
+        foci = [] if self.chances is None else strongest_foci(self.tiles, self.chances, most=1)
+        return foci[0].strength if foci else 0
 
 
 @torch.no_grad()
-def score_bags(ensembles: Ensembles, pool: TilePool, chosen: Tensor, *, paste: bool = True) -> ScoredBags:
+def score_bags(
+    ensembles: Ensembles,
+    pool: TilePool,
+    chosen: Tensor,
+    report: ReportProgress = ignore_progress,
+    *,
+    paste: bool = True,
+) -> ScoredBags:
     """Score these bags. With a negative class, each is also scored with negative ones pasted beside it.
 
     That keeps its label, so the calibration covers slides ten times the size of these.
     """
-    scores = (_pasted if paste and pool.task.negative is not None else _plain)(ensembles, pool, chosen)
-    outputs, counts, targets = zip(*scores, strict=True)
+    is_plain, parts = pool.task.negative is None, []
+    for part in _plain(ensembles, pool, chosen) if is_plain else _pasted(ensembles, pool, chosen, paste):
+        report("calibrating", 0, 1)
+        parts.append(part)
+    return _joined(parts)
+
+
+def _joined(parts: Sequence[ScoredBags]) -> ScoredBags:
+    outputs, counts, targets, heads, strengths, lengths_mm = zip(*parts, strict=True)
     return ScoredBags(
-        {name: torch.cat([each[name] for each in outputs]).cpu().double() for name in ensembles},
+        {name: torch.cat([each[name] for each in outputs]).cpu().double() for name in outputs[0]},
         torch.cat(counts).cpu(),
         torch.cat(targets).cpu(),
+        *((heads[0], torch.cat(strengths).double(), torch.cat(lengths_mm)) if heads[0] else ()),
     )
 
 
@@ -53,41 +101,84 @@ def _plain(ensembles: Ensembles, pool: TilePool, chosen: Tensor) -> Iterator[Sco
         yield ScoredBags(outputs, pool.tile_counts[run], batch.targets)
 
 
-def _pasted(ensembles: Ensembles, pool: TilePool, chosen: Tensor) -> Iterator[ScoredBags]:
-    def score_tiles(index: int) -> dict[Head, Tensor]:
-        tiles = pool.whole(torch.tensor([index])).tiles
-        return {network: network.score_in_pieces(tiles) for each in ensembles.values() for network in each}
+def _pasted(ensembles: Ensembles, pool: TilePool, chosen: Tensor, paste: bool) -> Iterator[ScoredBags]:
+    negative, tile_um = pool.task.negative, pool.task.card.features.tile_um
+    assert negative is not None
+    are_placed = all(bag.tiles and bag.tiles.has_positions for bag in pool.bags)
+    lesion_head = _lesion_head(ensembles, pool) if are_placed and tile_um else None
 
+    def read(index: int) -> _Tissue:
+        tiles = pool.whole(torch.tensor([index])).tiles
+        scored = {network: network.score_in_pieces(tiles) for each in ensembles.values() for network in each}
+        places = pool.bags[index].tiles or Tiles.without_positions(tiles.shape[1])
+        if not lesion_head:
+            return _Tissue(scored, places)
+        output = mean_output([pool_whole(network, [scored[network]]) for network in ensembles[lesion_head]])
+        assert output.tile_outputs is not None
+        return _Tissue(scored, places, lesion_chances(output.tile_outputs[0], negative))
+
+    def together(parts: Sequence[_Tissue], target: Tensor) -> ScoredBags:
+        outputs = {
+            name: mean_output(
+                [pool_whole(one, [part.scored[one] for part in parts]) for one in networks]
+            ).outputs
+            for name, networks in ensembles.items()
+        }
+        tile_count, strength = sum(len(part.tiles) for part in parts), max(part.strength() for part in parts)
+        measures = torch.tensor([strength]), torch.tensor([parts[0].length_mm])
+        return ScoredBags(outputs, torch.tensor([tile_count]), target, lesion_head, *measures)
+
+    if not paste:
+        yield from (together([read(index)], pool.targets[index : index + 1]) for index in chosen.tolist())
+        return
     shuffled = chosen[torch.randperm(len(chosen))].tolist()
-    negatives = [index for index in shuffled if pool.targets[index] == pool.task.negative]
+    negatives = [index for index in shuffled if pool.targets[index] == negative]
     # Only the latest negative bags are held, so memory does not grow with the cohort.
     room = max(PASTED_NEGATIVES) + 1
-    latest = deque(((index, score_tiles(index)) for index in negatives[-room:]), room)
-    look_alike = None
+    latest = deque(((index, read(index)) for index in negatives[-room:]), room)
+    look_alike: list[_Tissue] = []
     for index in shuffled:
-        own = clean = score_tiles(index)
-        if pool.targets[index] != pool.task.negative:
-            look_alike = _lesion_tile(own)
-        elif look_alike and torch.rand(()) < LOOK_ALIKE_SHARE:
-            own = {network: torch.cat([own[network], look_alike[network]], dim=1) for network in own}
-        others = [scored for other, scored in dict(reversed(latest)).items() if other != index]
+        own, is_negative = read(index), bool(pool.targets[index] == negative)
+        look_alike = look_alike if is_negative else [_lesion_tile(own)]
+        added = look_alike if is_negative and torch.rand(()) < LOOK_ALIKE_SHARE else []
+        others = [tissue for other, tissue in dict(reversed(latest)).items() if other != index]
         for count in (0, *(count for count in PASTED_NEGATIVES if count <= len(others))):
-            parts = {network: [part[network] for part in (own, *others[:count])] for network in own}
-            outputs = {
-                name: mean_output([pool_whole(network, parts[network]) for network in networks]).outputs
-                for name, networks in ensembles.items()
-            }
-            tile_count = sum(part.shape[1] for part in next(iter(parts.values())))
-            yield ScoredBags(outputs, torch.tensor([tile_count]), pool.targets[index : index + 1])
-        if pool.targets[index] == pool.task.negative:
-            latest.append((index, clean))
+            is_cut = count and not is_negative and lesion_head and torch.rand(()) < CUT_SHARE
+            kept = _piece_of_lesion(own, tile_um) if is_cut and tile_um else own
+            yield together([kept, *added, *others[:count]], pool.targets[index : index + 1])
+        if is_negative:
+            latest.append((index, own))
 
 
-def _lesion_tile(scored: dict[Head, Tensor]) -> dict[Head, Tensor]:
-    """Return the tile of a positive bag that matters most, as each network scored it."""
-    judge = max(scored, key=lambda network: network.tile_scale == "probability")
-    best = tile_relevance(pool_whole(judge, [scored[judge]]))[0].argmax(keepdim=True)
-    return {network: values[:, best] for network, values in scored.items()}
+def _lesion_head(ensembles: Ensembles, pool: TilePool) -> str | None:
+    """The head that gives tile probabilities or, failing that, any that scores tiles."""
+    tiles = pool.held_tiles(0)[None]
+    for name in sorted(ensembles, key=lambda name: ensembles[name][0].tile_scale != "probability"):
+        if ensembles[name][0](tiles, tiles.new_zeros(tiles.shape[:2])).tile_outputs is not None:
+            return name
+    return None
+
+
+def _lesion_tile(bag: _Tissue) -> _Tissue:
+    """Return the tile of a positive bag that matters most."""
+    judge = max(bag.scored, key=lambda network: network.tile_scale == "probability")
+    return bag.piece(
+        tile_relevance(pool_whole(judge, [bag.scored[judge]]))[0].argmax(keepdim=True).cpu().numpy()
+    )
+
+
+def _piece_of_lesion(bag: _Tissue, tile_um: float) -> _Tissue:
+    """Cut a disc of a random length from a positive bag's strongest focus, with the tiles that it missed."""
+    assert bag.chances is not None
+    if not (foci := strongest_foci(bag.tiles, bag.chances, most=1)):
+        return bag
+    focus, side_px = bag.tiles[foci[0].rows], np.array([bag.tiles.width_px, bag.tiles.height_px])
+    inside = np.flatnonzero(shapely.contains_xy(hull_of(focus), bag.tiles.corners_px + side_px / 2))
+    centre_px = bag.tiles.corners_px[inside[int(torch.randint(len(inside), ()))]]
+    distances_mm = np.hypot(*((bag.tiles.corners_px[inside] - centre_px) / side_px).T) * tile_um / 1000
+    length_mm = math.exp(torch.empty(()).uniform_(*np.log(CUT_LENGTHS_MM)))
+    piece = bag.piece(inside[distances_mm <= length_mm / 2])
+    return piece._replace(length_mm=length_um(piece.tiles, *(tile_um / side_px)) / 1000)
 
 
 def fit_calibration(folds: Sequence[ScoredBags], task: Task, sample_count: int) -> Calibration:
@@ -119,7 +210,11 @@ def fit_calibration(folds: Sequence[ScoredBags], task: Task, sample_count: int) 
         for (name, (head, _)), share in zip(fitted.items(), shares.tolist(), strict=True)
     }
     return Calibration(
-        heads=heads, typical_tiles=typical, fewest_tiles=int(counts.min()), most_tiles=int(counts.max())
+        heads=heads,
+        typical_tiles=typical,
+        fewest_tiles=int(counts.min()),
+        most_tiles=int(counts.max()),
+        lesions=_fit_lesions(_joined(folds), activated @ shares, task, loss, sample_count),
     )
 
 
@@ -152,3 +247,51 @@ def _fit_head(
         offsets_per_size=per_size[1:],
     )
     return head, calibrated(best)
+
+
+def _fit_lesions(
+    bags: ScoredBags, of_heads: Tensor, task: Task, loss: Callable[[Tensor], Tensor], sample_count: int
+) -> LesionCalibration | None:
+    """Fit the strongest focus by itself, so that the heads cannot take its credit, and then what they add.
+
+    Every number has a weak pull towards a usual value.
+    """
+    strengths, negative = bags.strengths, task.negative
+    if not bags.lesion_head or strengths is None or bags.lengths_mm is None or negative is None:
+        return None
+
+    def joined(of_lesion: Tensor, heads: Tensor) -> Tensor:
+        return joined_with_lesion(of_heads, of_lesion, negative, heads[0].exp(), heads[1], heads[2].sigmoid())
+
+    def alone(free: Tensor) -> Tensor:
+        of_lesion = lesion_probability(strengths, free[0].exp(), free[1].exp())
+        return joined_with_lesion(of_heads, of_lesion, negative, 0, -math.inf, free[2].sigmoid())
+
+    def fitted(answers: Callable[[Tensor], Tensor], *usual: float) -> Tensor:
+        start, pull = of_heads.new_tensor(usual), of_heads.new_tensor([2, 1 / 4, 1 / 4]) / sample_count
+        return minimise(lambda free: loss(answers(free)) + pull @ (free - start).square(), start)
+
+    slope, even_strength, _ = fitted(alone, math.log(2), math.log(4), -3).exp().tolist()
+    of_lesion = lesion_probability(strengths, slope, even_strength)
+    heads = fitted(partial(joined, of_lesion), 0, 0, -3)
+    return LesionCalibration(
+        head=bags.lesion_head,
+        slope=slope,
+        even_strength=even_strength,
+        heads_slope=heads[0].exp().item(),
+        heads_offset=heads[1].item(),
+        unseen_share=heads[2].sigmoid().item(),
+        found_from_mm=_found_from_mm(bags.lengths_mm, joined(of_lesion, heads).argmax(1) != negative),
+    )
+
+
+def _found_from_mm(lengths_mm: Tensor, is_found: Tensor) -> float | None:
+    """The shortest length from which on nearly all lesions of about that length were found."""
+    found_from_mm = None
+    for length_mm in sorted(set(lengths_mm[lengths_mm.isfinite()].tolist()), reverse=True):
+        alike = is_found[(lengths_mm / length_mm).log2().abs() <= 0.5]
+        if len(alike) >= FEWEST_MEASURED_LESIONS:
+            if alike.float().mean() < FOUND_SHARE:
+                break
+            found_from_mm = length_mm
+    return found_from_mm

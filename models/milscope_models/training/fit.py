@@ -77,12 +77,12 @@ def _fit(
 
     report("calibrating", 0, 1)
     held_out = [
-        score_bags({name: [network.ensemble(name)[fold]] for name in names}, pool, pool.in_fold(fold))
+        score_bags({name: [network.ensemble(name)[fold]] for name in names}, pool, pool.in_fold(fold), report)
         for fold in range(card.ensemble_size)
     ]
     calibration = fit_calibration(held_out, task, int((folds != NO_FOLD).sum()))
     model = SlideModel(card, network.cpu()).with_card(calibration=calibration)
-    model = remember_tissue(model, pool, is_cross_fitted=True)
+    model = remember_tissue(model, pool)
     report("calibrating", 1, 1)
     return FittedModel(model, curves)
 

@@ -1,150 +1,107 @@
-"""Gives a model its memory of the training tissue, and the limits past which it makes no call."""
+"""Gives a model its memory of the training tissue and stain, and the limits past which it makes no call."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
+from scipy.stats import t as student
 from sklearn.cluster import KMeans
 from torch import Tensor
 
 from milscope.geometry import Tiles
-from milscope.schemas.model_card import NormalMarks, Reference
+from milscope.schemas.model_card import Reference
 from milscope_models.compact.network import WIDTHS
 from milscope_models.compact.symmetry import mean_over_turns
-from milscope_models.devices import return_freed_memory
-from milscope_models.heads.learning.bags import NO_FOLD
+from milscope_models.heads.learning.bags import deal_folds, groups_of
 from milscope_models.heads.learning.tile_pool import TilePool
-from milscope_models.network import mean_output
-from milscope_models.novelty import Novelty, TissueMemory, region_novelty
+from milscope_models.novelty import OrganJudge, TissueMemory
 from milscope_models.slide_model import SlideModel
 from milscope_models.standardiser import Standardiser
-from milscope_models.suspicious_foci import largest_focus
 
-COMPONENTS, PROTOTYPES, RARE_PROTOTYPES = 64, 64, 16
+COMPONENTS, PROTOTYPES = 64, 64
 TILES_PER_PARAMETER = 20  # with fewer, the memory learns its own tiles and finds every other one strange
-RARE_TILES = 4  # of each bag
-MOST_SURVEYED_BAGS = 200
-LARGE_BAG_TILES = 1000
-NOVELTY_MARGIN, REGION_MARGIN = 1.2, 1.1
+REFUSAL_RATE = 0.02  # of the model's own kind of patients: half for their tissue, and half for their stain
+FOLDS, ENOUGH_HELD_OUT = 4, 100
+# One cohort's slides are more alike than new ones will be, so the limits leave at least this much room.
+LEAST_NOVELTY_MARGIN, LEAST_EOSIN_MARGIN = 1.3, 0.07
+USUAL_EOSIN = (
+    0.12  # H&E measures from 0.07 to 0.35 and other stains under 0.04, so more than this says nothing
+)
 SIZE_MARGIN = 4
 
 
-@dataclass(frozen=True, eq=False)
-class _Surveyed:
-    """What is kept of one whole bag."""
-
-    tiles: Tiles
-    whitened: Tensor  # in the memory's components, so a fraction of the bag's size
-    is_remembered: bool
-    is_negative: bool
-    is_marked: NDArray[np.bool_] | None
-    rare: NDArray[np.intp]  # the tiles likeliest to be its lesion or, with no such map, its oddest
-
-
 @torch.no_grad()
-def remember_tissue(model: SlideModel, pool: TilePool, *, is_cross_fitted: bool = False) -> SlideModel:
-    """Record what these bags' tissue looks like, and what the model marks on the negative ones.
+def remember_tissue(model: SlideModel, pool: TilePool) -> SlideModel:
+    """Record what these bags' tissue and stain look like, with limits from patients that were held out.
 
-    A quarter of the bags stay out of the memory, to show how far an unseen slide lies from it. If the model
-    `is_cross_fitted` to the pool's folds, each bag is scored by the network that did not learn from it.
+    A model that judges tiles against other organs keeps that judge, and its limit widens to admit these bags.
     """
-    bags = torch.arange(len(pool.folds))
-    memory = _fit_memory(_as_embedded(model, pool.even_sample(bags[bags % 4 > 0])), _textures(model))
-    chosen = bags[torch.randperm(len(bags))[:MOST_SURVEYED_BAGS]].tolist()
-    surveyed = [_survey(model, memory, pool, index, is_cross_fitted) for index in chosen]
-    if rare := [bag.whitened[bag.rare] for bag in surveyed if bag.is_remembered and len(bag.rare)]:
-        memory.prototypes = torch.cat(
-            [memory.prototypes, cluster_centres(torch.cat(rare), RARE_PROTOTYPES, 4)]
+    memory, earlier = model.network.memory, model.card.reference
+    if earlier and isinstance(memory, OrganJudge):
+        novelties = [
+            memory.of_slide(memory(bag.read()), bag.tiles or _unplaced(bag.read())) for bag in pool.bags
+        ]
+        components, prototypes = earlier.components, None
+        limit = max(earlier.novelty_limit, float(np.quantile(novelties, 1 - REFUSAL_RATE / 2)))
+    else:
+        novelties = _held_out_novelties(model, pool)
+        memory = _fit_memory(_as_embedded(model, pool.even_sample()), _textures(model))
+        prototypes, components = memory.prototypes.shape
+        logs = np.log(np.maximum(novelties, 1e-6))
+        limit = math.exp(
+            max(_bound(logs, REFUSAL_RATE / 2), np.median(logs) + math.log(LEAST_NOVELTY_MARGIN), 0)
         )
-
-    distances = [memory.distances(bag.whitened).numpy() for bag in surveyed]
-    usual = max(1e-6, float(np.median([np.median(each) for each in distances])))
-    memory.usual_distance.fill_(usual)
-    novelties = [each / usual for each in distances]
-    slide_limit = NOVELTY_MARGIN * max(1, _quantile([np.median(each) for each in novelties], 0.98))
-    regions = [region_novelty(bag.tiles, each) for bag, each in zip(surveyed, novelties, strict=True)]
-    tile_limit = max(slide_limit, NOVELTY_MARGIN * _high_novelty(surveyed, novelties, 0.99))
-    region_limit = REGION_MARGIN * _high_novelty(surveyed, regions, 0.98) or tile_limit
     calibrated_tiles = model.card.calibration.most_tiles if model.card.calibration else 0
     reference = Reference(
-        components=memory.prototypes.shape[1],
-        prototypes=len(memory.prototypes),
-        novelty_limit=slide_limit,
+        components=components,
+        prototypes=prototypes,
+        novelty_limit=limit,
         most_tiles=SIZE_MARGIN * max(calibrated_tiles, int(pool.tile_counts.max())),
-        tile_novelty_limit=tile_limit,
-        region_novelty_limit=max(slide_limit, region_limit),
-        normal_marks=_normal_marks(surveyed),
+        eosin=eosin_range([bag.eosin for bag in pool.bags if bag.eosin is not None]),
+        refusal_rate=REFUSAL_RATE,
     )
     remembering = model.with_card(reference=None).with_card(reference=reference)
     remembering.network.memory = memory
     return remembering
 
 
+def eosin_range(tints: Sequence[float]) -> tuple[float, float] | None:
+    if len(tints) < 2:
+        return None
+    capped = np.minimum(tints, USUAL_EOSIN)
+    low = min(-_bound(-capped, REFUSAL_RATE / 4), capped.mean() - LEAST_EOSIN_MARGIN)
+    high = max(_bound(capped, REFUSAL_RATE / 4), capped.mean() + LEAST_EOSIN_MARGIN)
+    return float(low), float(high if high < USUAL_EOSIN else 1)
+
+
+def _bound(values: NDArray[np.float64], rate: float) -> float:
+    """What a new value exceeds at this rate: Student's prediction bound, or the quantile if higher."""
+    count = len(values)
+    predicted = values.mean() + student.isf(rate, count - 1) * values.std(ddof=1) * math.sqrt(1 + 1 / count)
+    return float(max(predicted, np.quantile(values, 1 - rate) if count * rate >= 1 else predicted))
+
+
+def _held_out_novelties(model: SlideModel, pool: TilePool) -> list[float]:
+    """Score bags by memories that hold nothing of their patients."""
+    folds = deal_folds(groups_of(pool.bags), torch.zeros(len(pool.bags)), FOLDS)
+    novelties: list[float] = []
+    for fold in folds.unique():
+        if len(novelties) < ENOUGH_HELD_OUT:
+            others = pool.even_sample((folds != fold).nonzero()[:, 0])
+            memory = _fit_memory(_as_embedded(model, others), _textures(model))
+            held = (_as_embedded(model, pool.held_tiles(int(index))) for index in (folds == fold).nonzero())
+            novelties += [memory.of_slide(memory(features), _unplaced(features)) for features in held]
+    return novelties
+
+
+def _unplaced(features: Tensor) -> Tiles:
+    return Tiles.without_positions(len(features))
+
+
 def _as_embedded(model: SlideModel, tiles: Tensor) -> Tensor:
-    return tiles.cpu() * model.network.standardise.deviation + model.network.standardise.mean
-
-
-def _survey(
-    model: SlideModel, memory: TissueMemory, pool: TilePool, index: int, is_cross_fitted: bool
-) -> _Surveyed:
-    if pool.tile_counts[index] > LARGE_BAG_TILES:
-        return_freed_memory()  # or the little that is kept of each bag would pin all that it was read into
-    tiles, negative = pool.whole(torch.tensor([index])).tiles.cpu(), pool.task.negative
-    whitened = memory.whiten(_as_embedded(model, tiles[0]))
-    is_negative = negative is not None and bool(pool.targets[index] == negative)
-    margins = _lesion_margins(model, tiles, int(pool.folds[index]) if is_cross_fitted else NO_FOLD)
-    oddness = (memory.distances(whitened) if margins is None else margins).numpy()
-    return _Surveyed(
-        tiles=pool.bags[index].tiles or Tiles.without_positions(len(whitened)),
-        whitened=whitened,
-        is_remembered=index % 4 > 0,
-        is_negative=is_negative,
-        is_marked=None if margins is None else oddness > 0,
-        rare=np.argsort(-oddness)[: 0 if is_negative else min(RARE_TILES, 1 + len(oddness) // 20)],
-    )
-
-
-def _lesion_margins(model: SlideModel, tiles: Tensor, fold: int) -> Tensor | None:
-    """How far each tile's best lesion class outscores the negative one, in the head that gives the map."""
-    if (negative := model.network.task.negative) is None:
-        return None
-    for name in model.heads_for_maps():
-        networks = model.network.ensemble(name)
-        networks = networks if fold == NO_FOLD else [networks[fold]]
-        output = mean_output([network(tiles, torch.zeros(tiles.shape[:2])) for network in networks])
-        if output.tile_outputs is not None:
-            margins = output.tile_outputs[0] - output.tile_outputs[0, :, negative, None]
-            return margins.index_fill(1, torch.tensor(negative), -torch.inf).amax(1)
-    return None
-
-
-def _high_novelty(
-    surveyed: Sequence[_Surveyed], novelties: Sequence[Novelty | NDArray[np.float64]], share: float
-) -> float:
-    """The novelty that this share of the tiles stay under on nearly all slides, and most lesions too."""
-    lesions = [
-        each[bag.rare] for bag, each in zip(surveyed, novelties, strict=True) if bag.is_marked is not None
-    ]
-    of_slides = _quantile([_quantile(each, share) for each in novelties], 0.95)
-    return max(of_slides, _quantile(np.concatenate([[], *lesions]), 0.9))
-
-
-def _normal_marks(surveyed: Sequence[_Surveyed]) -> NormalMarks | None:
-    marks = [(bag.tiles, bag.is_marked) for bag in surveyed if bag.is_negative and bag.is_marked is not None]
-    if not marks:
-        return None
-    foci = [largest_focus(tiles[is_marked]) for tiles, is_marked in marks if tiles.has_positions]
-    # Not the largest of all: one mislabelled slide would excuse every focus up to its lesion's size.
-    return NormalMarks(
-        largest_focus_tiles=int(np.quantile(foci or [0], 0.95, method="lower")),
-        marked_share=_quantile([is_marked.mean() for _, is_marked in marks], 0.95),
-    )
-
-
-def _quantile(values: ArrayLike, share: float) -> float:
-    return float(np.quantile(np.asarray(values), share)) if np.size(values) else 0
+    return tiles.cpu() * model.network.standardise.deviation.cpu() + model.network.standardise.mean.cpu()
 
 
 def cluster_centres(rows: Tensor, count: int, rows_per_centre: int = TILES_PER_PARAMETER) -> Tensor:
@@ -180,4 +137,5 @@ def _fit_memory(features: Tensor, textures: Tensor | None) -> TissueMemory:
     projection = whitening / standardise.deviation[:, None]
     memory.projection.copy_(projection if textures is None else textures @ projection)
     memory.prototypes.copy_(prototypes)
+    memory.usual_distance.copy_(memory(features).median().clamp(min=1e-6))
     return memory

@@ -8,17 +8,16 @@ from typing import cast, get_args
 
 import numpy as np
 
-from milscope.checked_tiles import Flaws
 from milscope.cohorts.patch_folders import PatchFolder
 from milscope.progress import LOADING_STAGE, ReportProgress, ignore_progress
 from milscope.results.analysis import Analysis
-from milscope.results.foci import area_px2, class_area
+from milscope.results.foci import area_px2, class_area, measure_lesion
 from milscope.results.tile_map import first_on_scale
 from milscope.results.wording import TRAINED_ON_SLIDE
 from milscope.schemas.assessment import CAUSES, Assessment, Cause, Flaw, NotAssessed
 from milscope.schemas.base import Notice
 from milscope.schemas.model_card import ModelCard
-from milscope.schemas.result import Branch, Precision, Provenance, Result, TileScores
+from milscope.schemas.result import Branch, Lesion, Precision, Provenance, Result, TileScores
 from milscope.settings import Settings
 from milscope_models.devices import keep_freed_memory
 from milscope_models.slide_model import Prediction, SlideModel
@@ -90,6 +89,7 @@ def classify(
             name: class_area(bag.tiles[labels.values == index], pixel_size)
             for index, name in enumerate(card.classes)
         }
+    is_negative = predicted.call is not None and predicted.call == card.negative_class
     seconds = {**bag.seconds, "classifying": time.perf_counter() - started}
     result = Result(
         **dict(predicted.outcome),
@@ -108,10 +108,12 @@ def classify(
         has_positions=has_positions,
         maps=[tile_map.info for tile_map in maps],
         tile_scores=tile_scores,
+        lesions=_lesions(card, bag, predicted),
+        cannot_rule_out=card.cannot_rule_out if is_negative else None,
         areas=areas,
         unreadable_tiles=bag.unreadable.corners_px.tolist(),
         inked_tiles=bag.inked.corners_px.tolist() or None,
-        assessment=_assessment(card, bag, predicted.flaws),
+        assessment=_assessment(card, bag),
         warnings=[
             *filter(None, [predicted.no_call, _training_warning(card, bag)]),
             *predicted.warnings,
@@ -137,21 +139,39 @@ def classify(
             version=_RELEASE,
         ),
     )
-    return Analysis(result, card, bag.tiles, maps, predicted.flaws)
+    return Analysis(result, card, bag.tiles, maps, bag.checked.flaws)
 
 
-def _assessment(card: ModelCard, bag: Bag, flaws: Flaws) -> Assessment:
-    checked, pixel_size = replace(bag.checked, flaws=flaws), bag.slide.pixel_size
-    left_out, counts = {Flaw.INK: bag.inked, Flaw.UNREADABLE: bag.unreadable}, checked.tissue_counts()
+def _lesions(card: ModelCard, bag: Bag, predicted: Prediction) -> list[Lesion] | None:
+    if predicted.places is None or not (pixel_size := bag.slide.pixel_size):
+        return None
+    lesions = [
+        measure_lesion(bag.tiles[it.rows], pixel_size, it.label, it.probability) for it in predicted.places
+    ]
+    likely = [lesion for lesion in lesions if lesion.is_likely]
+    if likely and predicted.call and card.lesion_categories:
+        largest = max(likely, key=lambda lesion: lesion.length_mm)
+        reached = [
+            (from_mm, name) for name, from_mm in card.lesion_categories.items() if largest.length_mm > from_mm
+        ]
+        lesions[lesions.index(largest)] = largest.model_copy(
+            update={"category": max(reached, default=(0, None))[1]}
+        )
+    return lesions
+
+
+def _assessment(card: ModelCard, bag: Bag) -> Assessment:
+    checked, pixel_size = bag.checked, bag.slide.pixel_size
+    left_out, missed = {Flaw.INK: bag.inked, Flaw.UNREADABLE: bag.unreadable}, checked.missed_shares()
     not_assessed = {}
-    for flaw, share in checked.missed_shares().items():
-        parts, area_mm2 = [bag.tiles[flaws == flaw], left_out.get(flaw)], None
+    for flaw, share in missed.items():
+        parts, area_mm2 = list(filter(None, [bag.tiles[checked.flaws == flaw], left_out.get(flaw)])), None
         if bag.tiles.has_positions and pixel_size:
-            area_mm2 = sum(map(area_px2, filter(None, parts))) * pixel_size.x_um * pixel_size.y_um / 1e6
-        not_assessed[CAUSES[flaw]] = NotAssessed(tiles=counts[flaw], share=share, area_mm2=area_mm2)
+            area_mm2 = sum(map(area_px2, parts)) * pixel_size.x_um * pixel_size.y_um / 1e6
+        not_assessed[CAUSES[flaw]] = NotAssessed(tiles=sum(map(len, parts)), share=share, area_mm2=area_mm2)
     not_checked: list[Cause] = ["focus", "ink"] if bag.flaws is None or not bag.quality_checks else []
     return Assessment(
-        assessed_share=counts[Flaw.NONE] / max(1, counts.total()),
+        assessed_share=1 - sum(missed.values()) if checked.is_sound.any() else 0,
         not_assessed=not_assessed,
         not_checked=not_checked if card.reference else [*not_checked, "unfamiliar"],
     )

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from milscope.checked_tiles import CheckedTiles, Flaws
 from milscope.geometry import Tiles
-from milscope.schemas.assessment import Flaw
+from milscope.schemas.assessment import Flaw, Staining
 from milscope.schemas.base import Notice
 from milscope.schemas.result import Computation, OutlineCoverage
 from milscope.schemas.slide import SlideInfo
@@ -40,6 +40,7 @@ class Bag:
     device: str
     outline: OutlineCoverage | None = None
     flaws: Flaws | None = None  # what the tiles' pixels show; None for a feature file
+    staining: Staining | None = None  # likewise
     inked: Tiles = field(default_factory=lambda: Tiles.without_positions(0))  # tissue left out for ink
     detect_tissue: bool = True
     quality_checks: bool = True  # if not, tiles are assessed however blurred or inked
@@ -47,7 +48,6 @@ class Bag:
     @property
     def checked(self) -> CheckedTiles:
         flaws = np.zeros(len(self.tiles), np.uint8) if self.flaws is None else self.flaws
-        if not self.quality_checks:
-            flaws = flaws * ~np.isin(flaws, (Flaw.FOCUS, Flaw.INK))
         left_out = Counter({Flaw.INK: len(self.inked), Flaw.UNREADABLE: len(self.unreadable)})
-        return CheckedTiles(self.tiles, flaws, left_out)
+        checked = CheckedTiles(self.tiles, flaws, left_out, self.staining)
+        return checked if self.quality_checks else checked.overlooking(Flaw.FOCUS, Flaw.INK)

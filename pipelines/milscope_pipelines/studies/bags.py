@@ -19,7 +19,6 @@ from milscope.cohorts.slide_lookup import SlideFinder
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import Reporter, ReportProgress
 from milscope.results.tile_map import NO_LABEL
-from milscope.schemas.assessment import Flaw
 from milscope.schemas.base import Notice
 from milscope.schemas.features import FeatureSpec
 from milscope.settings import Settings
@@ -178,7 +177,7 @@ def labelled_bags(
 
 def _labelled_bag(sample: Sample, bags: Bags, annotations: Mapping[Entry, SlideAnnotations]) -> LabelledBag:
     features, checked = sample_features(sample, bags)
-    is_sound = checked.flaws == Flaw.NONE
+    is_sound = checked.is_sound
     return LabelledBag(
         features if is_sound.all() else JoinedRows([features], is_sound),
         sample.target,
@@ -186,6 +185,7 @@ def _labelled_bag(sample: Sample, bags: Bags, annotations: Mapping[Entry, SlideA
         sample.slides[0].split == "validation",
         checked.tiles if is_sound.all() else checked.tiles[is_sound],
         _tile_labels(sample, bags, annotations)[is_sound] if annotations.keys() & sample.slides else None,
+        checked.staining.eosin if checked.staining else None,
     )
 
 

@@ -97,7 +97,9 @@ def test_features_stored_without_measures_are_checked_with_no_encoder(
 ):
     first = analyser.analyse(AnalysisRequest(flawed_slide, "tiny"))
     measures = [
-        path for path in settings.data_dir.glob("features/*/*.npy") if np.load(path)["features"].shape[1] == 7
+        path
+        for path in settings.data_dir.glob("features/*/*.npy")
+        if np.load(path)["features"].shape[1] == 10
     ]
     for path in measures:
         path.unlink()
@@ -110,7 +112,8 @@ def test_a_slides_own_feature_file_keeps_its_checks(analyser, analysis, flawed_s
     bag = analyser.embedder.embed(flawed_slide, analysis.card.features)
     source = FeatureSource(write_trident(tmp_path, "a", bag, analysis.card.features))
     checked = FeatureFile(source, FeatureOptions()).bag().checked
-    assert checked.tissue_counts() == {Flaw.NONE: 70, Flaw.FOCUS: 6, Flaw.INK: 20}
+    assert checked.missed_shares() == {Flaw.FOCUS: 6 / 96, Flaw.INK: 20 / 96}
+    assert checked.staining == bag.staining
     np.testing.assert_array_equal(checked.flaws, analysis.flaws)
 
 

@@ -11,7 +11,7 @@ from milscope.schemas.assessment import Flaw
 from milscope.slides.opening import open_slide
 from milscope.slides.tile_reader import TileReader
 from milscope.tissue.tiling import plan_tiles
-from milscope_pipelines.features.embedding.pixel_checks import find_flaws, measure_tiles
+from milscope_pipelines.features.embedding.pixel_checks import find_flaws, find_staining, measure_tiles
 from tests.drawing import EOSIN, GLASS, blurred, draw_texture
 
 SIDE = 96
@@ -125,3 +125,28 @@ def test_real_skin_is_sound_until_it_is_blurred(shared_data, tile_um, tile_px):
     assert not flaws_of(sharp, pixel_um, 0.499).any()
     soft = [blurred(tile, 3 / pixel_um) for tile in sharp[::4]]
     assert (flaws_of(soft, pixel_um, 0.499) != Flaw.NONE).mean() > 0.85
+
+
+def staining_of(tiles, flaws):
+    return find_staining(
+        measure_tiles(torch.from_numpy(np.stack(tiles).astype(np.uint8)), 1, 1), np.uint8(flaws)
+    )
+
+
+def test_fat_is_little_tissue():
+    fat = np.full((SIDE, SIDE, 3), GLASS)
+    fat[:, ::32] = EOSIN
+    amounts = staining_of([tissue(0), tissue(1), fat, fat], [0, 0, Flaw.FOCUS, Flaw.FOCUS]).tissue
+    assert amounts[Flaw.NONE] == 2
+    assert 0 < amounts[Flaw.FOCUS] < 0.3
+
+
+def test_the_tint_tells_eosin_from_an_immunostain_and_ignores_fading_and_ink():
+    sound, inked = [tissue(0), tissue(1)], tissue(2) * PENS["green"]
+    tint = staining_of(sound, [0, 0]).eosin
+    assert tint > 0.1
+    assert staining_of([*sound, inked], [0, 0, Flaw.INK]).eosin == pytest.approx(tint, abs=0.01)
+    assert staining_of([(each / 2 + np.divide(GLASS, 2)) for each in sound], [0, 0]).eosin > 0.1
+    density = -np.log(sound[0].mean(axis=2, keepdims=True) / 255)
+    haematoxylin, brown = (255 * np.exp(-density * each) for each in ((1.0, 0.95, 0.6), (0.6, 0.9, 1.2)))
+    assert abs(staining_of([haematoxylin, brown], [0, 0]).eosin) < 0.04

@@ -187,6 +187,7 @@ export interface Calibration {
   typical_tiles: number;
   fewest_tiles: number;
   most_tiles: number;
+  lesions?: LesionCalibration | null;
 }
 /**
  * exp(log_scale + size * log_scale_per_size) * outputs + offsets + size * offsets_per_size.
@@ -197,6 +198,22 @@ export interface HeadCalibration {
   log_scale_per_size: number;
   offsets: number[];
   offsets_per_size: number[];
+}
+/**
+ * How the strongest lesion joins the heads' answer. A slide is negative only if all three say so:
+ *
+ * P(negative) = (1 - P(lesion)) * (1 - P(heads)) * (1 - unseen_share), where
+ * logit P(lesion) = slope * log(strength / even_strength), and
+ * logit P(heads) = heads_slope * (the logit of the heads' own answer) + heads_offset.
+ */
+export interface LesionCalibration {
+  head: string;
+  slope: number;
+  even_strength: number;
+  heads_slope: number;
+  heads_offset: number;
+  unseen_share: number;
+  found_from_mm: number | null;
 }
 export interface Caller {
   /**
@@ -864,6 +881,8 @@ export interface Result {
   has_positions?: boolean;
   maps?: MapInfo[] | null;
   tile_scores: ("probability" | "evidence") | null;
+  lesions?: Lesion[] | null;
+  cannot_rule_out?: string | null;
   areas: {
     [k: string]: ClassArea;
   } | null;
@@ -890,15 +909,15 @@ export interface MapInfo {
   branch?: number | null;
 }
 /**
- * An outline limited the analysis.
+ * Marked tiles that lie together. Below a probability of 0.5 it is only a suspect place.
  */
-export interface OutlineCoverage {
-  tissue_share: number;
-}
-export interface SlideInfo {
-  format: string;
-  bounds: Rect;
-  pixel_size: PixelSize | null;
+export interface Lesion {
+  label: string;
+  length_mm: number;
+  area_mm2: number;
+  probability: number;
+  box: Rect;
+  category?: string | null;
 }
 /**
  * A rectangle of level-0 pixels.
@@ -908,6 +927,17 @@ export interface Rect {
   y: number;
   width: number;
   height: number;
+}
+/**
+ * An outline limited the analysis.
+ */
+export interface OutlineCoverage {
+  tissue_share: number;
+}
+export interface SlideInfo {
+  format: string;
+  bounds: Rect;
+  pixel_size: PixelSize | null;
 }
 /**
  * Micrometres per level-0 pixel, and whether that comes from the file or from the user.
@@ -1094,6 +1124,7 @@ export interface ModelCard {
   name: string;
   description: string;
   limitations: string[];
+  doubts: Notice[];
   task: "classes" | "number" | "survival";
   target: string | null;
   event: string | null;
@@ -1101,6 +1132,9 @@ export interface ModelCard {
   per: "slide" | "patient";
   classes: string[];
   negative_class: string | null;
+  lesion_categories?: {
+    [k: string]: number;
+  } | null;
   features: FeatureSpec;
   feature_width: number | null;
   heads: {
@@ -1123,16 +1157,16 @@ export interface TargetScale {
   deviation: number;
 }
 /**
- * How a slide unlike the training data is recognised. The tensors are among the weights.
+ * How a slide of another kind is recognised. The tensors are among the weights.
  */
 export interface Reference {
   components: number;
-  prototypes: number;
+  prototypes: number | null;
   novelty_limit: number;
   most_tiles: number;
-  tile_novelty_limit: number | null;
-  region_novelty_limit: number | null;
-  normal_marks: NormalMarks | null;
+  eosin?: [number, number] | null;
+  refusal_rate?: number | null;
+  normal_marks?: NormalMarks | null;
 }
 /**
  * The most that a model's map marks as a lesion on nearly all slides of the negative class.

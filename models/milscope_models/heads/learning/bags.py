@@ -22,6 +22,7 @@ class LabelledBag(NamedTuple):
     is_validation: bool = False  # the paper's recipe validates on these
     tiles: Tiles | None = None  # where its tiles lie, if that is known
     tile_labels: NDArray[np.int64] | None = None  # positions among the card's classes; NO_LABEL is unknown
+    eosin: float | None = None  # the tint of its stain, if its pixels were seen
 
     @property
     def labelled_count(self) -> int:

@@ -9,6 +9,7 @@ from torch import Tensor
 from milscope.checked_tiles import Flaws
 from milscope.geometry import Tiles
 from milscope.progress import ReportProgress
+from milscope.schemas.assessment import Staining
 from milscope.schemas.features import FeatureSpec
 from milscope.stored_features.folder import SlideFolder
 from milscope.stored_features.shards import FeatureStore, Rows, StoredRows
@@ -18,6 +19,7 @@ from milscope_pipelines.features.embedding.pixel_checks import (
     MEASURES_VERSION,
     Measures,
     find_flaws,
+    find_staining,
     measure_tiles,
 )
 from milscope_pipelines.features.embedding.streaming import Compute, store_tiles
@@ -65,11 +67,11 @@ class CheckedStore(FeatureStore):
     def complete_rows(self) -> StoredRows:
         return self.rows(np.flatnonzero(self.is_complete))
 
-    def flaws(self, tiles: Tiles, may_be_glass: bool = False) -> Flaws:
-        """Return the flaw of each complete tile. `tiles` says where those lie."""
-        return find_flaws(
-            np.asarray(self._measures.rows(np.flatnonzero(self.is_complete))), tiles, may_be_glass
-        )
+    def findings(self, tiles: Tiles, may_be_glass: bool = False) -> tuple[Flaws, Staining]:
+        """Return the flaw of each complete tile, and their staining. `tiles` says where those lie."""
+        measures = np.asarray(self._measures.rows(np.flatnonzero(self.is_complete)))
+        flaws = find_flaws(measures, tiles, may_be_glass)
+        return flaws, find_staining(measures, flaws)
 
     def _measure(self, pixels: Tensor) -> Measures:
         with beside_the_encoder(pixels.device):

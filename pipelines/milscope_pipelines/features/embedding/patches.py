@@ -61,6 +61,7 @@ class PatchEmbedder:
         left_out = [
             file.name for file, is_done in zip(patches.files, store.is_complete, strict=True) if not is_done
         ]
+        flaws, staining = store.findings(tiles[store.is_complete])
         return Bag(
             slide=slide,
             tiles=tiles[store.is_complete],
@@ -76,7 +77,8 @@ class PatchEmbedder:
                 reused_tiles=int(store.was_stored.sum()),
             ),
             device=self.device,
-            flaws=store.flaws(tiles[store.is_complete]),
+            flaws=flaws,
+            staining=staining,
         )
 
     def _filled_store(

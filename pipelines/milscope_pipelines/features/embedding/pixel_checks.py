@@ -1,4 +1,4 @@
-"""Finds the tiles that are out of focus or under ink. docs/calls.md gives the rules in words.
+"""Finds the tiles that are out of focus or under ink, and how they are stained. docs/calls.md has the rules.
 
 Tiles are measured in batches as they are embedded, on whichever device holds them. The measures are stored,
 and judged later, when the whole slide's are known.
@@ -14,11 +14,12 @@ from torch.nn.functional import interpolate
 
 from milscope.checked_tiles import Flaws, sum_around
 from milscope.geometry import Tiles
-from milscope.schemas.assessment import Flaw
+from milscope.schemas.assessment import Flaw, Staining
 
 # Stored measures are keyed by this. Raise it with any change to `measure_tiles`.
-MEASURES_VERSION = 3
-# (tiles, 7): sharpness, then the brightest red, green and blue of most of the tile and of its darkest quarter
+MEASURES_VERSION = 4
+# (tiles, 10): sharpness; then red, green and blue: the brightest of most of the tile, the brightest of its
+# darkest quarter, and the mean
 Measures = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 
@@ -40,12 +41,16 @@ USUAL_GAP_UM, SURE_GAP_UM = 30, 45
 MIN_LIGHT = (0.65, 0.5, 0.65)
 BLURRED_LIGHT = 0.6  # of that, since a blur closes the gaps too
 MIN_TINT = 0.8  # of red or blue against green, which haematoxylin and eosin absorb the most
+DENSE_QUANTILE = 0.9  # a tile counts in full if it holds half the stain that such tiles of its slide do
+FAINTEST_DENSITY = 1e-3
 
 
 def measure_tiles(tiles: Tensor, pixel_um: float, scan_pixel_um: float) -> Measures:
     """Measure uint8 tiles (tiles, side, side, 3), whose pixels have been resized from the scan's."""
     sharpness = _sharpness(tiles[..., 1], max(FOCUS_PIXEL_UM, scan_pixel_um) / pixel_um)
-    return torch.column_stack([sharpness, _brightest(tiles, pixel_um)]).cpu().numpy()
+    step = math.ceil(tiles.shape[1] / LINES)
+    means = tiles[:, step // 2 :: step].float().mean(1).mean(1)
+    return torch.column_stack([sharpness, _brightest(tiles, pixel_um), means]).cpu().numpy()
 
 
 def _brightest(tiles: Tensor, pixel_um: float) -> Tensor:
@@ -97,7 +102,7 @@ def find_flaws(measures: Measures, tiles: Tiles, may_be_glass: bool = False) -> 
             sum_around(tiles, is_flawed) if tiles.has_positions and is_flawed.any() else np.zeros(len(tiles))
         )
 
-    sharpness, brightest, of_darkest_quarter = measures[:, 0], measures[:, 1:4] + 1, measures[:, 4:] + 1
+    sharpness, brightest, of_darkest_quarter = measures[:, 0], measures[:, 1:4] + 1, measures[:, 4:7] + 1
     of_details = sharpness[sharpness < NO_DETAIL]
     usual_sharpness = np.quantile(of_details, 0.75) if len(of_details) else 0
     is_blurred = sharpness < np.clip(usual_sharpness / 2, *SHARPNESS_LIMITS)
@@ -118,3 +123,17 @@ def _is_filtered(light: Measures, is_blurred: Mask) -> Mask:
     is_dark = (light < np.outer(np.where(is_blurred, BLURRED_LIGHT, 1), MIN_LIGHT)).any(axis=1)
     is_filtered: Mask = is_dark | is_tinted
     return is_filtered
+
+
+def find_staining(measures: Measures, flaws: Flaws) -> Staining:
+    """Weigh each of one slide's tiles by the stain that it holds, and find the stain's tint."""
+    means = measures[:, 7:] + 1
+    glass = np.quantile(np.fmax(measures[:, 1:4] + 1, means), DENSE_QUANTILE, axis=0)
+    densities = np.log(np.maximum(glass, MIN_GLASS_LEVEL) / means).clip(min=FAINTEST_DENSITY)
+    stain, is_stained = densities.mean(axis=1), (flaws != Flaw.INK) & (flaws != Flaw.GLASS)
+    weights, eosin = np.ones(len(flaws)), None
+    if is_stained.any():
+        weights = np.minimum(1, 2 * stain / np.quantile(stain[is_stained], DENSE_QUANTILE))
+        red, green, blue = np.average(densities[is_stained], 0, weights[is_stained])
+        eosin = float((green - (red + blue) / 2) / (red + green + blue))
+    return Staining(eosin=eosin, tissue=dict(zip(Flaw, np.bincount(flaws, weights).tolist(), strict=False)))

@@ -75,6 +75,7 @@ class TiledSlide:
         is_readable = store.is_complete
         unreadable = self.plan.tiles[~is_readable]
         damage = check_damage(len(unreadable), len(is_readable))
+        flaws, staining = store.findings(self.plan.tiles[is_readable], may_be_glass=not self.detect_tissue)
         return Bag(
             slide=self.slide.info,
             tiles=self.plan.tiles[is_readable],
@@ -87,7 +88,8 @@ class TiledSlide:
             computation=computation,
             device=str(self.device),
             outline=self.outline,
-            flaws=store.flaws(self.plan.tiles[is_readable], may_be_glass=not self.detect_tissue),
+            flaws=flaws,
+            staining=staining,
             inked=self.plan.inked,
             detect_tissue=self.detect_tissue,
             quality_checks=self.quality_checks,

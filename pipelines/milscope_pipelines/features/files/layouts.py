@@ -13,7 +13,7 @@ from pydantic import Field, NonNegativeInt, TypeAdapter, ValidationError
 from milscope.cohorts.feature_sources import FeatureSource, invalid_file
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Rect
-from milscope.schemas.assessment import Flaw
+from milscope.schemas.assessment import Flaw, Staining
 from milscope.schemas.base import Schema
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.mistakes import describe_mistake
@@ -46,6 +46,7 @@ class PixelChecks(Schema):
 
     tile_count: int
     flawed_rows: dict[NonNegativeInt, Flaw]
+    staining: Staining | None = None  # None in the files of 0.2.0
     inked_px: list[tuple[int, int]]  # the corners of the tiles that were left out
     unreadable_px: list[tuple[int, int]]
 

@@ -172,4 +172,4 @@ def _with_checks(bag: Bag, checks: PixelChecks) -> Bag:
         replace(bag.tiles, corners_px=np.array(corners_px, np.int64).reshape(-1, 2))
         for corners_px in (checks.inked_px, checks.unreadable_px)
     )
-    return replace(bag, flaws=flaws, inked=inked, unreadable=unreadable)
+    return replace(bag, flaws=flaws, staining=checks.staining, inked=inked, unreadable=unreadable)

@@ -35,6 +35,7 @@ def _checks(bag: Bag) -> PixelChecks | None:
     return PixelChecks(
         tile_count=len(bag.tiles),
         flawed_rows={row: bag.flaws[row].item() for row in np.flatnonzero(bag.flaws).tolist()},
+        staining=bag.staining,
         inked_px=bag.inked.corners_px.tolist(),
         unreadable_px=bag.unreadable.corners_px.tolist(),
     )
