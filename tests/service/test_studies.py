@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import threading
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import numpy as np
 import pytest
@@ -12,16 +12,19 @@ from shapely import box
 
 from milscope import Client
 from milscope.annotations.review import tile_doubts
+from milscope.catalog.parts import advance_waiting_jobs
 from milscope.catalog.workers import announce_worker, withdraw_worker
 from milscope.geometry import Tiles
 from milscope.results.analysis import Analysis
+from milscope.schemas.api import ANALYSE_SLIDE, EMBED_SLIDE
+from milscope_models.slide_model import SlideModel
 from milscope_pipelines.isolation.parent import IsolatedAnalyser
 from milscope_worker import spreading
 from milscope_worker.runner import JobRunner
 from tests.core.annotations.files import feature
 from tests.drawing import draw_tissue, write_cohort, write_svs
 from tests.running_service import TOKEN, wait_until
-from tests.service.gateway import problem_of
+from tests.service.gateway import problem_of, running_gateway
 from tests.tiny_encoder import cache_tiny_encoder
 
 QUICK = {"encoder": "tests/tiny", "tile_um": 64, "tile_px": 32, "negative_class": "normal", "epochs": 2}
@@ -33,6 +36,7 @@ def runner(on_servers, tmp_path_factory):
     settings = on_servers.settings.model_copy(update={"threads": 1})
     with pytest.MonkeyPatch.context() as patch, closing(IsolatedAnalyser(settings)) as analyser:
         patch.setenv("HF_HUB_CACHE", str(hub_cache))
+        patch.setenv("MILSCOPE_DATA_DIR", str(settings.data_dir))
         yield JobRunner(settings, on_servers.catalog, analyser, "only", threading.Event())
 
 
@@ -131,8 +135,55 @@ def test_a_cohort_is_analysed_evaluated_and_distilled(lab_gateway, run, tmp_path
     copied = run(gateway.start_study(cohort, "distil", model="tiny", name="copy", steps=2))
     assert gateway.service.models.card("copy").features.encoder.is_compact
     assert gateway.http.get(f"/jobs/{copied['id']}/report.json").json()["original"]["name"] == "tiny"
+    run(gateway.start_study(cohort, name="on-copy", encoder="copy", heads="linear"))
+    assert gateway.service.models.features("on-copy") == gateway.service.models.features("copy")
     gateway.http.delete(f"/cohorts/{cohort['id']}").raise_for_status()
     assert gateway.job(table["case-00.svs"]["job_id"])["status"] == "succeeded"
+
+
+def run_one_job(gateway, runner):
+    runner._run(lease := gateway.leases.claim("only"))
+    advance_waiting_jobs(gateway.catalog)
+    return lease.kind
+
+
+def test_a_cohort_is_analysed_by_one_model_though_that_is_replaced(lab_gateway, runner, run, tmp_path):
+    gateway, models, rows = lab_gateway, lab_gateway.service.models, write_cohort(tmp_path, 2)
+
+    def install(source):
+        with models.adding("changing", replace=True) as folder:
+            SlideModel.load(models.path(source)).with_card(name="changing").save(folder)
+
+    for name, _ in rows:
+        run(gateway.submit(tmp_path / name)["job_id"])
+    install("tiny")
+    study = gateway.start_study(gateway.add_cohort(as_table(rows)), "analyse", model="changing")
+    assert [run_one_job(gateway, runner) for _ in range(2)] == ["analyse", ANALYSE_SLIDE]
+    install("other")
+    run(study)
+    results = [gateway.job(row["job_id"])["result"] for row in predictions(gateway, study).values()]
+    assert [it["provenance"]["weights_sha256"] for it in results] == [models.card("tiny").weights_sha256] * 2
+
+
+@pytest.mark.usefixtures("runner")  # for its encoder
+def test_a_study_goes_on_where_a_backup_is_restored(new_data_dir, tmp_path):
+    @contextmanager
+    def service_in(data_dir):
+        with running_gateway(data_dir) as gateway, closing(IsolatedAnalyser(gateway.settings)) as child:
+            yield gateway, JobRunner(gateway.settings, gateway.catalog, child, "only", threading.Event())
+
+    rows = write_cohort(tmp_path, 6)
+    with service_in(data_dir := new_data_dir()) as (gateway, runner):
+        for name, _ in rows:
+            gateway.submit(tmp_path / name, priority=-2)
+        study = gateway.start_study(gateway.add_cohort(as_table(rows)), name="m", heads="linear", **QUICK)
+        assert [run_one_job(gateway, runner) for _ in range(3)] == ["train", EMBED_SLIDE, EMBED_SLIDE]
+        assert {path.suffix for path in gateway.files("results")} == {".json", ".safetensors"}
+    with service_in(data_dir.rename(tmp_path / "restored")) as (gateway, runner):
+        while not gateway.job(study)["ended_at"]:
+            run_one_job(gateway, runner)
+        assert gateway.job(study)["error"] is None
+        assert gateway.job(study)["summary"]["left_out"] == 0
 
 
 def test_a_slide_that_cannot_be_used_fails_the_study_by_its_row(lab_gateway, runner, tmp_path):

@@ -1,8 +1,9 @@
-"""A data folder as the first release left it. make_release_1.py says what it holds."""
+"""Data folders as earlier releases left them. make_release_1.py and make_release_2.py say what they hold."""
 
 import json
 import tarfile
 import uuid
+from pathlib import Path
 from types import SimpleNamespace
 
 import alembic.command
@@ -12,7 +13,8 @@ import pytest
 import sqlalchemy as sa
 
 from tests.servers import postgres_server
-from tests.upgrade.make_release_1 import ARCHIVE
+
+CATALOG_REVISIONS = {1: "1", 2: "3"}  # by release
 
 
 @pytest.fixture(scope="package")
@@ -25,14 +27,15 @@ def postgres():
 def unpack_release(tmp_path_factory, request):
     """Makes fresh copies, whose `settings` name the data folder and the catalog."""
 
-    def unpack(database):
+    def unpack(database, release=1):
         root = tmp_path_factory.mktemp("release")
-        with tarfile.open(ARCHIVE) as archive:
+        with tarfile.open(Path(__file__).with_name(f"release_{release}.tar.xz")) as archive:
             archive.extractall(root, filter="data")
         settings = {"data_dir": root / "data"}
         if database == "postgresql":
             catalog = root / "data/catalog/catalog.sqlite"
-            settings["database_url"] = copy_to_postgres(catalog, request.getfixturevalue("postgres").url)
+            server_url = request.getfixturevalue("postgres").url
+            settings["database_url"] = copy_to_postgres(catalog, server_url, CATALOG_REVISIONS[release])
             catalog.unlink()
         answers = json.loads((root / "answers.json").read_bytes(), object_hook=without_waiting)
         return SimpleNamespace(root=root, settings=settings, answers=answers)
@@ -45,8 +48,8 @@ def without_waiting(answer):
     return {key: value for key, value in answer.items() if key != "waiting"}
 
 
-def copy_to_postgres(sqlite_path, server_url):
-    """Return the address of a new database that has the first release's tables, and the same rows."""
+def copy_to_postgres(sqlite_path, server_url, revision):
+    """Return the address of a new database that has that revision's tables, and the same rows."""
     name = f"release_{uuid.uuid4().hex}"
     with psycopg.connect(server_url, autocommit=True) as server:
         server.execute(f"CREATE DATABASE {name}")
@@ -55,7 +58,7 @@ def copy_to_postgres(sqlite_path, server_url):
     with source.connect() as old, target.begin() as new:
         config = alembic.config.Config(attributes={"connection": new})
         config.set_main_option("script_location", "milscope.catalog:migrations")
-        alembic.command.upgrade(config, "1")
+        alembic.command.upgrade(config, revision)
         tables = sa.MetaData()
         tables.reflect(old, only=lambda table, _: table != "alembic_version")
         for table in tables.sorted_tables:

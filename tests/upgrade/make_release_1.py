@@ -23,22 +23,23 @@ TILES = ("--encoder", ENCODER, "--tile-um", 64, "--tile-px", 32)
 OUTLINE = {"type": "Polygon", "coordinates": [[[64, 64], [256, 64], [256, 192], [64, 192]]]}
 
 
-def run_with_the_release():
-    tree = subprocess.check_output(["git", "archive", COMMIT], cwd=ARCHIVE.parents[2])
+def run_with_the_release(commit, script, written):
+    tree = subprocess.check_output(["git", "archive", commit], cwd=ARCHIVE.parents[2])
     with tempfile.TemporaryDirectory() as temporary:
         code, work = Path(temporary, "code"), Path(temporary, "work")
         with tarfile.open(fileobj=io.BytesIO(tree)) as archive:
             archive.extractall(code, filter="data")
         work.mkdir()
-        sources = [str(code / part) for part in ("", "cli", "core", "models", "service", "worker")]
+        sources = [f"{code}/{it}" for it in ("", "cli", "core", "models", "pipelines", "service", "worker")]
         environment = {name: value for name, value in os.environ.items() if not name.startswith("MILSCOPE_")}
         environment |= {"PYTHONPATH": os.pathsep.join(sources), "HF_HUB_CACHE": str(work / "hub")}
         subprocess.run(
-            [sys.executable, Path(__file__).resolve(), "write"], cwd=work, env=environment, check=True
+            [sys.executable, Path(script).resolve(), "write"], cwd=work, env=environment, check=True
         )
-        with tarfile.open(ARCHIVE, "w:xz") as archive:
+        with tarfile.open(written, "w:xz") as archive:
             for name in ("answers.json", "data", "exported.milscope", "hub"):
-                archive.add(work / name, name, filter=without_owner)
+                if (work / name).exists():
+                    archive.add(work / name, name, filter=without_owner)
 
 
 def without_owner(member):
@@ -58,7 +59,7 @@ def add_models():
     import torch
 
     from milscope_models.training import fit
-    from tests.pipelines.studies.commands import milscope
+    from tests.cohort.commands import milscope
     from tests.tiny_encoder import save_tiny_encoder
 
     repository = Path("hub", f"models--{ENCODER.replace('/', '--')}")
@@ -134,4 +135,4 @@ def write():
 
 
 if __name__ == "__main__":
-    write() if sys.argv[1:] == ["write"] else run_with_the_release()
+    write() if sys.argv[1:] == ["write"] else run_with_the_release(COMMIT, __file__, ARCHIVE)

@@ -73,7 +73,7 @@ def _erase_from_report(folder: Path, names: Collection[str], patients: Iterable[
     for split in report["training"]["slides"].values() if report["training"] else ():
         split[:] = [name for name in split if name not in names]
     notes = [note for note in report["notes"] if not note.startswith(UNUSED_ANNOTATIONS)]
-    report["notes"] = [_unnamed(note, [*names, *patients]) for note in notes]
+    report["notes"] = [without_names(note, [*names, *patients]) for note in notes]
     write_text(folder / REPORT_JSON, json.dumps(report, indent=2, ensure_ascii=False) + "\n")
 
     charts = {path.stem: path.read_text(encoding="utf-8") for path in (folder / CHARTS).glob("*.svg")}
@@ -98,7 +98,7 @@ def _page_data(folder: Path) -> PageData:
     return PageData(mistakes=mistakes, mistake_count=count[1] if count else len(mistakes), is_on_service=True)
 
 
-def _unnamed(note: str, names: Collection[str]) -> str:
+def without_names(note: str, names: Collection[str]) -> str:
     """A name that is only digits goes where its row follows it. Elsewhere those digits are a count."""
     for name in sorted(names, key=len, reverse=True):
         row = r"( \(row \d+\))" + ("" if name.isdecimal() else "?")

@@ -1,12 +1,15 @@
 import os
 import signal
+import time
 from contextlib import closing
+from functools import partial
 from multiprocessing.connection import Connection
 
 import psutil
 import pytest
 
 from milscope.errors import MilscopeError
+from milscope.progress import ignore_progress
 from milscope_pipelines.analyse.requests import AnalysisRequest
 from milscope_pipelines.isolation.parent import IsolatedAnalyser
 from tests.running_service import wait_until
@@ -33,6 +36,26 @@ def test_a_crash_and_a_hang_each_fail_one_analysis_only(settings, slide):
         with pytest.raises(MilscopeError, match=r"worker_crashed: .*no progress for 4 s"):
             analyser.analyse(AnalysisRequest(slide, "tiny", mpp=2), signal_while_embedding(signal.SIGSTOP))
         assert analyser.analyse(AnalysisRequest(slide, "tiny")).result.tile_count > 500
+
+
+def compute_in_silence(seconds, embedder, report):
+    report("calibrating", 0, 1)
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        pass
+    return "done"
+
+
+def wait_for_ever(embedder, report):
+    report("calibrating", 0, 1)
+    signal.pause()
+
+
+def test_a_fit_may_compute_in_silence_but_not_stand_still(settings):
+    with closing(IsolatedAnalyser(settings.model_copy(update={"stall_seconds": 1}))) as analyser:
+        assert analyser.run(partial(compute_in_silence, 2.2), ignore_progress, decodes=False) == "done"
+        with pytest.raises(MilscopeError, match=r"The study made no progress for 1 s .* short of memory"):
+            analyser.run(wait_for_ever, ignore_progress, decodes=False)
 
 
 def test_a_cancelled_or_refused_analysis_keeps_the_warm_child(settings, slide, tmp_path):
