@@ -3,11 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["Client", "MilscopeError", "distil", "embed", "evaluate", "predict", "train"]
+__all__ = ["Client", "MilscopeError", "compare", "distil", "embed", "evaluate", "predict", "train"]
 
 if TYPE_CHECKING:
     from milscope.client.api import Client
     from milscope.errors import MilscopeError
+    from milscope.reports.comparing import compare
     from milscope_pipelines.embed import embed
     from milscope_pipelines.predict import predict
     from milscope_pipelines.studies.local import distil, evaluate, train
@@ -16,6 +17,7 @@ else:
     _HOMES = {
         "Client": "milscope.client.api",
         "MilscopeError": "milscope.errors",
+        "compare": "milscope.reports.comparing",
         "distil": "milscope_pipelines.studies.local",
         "embed": "milscope_pipelines.embed",
         "evaluate": "milscope_pipelines.studies.local",

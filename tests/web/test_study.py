@@ -14,8 +14,9 @@ def draw_cohort(folder):
     """Nine slides. The table has eight, mislabels the last, has a row too many, and an unusual heading."""
     drawn = [(name.replace("case", "node"), label) for name, label in write_cohort(folder, 9)]
     rows = [*drawn[:7], ("node-07.svs", "normal"), ("<b>lost.svs", "tumour")]
+    sided = [(*row, ["left", "right"][at // 4 % 2]) for at, row in enumerate(rows)]
     table = folder / "Nodes 2026.csv"
-    table.write_text("\n".join(map(";".join, [("slide", "finding"), *rows])), encoding="utf-8-sig")
+    table.write_text("\n".join(map(";".join, [("slide", "finding", "side"), *sided])), encoding="utf-8-sig")
     # Other tests on this service search for the names that the slides were drawn with.
     paths = sorted(folder.glob("*.svs"))
     *slides, new_slide = (path.rename(folder / name) for path, (name, _) in zip(paths, drawn, strict=True))
@@ -86,10 +87,16 @@ def test_a_study_runs_from_a_spreadsheet_to_a_new_slides_result(page, service, t
 
     page.get_by_role("link", name="Nodes 2026").click()
     button("Train").click()
+    page.get_by_text("Clinical variables").click()
+    page.get_by_role("group", name="Subgroups").get_by_label("side").check()
+    assert serious_axe_findings(page) == []
     button("Start training").click()
     wait_for_report(page)
+    expect(page.locator(".headline")).to_contain_text("folds pooled: 8 slides of 8 patients")
+    expect(page.get_by_role("region", name="Further figures")).to_contain_text("AUC, side left")
     page.get_by_label("Compare with").select_option(first_run)
     expect(page.locator(".comparison")).to_contain_text("The runs share 8 slides")
+    expect(page.locator(".paired")).to_contain_text("On the 8 patients that both runs held out, the AUC is")
     assert serious_axe_findings(page) == []
 
     page.get_by_role("link", name="Review queue").click()

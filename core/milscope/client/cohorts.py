@@ -10,6 +10,7 @@ from pydantic import RootModel
 
 from milscope.client.connection import Connection, parse_answer, segment, wait_for_end
 from milscope.progress import ReportProgress, ignore_progress
+from milscope.reports.schema import PairedComparison
 from milscope.schemas.annotations import ReviewQueue
 from milscope.schemas.api import Page
 from milscope.schemas.cohorts import Cohort, CohortRow, Study, StudyAccepted, StudyKind, StudySlide
@@ -77,6 +78,11 @@ class Cohorts:
         """List a finished study's slides. Pass one's `job_id` to `Client.job` for its result."""
         answer = self._connection.get(f"jobs/{segment(job_id)}/slides")
         return parse_answer(RootModel[list[StudySlide]], answer).root
+
+    def compare(self, job_id: str, against: str) -> PairedComparison:
+        """Test whether two studies' scores differ, on the patients that both held out."""
+        answer = self._connection.get(f"jobs/{segment(job_id)}/comparison", params={"against": against})
+        return parse_answer(PairedComparison, answer)
 
     def review(self, cohort_id: str, *, study: str | None = None, limit: int = 50) -> ReviewQueue:
         """Return the unanswered tiles that a training job, by default the newest, is least sure of."""

@@ -44,9 +44,10 @@ TIME_LAST_SEEN = re.compile(r"(daystolastfollowup|lastcontactdaysto)$")
 
 @dataclass(frozen=True)
 class Columns:
-    """A cohort's rows, one for each slide. The cells' names are the keys of OPTIONS, "mpp" and "last_seen".
+    """A cohort's rows, one for each slide. The cells' names are the keys of OPTIONS, and a few more.
 
-    Where the time is in two columns, "last_seen" is filled if the "label" was taken from the second.
+    Those are "mpp", "covariates 0", "subgroups 0" and so on. Where the time is in two columns,
+    "last_seen" is filled if the "label" was taken from the second.
     """
 
     rows: list[Row]
@@ -58,7 +59,8 @@ class Columns:
     def missing(self, column: str, wanted: str | None = None) -> MilscopeError:
         what = f"No column is headed {wanted}" if wanted else f"No column is recognised as the {column}"
         listed = " ".join(map(str, self.tables))
-        return MilscopeError(ErrorCode.INVALID_INPUT, f"{what}. {listed} Pick one with `{OPTIONS[column]}`.")
+        option = OPTIONS.get(column) or column.partition(" ")[0]
+        return MilscopeError(ErrorCode.INVALID_INPUT, f"{what}. {listed} Pick one with `{option}`.")
 
 
 def read_columns(
@@ -138,6 +140,8 @@ def event_parts(options: TableOptions) -> tuple[str, str]:
 def _chosen_headings(options: TableOptions) -> dict[str, str]:
     given = {column: getattr(options, option) for column, option in OPTIONS.items()}
     given["event"] = event_parts(options)[0]
+    for option in ("covariates", "subgroups"):
+        given |= {f"{option} {at}": heading for at, heading in enumerate(getattr(options, option) or ())}
     return {column: heading for column, heading in given.items() if heading and isinstance(heading, str)}
 
 

@@ -16,6 +16,7 @@ from milscope.cohorts.slide_lookup import FeatureFinder, SlideFinder, SlideInput
 from milscope.cohorts.split_column import split_of
 from milscope.cohorts.tables import Row
 from milscope.cohorts.targets import Targets, UnreadableTargetError, read_targets
+from milscope.cohorts.variables import with_variables
 from milscope.errors import MilscopeError
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.task import Target, TaskName
@@ -51,6 +52,7 @@ def read_cohort(
     if not rows:
         problems.add(f"No row has a value under {heading}.")
     entries = _one_per_slide(list(_entries(rows, columns, targets, files, problems)), problems)
+    entries = with_variables(entries, columns, problems)
     for unit, field in (("patient", "chosen_group"), ("group", "split"), ("group", "fold")):
         _check_kept_together(entries, unit, field, problems)
 

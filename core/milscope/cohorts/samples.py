@@ -29,6 +29,8 @@ class Entry:
     site: str | None = None
     chosen_group: str | None = None
     sha256: str | None = None  # where it is known without reading the slide
+    covariates: tuple[tuple[str, float | str | None], ...] = ()  # each heading with its value, if it has one
+    subgroups: tuple[tuple[str, str], ...] = ()  # each heading with the name of the slide's group
 
     @property
     def target(self) -> Target:

@@ -55,21 +55,21 @@ def read_targets(columns: Columns, options: TableOptions, classes: Sequence[str]
         raise _invalid(f"`event` belongs to survival, but the task is {task}. Leave it out.")
     if task == "classes":
         if not classes:
-            _check_no_missing_codes(columns, lambda row: number(row.cells["label"]))
-        spellings = {cell.casefold(): cell for cell, _ in reversed(Counter(filled).most_common())}
+            check_no_missing_codes(columns, "label", lambda row: number(row.cells["label"]))
+        spellings = commonest_spellings(filled)
         return Targets(
             task,
             has_value=lambda row: word(row.cells["label"]).casefold() in spellings,
             read=lambda row: (spellings[word(row.cells["label"]).casefold()], None),
         )
-    read_number = _number_reader(filled, columns.headings["label"])
+    read_number = number_reader(filled, "label", columns.headings["label"])
 
     def number_if_any(row: Row) -> float | None:
         with suppress(UnreadableTargetError):  # it is reported with the row's other faults
             return read_number(row)
         return None
 
-    _check_no_missing_codes(columns, number_if_any)
+    check_no_missing_codes(columns, "label", number_if_any)
     if task == "number":
         columns.notes.extend(_dominant_values(columns, number_if_any))
         return Targets(
@@ -101,6 +101,10 @@ def read_targets(columns: Columns, options: TableOptions, classes: Sequence[str]
     return Targets(task, has_survival, read_survival)
 
 
+def commonest_spellings(cells: Sequence[str]) -> dict[str, str]:
+    return {cell.casefold(): cell for cell, _ in reversed(Counter(cells).most_common())}
+
+
 def _likely_task(cells: Sequence[str], columns: Columns) -> TaskName:
     heading = columns.headings["label"]
     numbers = {number(UNIT.sub("", cell)) for cell in cells}
@@ -118,7 +122,7 @@ def _likely_task(cells: Sequence[str], columns: Columns) -> TaskName:
     return "number"
 
 
-def _number_reader(cells: Sequence[str], heading: str) -> Callable[[Row], float]:
+def number_reader(cells: Sequence[str], column: str, heading: str) -> Callable[[Row], float]:
     unit = statistics.mode(map(_unit, cells or [""]))
     mark = thousands_mark([UNIT.sub("", cell) for cell in cells])
     if mark is None:
@@ -129,12 +133,12 @@ def _number_reader(cells: Sequence[str], heading: str) -> Callable[[Row], float]
         )
 
     def read(row: Row) -> float:
-        cell = word(row.cells["label"])
+        cell = word(row.cells[column])
         value = number(UNIT.sub("", cell), mark)
         if value is None or (_unit(cell) != unit and value != 0):
             kind = f"a number in {unit}, as the others are" if unit else "a number"
             raise UnreadableTargetError(
-                f"{row.cells['label']!r} under {heading} is not {kind}. Correct it, or empty the cell."
+                f"{row.cells[column]!r} under {heading} is not {kind}. Correct it, or empty the cell."
             )
         return value
 
@@ -146,7 +150,7 @@ def _unit(cell: str) -> str:
     return re.sub(r"(?<=\w\w)s$", "", found[1].casefold()) if found else ""  # 1 month, 2 months
 
 
-def _check_no_missing_codes(columns: Columns, read: Callable[[Row], float | None]) -> None:
+def check_no_missing_codes(columns: Columns, column: str, read: Callable[[Row], float | None]) -> None:
     """Refuse a value such as -999 that lies far from all the others, or is the only one below zero."""
     values = {value for row in columns.rows if (value := read(row)) is not None}
     # Among a few values, -1 is a class like any other.
@@ -160,7 +164,7 @@ def _check_no_missing_codes(columns: Columns, read: Callable[[Row], float | None
             coded = (row for row in columns.rows if read(row) == code)
             rows = list(dict.fromkeys(f"{row.cells['slide']} (row {row.number})" for row in coded))
             raise _invalid(
-                f"Under {columns.headings['label']}, {code:.15g} looks like a code for a missing value: "
+                f"Under {columns.headings[column]}, {code:.15g} looks like a code for a missing value: "
                 f"the others run from {low:g} to {high:g}. Empty its cells: {some_of(rows, MOST_NAMED)}."
             )
 

@@ -1,7 +1,7 @@
 """`report.json`. docs/training.md defines each score."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from milscope.cohorts.samples import Per, Split
 from milscope.schemas.base import Notice, Schema
@@ -166,6 +166,69 @@ class Original(Schema):
     copy_tiles_per_second: float | None
 
 
+class Term(Schema):
+    """One column of a regression that holds the model's score and all the covariates."""
+
+    name: str
+    contrast: str  # such as "per unit", or "III against II"
+    of_class: IfAny[str] = None
+    effect: Estimate | None = None  # None where the patients cannot tell it
+    p: float | None = None
+
+
+class Clinical(Schema):
+    """The task's main score from the covariates alone, and with the model's held-out score."""
+
+    missing: dict[str, int]  # for each covariate, how many patients lack it
+    patients: int
+    folds_averaged: int
+    alone: Estimate | None
+    with_model: Estimate | None
+    difference: Estimate | None
+    p: float | None
+    effect: Literal["hazard ratio", "odds ratio", "slope"]
+    adjusted: list[Term]  # the model's first
+
+
+class Development(Schema):
+    """What an evaluated model scored when it was made. An older card has fewer of these."""
+
+    way: Literal["test", "cross_validated"]
+    score: float
+    low: float | None
+    sites_held_out: float | None
+    slides: int | None = None
+    brier: float | None = None
+    calibration_error: float | None = None
+    mae: float | None = None
+
+
+class Provenance(Schema):
+    options: dict[str, Any]  # as the library takes them, with the defaults that were chosen
+    libraries: dict[str, str]
+    table_sha256s: dict[str, str]  # by the option that gave each table
+    corrected_cells: int  # that replaced the table's own, on the service
+
+
+class ComparedRun(Schema):
+    model: str
+    score: Estimate | None
+    how: str  # which figure it is
+
+
+class PairedComparison(Schema):
+    """Two runs' main scores on the patients that both held out."""
+
+    metric: Metric
+    first: ComparedRun
+    second: ComparedRun
+    difference: Estimate | None  # first minus second
+    p: float | None
+    slides: int
+    patients: int
+    notes: list[str]  # each way in which the runs are not alike
+
+
 class Report(Schema):
     format_version: int = REPORT_FORMAT_VERSION
     version: str
@@ -187,6 +250,11 @@ class Report(Schema):
     localisation: dict[TileScoreKind, Localisation]
     training: Training | None
     original: IfAny[Original] = None
+    clinical: IfAny[Clinical] = None
+    subgroups: dict[str, dict[str, Comparison]] = {}  # by column, and then by its value
+    development: IfAny[Development] = None
+    methods: IfAny[str] = None
+    provenance: IfAny[Provenance] = None
     left_out: list[LeftOut]
     slides: list[SlideScore]
     model: ModelCard

@@ -1,6 +1,6 @@
 """A report's figures in words: for the terminal, the page and the model's card."""
 
-from milscope.reports.schema import Comparison, Estimate, Original, Report
+from milscope.reports.schema import Clinical, Comparison, Estimate, Original, PairedComparison, Report
 from milscope.schemas.model_card import ModelCard
 
 BASELINE_TITLE = "Linear model on the mean feature"
@@ -30,11 +30,31 @@ def difference_text(estimate: Estimate) -> str:
     return estimate_text(estimate, "+.3f")
 
 
+def p_text(p: float | None) -> str:
+    return "" if p is None else "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
+
+
+def main_way(report: Report) -> str:
+    return "test" if not report.training or report.training.slides["test"] else "cross_validated"
+
+
+def how(comparison: Comparison | Clinical, way: str) -> str:
+    """Which figure a score is."""
+    if comparison.folds_averaged > 1:
+        return f"mean of {comparison.folds_averaged} folds"
+    return "test slides" if way == "test" else "folds pooled"
+
+
+def coverage(report: Report) -> str:
+    """Which figure the main score is, and which slides it covers."""
+    scores = report.scores
+    return f"{how(report.comparison, main_way(report))}: {scores.slides} slides of {scores.patients} patients"
+
+
 def comparisons(report: Report) -> dict[str, Comparison]:
     """Each way in which slides were held out, the main one first. The keys are those of HOLDING_OUT."""
     folds = report.training and report.training.cross_validation
-    is_tested = not report.training or report.training.slides["test"]
-    found = {"test" if is_tested else "cross_validated": report.comparison, "by_patient": report.by_patient}
+    found = {main_way(report): report.comparison, "by_patient": report.by_patient}
     found.setdefault("cross_validated", folds.comparison if folds else None)
     found["sites_held_out"] = report.sites.held_out if report.sites else None
     return {name: comparison for name, comparison in found.items() if comparison}
@@ -57,12 +77,11 @@ def agreement(original: Original, card: ModelCard) -> dict[str, str]:
 def summary(report: Report) -> str:
     """The findings first, then the main figures."""
     scores, main, title = report.scores, report.comparison, METRIC_TITLES[report.comparison.metric]
-    how = f", mean of {main.folds_averaged} folds" if main.folds_averaged > 1 else ""
     ways = comparisons(report)
     pooled = "" if "test" in ways else ", pooled"
     lines = {
         "Slides": f"{scores.slides} of {scores.patients} patients; {scores.no_calls} with no call",
-        f"{title}{how or pooled}": estimate_text(main.model),
+        f"{title}, {how(main, main_way(report))}": estimate_text(main.model),
     }
     if main.difference:
         lines["  linear baseline"] = estimate_text(main.baseline)
@@ -89,11 +108,62 @@ def summary(report: Report) -> str:
         lines[f"Mean absolute error{pooled}"] = estimate_text(scores.mae, ".4g")
     for kind, found in report.localisation.items():
         lines[TITLES[kind]] = f"average precision {found.average_precision:.3f}, FROC {found.froc:.3f}"
+    lines |= further_figures(report)
     if report.left_out:
         lines["Could not be embedded"] = ", ".join(slide.slide for slide in report.left_out)
+    return "\n".join([*(finding.message for finding in report.findings), report.basis, *_aligned(lines)])
+
+
+def further_figures(report: Report) -> dict[str, str]:
+    """The figures that a clinical study asks for beyond the main score, by title."""
+    title, lines = METRIC_TITLES[report.comparison.metric], {}
+    for name, (then, now) in since_development(report).items():
+        lines[f"{name} in development"] = f"{then:.3f}" + ("" if now is None else f"; here {now:.3f}")
+    if clinical := report.clinical:
+        lines[f"{title} of {', '.join(clinical.missing)} alone"] = estimate_text(clinical.alone)
+        lines["  with the model"] = estimate_text(clinical.with_model)
+        if clinical.difference:
+            lines["  what the model adds"] = f"{difference_text(clinical.difference)}, {p_text(clinical.p)}"
+        for term in clinical.adjusted:
+            if term.name == clinical.adjusted[0].name:
+                name = f"Adjusted {clinical.effect}" + (f" for {term.of_class}" if term.of_class else "")
+                lines[name] = estimate_text(term.effect, ".3g") + (f" {term.contrast}" if term.effect else "")
+    for heading, groups in report.subgroups.items():
+        for group, own in groups.items():
+            lines[f"{title}, {heading} {group}"] = f"{estimate_text(own.model)}; {own.samples} {report.per}s"
+    return lines
+
+
+def since_development(report: Report) -> dict[str, tuple[float, float | None]]:
+    """Each figure that an evaluated model's card has, with the same figure on these slides."""
+    if not (then := report.development):
+        return {}
+    scores, main, title = report.scores, report.comparison.model, METRIC_TITLES[report.comparison.metric]
+    pairs = {
+        title: (then.score, main.value if main else None),
+        f"{title} with sites held out": (then.sites_held_out, None),
+        "Brier score": (then.brier, scores.brier),
+        "Calibration error": (
+            then.calibration_error,
+            report.calibration.expected_error if report.calibration else None,
+        ),
+        "Mean absolute error": (then.mae, scores.mae.value if scores.mae else None),
+    }
+    return {name: (earlier, now) for name, (earlier, now) in pairs.items() if earlier is not None}
+
+
+def paired_summary(paired: PairedComparison) -> str:
+    title, runs = METRIC_TITLES[paired.metric], {"First": paired.first, "Second": paired.second}
+    lines = {f"{place}: {it.model}": f"{estimate_text(it.score)}, {it.how}" for place, it in runs.items()}
+    if paired.difference:
+        lines["First minus second"] = f"{difference_text(paired.difference)}, {p_text(paired.p)}"
+    basis = f"{title} on the {paired.slides} slides of {paired.patients} patients that both runs held out."
+    return "\n".join([*paired.notes, basis, *_aligned(lines)])
+
+
+def _aligned(lines: dict[str, str]) -> list[str]:
     width = max(map(len, lines)) + 2
-    figures = [f"  {name:<{width}}{text}" for name, text in lines.items()]
-    return "\n".join([*(finding.message for finding in report.findings), report.basis, *figures])
+    return [f"  {name:<{width}}{text}" for name, text in lines.items()]
 
 
 def with_findings(card: ModelCard, report: Report) -> ModelCard:
@@ -109,6 +179,15 @@ def with_findings(card: ModelCard, report: Report) -> ModelCard:
     if original := report.original:
         figures |= {f"test_original_{metric}": original.score, "test_same_calls": original.same_calls}
     metrics = {name: round(estimate.value, 4) for name, estimate in figures.items() if estimate}
+    plain = {
+        f"{metric}_low": report.comparison.model.low if report.comparison.model else None,
+        "folds_averaged": report.comparison.folds_averaged if main != "test" else None,
+        "brier": report.scores.brier,
+        "calibration_error": report.calibration.expected_error if report.calibration else None,
+    }
+    metrics |= {
+        f"{main}_{name}": round(float(value), 4) for name, value in plain.items() if value is not None
+    }
     return card.model_copy(
         update={
             "metrics": {f"{main}_slides": float(report.scores.slides), **metrics},

@@ -112,6 +112,8 @@ class StudySummary(Schema):
     target: str | None
     metric: Literal["auc", "c_index", "pearson_r"] | None = None
     score: Score | None = None
+    covers: str | None = Field(None, description="Which figure the score is, and on how many slides.")
+    figures: dict[str, str] = Field({}, description="The report's further figures in words, by title.")
     baseline: Score | None = Field(None, description="The linear baseline's score on the same slides.")
     accuracy: Score | None = None
     findings: list[Notice] = Field([], description="Reasons to doubt the model, the gravest first.")

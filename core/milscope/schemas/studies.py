@@ -3,11 +3,10 @@
 A field's description is its help on the command line.
 """
 
-from collections.abc import Iterable
 from dataclasses import fields
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter
+from pydantic import ConfigDict, Field, TypeAdapter
 
 from milscope.schemas.base import Schema
 from milscope.schemas.feature_options import FeatureOptions
@@ -15,21 +14,12 @@ from milscope.schemas.model_card import ModelName
 from milscope.schemas.pooling import Pooling
 from milscope.schemas.result import Precision
 from milscope.schemas.slide import COARSEST_UM, FINEST_UM
-from milscope.schemas.table_options import TableOptions
+from milscope.schemas.table_options import Names, TableOptions
 from milscope.schemas.training import Seed, TrainingOptions
 
 DISTILLING_STEPS = 3000
 
 
-def _as_names(names: object) -> object:
-    """A list, or one text with commas as on the command line."""
-    parts = names.split(",") if isinstance(names, str) else names
-    if not isinstance(parts, Iterable):
-        return names
-    return [name for part in parts if (name := str(part).strip())]
-
-
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
 Replace = Annotated[bool, Field(description="Replace a model of that name.")]
 ChosenModel = Annotated[
     str | None, Field(max_length=200, description="The model's name. By default, the default model.")

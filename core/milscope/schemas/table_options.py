@@ -1,13 +1,25 @@
 """How a cohort's tables are read. docs/training.md explains each option."""
 
-from typing import Literal
+from collections.abc import Iterable
+from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from milscope.schemas.base import Schema
 from milscope.schemas.task import TaskName
 
 MOST_FOLDS = 100
+
+
+def _as_names(names: object) -> object:
+    """A list, or one text with commas as on the command line."""
+    parts = names.split(",") if isinstance(names, str) else names
+    if not isinstance(parts, Iterable):
+        return names
+    return [name for part in parts if (name := str(part).strip())]
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
 
 
 class TableOptions(Schema):
@@ -28,6 +40,10 @@ class TableOptions(Schema):
     patient_column: str | None = Field(None, description="If its heading is not recognised.")
     site_column: str | None = Field(None, description="The column of the hospital or laboratory, or none.")
     split_column: str | None = Field(None, description="The column of train and test, or none.")
+    covariates: Names | None = Field(
+        None, description="Clinical columns, as in age,stage. The report tests what the slide adds to them."
+    )
+    subgroups: Names | None = Field(None, description="Columns by whose values the score is also given.")
 
     @field_validator("folds")
     @classmethod

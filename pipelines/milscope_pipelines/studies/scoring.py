@@ -13,6 +13,7 @@ from milscope.cohorts.samples import Entry, Sample
 from milscope.cohorts.splits import TEST
 from milscope.geometry import Tiles
 from milscope.progress import ReportProgress
+from milscope.reports.answers import BASELINE, MODEL, Answer
 from milscope.reports.schema import SlideScore, TileScoreKind
 from milscope.results.file_names import result_names
 from milscope.results.tile_map import TileMap, find_map
@@ -23,7 +24,6 @@ from milscope.storage.atomic import naming_a_full_disk
 from milscope_models.slide_model import Prediction, SlideModel
 from milscope_pipelines.analyse.analyser import classify
 from milscope_pipelines.studies.bags import Bags, sample_features
-from milscope_pipelines.studies.report.answers import BASELINE, MODEL, Answer
 from milscope_pipelines.studies.report.localisation import Findings, TileValues, match_lesions
 from milscope_pipelines.studies.truth import Truth, lesions_on
 

@@ -14,6 +14,7 @@ from milscope.cohorts.samples import Entry
 from milscope.cohorts.study_folder import NEW_MODEL, StudyIndex
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import Reporter, ReportProgress
+from milscope.reports import wording
 from milscope.schemas.base import Notice
 from milscope.schemas.cohorts import StudySlide, StudySummary
 from milscope.schemas.feature_options import FeatureOptions
@@ -180,6 +181,8 @@ def _summary(written: WrittenReport) -> StudySummary:
         metric=report.comparison.metric,
         findings=report.findings,
         has_report=True,
+        covers=wording.coverage(report),
+        figures=wording.further_figures(report),
         **{name: score and score.model_dump() for name, score in scores.items()},
     )
 

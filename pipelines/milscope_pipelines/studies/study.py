@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from milscope.progress import Reporter
+from milscope.reports.methods import methods
 from milscope.reports.schema import Report
 from milscope.reports.wording import with_findings
 from milscope.schemas.studies import (
@@ -24,6 +25,7 @@ from milscope_pipelines.studies.distil import DistillingPlan
 from milscope_pipelines.studies.evaluate import EvaluationPlan
 from milscope_pipelines.studies.plan import Fit, Fitted, Plan, Sources, Workplace
 from milscope_pipelines.studies.report.building import HeldOutScores, build_report
+from milscope_pipelines.studies.report.provenance import provenance_of
 from milscope_pipelines.studies.train import TrainingPlan
 
 PLANS: dict[type[StudyOptions], type[Plan]] = {
@@ -46,7 +48,9 @@ def plan_type(options: StudyOptions) -> type[Plan]:
 
 
 def plan_study(options: StudyOptions, sources: Sources, settings: Settings, reporter: Reporter) -> Plan:
-    return plan_type(options).make(options, sources, settings, reporter)
+    plan = plan_type(options).make(options, sources, settings, reporter)
+    labels = {"truth": sources.truth, "annotations": sources.annotations}
+    return replace(plan, provenance=provenance_of(options, plan.card, plan.per, plan.files, labels))
 
 
 def run_fit(plan: Plan, fit: Fit, at: Workplace) -> Fitted:
@@ -65,6 +69,7 @@ def conclude(
     reporter.report("writing the report", 0, 1)
     notes = [*reporter.notes, *(note for one in fitted for note in one.notes)]
     report = build_report(scores, plan.files.table.name, bags.left_out | fitted[-1].left_out, notes)
+    report = report.model_copy(update={"methods": methods(report), "provenance": plan.provenance})
     if model:
         report = report.model_copy(update={"model": with_findings(model.card, report)})
         model = replace(model, card_json=f"{report.model.model_dump_json(indent=2)}\n".encode())

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, File, Query, Response
 
 from milscope.cohorts.study_folder import INDEX, PREDICTIONS, REPORT_JSON, StudyIndex
+from milscope.reports.schema import PairedComparison, Report
 from milscope.schemas.api import Page
 from milscope.schemas.cohorts import (
     Cohort,
@@ -113,6 +114,23 @@ def study_slides(job_id: str, service: ServiceDep, caller: CallerDep) -> list[St
 def study_report(job_id: str, service: ServiceDep, caller: CallerDep) -> Response:
     """Every figure of a study's report.html."""
     return Response(studies.study_file(service, caller, job_id, REPORT_JSON), media_type="application/json")
+
+
+@router.get("/jobs/{job_id}/comparison")
+def compare_studies(
+    job_id: str,
+    against: Annotated[str, Query(description="The other study's job.", max_length=100)],
+    service: ServiceDep,
+    caller: CallerDep,
+) -> PairedComparison:
+    """A paired test of two studies' main scores, on the patients that both held out.
+
+    It is refused where they have other targets, or where one has no held-out scores, as an analysis has none.
+    """
+    from milscope.reports.comparing import compare  # SciPy is slow to import
+
+    files = (studies.study_file(service, caller, it, REPORT_JSON) for it in (job_id, against))
+    return compare(*map(Report.model_validate_json, files))
 
 
 @router.get("/jobs/{job_id}/predictions.csv", **_answering("text/csv"))

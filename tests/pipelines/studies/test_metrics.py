@@ -9,9 +9,9 @@ from sklearn.metrics import f1_score, roc_auc_score
 from torchsurv.metrics.cindex import ConcordanceIndex
 
 from milscope.cohorts.samples import Entry, Sample
+from milscope.reports import metrics
+from milscope.reports.answers import BASELINE, MODEL, Answer, answers_of
 from milscope.schemas.task import Outcome, Survival
-from milscope_pipelines.studies.report import metrics
-from milscope_pipelines.studies.report.answers import BASELINE, MODEL, Answer, answers_of
 from milscope_pipelines.studies.report.scrutiny import by_patient, findings
 
 CLASSES = SimpleNamespace(task="classes", classes=["a", "b"], negative_class=None)
@@ -99,12 +99,15 @@ def test_one_class_has_no_auc():
     assert answers_of([answer(at, "a", 0.5) for at in range(5)], CLASSES).comparison().model is None
 
 
-def test_folds_are_averaged_unless_one_cannot_be_scored_alone():
-    answers = [answer(at, "ab"[at % 2], at / 10, fold=f"{at // 2}") for at in range(4)]
-    averaged = answers_of(answers, CLASSES)
-    assert (averaged.comparison().model.value, averaged.scores().auc.value) == (1, 0.75)
-    pooled = answers_of(answers[:3], CLASSES).comparison()
-    assert (pooled.model.value, pooled.folds_averaged) == (0.5, 1)
+@pytest.mark.parametrize(
+    ("size", "positives", "folds_averaged"), [(20, 3, 2), (19, 9, 1), (40, 2, 1), (40, 0, 1)]
+)
+def test_folds_are_averaged_only_if_each_is_large(size, positives, folds_averaged):
+    """Each fold is in the right order, but the second's probabilities are all higher."""
+    rows = [(at, at % size < (positives if at < size else 9), at // size) for at in range(2 * size)]
+    answers = [answer(at, "ab"[it], 0.1 * it + 0.5 * fold, fold=f"{fold}") for at, it, fold in rows]
+    found, pooled = answers_of(answers, CLASSES).comparison(), answers_of(answers, CLASSES).scores().auc.value
+    assert (found.folds_averaged, found.model.value) == (folds_averaged, 1 if folds_averaged > 1 else pooled)
 
 
 def test_risks_of_different_folds_are_never_compared():

@@ -1,6 +1,7 @@
 """Whole studies from two spreadsheets, for each task. The linear head keeps them quick."""
 
 import errno
+import hashlib
 import re
 import shutil
 import tempfile
@@ -36,6 +37,7 @@ def folder(tmp_path_factory):
                 "months": round(20 * np.exp(-level), 2),
                 "status": "Alive" if number % 5 == 0 else "Dead",
                 "round": "ABC"[number % 3],
+                "age": f"{40 + number * 7 % 40} years" if number % 9 else "NA",
             }
         )
         for copy in range(1 + number % 3 // 2):
@@ -68,8 +70,8 @@ def test_a_model_that_knows_only_the_site_is_found_out(folder):
     report, table = written.report, pd.read_csv(written.folder / "predictions.csv")
     assert list(table) == ["slide", "patient", "fold", "label", "prediction", "prob_x", "prob_y"]
     assert table.set_index("slide").loc["s2-1", ["patient", "fold", "label"]].tolist() == ["'=P2", "C", "x"]
-    by_fold = [roc_auc_score(rows.label == "y", rows.prob_y) for _, rows in table.groupby("fold")]
-    assert report.comparison.model.value == pytest.approx(np.mean(by_fold))
+    assert report.comparison.model.value == pytest.approx(roc_auc_score(table.label == "y", table.prob_y))
+    assert "AUC, folds pooled" in str(written)  # since each has only 16 patients
     assert min(report.comparison.model.value, report.sites.site_alone.value) > 0.95
     assert report.sites.held_out.model.value < 0.75
     assert (report.scores.samples, report.by_patient.samples) == (64, PATIENTS)
@@ -102,6 +104,67 @@ def test_survival_is_trained_and_then_evaluated_from_the_card(folder):
     evaluated = milscope.evaluate(folder / "clinical.csv", model="m", **given(folder))
     assert evaluated.predictions.equals(trained.predictions)
     assert evaluated.report.comparison == trained.report.comparison
+
+
+def test_a_clinical_report_has_its_adjusted_ratio_and_all_that_repeats_it(folder):
+    options = {"covariates": "AGE,kind", "subgroups": ["age"], "site_column": "none"}
+    first = train(folder, target="months", event="status", folds=2, out="first", **options)
+    clinical, origin = first.report.clinical, first.report.provenance
+    assert clinical.missing == {"age": 6, "kind": 0}
+    assert clinical.alone.value < 0.7 < clinical.with_model.value
+    assert clinical.adjusted[0].effect.low > 1
+    assert {name: it.samples for name, it in first.report.subgroups["age"].items()} == {
+        "≤ 58": 21,
+        "> 58": 21,
+        "missing": 6,
+    }
+    page = (first.folder / "report.html").read_text()
+    assert "Adjusted hazard ratios" in page
+    assert "2-fold cross-validation on 64 slides of 48 patients (38 events)" in first.report.methods
+    assert origin.table_sha256s["table"] == hashlib.sha256((folder / "clinical.csv").read_bytes()).hexdigest()
+    assert origin.libraries["numpy"] == np.__version__
+
+    files = {"slide_table": folder / "slides.csv", "features": folder, "progress": False}
+    again = milscope.train(folder / "clinical.csv", **origin.options, **files, replace=True, out="again")
+    assert again.report.clinical == clinical
+    assert milscope.compare("first", again.report).difference.value == 0
+
+
+def test_two_runs_are_compared_only_on_what_they_share(folder, tmp_path):
+    def run(name, **options):
+        return train(folder, name=name, out=name, site_column="none", **options)
+
+    folded, tested = (
+        run("folded", target="change", folds=2),
+        run("tested", target="change", heads="mean", epochs=1),
+    )
+    paired = milscope.compare("folded", "tested/report.json")
+    assert (paired.patients, paired.second.score.value) == (
+        tested.report.scores.patients,
+        pytest.approx(tested.report.comparison.model.value),
+    )
+    assert paired.difference.value == pytest.approx(paired.first.score.value - paired.second.score.value)
+    assert "One run was cross-validated and the other tested" in command(
+        tmp_path, "compare", "folded", "tested"
+    )
+    run("age", target="age")
+    with pytest.raises(milscope.MilscopeError, match="One run predicts change, and the other age"):
+        milscope.compare(folded.report, "age")
+
+
+def test_an_external_test_says_what_fell_and_blames_no_new_site(folder, tmp_path):
+    table = pd.read_csv(folder / "clinical.csv")
+    is_known = table.hospital < "h4"
+    table[is_known].to_csv("known.csv", index=False)
+    table[~is_known].to_csv("new.csv", index=False)
+    trained = milscope.train("known.csv", name="m", target="kind", heads="linear", folds=2, **given(folder))
+    external = milscope.evaluate("new.csv", model="m", **given(folder))
+    then, codes = external.report.development, [finding.code for finding in external.report.findings]
+    assert (then.score, then.brier) == pytest.approx(
+        (trained.report.comparison.model.value, trained.report.scores.brier), abs=1e-4
+    )
+    assert codes == ["worse_than_development", "no_better_than_chance"]
+    assert "Calibration error in development" in str(external)
 
 
 def test_a_mistake_opens_as_its_fold_scored_it(tmp_path):

@@ -6,6 +6,7 @@ export type {
   CohortSlide,
   Column,
   LabelChange,
+  PairedComparison,
   Score,
   Study,
   StudySlide,

@@ -51,6 +51,14 @@ export interface AnalyseJob {
    */
   split_column?: string | null;
   /**
+   * Clinical columns, as in age,stage. The report tests what the slide adds to them.
+   */
+  covariates?: string[] | null;
+  /**
+   * Columns by whose values the score is also given.
+   */
+  subgroups?: string[] | null;
+  /**
    * A short name, a hub name or a folder.
    */
   encoder?: string | null;
@@ -319,6 +327,14 @@ export interface TableOptions {
    * The column of train and test, or none.
    */
   split_column: string | null;
+  /**
+   * Clinical columns, as in age,stage. The report tests what the slide adds to them.
+   */
+  covariates: string[] | null;
+  /**
+   * Columns by whose values the score is also given.
+   */
+  subgroups: string[] | null;
 }
 export interface Column {
   heading: string;
@@ -426,6 +442,14 @@ export interface CohortChange {
    * The column of train and test, or none.
    */
   split_column?: string | null;
+  /**
+   * Clinical columns, as in age,stage. The report tests what the slide adds to them.
+   */
+  covariates?: string[] | null;
+  /**
+   * Columns by whose values the score is also given.
+   */
+  subgroups?: string[] | null;
   name?: string | null;
 }
 export interface CohortForm {
@@ -470,6 +494,14 @@ export interface CohortForm {
    */
   split_column?: string | null;
   /**
+   * Clinical columns, as in age,stage. The report tests what the slide adds to them.
+   */
+  covariates?: string[] | null;
+  /**
+   * Columns by whose values the score is also given.
+   */
+  subgroups?: string[] | null;
+  /**
    * CSV, TSV or xlsx: a row for each slide, or for each patient.
    */
   table: string;
@@ -512,6 +544,16 @@ export interface CohortRow {
    */
   deleted_slides: number;
   runs: number;
+}
+export interface ComparedRun {
+  model: string;
+  score: Estimate | null;
+  how: string;
+}
+export interface Estimate {
+  value: number;
+  low: number;
+  high: number;
 }
 /**
  * How the features were really obtained.
@@ -574,6 +616,14 @@ export interface DistilJob {
    * The column of train and test, or none.
    */
   split_column?: string | null;
+  /**
+   * Clinical columns, as in age,stage. The report tests what the slide adds to them.
+   */
+  covariates?: string[] | null;
+  /**
+   * Columns by whose values the score is also given.
+   */
+  subgroups?: string[] | null;
   /**
    * A short name, a hub name or a folder.
    */
@@ -688,6 +738,14 @@ export interface EvaluateJob {
    * The column of train and test, or none.
    */
   split_column?: string | null;
+  /**
+   * Clinical columns, as in age,stage. The report tests what the slide adds to them.
+   */
+  covariates?: string[] | null;
+  /**
+   * Columns by whose values the score is also given.
+   */
+  subgroups?: string[] | null;
   /**
    * A short name, a hub name or a folder.
    */
@@ -1306,6 +1364,16 @@ export interface StudySummary {
   metric: ("auc" | "c_index" | "pearson_r") | null;
   score: Score | null;
   /**
+   * Which figure the score is, and on how many slides.
+   */
+  covers: string | null;
+  /**
+   * The report's further figures in words, by title.
+   */
+  figures: {
+    [k: string]: string;
+  };
+  /**
    * The linear baseline's score on the same slides.
    */
   baseline: Score | null;
@@ -1335,6 +1403,19 @@ export interface Page_Union_JobRow__Study__JobState__ {
   total: number;
   offset: number;
   limit: number;
+}
+/**
+ * Two runs' main scores on the patients that both held out.
+ */
+export interface PairedComparison {
+  metric: "auc" | "c_index" | "pearson_r";
+  first: ComparedRun;
+  second: ComparedRun;
+  difference: Estimate | null;
+  p: number | null;
+  slides: number;
+  patients: number;
+  notes: string[];
 }
 export interface Readiness {
   ready: boolean;
@@ -1583,6 +1664,14 @@ export interface TrainJob {
    * The column of train and test, or none.
    */
   split_column?: string | null;
+  /**
+   * Clinical columns, as in age,stage. The report tests what the slide adds to them.
+   */
+  covariates?: string[] | null;
+  /**
+   * Columns by whose values the score is also given.
+   */
+  subgroups?: string[] | null;
   /**
    * A short name, a hub name or a folder.
    */

@@ -19,6 +19,7 @@ export function TargetCard({ cohort, onChange }: Props) {
   const { options, columns, target } = cohort;
   const task = options.task ?? cohort.task;
   const headings = plainOptions(columns.map(({ heading }) => heading));
+  const unlisted: MenuOption = [target ?? "", target ?? "Choose a column"]; // a time may be in two columns
   const menu = (label: string, name: keyof TableOptions, choices: MenuOption[]) => (
     <MenuField
       label={label}
@@ -34,7 +35,10 @@ export function TargetCard({ cohort, onChange }: Props) {
         <MenuField
           label="Target"
           value={target ?? ""}
-          options={[...(target ? [] : [["", "Choose a column"] as MenuOption]), ...columns.map(described)]}
+          options={[
+            ...(columns.some(({ heading }) => heading === target) ? [] : [unlisted]),
+            ...columns.map(described),
+          ]}
           onChange={(heading) => onChange({ target: heading, task: null, event: null })}
         />
         <MenuField

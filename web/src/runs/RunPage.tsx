@@ -5,6 +5,7 @@ import { useResource } from "../api/useResource";
 import { ProblemList } from "../cohorts/ProblemList";
 import { count, dateTime } from "../format";
 import { Callout } from "../ui/Callout";
+import { Facts } from "../ui/Facts";
 import { Loading } from "../ui/Placeholder";
 import { RunSlides } from "./RunSlides";
 import { RunState } from "./RunTable";
@@ -45,7 +46,16 @@ export function RunPage({ runId, cohort, runs }: { runId: string; cohort: Cohort
             </Callout>
           ))}
           <Headline summary={summary} />
-          <RunSlides run={run} others={runs.filter((other) => other.id !== run.id && other.summary)} />
+          {Object.keys(summary.figures).length > 0 && (
+            <section class="card further-figures" aria-label="Further figures">
+              <Facts rows={Object.entries(summary.figures)} />
+            </section>
+          )}
+          {/* An analysis may cover the model's own training slides, so it is never set beside held-out answers. */}
+          <RunSlides
+            run={run}
+            others={runs.filter((it) => it.id !== run.id && it.summary?.has_report === summary.has_report)}
+          />
         </>
       ) : (
         <>
@@ -88,9 +98,9 @@ function Headline({ summary }: { summary: StudySummary }) {
   const name = metric && METRICS[metric];
   return (
     <dl class="card headline">
-      {score && <Figure name={`${name}`} score={score} />}
+      {score && <Figure name={`${name}`} score={score} covers={summary.covers} />}
       {baseline && <Figure name={`${name} of a linear baseline`} score={baseline} />}
-      {accuracy && <Figure name="Accuracy" score={accuracy} />}
+      {accuracy && <Figure name="Accuracy over all slides" score={accuracy} />}
       <div>
         <dt class="caption">Slides</dt>
         <dd>{count(slides)}</dd>
@@ -102,13 +112,14 @@ function Headline({ summary }: { summary: StudySummary }) {
   );
 }
 
-function Figure({ name, score }: { name: string; score: Score }) {
+function Figure({ name, score, covers }: { name: string; score: Score; covers?: string | null }) {
   const interval = intervalText(score);
   return (
     <div>
       <dt class="caption">{name}</dt>
       <dd>{scoreText(score.value)}</dd>
       {interval && <dd class="muted">95% interval {interval}</dd>}
+      {covers && <dd class="muted">{covers}</dd>}
     </div>
   );
 }

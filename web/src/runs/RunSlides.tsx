@@ -1,5 +1,5 @@
 import { param } from "../address";
-import type { Study, StudySlide } from "../api/cohorts";
+import type { PairedComparison, Study, StudySlide } from "../api/cohorts";
 import { useResource } from "../api/useResource";
 import { count, dateTime } from "../format";
 import { lastList } from "../slide/lastList";
@@ -9,6 +9,7 @@ import { MenuField, type MenuOption } from "../ui/fields";
 import { Loading } from "../ui/Placeholder";
 import { refine } from "../worklist/query";
 import { type Cell, ConfusionMatrix, cellTitle, isIn } from "./ConfusionMatrix";
+import { PairedScores } from "./PairedScores";
 import { modelOf, runLink } from "./runs";
 import { type Calls, canOpen, SlideRows, slideLink } from "./SlideRows";
 
@@ -21,7 +22,13 @@ const SETS = [
 export function RunSlides({ run, others }: { run: Study; others: Study[] }) {
   const { data: all, error } = useResource<StudySlide[]>(`jobs/${run.id}/slides`);
   const other = others.find(({ id }) => id === param("against"));
-  const theirs = useResource<StudySlide[]>(other ? `jobs/${other.id}/slides` : null).data;
+  const isScored = run.summary?.has_report;
+  const paired = useResource<PairedComparison>(
+    other && isScored ? `jobs/${run.id}/comparison?against=${other.id}` : null,
+  );
+  // The other run's calls are shown only once the service has found the two alike.
+  const isAlike = other && (paired.data || !isScored);
+  const theirs = useResource<StudySlide[]>(isAlike ? `jobs/${other.id}/slides` : null).data;
   if (!all) return error ? <Callout tone="error">{error.message}</Callout> : <Loading what="the slides" />;
 
   // A test set and the folds are scored by different models, so they never share a matrix.
@@ -78,6 +85,8 @@ export function RunSlides({ run, others }: { run: Study; others: Study[] }) {
             />
           )}
         </div>
+        {paired.error && <Callout tone="warning">{paired.error.message}</Callout>}
+        {paired.data && <PairedScores paired={paired.data} />}
         {hasMatrix && other && theirCalls && (
           <p class="comparison">{comparison(slides, theirCalls, modelOf(other))}</p>
         )}

@@ -45,7 +45,7 @@ export function RunTable({ cohort, runs }: { cohort: Cohort; runs: Study[] }) {
                   </td>
                   <td>{run.summary.baseline && scoreText(run.summary.baseline.value)}</td>
                   <td>
-                    {count(run.summary.slides, "slide")}
+                    {run.summary.covers ?? count(run.summary.slides, "slide")}
                     {run.summary.no_calls > 0 && (
                       <p class="muted">{count(run.summary.no_calls)} with no call</p>
                     )}

@@ -3,6 +3,7 @@ import { defaultOptions } from "../jobs/OptionFields";
 import { MODEL_NAME } from "../models/dialogs";
 import { ActionDialog } from "../ui/actions";
 import { MenuField, plainOptions, TextField } from "../ui/fields";
+import { ColumnChecks, lastColumns } from "./ColumnChecks";
 import { freeName, startRun } from "./runs";
 import type { DialogProps } from "./TrainDialog";
 
@@ -30,8 +31,10 @@ export function StartDialog({
   const [model, setModel] = useState(defaultOptions(models, lastUsed).model);
   const [typedName, setName] = useState<string>();
   const name = typedName ?? freeName(`${model}-fast`, models, runs);
+  const [columns, setColumns] = useState(lastColumns(cohort, runs[0]?.options));
   const [title, purpose] = WORDING[kind];
-  const start = () => startRun(cohort, { kind, model, ...(kind === "distil" && { name }) });
+  const start = () =>
+    startRun(cohort, { kind, model, ...(kind === "distil" && { name }), ...(kind !== "analyse" && columns) });
 
   return (
     <ActionDialog title={title} verb="Start" action={start} onClose={onClose}>
@@ -45,6 +48,13 @@ export function StartDialog({
         />
         {kind === "distil" && (
           <TextField label="The copy’s name" required value={name} onChange={setName} {...MODEL_NAME} />
+        )}
+        {kind !== "analyse" && (
+          <ColumnChecks
+            cohort={cohort}
+            chosen={columns}
+            onChange={(chosen) => setColumns({ ...columns, ...chosen })}
+          />
         )}
       </div>
     </ActionDialog>

@@ -6,6 +6,7 @@ import { parseNumber } from "../jobs/PixelSizeInput";
 import { MODEL_NAME } from "../models/dialogs";
 import { ActionDialog } from "../ui/actions";
 import { CheckField, MenuField, type MenuOption, plainOptions, TextField } from "../ui/fields";
+import { type ClinicalColumns, ColumnChecks, lastColumns } from "./ColumnChecks";
 import { freeName, startRun } from "./runs";
 
 const USUAL_FOLDS = 5;
@@ -30,7 +31,7 @@ export function TrainDialog({ cohort, models, runs, onClose }: DialogProps) {
   const bound = <Name extends keyof typeof form>(name: Name) => ({
     onChange: (value: (typeof form)[Name]) => setForm((old) => ({ ...old, [name]: value })),
   });
-  const text = (name: Exclude<keyof typeof form, "replace" | "annotations">) => ({
+  const text = (name: Exclude<keyof typeof form, "replace" | "annotations" | keyof ClinicalColumns>) => ({
     value: form[name],
     ...bound(name),
   });
@@ -78,6 +79,11 @@ export function TrainDialog({ cohort, models, runs, onClose }: DialogProps) {
           maxLength={200}
           {...text("encoder")}
         />
+        <ColumnChecks
+          cohort={cohort}
+          chosen={form}
+          onChange={(chosen) => setForm((old) => ({ ...old, ...chosen }))}
+        />
         <details>
           <summary>Tiles and training</summary>
           <div class="option-grid thirds">
@@ -123,6 +129,7 @@ function startingValues(cohort: Cohort, runs: Study[]) {
     tile_um: String(last?.tile_um ?? ""),
     tile_px: String(last?.tile_px ?? ""),
     epochs: String(last?.epochs ?? ""),
+    ...lastColumns(cohort, last),
     annotations: last?.annotations !== false,
   };
 }

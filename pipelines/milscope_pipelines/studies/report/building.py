@@ -1,6 +1,6 @@
 """Sums up scored samples as a report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -8,9 +8,12 @@ from importlib.metadata import version
 import numpy as np
 
 from milscope.cohorts.samples import Entry, Per
+from milscope.cohorts.selection import selection_note
 from milscope.cohorts.splits import Fold
+from milscope.reports.answers import Answers, ClassAnswers, SurvivalAnswers, answers_of, positive_class
 from milscope.reports.schema import (
     AttentionSpread,
+    Clinical,
     Comparison,
     CrossValidation,
     LeftOut,
@@ -24,10 +27,17 @@ from milscope.reports.schema import (
 from milscope.schemas.base import Notice
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.training import LearningCurve, TrainingOptions
-from milscope_pipelines.studies.report.answers import Answers, ClassAnswers, SurvivalAnswers, answers_of
+from milscope_pipelines.studies.report.clinical import FEWEST_PATIENTS, clinical, subgroups
 from milscope_pipelines.studies.report.localisation import localisation
 from milscope_pipelines.studies.report.original import doubts_of_copy
-from milscope_pipelines.studies.report.scrutiny import by_patient, findings, guesses_from_site
+from milscope_pipelines.studies.report.scrutiny import (
+    by_patient,
+    development_of,
+    fall_since,
+    findings,
+    guesses_from_site,
+    is_telling,
+)
 from milscope_pipelines.studies.scoring import Scored
 
 
@@ -58,17 +68,20 @@ def build_report(
     classes, calibration = {}, None
     if isinstance(answers, ClassAnswers):
         classes = {name: answers.class_scores(label) for label, name in enumerate(card.classes)}
-        positive = [name for name in card.classes if name != card.negative_class][-1]
-        calibration = answers.calibration(positive if len(card.classes) == 2 else None)
-    doubts = doubts_of_copy(study.original, comparison.metric) if study.original else ()
+        calibration = answers.calibration(positive_class(card) if len(card.classes) == 2 else None)
+    doubts = list(doubts_of_copy(study.original, comparison.metric) if study.original else ())
+    development = None if study.training else development_of(card, comparison.metric)
+    doubts += fall_since(development, comparison) if development else ()
+    held_out = [sample.answer for sample in study.reported]
+    adjusted = clinical(by_patient(held_out, card), card) if held_out[0].sample.slides[0].covariates else None
     return Report(
         version=version("milscope"),
         created_at=datetime.now(UTC),
         table=table,
         basis=study.basis,
         per=study.per,
-        findings=[*doubts, *findings(comparison, sites, card)],
-        notes=list(notes),
+        findings=[*doubts, *findings(comparison, sites if study.training else None, card)],
+        notes=[*notes, *_cautions(study, sites, adjusted, left_out)],
         comparison=comparison,
         by_patient=_by_patient(study),
         sites=sites,
@@ -81,6 +94,9 @@ def build_report(
         localisation=_localisations(study.reported),
         training=study.training,
         original=study.original,
+        clinical=adjusted,
+        subgroups=subgroups(held_out, card),
+        development=development,
         left_out=[LeftOut(slide=entry.name, label=entry.label, error=why) for entry, why in left_out.items()],
         slides=[slide.score for sample in study.reported for slide in sample.slides],
         model=card,
@@ -112,6 +128,21 @@ def training_section(
         "test": [entry.name for entry in final.test],
     }
     return Training(options=options, slides=slides, curves=curves, cross_validation=across_folds)
+
+
+def _cautions(
+    study: HeldOutScores, sites: Sites | None, adjusted: Clinical | None, left_out: Mapping[Entry, Notice]
+) -> Iterator[str]:
+    slides = [slide for sample in study.reported for slide in sample.answer.sample.slides]
+    kept, lost = (list({it.case: it.target for it in part}.values()) for part in (slides, left_out))
+    yield from selection_note("The patients whose slides could not be embedded", kept, lost)
+    if not study.training and sites and sites.site_alone and is_telling(sites.site_alone, study.card):
+        yield (
+            "In this table the site alone predicts the target. If the model learned from these same sites, "
+            "it may score by recognising them."
+        )
+    if slides[0].covariates and not adjusted:
+        yield f"The covariates were not used: they need {FEWEST_PATIENTS} scored patients with one label."
 
 
 def _answers(scored: Sequence[Scored], card: ModelCard) -> Answers:

@@ -13,11 +13,11 @@ from sklearn.manifold import TSNE
 from sklearn.metrics import roc_curve
 from sklearn.preprocessing import scale
 
+from milscope.reports.answers import BASELINE, MODEL
 from milscope.reports.schema import CalibrationBin, Report, RiskGroups
 from milscope.reports.wording import TITLES
 from milscope.schemas.training import LearningCurve
 from milscope_models.heads import HEADS
-from milscope_pipelines.studies.report.answers import BASELINE, MODEL
 from milscope_pipelines.studies.report.chart_style import (
     COLOURS,
     INK,

@@ -9,10 +9,10 @@ from PIL import Image
 
 from milscope.errors import MilscopeError
 from milscope.geometry import Rect
+from milscope.reports.answers import MODEL
 from milscope.schemas.task import TaskName
 from milscope.slides.display import render_region, thumbnail
 from milscope.slides.opening import open_slide
-from milscope_pipelines.studies.report.answers import MODEL
 from milscope_pipelines.studies.scoring import Scored, ScoredSlide
 
 PICTURE_PX = 192

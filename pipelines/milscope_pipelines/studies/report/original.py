@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from milscope.reports import metrics
+from milscope.reports.answers import BASELINE, MODEL, Answer, answers_of
 from milscope.reports.schema import Original
 from milscope.reports.wording import METRIC_TITLES, difference_text
 from milscope.schemas.base import Notice
 from milscope.schemas.model_card import ModelCard
 from milscope_models.tasks import task_of
-from milscope_pipelines.studies.report import metrics
-from milscope_pipelines.studies.report.answers import BASELINE, MODEL, Answer, answers_of
 from milscope_pipelines.studies.scoring import Scored
 
 NOTABLE_LOSS = 0.02  # in the task's main score

@@ -1,5 +1,6 @@
 """Checks on a model's score: by patient, against the site alone, and against chance and the baseline."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -7,7 +8,9 @@ import numpy as np
 
 from milscope.cohorts.samples import Per, Sample, samples_of
 from milscope.cohorts.splits import Fold
-from milscope.reports.schema import Comparison, Sites
+from milscope.reports.answers import ANSWERS, MODEL, Answer, outcome_of
+from milscope.reports.metrics import SHARED_TRAINING
+from milscope.reports.schema import Comparison, Development, Estimate, Sites
 from milscope.reports.wording import (
     BASELINE_TITLE,
     METRIC_TITLES,
@@ -17,7 +20,6 @@ from milscope.reports.wording import (
 from milscope.schemas.base import Notice
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.task import Outcome
-from milscope_pipelines.studies.report.answers import ANSWERS, MODEL, Answer
 
 # Warn that the site predicts the target if its score is this far above chance, and its whole interval is
 # above chance.
@@ -54,7 +56,7 @@ def guesses_from_site(folds: Sequence[Fold], per: Per, card: ModelCard) -> list[
             # One average sample is added, so that a small or unseen site is near the cohort's mean.
             mean = (own.sum(axis=0) + rows.mean(axis=0)) / (len(own) + 1)
             figures = [mean[1] / (mean[0] or 1)] if card.task == "survival" else mean.tolist()
-            guesses.append(Answer(sample, fold.name, {MODEL: _outcome(figures, card)}))
+            guesses.append(Answer(sample, fold.name, {MODEL: outcome_of(figures, card)}))
     return guesses
 
 
@@ -83,7 +85,7 @@ def findings(comparison: Comparison, sites: Sites | None, card: ModelCard) -> It
                 f"With whole sites held out, the {title} falls from {score.value:.3f} to "
                 f"{estimate_text(held_out)}: expect that at a new site."
             )
-        if alone and alone.low > chance and alone.value >= chance + TELLING_SITE_MARGIN:
+        if alone and is_telling(alone, card):
             signs.append(
                 f"The site alone predicts the target ({title} {alone.value:.3f}), so the model may have "
                 "learned to recognise sites."
@@ -92,10 +94,45 @@ def findings(comparison: Comparison, sites: Sites | None, card: ModelCard) -> It
             yield Notice(code="depends_on_site", message=" ".join(signs))
 
 
+def is_telling(site_alone: Estimate, card: ModelCard) -> bool:
+    chance = ANSWERS[card.task].chance
+    return site_alone.low > chance and site_alone.value >= chance + TELLING_SITE_MARGIN
+
+
+def development_of(card: ModelCard, metric: str) -> Development | None:
+    """Return the figures that the model's own report put on its card, if there are any."""
+    for way in ("test", "cross_validated"):
+        own = {key.removeprefix(f"{way}_"): it for key, it in card.metrics.items() if key.startswith(way)}
+        if metric in own:
+            return Development.model_validate(
+                own
+                | {"way": way, "score": own[metric], "low": own.get(f"{metric}_low")}
+                | {"sites_held_out": card.metrics.get(f"sites_held_out_{metric}")}
+            )
+    return None
+
+
+def fall_since(development: Development, comparison: Comparison) -> Iterator[Notice]:
+    """Find a fall that the sampling of the two sets of patients does not explain."""
+    if not (score := comparison.model):
+        return
+    earlier = development.score - (development.low or development.score)
+    earlier *= SHARED_TRAINING if development.way == "cross_validated" else 1
+    margin = math.hypot(earlier, score.high - score.value)
+    if development.score - score.value > margin:
+        yield Notice(
+            code="worse_than_development",
+            message=f"The {METRIC_TITLES[comparison.metric]} falls from {development.score:.3f} in "
+            f"development to {estimate_text(score)} on these slides.",
+        )
+
+
 def _joined(outcomes: Sequence[Outcome], card: ModelCard) -> Outcome:
     if negative := card.negative_class:
         return min(outcomes, key=lambda outcome: outcome.probabilities[negative])
-    return _outcome(np.mean([list(outcome.figures.values()) for outcome in outcomes], axis=0).tolist(), card)
+    return outcome_of(
+        np.mean([list(outcome.figures.values()) for outcome in outcomes], axis=0).tolist(), card
+    )
 
 
 def _as_row(sample: Sample, card: ModelCard) -> list[float]:
@@ -103,9 +140,3 @@ def _as_row(sample: Sample, card: ModelCard) -> list[float]:
     if isinstance(target, str):
         return [float(target == name) for name in card.classes]
     return list(target) if isinstance(target, tuple) else [target]
-
-
-def _outcome(figures: Sequence[float], card: ModelCard) -> Outcome:
-    if card.task == "classes":
-        return Outcome(probabilities=dict(zip(card.classes, figures, strict=True)))
-    return Outcome(value=figures[0]) if card.task == "number" else Outcome(risk=figures[0])

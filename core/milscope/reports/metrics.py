@@ -10,11 +10,14 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import binomtest
+from scipy.stats import binomtest, t
 
 from milscope.reports.schema import Estimate
 
 RESAMPLES = 1000
+# In cross-validation each patient also trains the models that score the others, so a chance likeness of two
+# patients counts twice. With no signal that doubles the variance, which the usual formulas miss.
+SHARED_TRAINING = 2**0.5
 NO_CALL = -1
 EVENTS_AT_ONCE = 512  # bounds the memory that pairs of samples take
 
@@ -44,6 +47,29 @@ def estimate(scores: Floats, trials: int = 0) -> Estimate | None:
         # All resamples agree, as with a perfect score, so the bootstrap interval has no width. Use Wilson's.
         low, high = binomtest(round(value * trials), trials).proportion_ci(method="wilson")
     return Estimate(value=value, low=min(low, value), high=max(high, value))
+
+
+def tested(
+    value: float, standard_error: float, is_cross_validated: bool, freedom: float = np.inf
+) -> tuple[Estimate, float]:
+    """Return the value's 95% interval, and the two-sided p of its being 0."""
+    error = standard_error * (SHARED_TRAINING if is_cross_validated else 1)
+    margin, p = t.isf(0.025, freedom) * error, 2 * t.sf(abs(value) / error, freedom) if error else 1.0
+    return Estimate(value=value, low=value - margin, high=value + margin), p
+
+
+def paired_difference(
+    scores: Floats, patients: int, folds_averaged: int, is_cross_validated: bool
+) -> tuple[Estimate, float] | tuple[None, None]:
+    """Test the difference of two scores, which is given for each resample.
+
+    A bootstrap's spread is too small where each fold has few patients, so it is corrected as a t-test's is.
+    """
+    if np.isnan(scores[0]) or (freedom := patients - folds_averaged) < 1:
+        return None, None
+    return tested(
+        scores[0], float(np.nanstd(scores) * (patients / freedom) ** 0.5), is_cross_validated, freedom
+    )
 
 
 def class_auc(weights: Floats, is_positive: Flags, scores: Floats) -> Floats:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from milscope.cohorts.samples import Sample
+from milscope.reports import metrics
+from milscope.reports.metrics import NO_CALL, Flags, Floats, estimate
 from milscope.reports.schema import (
     Calibration,
     CalibrationBin,
@@ -23,11 +26,11 @@ from milscope.reports.schema import (
 )
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.task import Outcome, TaskName
-from milscope_pipelines.studies.report import metrics
-from milscope_pipelines.studies.report.metrics import NO_CALL, Flags, Floats, estimate
 
 # Keys of `Answer.outcomes`, besides the heads' names.
 MODEL, BASELINE = "the model", "the baseline"
+# A mean over smaller folds rests on a few pairs of patients, and can be far from the score of them all.
+FEWEST_IN_A_FOLD, FEWEST_OF_A_KIND = 20, 3  # patients; and those of each class, or with the event
 
 
 @dataclass(frozen=True)
@@ -70,24 +73,30 @@ class Answers(ABC):
             **self._other_scores(self._figures(of)),
         )
 
-    def comparison(self) -> Comparison:
-        """Return the main scores as means over the folds.
+    def main_scores(self, of: str = MODEL) -> Floats:
+        """The main score in each resample: the mean over the folds if all are large, or else pooled."""
+        figures = self._figures(of)
+        by_fold = np.array([self._main(figures, part) for part in self._parts])
+        return metrics.ratio(np.nansum(by_fold, axis=0), np.isfinite(by_fold).sum(axis=0))
 
-        If a fold cannot be scored alone, pool all folds.
-        """
-        parts = [self._folds == fold for fold in np.unique(self._folds)]
-        figures = {name: self._figures(name) for name in self._answers[0].outcomes}
-        if any(np.isnan(self._main(figures[MODEL], part)[0]) for part in parts):
-            parts = [self._all]
-        means = {}
-        for name, own in figures.items():
-            by_fold = np.array([self._main(own, part) for part in parts])
-            means[name] = metrics.ratio(np.nansum(by_fold, axis=0), np.isfinite(by_fold).sum(axis=0))
+    @cached_property
+    def _parts(self) -> list[Flags]:
+        parts, figures = [self._folds == fold for fold in np.unique(self._folds)], self._figures(MODEL)
+        are_large = all(
+            self._patients(part) >= FEWEST_IN_A_FOLD
+            and all(self._patients(part & kind) >= FEWEST_OF_A_KIND for kind in self._kinds())
+            and not np.isnan(self._main(figures, part)[0])
+            for part in parts
+        )
+        return parts if are_large else [self._all]
+
+    def comparison(self) -> Comparison:
+        means = {name: self.main_scores(name) for name in self._answers[0].outcomes}
         estimates = {name: estimate(scores, self._trials()) for name, scores in means.items()}
         return Comparison(
             metric=self.metric,
             samples=len(self._answers),
-            folds_averaged=len(parts),
+            folds_averaged=len(self._parts),
             model=estimates[MODEL],
             baseline=estimates.get(BASELINE),
             difference=estimate(means[MODEL] - means[BASELINE]) if BASELINE in means else None,
@@ -101,8 +110,12 @@ class Answers(ABC):
     @abstractmethod
     def _other_scores(self, figures: Floats) -> dict[str, Any]: ...
 
+    def _kinds(self) -> list[Flags]:
+        """The kinds of sample that the main score needs: each class, or the events."""
+        return []
+
     def _trials(self) -> int:
-        return 0
+        return min(map(self._patients, self._kinds()), default=0)
 
     def _figures(self, of: str) -> Floats:
         """Return the predictions of `of`, with the shape (samples, classes) or (samples, 1)."""
@@ -159,8 +172,8 @@ class ClassAnswers(Answers):
             "brier": squared_errors.sum(axis=1).mean() / 2,
         }
 
-    def _trials(self) -> int:
-        return min(self._patients(self._labels == label) for label in np.unique(self._labels))
+    def _kinds(self) -> list[Flags]:
+        return [self._labels == label for label in np.unique(self._labels)]
 
     def _calls(self, probabilities: Floats) -> metrics.Indices:
         return np.where(self._is_called, probabilities.argmax(axis=1), NO_CALL)
@@ -220,8 +233,8 @@ class SurvivalAnswers(Answers):
     def _other_scores(self, figures: Floats) -> dict[str, Any]:
         return {"events": self._events.sum()}
 
-    def _trials(self) -> int:
-        return self._patients(self._events)
+    def _kinds(self) -> list[Flags]:
+        return [self._events]
 
 
 ANSWERS: dict[TaskName, type[Answers]] = {
@@ -233,3 +246,14 @@ ANSWERS: dict[TaskName, type[Answers]] = {
 
 def answers_of(answers: Sequence[Answer], card: ModelCard) -> Answers:
     return ANSWERS[card.task](answers, card)
+
+
+def outcome_of(figures: Sequence[float], card: ModelCard) -> Outcome:
+    if card.task == "classes":
+        return Outcome(probabilities=dict(zip(card.classes, figures, strict=True)))
+    return Outcome(value=figures[0]) if card.task == "number" else Outcome(risk=figures[0])
+
+
+def positive_class(card: ModelCard) -> str:
+    """Of two classes, the one that is not negative, or else the second."""
+    return [name for name in card.classes if name != card.negative_class][-1]
