@@ -140,7 +140,9 @@ class SlideModel:
         outcome = task.outcome(activated)
         evidence = Evidence(
             checked,
-            novelty=memory.of_slide(novelties[torch.from_numpy(is_used)], checked.tiles[is_used]) if memory else 0,
+            novelty=memory.of_slide(novelties[torch.from_numpy(is_used)], checked.tiles[is_used])
+            if memory
+            else 0,
             is_negative=task.call(outcome) == card.negative_class,
             has_likely_lesion=bool(places and places[0].probability >= LIKELY_FROM),
             is_lesion_weighed=is_lesion_weighed,

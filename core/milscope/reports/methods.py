@@ -64,7 +64,7 @@ def _validation(report: Report) -> Iterator[str]:
 
 def _analyses(report: Report) -> Iterator[str]:
     if report.comparison.difference:
-        yield "The model was compared, in the same resamples, with a linear model on the mean of the features."
+        yield "The model was compared, in the same resamples, with a linear model on the mean feature."
     if report.sites and report.sites.held_out:
         yield f"A second cross-validation held out whole sites, of which there were {report.sites.count}."
     if clinical := report.clinical:

@@ -49,7 +49,7 @@ def estimate(scores: Floats, trials: int = 0) -> Estimate | None:
     return Estimate(value=value, low=min(low, value), high=max(high, value))
 
 
-def tested(
+def interval_and_p(
     value: float, standard_error: float, is_cross_validated: bool, freedom: float = np.inf
 ) -> tuple[Estimate, float]:
     """Return the value's 95% interval, and the two-sided p of its being 0."""
@@ -67,7 +67,7 @@ def paired_difference(
     """
     if np.isnan(scores[0]) or (freedom := patients - folds_averaged) < 1:
         return None, None
-    return tested(
+    return interval_and_p(
         scores[0], float(np.nanstd(scores) * (patients / freedom) ** 0.5), is_cross_validated, freedom
     )
 

@@ -42,6 +42,7 @@ class Bag:
     flaws: Flaws | None = None  # what the tiles' pixels show; None for a feature file
     staining: Staining | None = None  # likewise
     inked: Tiles = field(default_factory=lambda: Tiles.without_positions(0))  # tissue left out for ink
+    patch_numbers: NDArray[np.int64] | None = None  # each tile's place among the files of a folder of patches
     detect_tissue: bool = True
     quality_checks: bool = True  # if not, tiles are assessed however blurred or inked
 

@@ -15,14 +15,11 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Rect, Tiles
 from milscope.progress import Reporter
 from milscope.reports.wording import UNUSED_ANNOTATIONS
+from milscope.results.tile_map import NO_LABEL
 from milscope.schemas.model_card import ModelCard
-from milscope_pipelines.studies.truth import (
-    TileLabels,
-    entries_by_name,
-    holds_outlines,
-    outline_files,
-    read_tile_labels,
-)
+from milscope_pipelines.features.bag import Bag
+from milscope_pipelines.studies.tile_table import TileLabels, check_agreement, read_tile_labels
+from milscope_pipelines.studies.truth import entries_by_name, holds_outlines, outline_files
 
 # A path that the user gave, or the service's stored GeoJSON for each slide name.
 AnnotationSource = Path | Mapping[str, str]
@@ -47,6 +44,14 @@ class ClassedTiles:
 SlideAnnotations = ClassedRegions | ClassedTiles
 
 
+def tile_classes(annotations: SlideAnnotations, bag: Bag) -> NDArray[np.int64]:
+    """Return the position of each tile's class, or NO_LABEL."""
+    if isinstance(annotations, ClassedTiles) and bag.patch_numbers is not None:
+        by_number = dict(zip(annotations.rows.patch_numbers, annotations.classes, strict=True))
+        return np.array([by_number.get(number, NO_LABEL) for number in bag.patch_numbers.tolist()])
+    return annotations.label(bag.tiles, bag.slide.bounds)
+
+
 def read_training_annotations(
     source: AnnotationSource,
     learning: Sequence[Entry],
@@ -69,7 +74,7 @@ def read_training_annotations(
         return {}
     names = ClassNames(card.classes, card.negative_class)
     try:
-        given = _given(source, learning, names, problems)
+        given = _given(source, learning, names, problems, reporter)
     except MilscopeError as error:
         problems.add(error.message)
         return {}
@@ -91,7 +96,11 @@ def read_training_annotations(
 
 
 def _given(
-    source: AnnotationSource, learning: Sequence[Entry], names: ClassNames, problems: Problems
+    source: AnnotationSource,
+    learning: Sequence[Entry],
+    names: ClassNames,
+    problems: Problems,
+    reporter: Reporter,
 ) -> Mapping[Entry, Path | str | TileLabels]:
     if not isinstance(source, Path):
         return {entry: source[entry.name] for entry in learning if entry.name in source}
@@ -101,13 +110,23 @@ def _given(
     if holds_outlines(source):
         return outline_files(source, by_name)
     lesions = [name for name, role in names.roles.items() if role == "lesion"]
-    return read_tile_labels(source, by_name, lesions, names.negative and names.negative.casefold())
+    tables = read_tile_labels(
+        source, by_name, lesions, names.negative and names.negative.casefold(), reporter
+    )
+    if names.negative:  # a positive slide's rows may be just some of its normal tiles
+        has_lesion = {it: any(rows.is_lesion) or it.label != names.negative for it, rows in tables.items()}
+        check_agreement(has_lesion, names.negative, source.name, problems, reporter)
+    return tables
 
 
 def _classed(given: Path | str | TileLabels, names: ClassNames, slide_class: str) -> SlideAnnotations:
     if isinstance(given, TileLabels):
+
+        def lesion(text: str) -> int:  # on a negative slide it is a slip, and teaches nothing
+            return NO_LABEL if slide_class == names.negative else names.lesion_position(text, slide_class)
+
         classes = [
-            names.lesion_position(text, slide_class) if is_lesion else names.negative_position
+            lesion(text) if is_lesion else names.negative_position
             for text, is_lesion in zip(given.texts, given.is_lesion, strict=True)
         ]
         return ClassedTiles(given, classes, names.negative_position)

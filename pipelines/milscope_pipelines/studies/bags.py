@@ -30,7 +30,7 @@ from milscope_pipelines.analyse.feature_file import attached_bag
 from milscope_pipelines.batch import each_slide
 from milscope_pipelines.features.bag import Bag, FeatureRows
 from milscope_pipelines.isolation.warm_child import borrowed_analyser
-from milscope_pipelines.studies.annotations import SlideAnnotations
+from milscope_pipelines.studies.annotations import SlideAnnotations, tile_classes
 from milscope_pipelines.studies.checks import feature_file
 
 # These errors leave one slide out. Any other, such as a full disk, would fail every slide, so it stops the
@@ -195,9 +195,11 @@ def _tile_labels(
     """Return each tile's class from the annotations, in the order that `sample_features` uses."""
 
     def of_slide(entry: Entry) -> NDArray[np.int64]:
-        tiles, bounds = bags[entry].tiles, bags[entry].slide.bounds
+        bag = bags[entry]
         return (
-            annotations[entry].label(tiles, bounds) if entry in annotations else np.full(len(tiles), NO_LABEL)
+            tile_classes(annotations[entry], bag)
+            if entry in annotations
+            else np.full(len(bag.tiles), NO_LABEL)
         )
 
     return np.concatenate(

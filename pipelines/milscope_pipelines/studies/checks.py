@@ -82,8 +82,7 @@ class Checker:
                 bag = feature_file(entry, self._declared).bag(needs_positions=needs_positions)
                 sha256, has_positions = bag.content_sha256, bag.tiles.has_positions
             elif patches := PatchFolder.at(entry.source):
-                # Positions in their names may not be in the slide's pixels.
-                sha256, has_positions = patches.sha256(), False
+                return patches.sha256()
             elif entry.sha256:
                 return SlideDigest.trusted(entry.sha256, entry.source)
             else:

@@ -24,8 +24,8 @@ from milscope.storage.atomic import naming_a_full_disk
 from milscope_models.slide_model import Prediction, SlideModel
 from milscope_pipelines.analyse.analyser import classify
 from milscope_pipelines.studies.bags import Bags, sample_features
-from milscope_pipelines.studies.report.localisation import Findings, TileValues, match_lesions
-from milscope_pipelines.studies.truth import Truth, lesions_on
+from milscope_pipelines.studies.report.localisation import Findings, TileValues
+from milscope_pipelines.studies.truth import Truth, findings_on
 
 RESULTS = "held-out"  # the folder of the slides' results, beside the report
 SHOWN_TILES = 4
@@ -124,12 +124,8 @@ class Scorer:
         )
         scores_by_kind, findings = _tile_scores(analysis.maps, self.model.card.negative_class), {}
         tile_scores = {kind: scores * analysis.is_assessed for kind, scores in scores_by_kind.items()}
-        if truth is not None and (pixel_size := bag.slide.pixel_size):
-            lesions = lesions_on(bag, truth)
-            findings = {
-                kind: match_lesions(bag.tiles, scores, lesions, pixel_size.x_um)
-                for kind, scores in tile_scores.items()
-            }
+        if truth is not None:
+            findings = {kind: it for kind, own in tile_scores.items() if (it := findings_on(bag, truth, own))}
         strongest = np.argsort(-next(iter(tile_scores.values()), np.empty(0)))[:SHOWN_TILES]
         return ScoredSlide(score, self.bags.slide_file(entry), bag.tiles[strongest], findings)
 

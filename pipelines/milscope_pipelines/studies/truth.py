@@ -1,13 +1,11 @@
 """Reads the true lesions of the scored slides, from a table of tile labels or a folder of outlines."""
 
-from collections import defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 from shapely.affinity import translate
 from shapely.geometry.base import BaseGeometry
 
@@ -16,45 +14,18 @@ from milscope.annotations.reading import ANNOTATION_SUFFIXES
 from milscope.cohorts.problems import Problems, some_of
 from milscope.cohorts.samples import Entry
 from milscope.cohorts.slide_lookup import name_key
-from milscope.cohorts.tables import SLIDE_HEADINGS, read_table
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.geometry import Tiles
 from milscope.progress import Reporter
+from milscope.results.foci import outline_of
 from milscope_pipelines.features.bag import Bag
-from milscope_pipelines.features.files.tile_spacing import commonest_step
-
-HEADINGS = {
-    "slide": SLIDE_HEADINGS,
-    "x": ("x", "left"),
-    "y": ("y", "top"),
-    "is_tumour": ("istumour", "istumor", "islesion", "tumour", "tumor", "label"),
-    "size": ("size", "width"),
-}
-ANSWERS = {
-    **dict.fromkeys(("1", "1.0", "true", "yes"), True),
-    **dict.fromkeys(("0", "0.0", "false", "no"), False),
-}
-
-
-@dataclass
-class TileLabels:
-    corners_px: list[tuple[int, int]] = field(default_factory=list)
-    is_lesion: list[bool] = field(default_factory=list)
-    texts: list[str] = field(default_factory=list)  # the labels as they are written, which may be classes
-    size_px: int | None = None
-
-    def squares(self, usual_size_px: int, largest_guess_px: float = np.inf) -> NDArray[np.object_]:
-        """Return each tile as a square.
-
-        If the table gives no size, use the tiles' spacing where it is clear.
-        """
-        corners = np.array(self.corners_px, dtype=np.int64).reshape(-1, 2)
-        step = commonest_step(corners)
-        guess_px = min(step.length, largest_guess_px) if step and step.is_certain else usual_size_px
-        return np.asarray(shapely.box(*corners.T, *(corners + (self.size_px or guess_px)).T))
-
-    def lesions(self, usual_size_px: int) -> BaseGeometry:
-        return shapely.union_all(self.squares(usual_size_px)[np.array(self.is_lesion, dtype=bool)])
-
+from milscope_pipelines.studies.report.localisation import (
+    SAME_LESION_WITHIN_UM,
+    Findings,
+    TileValues,
+    match_lesions,
+)
+from milscope_pipelines.studies.tile_table import TileLabels, check_agreement, patch_folder, read_tile_labels
 
 Truth = TileLabels | Drawing
 
@@ -84,17 +55,17 @@ def read_truth(
             for entry, file in outline_files(path, by_name).items():
                 truths[entry] = read_lesions(file, lesion_classes, negative.casefold())
         else:
-            truths |= read_tile_labels(path, by_name, lesion_classes, negative.casefold())
+            truths |= read_tile_labels(path, by_name, lesion_classes, negative.casefold(), reporter)
     except MilscopeError as error:
         problems.add(error.message)
         return {}
     if not truths:
         problems.add(f"{path.name} names none of the slides to be scored, such as {some_of(entries, 2)}.")
-    for entry, truth in truths.items():
-        has_lesion = any(truth.is_lesion) if isinstance(truth, TileLabels) else not truth.lesions.is_empty
-        if has_lesion == (entry.label == negative):
-            marked = "a lesion" if has_lesion else "no lesion"
-            problems.add(f"{entry} is labelled {entry.label}, but {path.name} marks {marked} on it.")
+    has_lesion = {
+        entry: any(truth.is_lesion) if isinstance(truth, TileLabels) else not truth.lesions.is_empty
+        for entry, truth in truths.items()
+    }
+    check_agreement(has_lesion, negative, path.name, problems, reporter)
     drawings = [truth for truth in truths.values() if isinstance(truth, Drawing)]
     if others := sorted({group for drawing in drawings for group in drawing.other_groups}):
         reporter.note(f"Outlines of these classes do not count as lesions: {some_of(others, 20)}.")
@@ -103,10 +74,22 @@ def read_truth(
     return {entry: TileLabels() for entry in entries if entry.label == negative} | truths
 
 
+def findings_on(bag: Bag, truth: Truth, scores: TileValues) -> Findings | None:
+    """Match a slide's tile scores against its true lesions, if it is known which tiles those are."""
+    tiles, mpp = bag.tiles, bag.slide.pixel_size.x_um if bag.slide.pixel_size else None
+    if bag.patch_numbers is None or not isinstance(truth, TileLabels):
+        return match_lesions(tiles, scores, lesions_on(bag, truth), mpp) if mpp else None
+    is_lesion = np.isin(bag.patch_numbers, np.compress(truth.is_lesion, truth.patch_numbers))
+    if not mpp:  # lay the patches far apart, so that each counts alone
+        tiles, mpp = Tiles(np.c_[4 * bag.patch_numbers, 0 * bag.patch_numbers], 2, 2), SAME_LESION_WITHIN_UM
+    lesions = outline_of(tiles[is_lesion]) if is_lesion.any() else shapely.Polygon()
+    return replace(match_lesions(tiles, scores, lesions, mpp), is_lesion=is_lesion)
+
+
 def lesions_on(bag: Bag, truth: Truth) -> BaseGeometry:
     """Return the slide's lesions, in level-0 pixels."""
     if isinstance(truth, TileLabels):
-        return truth.lesions(bag.tiles.width_px)
+        return shapely.union_all(truth.squares(bag.tiles.width_px)[np.array(truth.is_lesion, dtype=bool)])
     bounds = bag.slide.bounds
     return translate(truth.lesions, bounds.x, bounds.y) if truth.is_relative_to_bounds else truth.lesions
 
@@ -132,36 +115,11 @@ def outline_files(path: Path, by_name: dict[str, Entry]) -> dict[Entry, Path]:
                 raise MilscopeError(
                     ErrorCode.INVALID_INPUT, f"{entry} has two files of outlines. Remove one."
                 )
+            if patch_folder(entry):
+                raise MilscopeError(
+                    ErrorCode.INVALID_INPUT,
+                    f"{entry} is a folder of patches, whose names may not give the slide's own pixels. Give "
+                    "the slide, or a table of tile labels in place of outlines.",
+                )
             files[entry] = file
     return files
-
-
-def read_tile_labels(
-    path: Path, by_name: dict[str, Entry], lesions: Collection[str], negative: str | None
-) -> dict[Entry, TileLabels]:
-    """Read a table of tile labels for each slide. Give the classes in lower case."""
-    answers = ANSWERS | dict.fromkeys(lesions, True) | ({negative: False} if negative else {})
-    slides: dict[str, TileLabels] = defaultdict(TileLabels)
-    for row in read_table(path, HEADINGS, required=("slide", "x", "y", "is_tumour")):
-        labels, cells = slides[row.cells["slide"]], row.cells
-        try:
-            labels.corners_px.append((_pixels(cells["x"]), _pixels(cells["y"])))
-            labels.is_lesion.append(answers[cells["is_tumour"].casefold()])
-            labels.texts.append(cells["is_tumour"])
-            labels.size_px = _pixels(cells["size"]) if cells.get("size") else None
-        except (KeyError, ValueError, OverflowError) as error:
-            raise MilscopeError(
-                ErrorCode.INVALID_INPUT,
-                f"Row {row.number} of {path.name} ({', '.join(cells.values())}) needs whole pixels for "
-                "x and y, and 1 or 0 for is_tumour.",
-            ) from error
-    truths: dict[Entry, TileLabels] = {}
-    for name, labels in slides.items():
-        if (entry := by_name.get(name_key(name))) and truths.setdefault(entry, labels) is not labels:
-            raise MilscopeError(ErrorCode.INVALID_INPUT, f"{path.name} spells {name} in two ways. Use one.")
-    return truths
-
-
-def _pixels(cell: str) -> int:
-    # R writes 100000 as 1e+05. Other fractions are refused: 1.024 may be a thousand and twenty-four.
-    return round(float(cell)) if "e+" in cell.lower() else int(cell.removesuffix(".0"))

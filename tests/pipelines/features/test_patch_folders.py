@@ -1,3 +1,4 @@
+import json
 import shutil
 from types import SimpleNamespace
 
@@ -141,7 +142,20 @@ def test_a_cohort_of_patches_is_trained_on_and_evaluated(lab, tmp_path, tiny_enc
     (tmp_path / "new.csv").write_text("\n".join(["slide,label", *rows[20:]]))
     where = ("--slides", tmp_path / "patches", "--out", tmp_path / "out")
     how = ("--encoder", tiny_encoder, "--pooling", "final", "--tile-px", 32, "--epochs", 1)
-    run(lab.data, "train", tmp_path / "train.csv", "--name", "patches", *where, *how)
+    (tmp_path / "tiles.csv").write_text(
+        "patch,label\n" + "".join(f"s{it}/0_1.png,b\n" for it in range(1, 20, 2))
+    )
+    labels = (
+        "--negative-class",
+        "a",
+        "--truth",
+        tmp_path / "tiles.csv",
+        "--annotations",
+        tmp_path / "tiles.csv",
+    )
+    run(lab.data, "train", tmp_path / "train.csv", "--name", "patches", *where, *how, *labels)
+    found = json.loads((tmp_path / "out" / "report.json").read_text())["localisation"]["probability"]
+    assert (found["tiles"], found["lesion_tiles"]) == (4 * 16, 2)
     run(lab.data, "evaluate", tmp_path / "new.csv", "--model", "patches", *where)
     predict = ("predict", "--model", "patches", "--out", tmp_path / "results")
     run(lab.data, *predict, tmp_path / "patches" / "s25")

@@ -1,19 +1,30 @@
 """Training with annotations, on feature files whose first row of tiles is the lesion."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from shapely import box
 
 import milscope
+from milscope.cohorts.problems import Problems
+from milscope.cohorts.samples import Entry
 from milscope.errors import MilscopeError
+from milscope.geometry import Tiles
+from milscope.progress import Reporter
 from milscope_models.training.fit import fit_model
 from milscope_pipelines.studies import plan
+from milscope_pipelines.studies.annotations import read_training_annotations, tile_classes
+from milscope_pipelines.studies.truth import findings_on, read_truth
 from tests.core.annotations.files import feature, geojson
+from tests.models.cards import blank_card
 from tests.pipelines.features.files.layouts import lattice, write_trident
 from tests.pipelines.studies.commands import milscope as command
 
 SLIDES, TEST_SLIDES, STEP = 16, 4, 256
+CLASSES = ["normal", "tumour"]
 CORNERS = lattice(columns=4, rows=4)
 
 
@@ -94,3 +105,38 @@ def test_annotations_that_cannot_be_used_are_refused(folder, options, message):
     (folder / "s6.geojson").write_text((folder / "drawn/s5.geojson").read_text())
     with pytest.raises(MilscopeError, match=message):
         train(folder, **options)
+
+
+@pytest.mark.parametrize(
+    ("file", "header", "row"),
+    [
+        ("x_{x}_y_0.png", "slide,x,y,label", "s{slide},{x},0,{label}"),
+        ("{x}.png", "patient,filename,label", "s{slide},{x}.png,{label}"),
+        ("{x}.png", "path,label", "patches/s{slide}/{x}.png,{label}"),
+        ("{slide}-{x}.png", "patch,label", "{slide}-{x},{label}"),
+    ],
+)
+def test_a_table_labels_patches_by_position_or_name_despite_a_few_slips(folder, file, header, row):
+    """The second of four patches is the lesion. Slide 0 has one in error, and slide 1 lacks its own."""
+    entries, rows = [], [header, row.format(slide=2, x=999, label=1)]
+    for slide in range(8):
+        (place := folder / "patches" / f"s{slide}").mkdir(parents=True)
+        entries.append(Entry(slide + 2, place.name, place, CLASSES[slide % 2], None, None, None))
+        for x in (100, 132, 164, 196):
+            Image.new("RGB", (32, 32)).save(place / file.format(slide=slide, x=x))
+            rows.append(row.format(slide=slide, x=x, label=int(x == 132 and slide in (0, 3, 5, 7))))
+    (table := folder / "tiles.csv").write_text("\n".join(rows))
+    bag = SimpleNamespace(  # the first patch was damaged
+        patch_numbers=np.array([1, 2, 3]),
+        tiles=Tiles.without_positions(3),
+        slide=SimpleNamespace(pixel_size=None),
+    )
+    problems, reporter, card = Problems(), Reporter(), blank_card(negative_class="normal")
+
+    taught = read_training_annotations(table, entries, card, ["mean"], problems, reporter)
+    assert [tile_classes(taught[entries[at]], bag).tolist() for at in (0, 3)] == [[-1, 0, 0], [1, 0, 0]]
+    truths = read_truth(table, entries, CLASSES, "normal", problems, reporter)
+    found = findings_on(bag, truths[entries[3]], np.float32([0.5, 0.9, 0]))
+    assert (found.is_lesion.tolist(), found.lesion_scores.tolist()) == ([True, False, False], [0.5])
+    assert problems == []
+    assert "marks no lesion on it: s1 (row 3)" in reporter.notes[-1]

@@ -77,6 +77,7 @@ class PatchEmbedder:
                 reused_tiles=int(store.was_stored.sum()),
             ),
             device=self.device,
+            patch_numbers=np.flatnonzero(store.is_complete),
             flaws=flaws,
             staining=staining,
         )

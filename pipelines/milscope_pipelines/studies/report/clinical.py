@@ -156,7 +156,7 @@ def _terms(question: _Question, columns: Sequence[_Column], is_cross_validated: 
         term = Term(name=column.name, contrast=column.contrast, of_class=question.of_class)
         if error < widest:
             is_doubled = is_cross_validated and column is columns[0]
-            effect, p = metrics.tested(value / column.unit, error / column.unit, is_doubled)
+            effect, p = metrics.interval_and_p(value / column.unit, error / column.unit, is_doubled)
             if is_ratio:  # a tiny unit makes a vast ratio
                 effect = Estimate(**{name: np.exp(min(log, 700)) for name, log in effect})
             term = term.model_copy(update={"effect": effect, "p": float(p)})
