@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from milscope.geometry import Tiles
-from milscope.slides.assembly import ChunkGrid
 from milscope.slides.chunk_cache import ChunkCache
 from milscope.slides.damage import UnreadableChunkError
-from milscope.slides.resampling import Resampler
+from milscope.slides.resampling import ChunkGrid, Resampler
 from milscope.slides.slide import Pixels, Slide
 
 CACHE_BYTES = 320 * 2**20  # a row of 512 px chunks across 200,000 px
