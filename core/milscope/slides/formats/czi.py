@@ -18,8 +18,7 @@ from milscope.geometry import Rect
 from milscope.limits import check_decoded_at_once, check_slide_size
 from milscope.schemas.slide import PixelSize, SlideInfo
 from milscope.slides.damage import UnreadableChunkError, corrupt_slide
-from milscope.slides.formats.bit_depth import Samples, bits_in_use, some_samples, to_8_bits
-from milscope.slides.formats.channels import not_brightfield
+from milscope.slides.formats.channels import Samples, bits_in_use, not_brightfield, some_samples, to_8_bits
 from milscope.slides.formats.refusals import unread_variant
 from milscope.slides.pixel_size import micrometres, number, stated_pixel_size
 from milscope.slides.slide import Level, Pixels, Slide

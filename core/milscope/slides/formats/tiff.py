@@ -13,7 +13,7 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Rect
 from milscope.schemas.slide import SlideInfo
 from milscope.slides.damage import UnreadableChunkError, corrupt_slide
-from milscope.slides.formats.bit_depth import Samples, bits_in_use, some_samples
+from milscope.slides.formats.channels import Samples, bits_in_use, some_samples
 from milscope.slides.formats.ome import other_images_warnings
 from milscope.slides.formats.refusals import vsi_refusal
 from milscope.slides.formats.tiff_layout import (

@@ -10,8 +10,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TIFF, 
 
 from milscope.limits import check_decoded_at_once
 from milscope.slides.damage import UnreadableChunkError, corrupt_slide
-from milscope.slides.formats.bit_depth import to_8_bits
-from milscope.slides.formats.channels import on_background
+from milscope.slides.formats.channels import on_background, to_8_bits
 from milscope.slides.formats.jpeg import JpegDecoder
 from milscope.slides.slide import WHITE, Pixels
 

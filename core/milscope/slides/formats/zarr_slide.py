@@ -14,8 +14,7 @@ from milscope.geometry import Rect
 from milscope.limits import check_slide_size
 from milscope.schemas.slide import SlideInfo
 from milscope.slides.damage import UnreadableChunkError, corrupt_slide
-from milscope.slides.formats.bit_depth import Samples, bits_in_use, some_samples, to_8_bits
-from milscope.slides.formats.channels import not_brightfield
+from milscope.slides.formats.channels import Samples, bits_in_use, not_brightfield, some_samples, to_8_bits
 from milscope.slides.formats.ome import other_images_warnings
 from milscope.slides.formats.zarr_layout import chunk_shape, red_green_blue, scans_in
 from milscope.slides.slide import Level, Pixels, Slide, at_stated_scale, downsample, pyramid
