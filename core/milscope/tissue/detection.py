@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from milscope.slides.formats.channels import not_brightfield
 from milscope.slides.slide import Slide
-from milscope.tissue.grids import around, pool
 from milscope.tissue.ink import OPAQUE_DENSITY, find_ink
-from milscope.tissue.overview import SQUARE_PX, Mask, Overview
+from milscope.tissue.overview import SQUARE_PX, Mask, Overview, around, pool
 from milscope.tissue.stain import (
     FLAT_LEVELS,
     Glass,

@@ -13,8 +13,7 @@ from PIL import Image
 
 from milscope.slides.resampling import Resampler
 from milscope.slides.slide import Slide
-from milscope.tissue.grids import around
-from milscope.tissue.overview import Mask, Overview, Planes
+from milscope.tissue.overview import Mask, Overview, Planes, around
 from milscope.tissue.stain import Glass, Squares, is_pink_or_purple
 
 Densities = NDArray[np.float32]  # red, green and blue, along the first axis

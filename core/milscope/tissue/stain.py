@@ -9,8 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from milscope.tissue.grids import pool
-from milscope.tissue.overview import SQUARE_PX, Mask, Planes
+from milscope.tissue.overview import SQUARE_PX, Mask, Planes, pool
 
 USUAL_GLASS = (243, 243, 243)
 FLAT_LEVELS = 5  # the most that bare glass varies within a square
