@@ -2,8 +2,7 @@
 
 import pytest
 
-from milscope.errors import ErrorCode, MilscopeError
-from milscope.extras import optional_import
+from milscope.errors import ErrorCode, MilscopeError, optional_import
 
 
 def test_a_missing_library_is_named_with_its_install_command():

@@ -1,6 +1,9 @@
-"""The one error that milscope raises on purpose, and its codes."""
+"""The one error that milscope raises on purpose, its codes, and that error for a missing optional library."""
 
-from collections.abc import Sequence
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
@@ -53,3 +56,18 @@ class MilscopeError(Exception):
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
+
+
+@contextmanager
+def optional_import(package: str, purpose: str, code: ErrorCode) -> Iterator[None]:
+    """Wrap the import of an optional library. If it is missing, the error gives its install command.
+
+    `package` is its name on PyPI, and `purpose` starts a sentence, as in "Reading CZI files".
+    """
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        command = shlex.join([sys.executable, "-m", "pip", "install", package])
+        raise MilscopeError(
+            code, f"{purpose} needs the {package} library, which is not installed. Install it with: {command}"
+        ) from error

@@ -13,8 +13,7 @@ from pydicom.sr.codedict import codes
 from pydicom.uid import generate_uid
 
 from milscope.dicom_export.placement import Placement, check_is_dicom
-from milscope.errors import ErrorCode, MilscopeError
-from milscope.extras import optional_import
+from milscope.errors import ErrorCode, MilscopeError, optional_import
 from milscope.results.analysis import Analysis
 from milscope.results.file_names import file_name
 from milscope.results.layers import Layer, find_layer, layer_values, list_layers, not_assessed_tiles

@@ -9,8 +9,7 @@ from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
-from milscope.errors import ErrorCode, MilscopeError
-from milscope.extras import optional_import
+from milscope.errors import ErrorCode, MilscopeError, optional_import
 from milscope.limits import MAX_FILES
 from milscope.settings import Settings
 from milscope.slides.confinement import relative_path

@@ -12,8 +12,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from milscope.errors import ErrorCode, MilscopeError
-from milscope.extras import optional_import
+from milscope.errors import ErrorCode, MilscopeError, optional_import
 
 _WITH_CLASS_TOKEN = ("dinov2", "dinov2_with_registers", "dinov3_vit", "vit")
 _WITH_POOLING = ("convnext", "convnextv2", "resnet", "swin")

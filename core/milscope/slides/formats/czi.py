@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 from defusedxml.ElementTree import ParseError, fromstring
 
-from milscope.errors import ErrorCode
-from milscope.extras import optional_import
+from milscope.errors import ErrorCode, optional_import
 from milscope.geometry import Rect
 from milscope.limits import check_decoded_at_once, check_slide_size
 from milscope.schemas.slide import PixelSize, SlideInfo

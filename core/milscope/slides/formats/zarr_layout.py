@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BaseModel, Field
 
-from milscope.errors import ErrorCode, MilscopeError
-from milscope.extras import optional_import
+from milscope.errors import ErrorCode, MilscopeError, optional_import
 from milscope.limits import check_decoded_at_once
 from milscope.schemas.slide import PixelSize
 from milscope.slides.confinement import inside, reaches_outside
