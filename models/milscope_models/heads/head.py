@@ -13,8 +13,12 @@ from milscope.schemas.base import Schema
 from milscope.schemas.model_card import HeadSpec, Width
 from milscope.schemas.result import MapScale
 from milscope.schemas.training import LearningCurve, TrainingOptions
-from milscope_models.heads.learning.descent import Learner, learn_by_descent, schedule_for
-from milscope_models.heads.learning.labelled_tiles import with_labelled_tiles
+from milscope_models.heads.learning.descent import (
+    Learner,
+    learn_by_descent,
+    schedule_for,
+    with_labelled_tiles,
+)
 from milscope_models.heads.learning.tile_pool import Batch, TilePool
 from milscope_models.tasks.task import Task
 
