@@ -7,8 +7,7 @@ from torch import nn
 
 from milscope_models.encoders.loading import describe_encoder
 from milscope_models.encoders.pooling import TileEncoder
-from milscope_pipelines.features.engines.resnets import rearrange_resnet
-from milscope_pipelines.features.engines.winograd import WinogradConvolution
+from milscope_pipelines.features.engines.resnets import WinogradConvolution, rearrange_resnet
 
 
 def as_rows(maps):
