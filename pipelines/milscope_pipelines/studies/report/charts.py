@@ -1,12 +1,15 @@
 """The report's charts."""
 
+import io
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import cycle
 from typing import Any
 
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 from sklearn.manifold import TSNE
@@ -18,21 +21,52 @@ from milscope.reports.schema import CalibrationBin, Report, RiskGroups
 from milscope.reports.wording import TITLES
 from milscope.schemas.training import LearningCurve
 from milscope_models.heads import HEADS
-from milscope_pipelines.studies.report.chart_style import (
-    COLOURS,
-    INK,
-    MARKERS,
-    MUTED,
-    UNIT_RANGE,
-    as_svg,
-    short,
-)
 from milscope_pipelines.studies.scoring import Scored
 
+INK, MUTED, RULE = "#16202a", "#566371", "#dde2e8"
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+MARKERS = "o^sDv"
+UNIT_RANGE = (-0.02, 1.02)
+STYLE: dict[Any, Any] = {
+    "font.size": 10,
+    "svg.hashsalt": "milscope",  # the same figures give the same file
+    "text.parse_math": False,  # class names are the user's text
+    "text.color": INK,
+    "axes.labelcolor": MUTED,
+    "axes.edgecolor": RULE,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#eef1f4",
+    "xtick.color": RULE,
+    "ytick.color": RULE,
+    "xtick.labelcolor": MUTED,
+    "ytick.labelcolor": MUTED,
+    "legend.edgecolor": RULE,  # a frame, so that its marks are not read as data
+    "legend.fontsize": 9,
+}
 CHARTS = ("roc", "calibration", "scatter", "kaplan_meier", "slide_features", "attention", "froc")
 CHART_FILES = [f"{name}.svg" for name in (*CHARTS, *(f"learning_{head}" for head in HEADS))]
 FEWEST_MAPPED, MOST_MAPPED = 8, 1000  # samples in the map of slide features
 GUIDE: dict[str, Any] = {"color": "#b4bcc6", "linewidth": 1, "linestyle": (0, (4, 4))}
+
+
+def as_svg(draw: Callable[[Axes], None], size_inches: tuple[float, float] = (4.6, 3.6)) -> str:
+    with matplotlib.rc_context(STYLE):
+        figure = Figure(figsize=size_inches)
+        # Fixed margins, in inches: an automatic layout draws the chart twice.
+        figure.subplots_adjust(left=0.68 / size_inches[0], bottom=0.5 / size_inches[1], right=0.97, top=0.97)
+        draw(figure.add_subplot())
+        file = io.StringIO()
+        figure.savefig(file, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return file.getvalue()
+
+
+def short(text: str) -> str:
+    """Shorten a user's text for a label. Pad a leading underscore, or matplotlib drops it from the legend."""
+    return (" " if text.startswith("_") else "") + text[:40]
 
 
 def draw_charts(report: Report, scored: Sequence[Scored]) -> dict[str, str]:
