@@ -12,10 +12,12 @@ from typing import Any
 
 # The child ignores Ctrl-C, which reaches the whole process group: its parent decides what happens to the job.
 # Its torch threads sleep when idle. By default they spin, which is very slow where processes share cores.
+# Its large tensors get huge pages, since faulting in small ones takes a third of a fit on large bags.
 _PROGRAM = """
 import gc, os, signal, sys
 gc.disable()  # until `serve` has done its imports
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
 sys.path[:] = sys.argv[3:]

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from milscope.progress import ReportProgress
 from milscope_models.heads.learning.tile_pool import KEPT_TILES, Batch, TilePool, best_tiles
@@ -52,7 +53,8 @@ def _residuals(
     for chosen in pool.runs_of_like_size(torch.arange(bag_count, device=pool.device)):
         report(stage, done, bag_count)
         batch = pool.whole(chosen)
-        residuals = batch.tiles - usual[(batch.tiles @ usual.T - usual.square().sum(1) / 2).argmax(2)]
+        nearest = (batch.tiles @ usual.T - usual.square().sum(1) / 2).argmax(2)
+        residuals = functional.embedding(nearest, -usual).add_(batch.tiles)
         mean = batch.log_weights.softmax(1)[:, None] @ residuals
         yield chosen, batch, residuals.sub_(mean), mean[:, 0]
         done += len(chosen)
