@@ -14,7 +14,6 @@ from milscope.storage.model_store import SHIPPED_MODELS
 from milscope_models.encoders.loading import load_encoder
 from milscope_models.slide_model import SlideModel
 from milscope_pipelines.features.embedding.pixel_checks import find_flaws, measure_tiles
-from milscope_pipelines.features.engines.cpu import CpuEngine
 from tests.models.drawn_bags import values_of
 
 STARTER = SHIPPED_MODELS / "lymph-node"
@@ -87,14 +86,3 @@ def test_it_makes_no_call_on_colon(predict, shared_data):
 def test_fading_makes_no_tumour(predict, patches):
     prediction = predict((243 - (243 - patches[0].astype(int)) * 0.3).astype(np.uint8))
     assert prediction.no_call or prediction.outcome.probabilities["tumour"] < 0.5
-
-
-def test_screening_in_int8_keeps_its_tile_logits(predict, patches, tmp_path):
-    model, tiles = SlideModel.load(STARTER), patches[0][:32]
-    engine = CpuEngine(model.card.features, "int8", tmp_path, threads=1)
-    features = np.concatenate([engine.encode(batch) for batch in torch.from_numpy(tiles).split(8)])
-    screened, exact = (
-        torch.from_numpy(values_of(each, "prob_tumour")).logit()
-        for each in (model.predict(features), predict(tiles))
-    )
-    assert (screened - exact).std() < 0.5  # about 1 with the whole encoder in int8

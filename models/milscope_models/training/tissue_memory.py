@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.stats import t as student
-from sklearn.cluster import KMeans
 from torch import Tensor
 
 from milscope.geometry import Tiles
@@ -15,6 +14,7 @@ from milscope.schemas.model_card import Reference
 from milscope_models.compact.network import WIDTHS
 from milscope_models.compact.symmetry import mean_over_turns
 from milscope_models.heads.learning.bags import deal_folds, groups_of
+from milscope_models.heads.learning.seeding import cluster_centres
 from milscope_models.heads.learning.tile_pool import TilePool
 from milscope_models.novelty import OrganJudge, TissueMemory
 from milscope_models.slide_model import SlideModel
@@ -102,14 +102,6 @@ def _unplaced(features: Tensor) -> Tiles:
 
 def _as_embedded(model: SlideModel, tiles: Tensor) -> Tensor:
     return tiles.cpu() * model.network.standardise.deviation.cpu() + model.network.standardise.mean.cpu()
-
-
-def cluster_centres(rows: Tensor, count: int, rows_per_centre: int = TILES_PER_PARAMETER) -> Tensor:
-    """Return the k-means centres of the rows: `count` of them, or fewer where the rows are few."""
-    count = min(count, max(1, len(rows) // rows_per_centre))
-    return torch.from_numpy(
-        KMeans(count, n_init=1, max_iter=20, random_state=0).fit(rows.numpy()).cluster_centers_
-    )
 
 
 def _textures(model: SlideModel) -> Tensor | None:

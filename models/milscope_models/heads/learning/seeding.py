@@ -8,14 +8,14 @@ Shapes: B bags, N tiles, D features.
 from collections.abc import Iterator
 
 import torch
+from sklearn.cluster import KMeans
 from torch import Tensor
 from torch.nn import functional
 
 from milscope.progress import ReportProgress
 from milscope_models.heads.learning.tile_pool import KEPT_TILES, Batch, TilePool, best_tiles
-from milscope_models.training.tissue_memory import cluster_centres
 
-USUAL_TISSUES = 32
+USUAL_TISSUES, FEWEST_ROWS_A_CENTRE = 32, 20
 ODDEST_TILES, SHARPENING_TILES, SHARPENINGS = 96, 4, 3
 
 
@@ -66,3 +66,11 @@ def _direction(pool: TilePool, vectors: Tensor) -> Tensor:
     pulls = (ranks - ranks.mean())[:, None] * (vectors - vectors.mean(0))
     by_fold = torch.zeros_like(pulls).index_add(0, pool.folds, pulls)
     return pulls.sum(0) - by_fold[pool.folds]
+
+
+def cluster_centres(rows: Tensor, count: int) -> Tensor:
+    """Return the k-means centres of the rows: `count` of them, or fewer where the rows are few."""
+    count = min(count, max(1, len(rows) // FEWEST_ROWS_A_CENTRE))
+    return torch.from_numpy(
+        KMeans(count, n_init=1, max_iter=20, random_state=0).fit(rows.numpy()).cluster_centers_
+    )
