@@ -71,6 +71,6 @@ def _direction(pool: TilePool, vectors: Tensor) -> Tensor:
 def cluster_centres(rows: Tensor, count: int) -> Tensor:
     """Return the k-means centres of the rows: `count` of them, or fewer where the rows are few."""
     count = min(count, max(1, len(rows) // FEWEST_ROWS_A_CENTRE))
-    return torch.from_numpy(
-        KMeans(count, n_init=1, max_iter=20, random_state=0).fit(rows.numpy()).cluster_centers_
-    )
+    # In double precision, since scikit-learn would convert the rows anew for each first centre.
+    means = KMeans(count, n_init=1, max_iter=20, random_state=0, copy_x=False).fit(rows.double().numpy())
+    return torch.from_numpy(means.cluster_centers_).float()
