@@ -9,7 +9,7 @@ import click
 from milscope.errors import ErrorCode
 from milscope.progress import Reporter
 from milscope.results.summary_csv import SummaryRow
-from milscope.results.wording import describe_figures, describe_scope
+from milscope.results.wording import describe_figures, describe_lesions, describe_scope
 from milscope.schemas.base import Notice
 from milscope.schemas.result import Result
 from milscope_cli.messages import with_flags
@@ -51,7 +51,7 @@ def describe_embedding(outcome: "EmbedOutcome") -> str:
 def describe_result(result: Result) -> str:
     figures = f" ({describe_figures(result)})" if result.figures else ""
     headline = f"{result.prediction or 'no call'}{figures}; {result.tile_count} tiles"
-    scope = [f"  {sentence}" for sentence in describe_scope(result)]
+    scope = [f"  {sentence}" for sentence in (*describe_lesions(result), *describe_scope(result))]
     return "\n".join([headline, *_warning_lines(result.warnings), *scope])
 
 
@@ -84,5 +84,11 @@ def _cells(row: SummaryRow) -> tuple[str, str, str]:
     return (
         row.result.prediction or "no call",
         describe_figures(row.result),
-        " ".join(warning.code for warning in row.result.warnings),
+        " ".join([*(warning.code for warning in row.result.warnings), *_lesion_notes(row.result)]),
     )
+
+
+def _lesion_notes(result: Result) -> list[str]:
+    lengths_mm = [lesion.length_mm for lesion in result.lesions or () if lesion.is_likely]
+    found = f"{len(lengths_mm)} lesion(s), up to {max(lengths_mm):.2f} mm long." if lengths_mm else None
+    return [note for note in (found, result.cannot_rule_out) if note]

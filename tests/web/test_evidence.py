@@ -2,11 +2,17 @@
 
 import csv
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from milscope.results.analysis import Analysis
+from milscope.results.tile_map import class_maps
+from milscope.schemas.base import Notice
+from tests.core.results.analyses import LEFT_OPEN, lesion
+from tests.drawing import blurred, draw_tissue, write_svs
 from tests.web.browsing import open_slide, overlay_pixels, serious_axe_findings, slide_link, to_screen
 
 
@@ -41,11 +47,37 @@ def test_the_keyboard_steps_through_the_strongest_tiles(page, service, job, tile
     expect(page).to_have_url(re.compile("box="))
 
 
-def test_the_first_region_is_the_largest_focus(page, service, job):
-    name, areas = max(job["result"]["areas"].items(), key=lambda item: item[1]["area_mm2"])
-    open_slide(page, service, job, layer=f"prob_{name}")
-    page.get_by_role("radio", name="Regions").check()
-    expect(page.locator(".thumbnails li").first).to_have_text(f"{areas['largest_focus_mm2']:.3g} mm²")
+def test_f_steps_through_the_lesions_and_then_the_suspect_places(page, service, slide_file):
+    job = service.analyse(slide_file)
+    [stored] = service.data_dir.glob(f"results/{job['slide_id']}/**/result.json")
+    analysis, doubt = Analysis.load(stored.parent), Notice(code="depends_on_site", message="Sites matter.")
+    is_marked = np.array([at in ([320, 256], [448, 256]) for at in analysis.tiles.corners_px.tolist()])
+    maps = class_maps(np.column_stack([~is_marked, is_marked]) * 1.0, "probability", ["normal", "tumour"])
+    lesions = [lesion(320, 256, 0.99, 2.5, 192, category="macrometastasis"), lesion(640, 512, 0.12, 0.1)]
+    result = analysis.result.model_copy(
+        update={"lesions": lesions, "cannot_rule_out": LEFT_OPEN, "warnings": [doubt]}
+    )
+    card = analysis.card.model_copy(update={"doubts": [doubt]})
+    replace(analysis, result=result, card=card, maps=maps).save(stored.parent)
+
+    open_slide(page, service, job)
+    expect(page.get_by_role("region", name="Lesions")).to_contain_text(
+        "1 lesionF to step2.50 mm · tumour0.25 mm² · probability 99.0%Estimated: macrometastasis"
+        "Most suspect places, which are not findings12.0%"
+    )
+    assert serious_axe_findings(page) == []
+    for corners in ("320,256,512,356", "640,512,740,612", "320,256,512,356"):
+        page.keyboard.press("f")
+        expect(page).to_have_url(re.compile(f"region={corners}"))
+    page.keyboard.press("s")
+    expect(page.get_by_role("region", name="Similar tiles")).to_contain_text("this region2 tiles")
+    page.get_by_role("button", name="Model card").click()
+    expect(page.get_by_role("dialog")).to_contain_text(doubt.message)
+    page.get_by_role("button", name="Close", exact=True).click()
+    for view in ("Slide", "Branches", "Map", "Compare"):
+        page.get_by_role("radio", name=view, exact=True).check()
+        expect(page.get_by_text(LEFT_OPEN)).to_be_attached()
+        expect(page.get_by_text(re.compile("Sites matter|Depends on site"))).to_be_attached()
 
 
 def test_the_scale_bar_is_as_long_as_it_says(page, service, job):
@@ -65,16 +97,21 @@ def test_the_branches_move_in_step(page, service, job):
     assert all(np.mean(other == covered[0]) > 0.99 for other in covered)
 
 
-def test_no_call_is_stated_with_its_reason_in_both_views(page, service, slide_file):
-    job = service.analyse(slide_file, model="wary")
+def test_a_blurred_slide_gets_no_call_for_its_blur_and_no_figure(page, service, tmp_path):
+    job = service.analyse(
+        write_svs(tmp_path / "blurred.svs", blurred(draw_tissue(400, 400), 8)), model="wary"
+    )
+    assert service.http.get(f"/jobs/{job['id']}/result.json").json()["probabilities"] == {}
+    page.goto(f"{service.url}/#/?search=blurred")
+    expect(page.locator("tbody .warning-tag")).to_have_text(["Tissue not assessed"])
     page.goto(slide_link(service, job))
     expect(page.get_by_text("No tile was assessed.")).to_be_attached()
-    expect(page.get_by_text(re.compile(r"(normal|tumour)\s*[<>]?[\d.]+%"))).to_have_count(0)
-    for _ in ("slide", "branches"):
+    reason = job["result"]["no_call"]["message"].removeprefix("No call: ")
+    for stages in (1, 4):  # the slide, and then the branches
+        expect(page.locator(".stage")).to_have_count(stages)
         expect(page.get_by_text("No call", exact=True)).to_be_in_viewport()
-        expect(
-            page.get_by_text(job["result"]["no_call"]["message"].removeprefix("No call: "))
-        ).to_be_in_viewport()
+        expect(page.get_by_text(reason)).to_be_in_viewport()
+        expect(page.get_by_text(re.compile(r"(normal|tumour)\s*[<>]?[\d.]+%"))).to_have_count(0)
         page.keyboard.press("b")
 
 
@@ -91,7 +128,7 @@ def test_a_model_offers_only_what_its_heads_give(page, service, slide_file, mode
     job = service.analyse(slide_file, model=model)
     open_slide(page, service, job)
     expect(page.locator(".layer-bar legend")).to_have_text(groups)
-    assert page.get_by_text("Largest focus").count() == has_areas
+    assert page.get_by_text("Tiles labelled").count() == has_areas
     assert page.get_by_role("radio", name="Branches").count() == bool(job["result"]["branches"])
     for radio in page.locator(".layer-bar").get_by_role("radio").all():
         expect(radio).to_be_checked()

@@ -218,7 +218,9 @@ def test_a_region_with_a_hole_and_two_pieces_is_searched_whole(team, service, sl
     ring = {(x, y) for x in (320, 384, 448) for y in (256, 320, 384)} - {(384, 320)}
     is_marked = np.array([tuple(at) in {*ring, (512, 448)} for at in analysis.tiles.corners_px.tolist()])
     scores = np.column_stack([~is_marked, is_marked]).astype(np.float32)
-    replace(analysis, maps=class_maps(scores, "probability", ["normal", "tumour"])).save(stored.parent)
+    maps = class_maps(scores, "probability", ["normal", "tumour"])
+    older = analysis.result.model_copy(update={"lesions": None})
+    replace(analysis, result=older, maps=maps).save(stored.parent)
 
     mine.goto(slide_link(service, job, gallery="regions"))
     mine.get_by_role("list", name="Strongest regions").get_by_role("button").click()

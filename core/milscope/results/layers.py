@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.geometry import Tiles
+from milscope.geometry import Rect, Tiles
 from milscope.results.analysis import Analysis
 from milscope.results.scales import (
     ASSESSED_STOP,
@@ -25,7 +25,7 @@ from milscope.results.scales import (
 from milscope.results.tile_map import NO_LABEL, describe_maps
 from milscope.schemas.assessment import CAUSES, Cause, Flaw
 from milscope.schemas.base import Schema
-from milscope.schemas.result import MapInfo, MapScale, Result
+from milscope.schemas.result import Lesion, MapInfo, MapScale, Result
 
 
 class _Style(NamedTuple):
@@ -136,6 +136,12 @@ def from_bounds(tiles: Tiles, result: Result) -> Tiles:
             "This result's features came without coordinates, so it has no maps. tiles.csv has its numbers.",
         )
     return replace(tiles, corners_px=tiles.corners_px - (result.slide.bounds.x, result.slide.bounds.y))
+
+
+def lesion_box(lesion: Lesion, result: Result) -> Rect:
+    """The lesion's box, placed from the origin of the slide's bounds."""
+    box, bounds = lesion.box, result.slide.bounds
+    return Rect(box.x - bounds.x, box.y - bounds.y, box.width, box.height)
 
 
 def flaw_stops(result: Result) -> dict[Cause, Stop]:

@@ -1,12 +1,13 @@
 """Pictures of a layer over the tissue: with a title, legend and scale bar for a talk, or bare for a paper."""
 
 import math
+import textwrap
 import unicodedata
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
 from importlib.metadata import distribution
-from itertools import groupby
+from itertools import accumulate, groupby
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +34,7 @@ _MAP_PX = 900  # the longer side of the map, and the width of the text
 _MARGIN_PX = 24
 _HEADER_PX = 108
 _LINE_PX = 26
+_CAUTION_LINE_PX, _CAUTION_LETTERS = 18, 110
 _LEGEND_PX = 560
 _COMPRESSING_THREADS = 4
 _RESEARCH_ONLY = "For research, not for diagnosis."
@@ -62,7 +64,7 @@ def draw_pictures(
     backdrop = tissue.point(_PALE * 3) if tissue else None
     with ThreadPoolExecutor(_COMPRESSING_THREADS) as threads:
         pictures = (_draw(analysis, layer, backdrop, slide_name) for layer in layers)
-        texts = (_metadata(analysis.result, layer, slide_name, size_px) for layer in layers)
+        texts = (_metadata(analysis, layer, slide_name, size_px) for layer in layers)
         return list((threads.map if tissue else map)(encode_png, pictures, texts))
 
 
@@ -75,7 +77,7 @@ def draw_bare_picture(
     picture = render_region(slide, info.bounds, size_px).point(_PALE * 3)
     overlay = _overlay(analysis, layer, size_px, _faded)
     picture.paste(overlay, mask=overlay)
-    return encode_png(picture, _metadata(analysis.result, layer, slide_name, size_px))
+    return encode_png(picture, _metadata(analysis, layer, slide_name, size_px))
 
 
 def _overlay(analysis: Analysis, layer: Layer, size_px: tuple[int, int], recolor: Recolor) -> Image.Image:
@@ -93,12 +95,15 @@ def _on_glass(colors: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return np.array(np.rint(opacity * colors + (1 - opacity) * (*ImageColor.getrgb(_GLASS), 255)), np.uint8)
 
 
-def _metadata(result: Result, layer: Layer, slide_name: str, map_size_px: tuple[int, int]) -> dict[str, str]:
+def _metadata(
+    analysis: Analysis, layer: Layer, slide_name: str, map_size_px: tuple[int, int]
+) -> dict[str, str]:
+    result = analysis.result
     texts = {
         "Title": layer.title,
         "Slide": slide_name,
         "Model": result.provenance.model,
-        "Description": " ".join([f"{_describe_call(result)}.", *_cautions(result), layer.description]),
+        "Description": " ".join([f"{_describe_call(result)}.", *_cautions(analysis), layer.description]),
         "Disclaimer": _RESEARCH_ONLY,
     }
     if um_per_px := _um_per_px(result.slide, map_size_px):
@@ -112,9 +117,12 @@ def _draw(analysis: Analysis, layer: Layer, backdrop: Image.Image | None, slide_
         _category_legend(layer) if layer.scale == "categories" else _ramp_legend(layer.scale, layer.stops)
     )
     legend = _with_flaw_legend(legend, layer)
-    cautions = _cautions(analysis.result)
+    cautions = [textwrap.wrap(caution, _CAUTION_LETTERS) for caution in _cautions(analysis)]
+    caution_tops = [
+        *accumulate((_CAUTION_LINE_PX * len(lines) + 14 for lines in cautions), initial=_HEADER_PX)
+    ]
     left = _MARGIN_PX + (_MAP_PX - width_px) // 2
-    top = _HEADER_PX + len(cautions) * (_LINE_PX + 6)
+    top = caution_tops[-1]
     legend_top = top + height_px + 18
     footer_top = legend_top + legend.height + 6
 
@@ -128,10 +136,10 @@ def _draw(analysis: Analysis, layer: Layer, backdrop: Image.Image | None, slide_
     picture.paste(legend, (_MARGIN_PX, legend_top))
     draw = ImageDraw.Draw(picture)
     draw.rectangle((left - 1, top - 1, left + width_px, top + height_px), None, _RULE)
-    for index, caution in enumerate(cautions):
-        y = _HEADER_PX - 4 + index * (_LINE_PX + 6)
-        draw.rectangle((_MARGIN_PX, y, _MARGIN_PX + _MAP_PX - 1, y + _LINE_PX), _CAUTION)
-        _write(draw, (_MARGIN_PX + 8, y + 5), caution, 14, _INK, _MAP_PX - 16)
+    for lines, y, next_y in zip(cautions, caution_tops, caution_tops[1:], strict=False):
+        draw.rectangle((_MARGIN_PX, y - 4, _MARGIN_PX + _MAP_PX - 1, next_y - 10), _CAUTION)
+        for index, line in enumerate(lines):
+            _write(draw, (_MARGIN_PX + 8, y + 1 + index * _CAUTION_LINE_PX), line, 14, _INK, _MAP_PX - 16)
     _write(draw, (_MARGIN_PX, 20), layer.title, 22, _INK, _LEGEND_PX)
     _write(draw, (_MARGIN_PX + _MAP_PX, 25), _describe_call(analysis.result), 17, _INK, 320, align=1)
     model = f"Model: {describe_model(analysis.result)}"
@@ -156,11 +164,12 @@ def _describe_call(result: Result) -> str:
     return f"{_shortened(result.target or 'Estimate', 17, 220)}: {result.prediction}"
 
 
-def _cautions(result: Result) -> list[str]:
+def _cautions(analysis: Analysis) -> list[str]:
     """The warnings that a picture repeats, because it is often shown without its result."""
+    result = analysis.result
     no_call = [f"The model makes no call. {NO_CALL_CAUTION}"] if result.prediction is None else []
-    trained = [warning.message for warning in result.warnings if warning.code == TRAINED_ON_SLIDE.code]
-    return [*no_call, *trained, *describe_scope(result)]
+    repeated = {notice.code for notice in (TRAINED_ON_SLIDE, *analysis.card.doubts)}
+    return [*no_call, *(it.message for it in result.warnings if it.code in repeated), *describe_scope(result)]
 
 
 def _um_per_px(slide: SlideInfo, map_size_px: tuple[int, int]) -> float | None:

@@ -1,7 +1,7 @@
 """GeoJSON as QuPath imports it: in pixels from the origin of the slide's bounds, y downwards."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 import shapely
@@ -12,14 +12,24 @@ from milscope.geometry import Tiles
 from milscope.results.analysis import Analysis
 from milscope.results.file_names import origin_of
 from milscope.results.foci import find_foci, outline_of
-from milscope.results.layers import find_layer, from_bounds, layer_values, list_layers, not_assessed_tiles
+from milscope.results.layers import (
+    find_layer,
+    from_bounds,
+    layer_values,
+    lesion_box,
+    list_layers,
+    not_assessed_tiles,
+)
 from milscope.results.scales import FLAW_STOPS
 from milscope.results.tile_map import first_on_scale
 from milscope.results.tile_tables import TILES_PER_PIECE, json_members, pieces
 from milscope.schemas.assessment import CAUSES, Flaw
+from milscope.schemas.result import Result
 from milscope.schemas.slide import PixelSize
 
 JsonObject = dict[str, object]
+_LESION_CLASS = {"name": "Lesion box", "color": (213, 94, 0)}
+_SUSPECT_CLASS = {"name": "Suspect place", "color": (86, 180, 233)}
 
 
 def tiles_geojson(analysis: Analysis, slide_name: str | None = None) -> Iterator[str]:
@@ -28,8 +38,9 @@ def tiles_geojson(analysis: Analysis, slide_name: str | None = None) -> Iterator
 
 
 def regions_geojson(analysis: Analysis, slide_name: str | None = None) -> Iterator[str]:
-    """One annotation for each focus of each class, and for each region that was not assessed."""
-    return _collection(_region_features(analysis), origin_of(analysis.result, slide_name))
+    """One annotation for each focus of each class, each region that was not assessed, and each lesion."""
+    features = chain(_region_features(analysis), _lesion_features(analysis.result))
+    return _collection(features, origin_of(analysis.result, slide_name))
 
 
 def _tile_features(analysis: Analysis) -> Iterator[JsonObject]:
@@ -77,6 +88,25 @@ def _region_features(analysis: Analysis) -> Iterator[JsonObject]:
     for flaw, tiles in not_assessed_tiles(analysis).items():
         for focus in find_foci(tiles):
             yield _region(tiles[focus], _flaw_class(flaw), {}, result.slide.pixel_size)
+
+
+def _lesion_features(result: Result) -> Iterator[JsonObject]:
+    """The boxes have classes of their own, so that training never takes all of one for a lesion."""
+    for number, lesion in enumerate(result.lesions or (), start=1):
+        box = lesion_box(lesion, result)
+        name = f"Box {number}: {lesion.label}" if lesion.is_likely else f"Place {number}: not a finding"
+        properties: JsonObject = {
+            "objectType": "annotation",
+            "name": f"{name}, estimated {lesion.category}" if lesion.category else name,
+            "classification": _LESION_CLASS if lesion.is_likely else _SUSPECT_CLASS,
+            "measurements": {
+                "Length mm": lesion.length_mm,
+                "Lesion area mm²": lesion.area_mm2,
+                "Probability": lesion.probability,
+            },
+        }
+        outline = shapely.box(box.x, box.y, box.x + box.width, box.y + box.height)
+        yield _feature(from_json(shapely.to_geojson(outline)), properties)
 
 
 def _region(

@@ -8,10 +8,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from milscope.geometry import Rect
+from milscope.results import wording
 from milscope.results.analysis import Analysis
 from milscope.results.layers import Layer, layer_values, list_layers, strongest_tiles
 from milscope.results.picture import draw_picture
-from milscope.results.wording import NO_CALL_CAUTION, describe_chance, describe_figures, describe_scope
 from milscope.slides.display import render_region
 from milscope.slides.slide import Slide
 
@@ -40,9 +40,11 @@ def render_report(analysis: Analysis, name: str, tissue: Image.Image | None, sli
         result=result,
         card=analysis.card,
         layer=layer,
-        figures=describe_figures(result),
-        caution=NO_CALL_CAUTION if result.prediction is None else None,
-        scope=describe_scope(result),
+        figures=wording.describe_figures(result),
+        caution=wording.NO_CALL_CAUTION if result.prediction is None else None,
+        scope=wording.describe_scope(result),
+        lesions=wording.shown_lesions(result),
+        wording=wording,
         picture_url=picture and _data_url(picture, "png"),
         gallery=_gallery(analysis, layer, slide) if slide and has_values else [],
     )
@@ -63,7 +65,7 @@ def _gallery(analysis: Analysis, layer: Layer, slide: Slide) -> list[_GalleryTil
 
 def _caption(layer: Layer, value: float) -> str:
     if layer.kind == "probability":
-        return describe_chance(value)
+        return wording.describe_chance(value)
     return {"effect": f"{value:+.2f}", "attention": f"{value:.2f}×"}.get(layer.kind, f"{value:.2f}")
 
 

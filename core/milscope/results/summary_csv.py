@@ -9,8 +9,10 @@ from pathlib import Path
 
 from milscope.schemas.assessment import CAUSES
 from milscope.schemas.base import Notice
-from milscope.schemas.result import Result
+from milscope.schemas.result import Lesion, Result
 from milscope.storage.atomic import atomic_file
+
+_OF_LONGEST_LESION = {f"longest_lesion_{field}": field for field in ("length_mm", "area_mm2", "probability")}
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,9 @@ def summary_csv(rows: Iterable[SummaryRow]) -> bytes:
 
 def _as_written(cells: dict[str, object]) -> dict[str, object]:
     filled = {key: value for key, value in cells.items() if key and value != ""}
-    if isinstance(count := filled.get("tile_count"), float):
-        filled["tile_count"] = int(count)
+    for name in ("tile_count", "lesion_count"):
+        if isinstance(count := filled.get(name), float):
+            filled[name] = int(count)
     return {"folder": Path(str(filled.get("slide"))).stem} | filled  # 0.2.0 did not name the folder
 
 
@@ -75,7 +78,8 @@ def _table_csv(table: list[dict[str, object]]) -> bytes:
     columns += ["tile_count", "warnings", "error", "message", "model", "mpp", "seconds"]
     columns += filled("assessed_share", *(f"not_assessed_mm2_{cause}" for cause in CAUSES.values()))
     columns += filled("outline_tissue_share", "held_out_fold", "true_label", "job_id", "newer_job")
-    columns += filled("path", "folder")
+    columns += filled("path", "folder", "lesion_count", *_OF_LONGEST_LESION, "estimated_category")
+    columns += filled("cannot_rule_out")
     text = io.StringIO(newline="")
     # Quoted, so that a semicolon in a name starts no new cell where that is the separator.
     writer = csv.DictWriter(text, columns, quoting=csv.QUOTE_NONNUMERIC, extrasaction="ignore")
@@ -102,6 +106,8 @@ def _cells(row: SummaryRow) -> dict[str, object]:
         cells["assessed_share"] = round(assessment.assessed_share, 6)
         for cause, part in assessment.not_assessed.items():
             cells[f"not_assessed_mm2_{cause}"] = part.area_mm2 and round(part.area_mm2, 4)
+    if result.lesions is not None:
+        cells |= _lesion_cells([lesion for lesion in result.lesions if lesion.is_likely])
     if result.outline:
         cells["outline_tissue_share"] = round(result.outline.tissue_share, 6)
     if result.held_out:
@@ -114,9 +120,17 @@ def _cells(row: SummaryRow) -> dict[str, object]:
         if result.prediction and result.value is not None
         else result.prediction,
         "tile_count": result.tile_count,
+        "cannot_rule_out": result.cannot_rule_out,
         "warnings": " ".join(warning.code for warning in result.warnings),
         "message": " ".join(warning.message for warning in result.warnings),
         "model": result.provenance.model,
         "mpp": result.provenance.mpp,
         "seconds": round(result.seconds["total"], 2),
     }
+
+
+def _lesion_cells(lesions: list[Lesion]) -> dict[str, object]:
+    cells: dict[str, object] = {"lesion_count": len(lesions)}
+    if longest := max(lesions, key=lambda lesion: lesion.length_mm, default=None):
+        cells |= {column: round(getattr(longest, field), 4) for column, field in _OF_LONGEST_LESION.items()}
+    return cells | {"estimated_category": next((it.category for it in lesions if it.category), None)}

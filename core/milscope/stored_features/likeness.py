@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 
 from milscope.errors import ErrorCode, MilscopeError
@@ -35,8 +36,13 @@ class FocusAt:
     tile: int
 
 
-# A row of tiles.csv, a focus, or the corners of a region in level-0 pixels from the origin of the bounds.
-Choice = int | FocusAt | tuple[tuple[float, float], ...]
+@dataclass(frozen=True)
+class LesionAt:
+    place: int  # in the result's list, from 0
+
+
+# A row of tiles.csv, a focus, a lesion, or a region's corners in level-0 pixels from the bounds' origin.
+Choice = int | FocusAt | LesionAt | tuple[tuple[float, float], ...]
 
 _LEAST_SPREAD = 1e-4  # of the cosines. With less, as on a slide of one tile, they differ by rounding alone.
 
@@ -178,7 +184,7 @@ def _kind(provenance: Provenance) -> str | None:
 
 
 def _chosen_tiles(analysis: Analysis, choice: Choice) -> Rows:
-    """The assessed ones of a tile or a focus, or of the tiles whose centres lie in a region."""
+    """The assessed ones of a tile, a focus or a lesion, or of the tiles whose centres lie in a region."""
     if isinstance(choice, int | FocusAt):
         tile = choice if isinstance(choice, int) else choice.tile
         if tile >= len(analysis.tiles):
@@ -186,6 +192,8 @@ def _chosen_tiles(analysis: Analysis, choice: Choice) -> Rows:
         rows = tile if isinstance(choice, int) else _focus_at(analysis, tile)
         is_chosen = np.isin(np.arange(len(analysis.tiles)), rows)
         refusal = "This tile was not assessed, so its features say little of its tissue. Choose another."
+    elif isinstance(choice, LesionAt):
+        is_chosen, refusal = _is_of_lesion(analysis, choice.place), "No tile of this lesion was assessed."
     else:
         tiles = from_bounds(analysis.tiles, analysis.result)
         centres = tiles.corners_px + np.array([tiles.width_px, tiles.height_px]) / 2
@@ -201,3 +209,18 @@ def _focus_at(analysis: Analysis, tile: int) -> Rows:
         raise MilscopeError(ErrorCode.INVALID_INPUT, "This model gives tiles no labels, so it has no foci.")
     alike = np.flatnonzero(labels.values == labels.values[tile])
     return next(alike[focus] for focus in find_foci(analysis.tiles[alike]) if tile in alike[focus])
+
+
+def _is_of_lesion(analysis: Analysis, place: int) -> NDArray[np.bool_]:
+    """The tiles in its box that are not labelled negative or, at a suspect place that has none, all."""
+    lesions, labels = analysis.result.lesions or [], first_on_scale(analysis.maps, "label")
+    if place >= len(lesions):
+        raise MilscopeError(ErrorCode.INVALID_INPUT, f"`lesion` must be below {len(lesions)}.")
+    box = lesions[place].box
+    offsets_px = analysis.tiles.corners_px - (box.x, box.y)
+    is_inside: NDArray[np.bool_] = ((offsets_px >= 0) & (offsets_px < (box.width, box.height))).all(axis=1)
+    is_negative = (
+        np.array(analysis.card.classes)[labels.values] == analysis.result.negative_class if labels else False
+    )
+    is_marked = is_inside & ~np.asarray(is_negative)
+    return is_marked if is_marked.any() else is_inside

@@ -14,7 +14,7 @@ from milscope.stored_features.answers import Likeness, SimilarTiles
 from milscope.stored_features.likeness import Choice, StoredResult, likeness_on_slide, search_slides
 from milscope_service.rendering.decoder_process import held_analysis
 
-CHOOSE_ONE = "Give one of `tile`, `focus` and `region`."
+CHOOSE_ONE = "Give one of `tile`, `focus`, `lesion` and `region`."
 
 
 @dataclass(frozen=True)

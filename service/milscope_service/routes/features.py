@@ -8,7 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.stored_features.answers import FeatureMap, Likeness, SimilarTiles
-from milscope.stored_features.likeness import Choice, FocusAt
+from milscope.stored_features.likeness import Choice, FocusAt, LesionAt
 from milscope_service.dependencies import FinishedJobDep, ServiceDep
 from milscope_service.rendering import feature_views
 from milscope_service.rendering.views import ViewsDep
@@ -26,6 +26,7 @@ def _any_choice(
     focus: Annotated[
         int | None, Query(ge=0, description="A row of tiles.csv: all the touching tiles of its label.")
     ] = None,
+    lesion: Annotated[int | None, Query(ge=0, description="One of the result's lesions, from 0.")] = None,
     region: Annotated[
         str | None,
         Query(
@@ -35,8 +36,10 @@ def _any_choice(
         ),
     ] = None,
 ) -> Choice | None:
-    if [tile, focus, region].count(None) < 2:
+    if [tile, focus, lesion, region].count(None) < 3:
         raise MilscopeError(ErrorCode.INVALID_INPUT, feature_views.CHOOSE_ONE)
+    if lesion is not None:
+        return LesionAt(lesion)
     if region is None:
         return tile if focus is None else FocusAt(focus)
     if not re.fullmatch(f"{_NUMBER},{_NUMBER}(,{_NUMBER},{_NUMBER}){{2,}}", region):

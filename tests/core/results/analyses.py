@@ -7,7 +7,7 @@ from milscope.geometry import Rect, Tiles
 from milscope.results.analysis import Analysis
 from milscope.results.tile_map import TileMap, attention_maps, class_maps
 from milscope.schemas.model_card import ModelCard
-from milscope.schemas.result import Result
+from milscope.schemas.result import Lesion, Result
 from milscope.schemas.slide import PixelSize, SlideInfo
 
 FEATURES = {
@@ -22,6 +22,8 @@ FEATURES = {
     "tile_um": 100,
     "tile_px": 96,
 }
+
+LEFT_OPEN = "A lesion under 0.5 mm is not ruled out."
 
 # As other tools' feature files have them: overlapping, on no one lattice.
 scattered_tiles = st.builds(
@@ -41,6 +43,11 @@ def slide_info(bounds, x_um=1.0, y_um=1.0):
 def lattice(columns, rows, size_px=100, origin=(0, 0)):
     y, x = np.mgrid[:rows, :columns] * size_px
     return Tiles(np.stack([x.ravel(), y.ravel()], axis=1) + origin, size_px, size_px)
+
+
+def lesion(x, y, probability, length_mm, width_px=100, **more):
+    sizes = {"length_mm": length_mm, "area_mm2": length_mm / 10, "box": Rect(x, y, width_px, 100)}
+    return Lesion(label="tumour", probability=probability, **sizes, **more)
 
 
 def make_analysis(

@@ -19,7 +19,7 @@ from milscope.results.wording import NO_CALL_CAUTION
 from milscope.slides.content import content_sha256, find_slides
 from milscope.slides.opening import open_slide
 from milscope_cli.main import main
-from tests.core.results.analyses import lattice, make_analysis, slide_info
+from tests.core.results.analyses import lattice, lesion, make_analysis, slide_info
 from tests.drawing import draw_tissue, write_svs
 
 
@@ -159,6 +159,7 @@ def test_a_full_report_prints_on_one_page(slide, tmp_path):
         branches=0,
         prediction=None,
         warnings=warnings,
+        lesions=[lesion(0, 0, 0.9, 1)] * 9,
         slide_sha256=content_sha256(slide),
     )
     write_outputs(analysis, slide, tmp_path)

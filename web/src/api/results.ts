@@ -6,6 +6,7 @@ import type { Branch, Notice, Result, Layer as ServedLayer } from "./types";
 export type {
   Branch,
   FeatureMap,
+  Lesion,
   Likeness,
   MatchElsewhere,
   ModelCard,

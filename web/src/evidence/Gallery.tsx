@@ -22,7 +22,8 @@ interface Props {
 export function Gallery({ analysis, current, pointer }: Props) {
   const { slideId, layers, tiles, regions } = analysis;
   const layer = current.scale === "categories" ? layers[0] : current;
-  const hasRegions = layer.class_name !== null;
+  // Where a result lists lesions, they stand in place of regions.
+  const hasRegions = layer.class_name !== null && !analysis.result.lesions;
   const kind = hasRegions && param("gallery") === "regions" ? "regions" : "tiles";
   const found = useMemo(
     () => (kind === "regions" ? regions && findRegions(regions, layer) : tiles && findTiles(tiles, layer)),
@@ -33,13 +34,14 @@ export function Gallery({ analysis, current, pointer }: Props) {
     <section>
       <div class="section-title">
         <h2>Strongest</h2>
-        <Choice
-          label="Gallery"
-          options={KINDS}
-          value={kind}
-          disabled={!hasRegions}
-          onChange={(gallery) => setParams({ gallery: gallery === "tiles" ? null : gallery })}
-        />
+        {hasRegions && (
+          <Choice
+            label="Gallery"
+            options={KINDS}
+            value={kind}
+            onChange={(gallery) => setParams({ gallery: gallery === "tiles" ? null : gallery })}
+          />
+        )}
       </div>
       <SteppedThumbnails
         note={layer.title}

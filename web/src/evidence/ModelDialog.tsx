@@ -25,6 +25,11 @@ function Card({ card }: { card: ModelCard }) {
   return (
     <div class="model-card">
       <p>{card.description}</p>
+      {card.doubts.map(({ message }) => (
+        <Callout key={message} tone="warning">
+          {message}
+        </Callout>
+      ))}
       <h3>Limits</h3>
       {card.limitations.length === 0 && <p>The model states none.</p>}
       <ul>

@@ -15,11 +15,12 @@ export function Scope({ result }: { result: Result }) {
   );
 }
 
-/** Says how much of the tissue was assessed, and if the result was held out or limited by an outline. */
+/** Says what the result cannot rule out, what was assessed, and if it was held out or had an outline. */
 export function scopeSentences(result: Result): string[] {
   const { held_out, outline, assessment, prediction, negative_class, provenance } = result;
   const isNegative = prediction !== null && prediction === negative_class;
   return [
+    result.cannot_rule_out,
     held_out &&
       `Held-out result, from ${held_out.fold === null ? "the test set" : `fold ${held_out.fold}`}. True label: ${held_out.label}.`,
     outline && `An outline limited the analysis to ${wholePercent(outline.tissue_share)} of the tissue.`,

@@ -1,12 +1,13 @@
-/** What a gallery shows: a layer's strongest tiles, or a class's largest regions. */
+/** What a gallery shows: a result's lesions, a layer's strongest tiles, or a class's largest regions. */
 
-import type { Layer, Regions, TileData } from "../api/results";
-import { area, count } from "../format";
+import type { Layer, Lesion, Regions, Result, TileData } from "../api/results";
+import { area, count, percent } from "../format";
 import { type Box, boxOf, type Point, writeBox } from "../geometry";
 import { describeValue } from "../layers/values";
 import { assessedTiles, tileBox } from "../overlay/tiles";
 
 export const GALLERY_SIZE = 12;
+const LIKELY_FROM = 0.5;
 
 export interface Finding {
   box: Box;
@@ -32,6 +33,19 @@ export function findLeastSureTiles(tiles: TileData, layer: Layer): Finding[] {
     .sort((a, b) => (sureness[a] ?? 0) - (sureness[b] ?? 0))
     .slice(0, GALLERY_SIZE)
     .map((tile) => tileFinding(tiles, layer, tile));
+}
+
+/** In the result's order, so the likely ones come first. The others are only the most suspect places. */
+export function findLesions({
+  lesions,
+  slide: { bounds },
+}: Result): (Finding & { lesion: Lesion; isLikely: boolean })[] {
+  return (lesions ?? []).map((lesion) => ({
+    lesion,
+    isLikely: lesion.probability >= LIKELY_FROM,
+    box: { ...lesion.box, x: lesion.box.x - bounds.x, y: lesion.box.y - bounds.y },
+    caption: percent(lesion.probability),
+  }));
 }
 
 /** The service lists each class's regions largest first. */

@@ -1,14 +1,23 @@
 /**
  * The tile or region that others are compared with. The address holds it as `like`: a point in a tile, the
- * two corners of one of the result's regions, or a ring that was drawn.
+ * two corners of one of the result's lesions or regions, or a ring that was drawn.
  */
 
 import { useMemo } from "preact/hooks";
 import { param, setParams } from "../address";
 import type { Layer, Likeness } from "../api/results";
 import { type Resource, useResource } from "../api/useResource";
-import { outlineOfRegion } from "../evidence/findings";
-import { type Box, boxOf, corners, type Point, parsePoints, thinned, writePoints } from "../geometry";
+import { findLesions, outlineOfRegion } from "../evidence/findings";
+import {
+  type Box,
+  boxOf,
+  corners,
+  type Point,
+  parsePoints,
+  thinned,
+  writeBox,
+  writePoints,
+} from "../geometry";
 import { tileAt, tileBox, tilesInside } from "../overlay/tiles";
 import type { Analysis } from "../slide/analysis";
 
@@ -42,7 +51,7 @@ export function useLikeness(analysis: Analysis): {
   return { example, layer, likeness, isLoading };
 }
 
-function exampleAt(points: Point[], { tiles, regions }: Analysis): Example | undefined {
+function exampleAt(points: Point[], { result, tiles, regions }: Analysis): Example | undefined {
   const box = boxOf(points);
   const drawn = (ring: Point[]): Example => ({
     kind: "region",
@@ -53,8 +62,10 @@ function exampleAt(points: Point[], { tiles, regions }: Analysis): Example | und
   if (points.length > 2) return drawn(points);
   if (!tiles) return undefined;
   if (points.length === 2) {
+    const lesion = findLesions(result).findIndex((each) => writeBox(each.box) === writeBox(box));
+    if (lesion >= 0) return { ...drawn(corners(box)), query: `lesion=${lesion}` };
     const outline = outlineOfRegion(regions, box);
-    if (!outline) return regions && drawn(corners(box));
+    if (!outline) return (result.lesions ?? regions) && drawn(corners(box));
     // No one ring can describe a region that has several pieces or holes, so one of its tiles names it.
     const [tile] = tilesInside(tiles, outline, 1);
     return { kind: "region", box, outline, query: `focus=${tile}` };

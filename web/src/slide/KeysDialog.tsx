@@ -2,6 +2,7 @@ import { Dialog } from "../ui/Dialog";
 
 const KEYS: [keys: string[], action: string][] = [
   [["H"], "Hold to see the bare tissue"],
+  [["F", "Shift F"], "Next or previous lesion or suspect place"],
   [["N", "P"], "Next or previous tile or region of the gallery"],
   [["S"], "Find tiles like the chosen tile or region"],
   [["D"], "Draw a region: to find tiles like it, to light it on the map, or as a correction"],

@@ -3,6 +3,7 @@ import { param } from "../address";
 import type { Job } from "../api/catalog";
 import { Areas, NotAssessed } from "../evidence/Areas";
 import { Gallery } from "../evidence/Gallery";
+import { Lesions } from "../evidence/Lesions";
 import { Sidebar } from "../evidence/Sidebar";
 import { useTilePointer } from "../evidence/useTilePointer";
 import { DisplayBar } from "../layers/DisplayBar";
@@ -69,6 +70,7 @@ export function ResultView({ job, analysis: own }: { job: Job; analysis: Analysi
         {shownExample && (
           <SimilarTiles analysis={analysis} example={shownExample} likeness={likeness} pointer={pointer} />
         )}
+        {!shownExample && <Lesions analysis={analysis} pointer={pointer} />}
         <NotAssessed analysis={analysis} />
         <Areas analysis={analysis} />
         {hasScores && !shownExample && <Gallery analysis={analysis} current={layer} pointer={pointer} />}

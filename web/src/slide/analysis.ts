@@ -23,9 +23,11 @@ export function useAnalysis(job: Job | undefined): Resource<Analysis> {
   const url = job?.result && `jobs/${job.id}`;
   const layers = useResource<Analysis["layers"]>(url ? `${url}/layers` : null);
   const tiles = useResource<TileData>(url && layers.data ? `${url}/tiles.json` : null);
-  const needsRegions =
+  const asksForRegion =
     param("gallery") === "regions" || param("region") || parsePoints(param("like")).length === 2;
-  const regions = useResource<Regions>(url && needsRegions ? `${url}/regions.geojson` : null);
+  const regions = useResource<Regions>(
+    url && asksForRegion && !job?.result?.lesions ? `${url}/regions.geojson` : null,
+  );
   const data = useMemo(() => {
     if (!job?.result || !layers.data) return undefined;
     return {
