@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -89,3 +89,24 @@ class Lattice:
         steps = np.argwhere(chosen)[:, ::-1].astype(np.int64)
         corners = steps * (self.width_px, self.height_px) + (self.bounds.x, self.bounds.y)
         return Tiles(np.ascontiguousarray(corners), self.width_px, self.height_px)
+
+
+class Step(NamedTuple):
+    length: float
+    pairs: int  # of neighbours that lie so far apart
+
+    @property
+    def is_certain(self) -> bool:
+        """A few scattered tiles may all lie several steps apart."""
+        return self.pairs >= 8
+
+
+def commonest_step(corners: NDArray[Any]) -> Step | None:
+    """The commonest distance to the next tile of a row or column, which several lattices share."""
+    gaps = []
+    for along, across in (corners.T, corners.T[::-1]):
+        order = np.lexsort((along, across))
+        gaps.append(np.diff(along[order])[np.diff(across[order]) == 0])
+    all_gaps = np.concatenate(gaps)
+    lengths, counts = np.unique(all_gaps[all_gaps > 0], return_counts=True)
+    return Step(float(lengths[counts.argmax()]), int(counts.max())) if len(lengths) else None

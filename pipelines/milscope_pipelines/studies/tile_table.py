@@ -16,8 +16,8 @@ from milscope.cohorts.samples import Entry
 from milscope.cohorts.slide_lookup import name_key
 from milscope.cohorts.tables import SLIDE_HEADINGS, Row, read_table
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.geometry import commonest_step
 from milscope.progress import Reporter
-from milscope_pipelines.features.files.tile_spacing import commonest_step
 
 HEADINGS = {
     "slide": (

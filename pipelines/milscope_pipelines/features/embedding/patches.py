@@ -7,7 +7,7 @@ import numpy as np
 
 from milscope.cohorts.patch_folders import PatchFolder
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.geometry import Tiles
+from milscope.geometry import Tiles, commonest_step
 from milscope.progress import ReportProgress, Stopwatch
 from milscope.schemas.base import Notice
 from milscope.schemas.features import FeatureSpec
@@ -28,7 +28,6 @@ from milscope_pipelines.features.embedding.checked_store import CheckedStore
 from milscope_pipelines.features.engines.cores import CoreShare
 from milscope_pipelines.features.engines.engine import Engine
 from milscope_pipelines.features.files.placement import Placement, extent, without_positions
-from milscope_pipelines.features.files.tile_spacing import commonest_step
 
 
 @dataclass(frozen=True)

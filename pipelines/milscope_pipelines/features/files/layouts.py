@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeInt, TypeAdapter, ValidationError
 
 from milscope.cohorts.feature_sources import FeatureSource, invalid_file
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.geometry import Rect
+from milscope.geometry import Rect, commonest_step
 from milscope.schemas.assessment import Flaw, Staining
 from milscope.schemas.base import Schema
 from milscope.schemas.features import FeatureSpec
@@ -20,7 +20,6 @@ from milscope.schemas.mistakes import describe_mistake
 from milscope.schemas.pooling import Pooling
 from milscope.schemas.slide import SlideInfo
 from milscope_pipelines.features.files.arrays import Matrix, describe_member, matrix_in
-from milscope_pipelines.features.files.tile_spacing import commonest_step
 
 FEATURE_FILE_VERSION = 1
 MAX_TILES = 2_000_000

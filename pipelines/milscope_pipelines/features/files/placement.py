@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.geometry import Rect, Tiles
+from milscope.geometry import Rect, Tiles, commonest_step
 from milscope.schemas.base import Notice
 from milscope.schemas.feature_options import FeatureOptions
 from milscope.schemas.slide import PixelSize, SlideInfo
 from milscope_pipelines.features.files.layouts import Recorded
-from milscope_pipelines.features.files.tile_spacing import commonest_step
 
 # Other tools tile by magnification, and scanners' "40x" runs from 0.22 to 0.27 µm per pixel.
 MAGNIFICATION_TOLERANCE = 0.15

@@ -6,14 +6,13 @@ from hypothesis import strategies as st
 
 from milscope.cohorts.feature_sources import sources_in
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.geometry import Rect
+from milscope.geometry import Rect, commonest_step
 from milscope.schemas.feature_options import FeatureOptions
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.slide import PixelSize, SlideInfo
 from milscope_models.encoders.known import KNOWN_ENCODERS
 from milscope_models.encoders.loading import describe_encoder
 from milscope_pipelines.features.files.reading import FeatureFile
-from milscope_pipelines.features.files.tile_spacing import commonest_step
 from tests.pipelines.features.files.layouts import (
     lattice,
     write_acmil,
