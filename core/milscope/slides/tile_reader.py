@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from milscope.geometry import Tiles
-from milscope.slides.chunk_cache import ChunkCache
 from milscope.slides.damage import UnreadableChunkError
 from milscope.slides.resampling import ChunkGrid, Resampler
-from milscope.slides.slide import Pixels, Slide
+from milscope.slides.slide import ChunkCache, Pixels, Slide
 
 CACHE_BYTES = 320 * 2**20  # a row of 512 px chunks across 200,000 px
 # A scanner's "10x" level has 0.9 to 1.05 µm a pixel. The next finer one has up to 16 times the pixels.
