@@ -8,7 +8,8 @@ from pathlib import Path
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.slides.confinement import inside
-from milscope.slides.formats import dicom, zarr_store
+from milscope.slides.formats import dicom_slide as dicom
+from milscope.slides.formats import zarr_store
 from milscope.slides.formats.indexed import (
     deep_zoom_files,
     deep_zoom_folder,
