@@ -32,7 +32,7 @@ _NEEDED = ("StudyInstanceUID", "SOPInstanceUID", "FrameOfReferenceUID", "ImageOr
 
 
 @dataclass(frozen=True)
-class Placement:
+class DicomPlacement:
     source: Dataset  # the header of the slide's full-resolution image
     lattice: Lattice
     spacing_mm: tuple[float, float]  # of the slide's pixels, across and down

@@ -12,7 +12,7 @@ from pydicom import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.uid import generate_uid
 
-from milscope.dicom_export.placement import Placement, check_is_dicom
+from milscope.dicom_export.placement import DicomPlacement, check_is_dicom
 from milscope.errors import ErrorCode, MilscopeError, optional_import
 from milscope.results.analysis import Analysis
 from milscope.results.file_names import file_name
@@ -54,7 +54,7 @@ def parametric_map(analysis: Analysis, slide_path: Path, layer_name: str) -> byt
         raise MilscopeError(
             ErrorCode.INVALID_INPUT, f"The layer {layer.name} holds no numbers. It is in segmentation.dcm."
         )
-    placement = Placement.of(analysis, slide_path)
+    placement = DicomPlacement.of(analysis, slide_path)
     tiles, values = layer_values(analysis, layer)
     image = np.full(placement.shape, np.nan, np.float32)
     placement.paint(image, tiles, np.where(analysis.is_assessed, values, np.nan))
@@ -83,7 +83,7 @@ def parametric_map(analysis: Analysis, slide_path: Path, layer_name: str) -> byt
 def segmentation(analysis: Analysis, slide_path: Path) -> bytes:
     """Return a segment for each class of tile, and one for each reason why tissue was not assessed."""
     check_is_dicom(analysis)
-    placement, made = Placement.of(analysis, slide_path), analysis.result.provenance
+    placement, made = DicomPlacement.of(analysis, slide_path), analysis.result.provenance
     layer = next(each for each in list_layers(analysis.result) if each.scale == "categories")
     tiles, values = layer_values(analysis, layer)
     # A model that gives tiles no class has one segment of all that it analysed.
@@ -120,7 +120,7 @@ def segmentation(analysis: Analysis, slide_path: Path) -> bytes:
         return _finished(dataset, analysis, layer.title, layer.description)
 
 
-def _common(analysis: Analysis, placement: Placement, layer: Layer) -> dict[str, Any]:
+def _common(analysis: Analysis, placement: DicomPlacement, layer: Layer) -> dict[str, Any]:
     """Return the arguments that both kinds share.
 
     The UIDs follow from the result, so an archive that is sent an export twice keeps one.
