@@ -92,6 +92,6 @@ def _encoder(settings: Settings) -> str:
     from milscope_models.encoders.loading import load_encoder
 
     name = default_model(settings)
-    features = ModelStore(DataFolder(settings.data_dir)).features(name)
+    features = ModelStore.of(settings).features(name)
     load_encoder(features.encoder, features.tile_px)
     return f"{features.encoder.name}, of the model {name}, is on disk and runs."

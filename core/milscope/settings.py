@@ -12,6 +12,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.mistakes import describe_mistake
+from milscope.schemas.projects import DEFAULT_PROJECT, PROJECT_NAME_PATTERN
 
 BucketPlace = Annotated[str, Field(pattern=r"^s3://[\w.-]+(/[^/*]+)*$")]  # a bucket, or a folder in one
 _EXAMPLES = {
@@ -32,6 +33,8 @@ class Settings(BaseSettings):
     token: SecretStr | None = None
     redis_url: str | None = Field(None, pattern=r"^rediss?://", repr=False)
     database_url: str | None = Field(None, pattern=r"^(postgres(ql)?|sqlite)(\+\w+)?://", repr=False)
+    # Whose models and features to use. A worker sets it for each job, and the gateway for each request.
+    project: str = Field(DEFAULT_PROJECT, pattern=PROJECT_NAME_PATTERN)
     default_model: str | None = None  # it overrides the one chosen: see `model_store.default_model`
 
     # The address that users see, where a proxy stands in front of the gateway.

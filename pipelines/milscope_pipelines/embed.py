@@ -11,7 +11,6 @@ from milscope.results.file_names import result_names
 from milscope.schemas.feature_options import FeatureOptions
 from milscope.schemas.features import FeatureSpec
 from milscope.settings import Settings
-from milscope.storage.data_folder import DataFolder
 from milscope.storage.model_store import ModelStore
 from milscope_pipelines.arguments import FeatureKeywords, PathLike, as_path, as_paths, feature_options
 from milscope_pipelines.batch import each_slide
@@ -68,7 +67,7 @@ def embed_each(
 ) -> Generator[EmbedOutcome]:
     """Yield each slide's outcome as it is reached."""
     settings = Settings()
-    models_spec = ModelStore(DataFolder(settings.data_dir)).features(model) if model else None
+    models_spec = ModelStore.of(settings).features(model) if model else None
     tile_um = models_spec.tile_um if models_spec else None
     paths = [found for path in slides for found in slides_and_patches(path, declared, tile_um)]
     if models_spec:

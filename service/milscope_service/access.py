@@ -1,7 +1,7 @@
 """Who may send what. This is middleware, so that no route can forget it and no body is read before it."""
 
 from collections.abc import Collection
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from fastapi import Request
 from fastapi.responses import RedirectResponse
@@ -48,6 +48,11 @@ class RequireToken:
                     raise MilscopeError(
                         ErrorCode.FORBIDDEN, "This token is read-only. Ask for one that may make changes."
                     )
+                request.state.project = request.query_params.get("project") or None
+                if "project" in request.query_params:  # every route takes it, and none needs to know
+                    scope["query_string"] = urlencode(
+                        [it for it in request.query_params.multi_items() if it[0] != "project"]
+                    ).encode()
         await self._app(scope, receive, send)
 
 

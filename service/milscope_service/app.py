@@ -8,6 +8,7 @@ from pathlib import Path
 import anyio
 from fastapi import Depends, FastAPI
 
+from milscope.catalog.scope import Scope
 from milscope.settings import Settings
 from milscope_service.access import RequireToken
 from milscope_service.ingest.body import LimitParsedBodies, check_storable
@@ -24,6 +25,7 @@ from milscope_service.routes import (
     jobs,
     models,
     operations,
+    projects,
     results,
     session,
     slide_images,
@@ -44,13 +46,14 @@ _ROUTES = (
     cohorts,
     models,
     session,
+    projects,
     operations,
     docs,
 )
 
 
 def create_app(settings: Settings) -> FastAPI:
-    service = Service(settings)
+    service = Service(settings).within(Scope())
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:

@@ -1,8 +1,9 @@
 """What the gateway's routes share."""
 
+import copy
 import time
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from starlette.concurrency import run_in_threadpool
 
@@ -10,6 +11,7 @@ from milscope.background import Repeating
 from milscope.catalog.broker import Broker
 from milscope.catalog.cache import Cache
 from milscope.catalog.database import Catalog
+from milscope.catalog.scope import Scope
 from milscope.catalog.tokens import RECHECK_SECONDS, Tokens
 from milscope.catalog.workers import count_workers_to_wake
 from milscope.settings import Settings
@@ -43,6 +45,8 @@ _WAKE_EVERY_SECONDS = 0.5
 
 
 class Service:
+    """A route is given the service `within` its caller's projects, where no others exist."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.catalog = Catalog(settings)
@@ -57,6 +61,20 @@ class Service:
         self.is_stopping: Callable[[], bool] = lambda: False  # replaced by `http_server`
         # No request waits for the broker, so uploads are accepted while it is down.
         self.waking = Repeating(self._wake_workers, _WAKE_EVERY_SECONDS)
+
+    def within(self, scope: Scope) -> Self:
+        scoped = copy.copy(self)
+        scoped.catalog = self.catalog.within(scope)
+        scoped.settings = self.settings.model_copy(update={"project": scope.home})
+        scoped.models = ModelStore(self.folder, self.settings.default_model, scope.home)
+        return scoped
+
+    def in_project(self, project: str) -> Self:
+        return self.within(Scope((project,), project))
+
+    async def recall(self, key: Hashable, look_up: Callable[[], Answer]) -> Answer:
+        """Cache a lookup for those with the same scope."""
+        return await self.lookups.recall((self.catalog.scope, key), look_up)
 
     def _wake_workers(self) -> None:
         if count := count_workers_to_wake(self.catalog):

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import shutil
 import threading
 from contextlib import closing, contextmanager
 
@@ -23,7 +24,7 @@ from milscope_worker import spreading
 from milscope_worker.runner import JobRunner
 from tests.core.annotations.files import feature
 from tests.drawing import draw_tissue, write_cohort, write_svs
-from tests.running_service import TOKEN, wait_until
+from tests.running_service import TOKEN, Api, api_client, wait_until
 from tests.service.gateway import problem_of, running_gateway
 from tests.tiny_encoder import cache_tiny_encoder
 
@@ -253,3 +254,31 @@ def test_the_review_queue_offers_unanswered_tiles_of_training_slides(lab_gateway
         assert client.cohorts.review(cohort["id"], study=first["id"], limit=500).items == rest
         run(client.cohorts.start(cohort["id"], "analyse", model="second").job_id)
         assert {tile.slide for tile in client.cohorts.review(cohort["id"]).items} == tumours
+
+
+def test_a_worker_keeps_each_projects_models_and_features_apart(lab_gateway, run, tmp_path):
+    rows, token = write_cohort(tmp_path, 8), lab_gateway.service.tokens.create("lung", projects=["lung"])
+    first = tmp_path / rows[0][0]
+    with api_client(lab_gateway.url, token) as http:
+        lung, store = Api(http), lab_gateway.service.in_project("lung").models
+        shutil.copytree(lab_gateway.service.models.path("other"), store.root / "tiny")
+        ours, theirs = (
+            run(api.submit(first, model="tiny")["job_id"])["result"] for api in (lab_gateway, lung)
+        )
+        assert (
+            theirs["provenance"]["weights_sha256"] == lab_gateway.service.models.card("other").weights_sha256
+        )
+        assert theirs["provenance"]["computation"]["reused_tiles"] == 0 < ours["tile_count"]
+
+        for name, _ in rows[1:]:
+            http.post(f"/jobs/{lung.submit(tmp_path / name)['job_id']}/cancel")
+        study = lung.start_study(
+            lung.add_cohort(as_table(rows)), name="new", folds=2, heads="linear", **QUICK
+        )
+        shutil.copytree(
+            store.root / "tiny", store.root / "new"
+        )  # as `milscope models import` would, meanwhile
+        trained = run(study)["summary"]["model"]
+        assert sorted(store.own_names()) == ["new", trained, "tiny"]
+        assert trained not in lab_gateway.service.models.names()
+        assert http.get("/jobs", params={"kind": "held_out"}).json()["total"] == len(rows)

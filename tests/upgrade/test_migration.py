@@ -18,7 +18,7 @@ from milscope.catalog.database import Catalog
 from milscope.catalog.tables import FIGURES, JobRecord, Record
 from milscope.catalog.workers import announce_worker
 from milscope.settings import Settings
-from tests.running_service import environment
+from tests.running_service import api_client, environment
 from tests.service.gateway import running_gateway, summary_of
 from tests.upgrade.make_release_1 import OUTLINE
 
@@ -111,3 +111,16 @@ def test_an_upgrade_and_a_jobs_life_use_no_sql_that_an_old_sqlite_lacks(unpack_r
         sa.event.remove(sa.Engine, "before_cursor_execute", note)
     assert any("ALTER TABLE" in statement for statement in statements)
     assert [statement for statement in statements if NEWER_SQL.search(statement)] == []
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+def test_what_was_stored_before_projects_is_the_default_ones_and_old_tokens_reach_all(
+    unpack_release, database
+):
+    release = unpack_release(database)
+    with running_gateway(**release.settings) as gateway:
+        assert {record.projects for record in gateway.service.tokens.records()} == {None}
+        for project, count in (("default", len(release.answers["jobs"])), ("new", 0)):
+            with api_client(gateway.url, gateway.service.tokens.create(project, projects=[project])) as http:
+                assert http.get("/jobs").json()["total"] == count
+                assert ("trained" in http.get("/models").text.split('"')) == bool(count)

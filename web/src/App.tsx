@@ -1,13 +1,15 @@
 import { useLayoutEffect, useState } from "preact/hooks";
 import { path } from "./address";
-import { type ApiError, caller } from "./api/http";
+import { type ApiError, caller, project } from "./api/http";
 import { CohortPage } from "./cohorts/CohortPage";
 import { CohortsPage } from "./cohorts/CohortsPage";
 import { ReviewPage } from "./corrections/ReviewPage";
 import { UnsavedWork } from "./corrections/UnsavedWork";
 import { ModelsPage } from "./models/ModelsPage";
+import { FollowProject } from "./projects/ProjectChoice";
+import { ProjectsPage } from "./projects/ProjectsPage";
 import { SignIn } from "./session/SignIn";
-import { checkSession, signIn } from "./session/session";
+import { checkSession, mayManage, signIn } from "./session/session";
 import { SlidePage } from "./slide/SlidePage";
 import { Toast } from "./ui/Toast";
 import { Worklist } from "./worklist/Worklist";
@@ -44,7 +46,8 @@ export function App() {
   if (caller.value === null) return <SignIn problem={problem} />;
   return (
     <>
-      <CurrentPage />
+      <CurrentPage key={project.value} />
+      <FollowProject />
       <UnsavedWork />
       <Toast />
     </>
@@ -61,5 +64,6 @@ function CurrentPage() {
   }
   if (section === "cohorts") return <CohortsPage />;
   if (section === "models") return <ModelsPage />;
+  if (section === "projects" && mayManage.value) return <ProjectsPage />;
   return <Worklist />;
 }

@@ -54,6 +54,7 @@ class JobRunner:
         fields = asdict(lease)
         self._log.info("job started", extra=fields)
         started = time.monotonic()
+        self._settings.project = lease.project  # the analyser shares these settings, and passes it on
         attempt = Attempt(self._settings, self._catalog, self._analyser, self._leases, lease, self._stopping)
         handler = None
         try:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 @click.argument("slides", nargs=-1, required=True, type=click.Path())
 @click.option("--server", default="http://127.0.0.1:8000", help="The service's address or sign-in link.")
 @click.option("--token", help="A read-write token.  [default: MILSCOPE_TOKEN]")
+@click.option("--project", help="Where the slides go, for a token that reaches several projects.")
 @click.option(
     "--out",
     default="milscope-results",
@@ -30,6 +31,7 @@ def submit(
     slides: tuple[str, ...],
     server: str,
     token: str | None,
+    project: str | None,
     out: Path,
     model: str | None,
     mpp: float | None,
@@ -53,7 +55,7 @@ def submit(
     sources: list[Path | str] = []
     for slide in slides:
         sources += [slide.removesuffix("/")] if is_address(slide) else slides_named([Path(slide)])
-    with Client(server, token) as client, terminal_reporter() as reporter:
+    with Client(server, token, project=project) as client, terminal_reporter() as reporter:
         batch = Batch(
             client,
             out,

@@ -1,11 +1,12 @@
 """The database, SQLite or PostgreSQL, that says what exists and what state it is in."""
 
+import copy
 import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, cast
 
 import alembic.command
 import alembic.config
@@ -15,6 +16,7 @@ from alembic.script import ScriptDirectory
 from pydantic_core import from_json
 from sqlalchemy.orm import Session
 
+from milscope.catalog.scope import Scope, ScopedSession
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.settings import Settings
 from milscope.storage.data_folder import DataFolder
@@ -30,6 +32,7 @@ _POSTGRES_DISK_FULL = "53100"
 class Catalog:
     def __init__(self, settings: Settings) -> None:
         self.folder = DataFolder(settings.data_dir)
+        self.scope = Scope(home=settings.project)
         if settings.database_url:
             url = sa.make_url(settings.database_url)
         else:
@@ -45,13 +48,19 @@ class Catalog:
             sa.Double,
         )
 
+    def within(self, scope: Scope) -> Self:
+        """Return this catalog as it looks from within a scope. The two share their connections."""
+        scoped = copy.copy(self)
+        scoped.scope = scope
+        return scoped
+
     @contextmanager
     def transaction(self) -> Iterator[Session]:
         """Yield a session whose changes are committed together if the block succeeds.
 
         SQLite cannot lock single rows, so there the transaction blocks all other writers from its start.
         """
-        with _naming_outages(), Session(self._engine, expire_on_commit=False) as session, session.begin():
+        with _naming_outages(), ScopedSession(self._engine, self.scope) as session, session.begin():
             if self._is_sqlite:
                 session.execute(sa.text("BEGIN IMMEDIATE"))
             yield session
@@ -59,7 +68,7 @@ class Catalog:
     @contextmanager
     def statements(self) -> Iterator[Session]:
         """Yield a session that commits each statement, so that a process frozen between two holds no lock."""
-        with _naming_outages(), Session(self._autocommitting, expire_on_commit=False) as session:
+        with _naming_outages(), ScopedSession(self._autocommitting, self.scope) as session:
             yield session
 
     def migrate(self) -> None:
@@ -104,7 +113,8 @@ class Catalog:
 
 def changes_a_row(session: Session, update: sa.Update) -> bool:
     """Run the UPDATE, and say whether it found a row. SQLite before 3.35 has no RETURNING for this."""
-    return session.connection().execute(update).rowcount > 0
+    result = session.execute(update, execution_options={"synchronize_session": False})
+    return cast(sa.CursorResult[Any], result).rowcount > 0
 
 
 def _sqlite_engine(url: sa.URL) -> sa.Engine:

@@ -18,11 +18,19 @@ from milscope.catalog.tables import JobRecord
 from milscope.errors import ErrorCode
 from milscope.schemas.api import Status
 from milscope.schemas.base import Notice, Schema
+from milscope.schemas.projects import DEFAULT_PROJECT
 from milscope.storage.data_folder import DataFolder
 
 MAX_CRASHES = 3
 _BACK_IN_QUEUE = {"status": Status.QUEUED, "stage": "queued", "worker": None}
-_LEASES = sa.select(JobRecord.id, JobRecord.kind, JobRecord.slide_id, JobRecord.attempts, JobRecord.parent_id)
+_LEASES = sa.select(
+    JobRecord.id,
+    JobRecord.kind,
+    JobRecord.slide_id,
+    JobRecord.attempts,
+    JobRecord.parent_id,
+    JobRecord.project,
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,7 @@ class Lease:
     slide_id: str | None
     attempt: int
     parent_id: str | None = None
+    project: str = DEFAULT_PROJECT
 
     def output_folder(self, data_folder: DataFolder) -> Path:
         return data_folder.result(self.slide_id or self.parent_id or self.job_id, self.job_id, self.attempt)
@@ -71,7 +80,7 @@ class Leases:
         )
         with self._catalog.statements() as session:
             while job := session.execute(most_urgent).one_or_none():
-                lease = Lease(job.id, job.kind, job.slide_id, job.attempts + 1, job.parent_id)
+                lease = Lease(job.id, job.kind, job.slide_id, job.attempts + 1, job.parent_id, job.project)
                 claim = (
                     sa.update(JobRecord)
                     .filter_by(id=job.id, attempts=job.attempts, status=Status.QUEUED)

@@ -97,10 +97,11 @@ def end_with_parts(session: Session, job_ids: Sequence[str], error: Notice | Non
     unfinished = sa.update(JobRecord).where(JobRecord.status.in_(UNFINISHED)).values(ended_at=time.time())
     part = aliased(JobRecord)
     parts = sa.select(part.id).where(part.parent_id.in_(job_ids))
-    run = session.connection().execute
-    run(unfinished.where(JobRecord.id.in_(job_ids)).values(ending))
+    changes_a_row(session, unfinished.where(JobRecord.id.in_(job_ids)).values(ending))
     for whose in (job_ids, parts):
-        run(unfinished.where(JobRecord.parent_id.in_(whose)).values(status=Status.CANCELLED))
+        changes_a_row(
+            session, unfinished.where(JobRecord.parent_id.in_(whose)).values(status=Status.CANCELLED)
+        )
 
 
 def must_give_way(catalog: Catalog, lease: Lease) -> bool:

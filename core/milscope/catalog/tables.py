@@ -7,6 +7,8 @@ from typing import Any, ClassVar
 from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
+from milscope.schemas.projects import DEFAULT_PROJECT
+
 FIGURES = ("probability", "value", "risk")  # the numbers of a result's summary that slides sort by
 
 
@@ -18,7 +20,19 @@ class Record(DeclarativeBase):
     type_annotation_map: ClassVar = {str: Text, float: Double, dict[str, Any]: JSON(none_as_null=True)}
 
 
-class SlideRecord(Record):
+class ProjectRecord(Record):
+    __tablename__ = "projects"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+
+
+class InProject:
+    """A row that belongs to a project. catalog/scope.py fills this in, and hides other projects' rows."""
+
+    project: Mapped[str] = mapped_column(Text, default=DEFAULT_PROJECT)
+
+
+class SlideRecord(InProject, Record):
     __tablename__ = "slides"
     __table_args__ = (
         Index("ix_slides_by_created", "created_at", "id"),
@@ -85,7 +99,7 @@ class AnnotationRecord(Record):
     feature: Mapped[str]  # GeoJSON
 
 
-class CohortRecord(Record):
+class CohortRecord(InProject, Record):
     """A label table. Its files lie in the data folder, as they were uploaded."""
 
     __tablename__ = "cohorts"
@@ -115,7 +129,7 @@ class CohortSlideRecord(Record):
     name_sha256: Mapped[str | None]
 
 
-class JobRecord(Record):
+class JobRecord(InProject, Record):
     """Work for a worker. The kind picks a handler, which gives the payload and the summary their meaning."""
 
     __tablename__ = "jobs"
@@ -167,6 +181,7 @@ class TokenRecord(Record):
     name: Mapped[str] = mapped_column(primary_key=True)
     sha256: Mapped[str] = mapped_column(unique=True)
     read_only: Mapped[bool]
+    projects: Mapped[list[str] | None] = mapped_column(JSON(none_as_null=True))  # None reaches every project
     created_at: Mapped[float] = mapped_column(default=time.time)
 
 

@@ -5,12 +5,13 @@ import hmac
 import re
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
 import sqlalchemy as sa
 
 from milscope.catalog.database import Catalog
+from milscope.catalog.projects import ensure_project, lock_projects
 from milscope.catalog.tables import BrowserSessionRecord, TokenRecord
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import Caller
@@ -18,6 +19,7 @@ from milscope.settings import Settings
 
 SESSION_SECONDS = 14 * 24 * 3600
 RECHECK_SECONDS = 0.5  # how long a gateway trusts what it has looked up
+_CONFIGURED = "MILSCOPE_TOKEN"
 
 
 class Tokens:
@@ -25,18 +27,21 @@ class Tokens:
         self._catalog = catalog
         self._configured_sha256 = _digest(settings.token.get_secret_value().strip()) if settings.token else ""
 
-    def create(self, name: str, *, read_only: bool = False) -> str:
+    def create(self, name: str, *, read_only: bool = False, projects: Collection[str] = ()) -> str:
+        """Make a token, and any of its projects that is new. With no project, it reaches every one."""
         if not re.fullmatch(r"\w[\w .@-]{0,63}", name):
             raise MilscopeError(
                 ErrorCode.INVALID_INPUT, "A token's name is up to 64 letters, digits, spaces and . @ _ -"
             )
         token = f"mil_{secrets.token_urlsafe(32)}"
         with self._catalog.transaction() as session:
-            if session.get(TokenRecord, name):
+            lock_projects(session)
+            if session.get(TokenRecord, name) or name == _CONFIGURED:
                 raise MilscopeError(
                     ErrorCode.CONFLICT, f"A token is named {name} already. Revoke it, or choose another name."
                 )
-            session.add(TokenRecord(name=name, sha256=_digest(token), read_only=read_only))
+            reach = sorted({ensure_project(session, project) for project in projects}) or None
+            session.add(TokenRecord(name=name, sha256=_digest(token), read_only=read_only, projects=reach))
         return token
 
     @contextmanager
@@ -93,10 +98,10 @@ class Tokens:
 
     def _caller(self, token_sha256: str) -> Caller | None:
         if hmac.compare_digest(token_sha256, self._configured_sha256):
-            return Caller(name="MILSCOPE_TOKEN", read_only=False)
+            return Caller(name=_CONFIGURED, read_only=False)
         with self._catalog.statements() as session:
             record = session.scalar(sa.select(TokenRecord).filter_by(sha256=token_sha256))
-        return Caller(name=record.name, read_only=record.read_only) if record else None
+        return Caller.model_validate(record, from_attributes=True) if record else None
 
 
 def _digest(secret: str) -> str:

@@ -53,11 +53,17 @@ class Options(TypedDict, total=False):
 class Client:
     """`url` is the service's address or its sign-in link. The token defaults to MILSCOPE_TOKEN.
 
+    `project`, or else MILSCOPE_PROJECT, chooses among the projects of a token that reaches several.
     Once the service has answered, reads and uploads wait up to `patience_seconds` for it to come back.
     """
 
     def __init__(
-        self, url: str = "http://127.0.0.1:8000", token: str | None = None, *, patience_seconds: float = 300
+        self,
+        url: str = "http://127.0.0.1:8000",
+        token: str | None = None,
+        *,
+        project: str | None = None,
+        patience_seconds: float = 300,
     ) -> None:
         address, _, fragment = url.strip().partition("#")
         token = parse_qs(fragment).get("token", [token or os.environ.get("MILSCOPE_TOKEN", "")])[0].strip()
@@ -67,7 +73,8 @@ class Client:
                 ErrorCode.UNAUTHORIZED,
                 "Give a `token`, or set MILSCOPE_TOKEN. `milscope token` on the server makes one.",
             )
-        self.connection = Connection(address.rstrip("/"), token, patience_seconds)
+        project = project or os.environ.get("MILSCOPE_PROJECT")
+        self.connection = Connection(address.rstrip("/"), token, project, patience_seconds)
         self.cohorts = Cohorts(self.connection)
         self.features = Features(self.connection)
 

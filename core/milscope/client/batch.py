@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from milscope.client.api import Client, Options, job_options
+from milscope.client.connection import Connection
 from milscope.client.upload import finish_upload, packaged, start_upload
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import Reporter, ReportProgress
@@ -33,15 +34,15 @@ class Receipt(Schema):
 
 
 class ReceiptFile:
-    """A slide that has changed on disk, or that goes to another service, has another."""
+    """A slide that has changed on disk, or that goes to another service or project, has another."""
 
-    def __init__(self, folder: Path, service_url: str, slide: Path | str) -> None:
+    def __init__(self, folder: Path, connection: Connection, slide: Path | str) -> None:
         """`slide` is a path, or as text an S3 address."""
         facts: list[object] = [slide]
         if isinstance(slide, Path):
             files = [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in slide_files(slide)]
             facts = [slide.name, files]
-        self._path = folder / f"{digest(service_url, *facts)}.json"
+        self._path = folder / f"{digest(connection.url, *facts, *filter(None, [connection.project]))}.json"
 
     def read(self) -> Receipt | None:
         if not self._path.exists():
@@ -119,7 +120,7 @@ class Batch:
     def _send(self, slide: Path, report: ReportProgress) -> Accepted:
         """The job that answers for this slide: an earlier run's where it still does, else a new one."""
         connection = self._client.connection
-        file = ReceiptFile(self._receipts, connection.url, slide)
+        file = ReceiptFile(self._receipts, connection, slide)
         receipt = file.read()
         if receipt is None or not (accepted := self._resume(slide, receipt, report)):
             with packaged(slide) as package:
@@ -131,7 +132,7 @@ class Batch:
 
     def _register(self, address: str) -> Accepted:
         """Register the slide once. Later runs analyse it again, since it may have changed in its bucket."""
-        file = ReceiptFile(self._receipts, self._client.connection.url, address)
+        file = ReceiptFile(self._receipts, self._client.connection, address)
         receipt = file.read()
         accepted = receipt.accepted if receipt else None
         try:

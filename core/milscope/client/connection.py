@@ -75,12 +75,15 @@ def _not_milscope(code: ErrorCode, response: httpx.Response) -> MilscopeError:
 
 
 class Connection:
-    def __init__(self, url: str, token: str, patience_seconds: float) -> None:
-        self.url = url
+    def __init__(self, url: str, token: str, project: str | None, patience_seconds: float) -> None:
+        self.url, self.project = url, project
         self._patience_seconds = patience_seconds
         self._answered_at: float | None = None
         self._http = httpx.Client(
-            base_url=url, headers={"Authorization": f"Bearer {token}"}, timeout=_TIMEOUT
+            base_url=url,
+            headers={"Authorization": f"Bearer {token}"},
+            params={"project": project} if project else None,
+            timeout=_TIMEOUT,
         )
 
     def close(self) -> None:

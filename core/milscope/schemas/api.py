@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field
 
 from milscope.schemas.base import Notice, Schema
 from milscope.schemas.model_card import ModelCard
+from milscope.schemas.projects import DEFAULT_PROJECT, OwnProject
 from milscope.schemas.result import HeldOut, Precision, Result
 from milscope.schemas.slide import COARSEST_UM, FINEST_UM
 from milscope.schemas.task import IfAny
@@ -137,6 +138,7 @@ class Job(JobRow):
 class SlideRow(Schema):
     id: SlideId
     name: str = Field(examples=["case-17.svs"])
+    project: OwnProject = DEFAULT_PROJECT
     source: Literal["uploaded", "registered"]
     size_bytes: int
     sha256: str | None = Field(description="Of the content. A registered slide has none until its job runs.")
@@ -169,6 +171,9 @@ class Models(Schema):
     default: str
     default_is_fixed: bool = Field(False, description="Whether MILSCOPE_DEFAULT_MODEL names the default.")
     shipped: list[str] = Field([], description="The models that come with milscope, and cannot be removed.")
+    projects: IfAny[dict[str, str]] = Field(
+        default=None, description="The project of each model, where those of several projects are listed."
+    )
 
 
 class Upload(Schema):
@@ -181,6 +186,13 @@ class Upload(Schema):
 class Caller(Schema):
     name: str = Field(description="The token's name.", examples=["pathologist"])
     read_only: bool
+    projects: IfAny[tuple[str, ...]] = Field(
+        default=None, description="Left out if it reaches every project."
+    )
+
+
+class SignedIn(Caller):
+    choices: IfAny[list[str]] = Field(default=None, description="The projects that it reaches, if several.")
 
 
 class Health(Schema):

@@ -1,16 +1,29 @@
 """Where things lie in the data folder."""
 
+import hashlib
 import os
+from importlib import metadata
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.base import Schema
+from milscope.schemas.features import EncoderSpec
 from milscope.storage.atomic import atomic_file
 
 FOLDER_FORMAT_VERSION = 2
 _PRIVATE = 0o700
+
+
+def compiled_mark(encoder: EncoderSpec) -> str:
+    """Name the empty file that says, in a compiled encoder's folder, that this release has used it so."""
+    used = (
+        encoder.model_dump_json(exclude={"weights_sha256"}),
+        metadata.version("milscope"),
+        metadata.version("openvino"),
+    )
+    return f"used-{hashlib.sha256(repr(used).encode()).hexdigest()[:32]}"
 
 
 class _Marker(Schema):

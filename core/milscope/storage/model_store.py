@@ -12,6 +12,7 @@ from typing import Self
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.model_card import MODEL_NAME_PATTERN, ModelCard
+from milscope.schemas.projects import DEFAULT_PROJECT
 from milscope.settings import Settings
 from milscope.storage.atomic import atomic_file, atomic_folder
 from milscope.storage.data_folder import DataFolder
@@ -37,24 +38,32 @@ def default_model(settings: Settings) -> str:
 
 
 class ModelStore:
-    """Stores models by name. `models/NAME` links to an immutable folder, so one rename replaces a model."""
+    """A project's models. `models/NAME` links to an immutable folder, so one rename replaces a model."""
 
-    def __init__(self, folder: DataFolder, fixed_default: str | None = None) -> None:
-        self.fixed_default = fixed_default
-        self._root = folder.models
-        self._default_file = self._root / ".default"
+    def __init__(
+        self, folder: DataFolder, fixed_default: str | None = None, project: str = DEFAULT_PROJECT
+    ) -> None:
+        is_default = project == DEFAULT_PROJECT
+        self.root = folder.models if is_default else folder.models / ".projects" / project
+        # MILSCOPE_DEFAULT_MODEL gives no project a model of another.
+        self.fixed_default = (
+            fixed_default if is_default or fixed_default in _names_in(SHIPPED_MODELS) else None
+        )
+        self._default_file = self.root / ".default"
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
-        return cls(DataFolder(settings.data_dir), settings.default_model)
+        return cls(DataFolder(settings.data_dir), settings.default_model, settings.project)
 
     def names(self) -> list[str]:
-        cards = (card for root in (SHIPPED_MODELS, self._root) for card in root.glob(f"*/{CARD_FILE}"))
-        return sorted({card.parent.name for card in cards if _is_name(card.parent.name)})
+        return sorted({*_names_in(SHIPPED_MODELS), *self.own_names()})
+
+    def own_names(self) -> list[str]:
+        return _names_in(self.root)
 
     def path(self, name: str) -> Path:
         """The model's folder. It stays readable while the model is being replaced."""
-        for root in (self._root, SHIPPED_MODELS):
+        for root in (self.root, SHIPPED_MODELS):
             if _is_name(name) and (root / name / CARD_FILE).is_file():
                 return (root / name).resolve()
         raise MilscopeError(
@@ -99,28 +108,32 @@ class ModelStore:
             )
         if (SHIPPED_MODELS / name).exists():
             raise MilscopeError(ErrorCode.CONFLICT, f"{name!r} ships with milscope. Choose another `name`.")
-        if not replace and (self._root / name).exists():
+        if not replace and (self.root / name).exists():
             raise MilscopeError(
                 ErrorCode.CONFLICT, f"A model named {name!r} exists. Choose another name, or set `replace`."
             )
+
+    def check_default_stays_usable(self, name: str, folder: Path) -> None:
+        """Raise if the model in this folder would replace the default, and could not be the default."""
+        if name == self.default():
+            _check_can_be_default(parse_card((folder / CARD_FILE).read_bytes()), name)
 
     @contextmanager
     def adding(self, name: str, *, replace: bool = False) -> Iterator[Path]:
         """Yield a folder to save a model in. It takes the name if the block succeeds."""
         self.check_name(name, replace=replace)
-        versions, link = self._versions(name), self._root / name
+        versions, link = self._versions(name), self.root / name
         with self._lock():
             self.check_name(name, replace=replace)  # another process may have held the lock
             versions.mkdir(parents=True, exist_ok=True)
             previous, version = link.resolve(), versions / uuid.uuid4().hex
             with atomic_folder(version) as folder:
                 yield folder
-                if name == self.default():
-                    _check_can_be_default(parse_card((folder / CARD_FILE).read_bytes()), name)
+                self.check_default_stays_usable(name, folder)
             if link.exists() and not link.is_symlink():  # a folder that someone copied in
                 link.rename(versions / uuid.uuid4().hex)
             new_link = version.with_suffix(".link")
-            new_link.symlink_to(version.relative_to(self._root))
+            new_link.symlink_to(version.relative_to(self.root))
             new_link.replace(link)
             for older in versions.iterdir():
                 if older.name not in (version.name, previous.name):
@@ -177,15 +190,15 @@ class ModelStore:
                     ErrorCode.CONFLICT, f"{name!r} is the default model. Choose another default first."
                 )
             versions.mkdir(parents=True, exist_ok=True)
-            (self._root / name).rename(versions / uuid.uuid4().hex)
+            (self.root / name).rename(versions / uuid.uuid4().hex)
             shutil.rmtree(versions)
 
     def _versions(self, name: str) -> Path:
-        return self._root / ".versions" / name
+        return self.root / ".versions" / name
 
     def _lock(self) -> AbstractContextManager[None]:
-        self._root.mkdir(exist_ok=True)
-        return locked(self._root / ".lock")
+        self.root.mkdir(parents=True, exist_ok=True)
+        return locked(self.root / ".lock")
 
 
 def _check_can_be_default(card: ModelCard, name: str) -> None:
@@ -195,6 +208,10 @@ def _check_can_be_default(card: ModelCard, name: str) -> None:
         raise MilscopeError(
             error.code, f"This cannot be the default model, {name!r}. {error.message}"
         ) from error
+
+
+def _names_in(root: Path) -> list[str]:
+    return [card.parent.name for card in root.glob(f"*/{CARD_FILE}") if _is_name(card.parent.name)]
 
 
 def _is_name(name: str) -> bool:

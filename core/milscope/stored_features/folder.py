@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from milscope.schemas.projects import DEFAULT_PROJECT
 from milscope.storage.atomic import atomic_file
 
 
@@ -16,10 +17,13 @@ class SlideFolder:
     path: Path
     decoding_revision: int
     check_unchanged: Callable[[], None]  # raises if the slide is no longer what the folder is named for
+    # Projects do not share features, or a quick analysis would tell that another project has the slide.
+    project: str = DEFAULT_PROJECT
 
     def key(self, *recipe: object) -> str:
         """Name a thing by all that decides it."""
-        return _short_sha256(repr((*recipe, self.decoding_revision)).encode())
+        owner = () if self.project == DEFAULT_PROJECT else (self.project,)
+        return _short_sha256(repr((*recipe, self.decoding_revision, *owner)).encode())
 
     def add(self, key: str, suffix: str, data: bytes | memoryview) -> Path:
         """Store something that has been computed, unless the slide has changed by now."""

@@ -10,7 +10,6 @@ from milscope.schemas.features import FeatureSpec
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import Precision
 from milscope.settings import Settings
-from milscope.storage.data_folder import DataFolder
 from milscope.storage.model_files import CARD_FILE, WEIGHTS_FILE, parse_card
 from milscope.storage.model_store import ModelStore
 
@@ -24,7 +23,7 @@ class ModelFiles:
 
     @classmethod
     def read(cls, settings: Settings, name: str) -> Self:
-        return cls.load(ModelStore(DataFolder(settings.data_dir)).path(name))
+        return cls.load(ModelStore.of(settings).path(name))
 
     @classmethod
     def load(cls, folder: Path) -> Self:

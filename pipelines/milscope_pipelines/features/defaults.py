@@ -9,7 +9,6 @@ from milscope.schemas.feature_options import DEFAULT_TILE_PX, DEFAULT_TILE_UM, F
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.model_card import ModelCard
 from milscope.settings import Settings
-from milscope.storage.data_folder import DataFolder
 from milscope.storage.model_store import ModelStore
 from milscope_models.encoders.files import CONFIG_NAME
 from milscope_models.encoders.known import DEFAULT_ENCODER, find_known
@@ -47,7 +46,7 @@ def tile_sizes(declared: FeatureOptions, inputs: Inputs, owner: ModelCard | None
 
 def encoder_owner(declared: FeatureOptions) -> ModelCard | None:
     """Return the installed model with a compact encoder that `encoder` names, if there is one."""
-    name, store = declared.encoder, ModelStore(DataFolder(Settings().data_dir))
+    name, store = declared.encoder, ModelStore.of(Settings())
     if name is None or name not in store.names() or find_known(name) or (Path(name) / CONFIG_NAME).is_file():
         return None
     features = store.features(name)

@@ -84,7 +84,8 @@ def serve(pipe_descriptor: int, imports: list[str]) -> None:
             raise _StoppedError
         pipe.send((stage, done, total))
 
-    def answer(question: Question) -> Answer | MilscopeError | None:
+    def answer(project: str, question: Question) -> Answer | MilscopeError | None:
+        settings.project = os.environ["MILSCOPE_PROJECT"] = project  # also for settings that are read afresh
         try:
             with naming_a_full_disk():
                 if isinstance(question, HeaderCheck):
@@ -122,7 +123,7 @@ def serve(pipe_descriptor: int, imports: list[str]) -> None:
             if (message := pipe.recv()) == WARM_UP:
                 warm_up()
             elif message != STOP:
-                pipe.send(answer(message))
+                pipe.send(answer(*message))
     except (EOFError, ConnectionError):
         return
 

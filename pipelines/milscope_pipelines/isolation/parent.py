@@ -103,7 +103,7 @@ class IsolatedAnalyser:
         child = self._living_child()
         try:
             with suppress(ConnectionError):  # a child that has died is reported as such
-                child.pipe.send(question)
+                child.pipe.send((self._settings.project, question))
             outcome = self._follow(child, report, decodes)
         except BaseException:
             self._interrupt()

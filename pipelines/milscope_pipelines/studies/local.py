@@ -152,7 +152,7 @@ def _run(options: StudyOptions, sources: Sources, out: Path, reporter: Reporter)
     def check_room(tile_counts: Sequence[int] = ()) -> None:
         """Refuse a name that is taken, or a disk that is full, before the long work."""
         if name := getattr(options, "name", None):
-            ModelStore(data_folder).check_name(name, replace=may_replace)
+            ModelStore.of(settings).check_name(name, replace=may_replace)
             advice = "Set MILSCOPE_DATA_DIR to a folder that you can write to."
             require_space(data_folder.models, MODEL_BYTES, "The model", advice)
         check_report_folder(out, tile_counts)
@@ -168,7 +168,7 @@ def _run(options: StudyOptions, sources: Sources, out: Path, reporter: Reporter)
         fitted = _fit_side_by_side(plan, fits, Workplace(settings, bags, results, reporter))
         made = conclude(plan, bags, fits, fitted, reporter)
         if made.model:
-            with ModelStore(data_folder).adding(made.model.card.name, replace=may_replace) as folder:
+            with ModelStore.of(settings).adding(made.model.card.name, replace=may_replace) as folder:
                 made.model.save(folder)
         if made.report and made.scores:
             return write_report(made.report, made.scores, [results], out, is_on_service=False)

@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session
 
 from milscope.catalog.leases import Success
 from milscope.catalog.removals import RemovalKind, content_locked, removal
+from milscope.catalog.scope import Scope
 from milscope.catalog.tables import JobRecord, SlideRecord, new_id
 from milscope.catalog.worklist import list_job, list_result, name_columns
 from milscope.results.analysis import Analysis
@@ -85,12 +86,16 @@ def _slide_in_bucket(settings: Settings, address: str) -> SlideRecord:
 
 
 def _store_once(service: Service, sha256: str, staged: Path, entry: Path) -> Path:
-    same_content = sa.select(SlideRecord.path).filter_by(sha256=sha256, registered=False).distinct()
-    with service.catalog.statements() as session:
-        stored = [service.folder.root / path for path in session.scalars(same_content)]
-    twins = [path for path in stored if path.exists()]
+    same_content = (
+        sa.select(SlideRecord.path, SlideRecord.project).filter_by(sha256=sha256, registered=False).distinct()
+    )
+    with service.catalog.within(Scope()).statements() as session:  # projects share the bytes
+        stored = [(service.folder.root / path, project) for path, project in session.execute(same_content)]
+    twins = [path for path, _ in stored if path.exists()]
+    own = {path for path, project in stored if project == service.settings.project}
     for twin in twins:
-        if twin.suffix == entry.suffix:
+        # A name from a zip may be a patient's, which messages must not show to another project.
+        if twin.name == entry.name or (twin in own and twin.suffix == entry.suffix):
             return twin
     if twins and twins[0].is_file() and list(staged.iterdir()) == [entry]:
         # Some formats are known by their suffix, so the same bytes get a second name.

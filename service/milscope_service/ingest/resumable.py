@@ -19,6 +19,7 @@ from milscope.catalog.tables import SlideRecord, new_id
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import JobOptions, Upload
 from milscope.schemas.base import Schema
+from milscope.schemas.projects import DEFAULT_PROJECT
 from milscope.storage.atomic import publish
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.free_space import require_room
@@ -38,6 +39,7 @@ class Announcement(Schema):
     name: str
     options: JobOptions
     metadata: str  # the header, which tus has the server repeat
+    project: str = DEFAULT_PROJECT
 
 
 class ResumableUpload:
@@ -50,6 +52,10 @@ class ResumableUpload:
         self._service = service
         self._home = service.folder.uploads / upload_id
         self._data = self._home / "data"
+        with suppress(FileNotFoundError):  # it has become a slide, or never was
+            if not service.catalog.scope.reaches(project := self._announcement().project):
+                raise _no_such_upload()
+            self._service = service.in_project(project)
 
     @classmethod
     def create(cls, service: Service, announcement: Announcement) -> Self:

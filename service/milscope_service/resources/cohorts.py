@@ -107,7 +107,7 @@ def delete_cohort(service: Service, cohort_id: str) -> None:
         analyses = sa.update(JobRecord).where(
             JobRecord.parent_id.in_(studies), JobRecord.kind == ANALYSE_SLIDE
         )
-        session.connection().execute(analyses.values(parent_id=None))
+        session.execute(analyses.values(parent_id=None))
         held_out = sa.select(JobRecord.slide_id).where(
             JobRecord.parent_id.in_(studies), JobRecord.kind == HELD_OUT
         )

@@ -10,8 +10,9 @@ from sqlalchemy.orm import undefer
 
 from milscope.catalog.database import Catalog
 from milscope.catalog.removals import RemovalKind, content_locked
+from milscope.catalog.scope import Scope
 from milscope.catalog.study_inputs import StudyInputs
-from milscope.catalog.tables import JobRecord, RemovalRecord, SlideRecord
+from milscope.catalog.tables import CohortRecord, JobRecord, RemovalRecord, SlideRecord
 from milscope.cohorts.study_folder import NEW_MODEL, erase_slides
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import Status
@@ -19,12 +20,14 @@ from milscope.storage.buckets import copy_folder
 from milscope.storage.feature_holds import held_features
 from milscope.storage.locks import locked
 from milscope_service.resources.cohort_tables import erase_deleted_names, tables_locked
+from milscope_service.resources.records import project_of
 from milscope_service.service import Service
 
 RETRY_SECONDS = 5
 
 
 def carry_out_removals(service: Service) -> None:
+    service = service.within(Scope())  # a slide of any project may still need a file
     with service.catalog.statements() as session:
         records = list(session.scalars(sa.select(RemovalRecord).where(RemovalRecord.due_at <= time.time())))
     cache_answers = True
@@ -69,7 +72,8 @@ def _carry_out(service: Service, kind: RemovalKind, key: str) -> bool:
             with tables_locked(folder):
                 erase(folder.cohort(key))
         case RemovalKind.NAMES:
-            erase_deleted_names(service, key)
+            if project := project_of(service, CohortRecord, key):
+                erase_deleted_names(service.in_project(project), key)
         case RemovalKind.STUDY:
             return _tidy_study(catalog, key)
     return True

@@ -1,4 +1,4 @@
-"""The rules for a new model, which hold alike whether a study makes it or a request imports it."""
+"""Finding models among projects, and the rules for a new one, whether it is trained or imported."""
 
 import re
 
@@ -6,13 +6,49 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from milscope.catalog.parts import UNFINISHED
+from milscope.catalog.projects import project_names
 from milscope.catalog.tables import JobRecord
 from milscope.errors import ErrorCode, MilscopeError
-from milscope.schemas.model_card import ModelCard
+from milscope.schemas.api import Models
+from milscope.schemas.model_card import ModelCard, without_digests
+from milscope.schemas.projects import DEFAULT_PROJECT
 from milscope_service.service import Service
 
 # Matches an encoder given as a folder or as NAME=FOLDER. Only the command line accepts those.
 _NAMES_A_PATH = re.compile(r"(^|:)[./~]|[=\\\0]|\.\.|/.*/")
+
+
+def list_models(service: Service) -> Models:
+    """List the models of every project in scope. Of two with one name, the home project's comes first."""
+    cards = {card.name: card for card in service.models.cards()}
+    projects = dict.fromkeys(service.models.own_names(), service.settings.project)
+    for project in (reached := project_names(service.catalog)):
+        if project != service.settings.project:
+            for card in service.in_project(project).models.cards():
+                if card.name not in cards:
+                    cards[card.name], projects[card.name] = card, project
+    return Models(
+        items=[without_digests(cards[name]) for name in sorted(cards)],
+        default=service.models.default(),
+        default_is_fixed=service.models.fixed_default is not None,
+        shipped=sorted(cards.keys() - projects.keys()),
+        projects=projects if reached[1:] else None,
+    )
+
+
+def service_with_model(service: Service, name: str) -> Service:
+    """Narrow the service to the project whose model this is."""
+    owners = [
+        it for it in project_names(service.catalog) if name in service.in_project(it).models.own_names()
+    ]
+    if not owners or (service.catalog.scope.projects is None and DEFAULT_PROJECT in owners):
+        return service
+    if owners[1:]:
+        raise MilscopeError(
+            ErrorCode.CONFLICT,
+            f"Several projects have a model named {name!r}. Name the `project`: {', '.join(owners)}.",
+        )
+    return service.in_project(owners[0])
 
 
 def check_encoder_name(encoder: str, remedy: str) -> None:

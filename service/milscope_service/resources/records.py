@@ -3,16 +3,18 @@
 from collections.abc import Iterable
 from typing import Any
 
+import sqlalchemy as sa
 from sqlalchemy.orm import Session, undefer
 
 from milscope.catalog.database import Catalog
 from milscope.catalog.readiness import NO_WORKER
-from milscope.catalog.tables import JobRecord, SlideRecord
+from milscope.catalog.tables import CohortRecord, JobRecord, SlideRecord
 from milscope.catalog.workers import count_live_workers
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import RESULT_KINDS, JobRow, JobState, SlideRow, Status
 from milscope.schemas.base import Notice
 from milscope.schemas.cohorts import STUDY_KINDS, Study
+from milscope_service.service import Service
 
 NO_SUCH_SLIDE = "There is no such slide. It may have been deleted."
 
@@ -31,6 +33,13 @@ def find_job(session: Session, job_id: str, *, with_attachment: bool = False) ->
             ErrorCode.NOT_FOUND, "There is no such job. It may have been deleted with its slide."
         )
     return job
+
+
+def project_of(
+    service: Service, table: type[SlideRecord | JobRecord | CohortRecord], row_id: str
+) -> str | None:
+    with service.catalog.statements() as session:
+        return session.scalar(sa.select(table.project).where(table.id == row_id))
 
 
 def waiting_notice(catalog: Catalog, jobs: Iterable[JobRecord]) -> Notice | None:
@@ -79,6 +88,7 @@ def slide_row(
         {
             "id": slide.id,
             "name": slide.name,
+            "project": slide.project,
             "source": "registered" if slide.registered else "uploaded",
             "size_bytes": slide.size_bytes,
             "sha256": slide.sha256,

@@ -83,7 +83,7 @@ def _scoring_job_id(service: Service, slide: StudySlide, study: JobRecord) -> st
     query = (
         sa.select(JobRecord.id)
         .filter_by(slide_id=slide.slide_id, kind=ANALYSE_SLIDE, status=Status.SUCCEEDED)
-        .where(JobRecord.payload["model"].as_string() == study.payload["options"]["name"])
+        .where(JobRecord.payload["model"].as_string() == (study.summary or {})["model"])
         .where(JobRecord.started_at >= study.ended_at)  # an earlier model may have had the same name
     )
     with service.catalog.statements() as session:

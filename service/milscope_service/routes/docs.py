@@ -1,5 +1,6 @@
 """The API's own documentation, with nothing from a CDN and no inline script."""
 
+import re
 from typing import Any
 
 from fastapi import APIRouter, Response
@@ -20,6 +21,12 @@ _PAGE = """<!doctype html>
 </html>"""
 _START = 'SwaggerUIBundle({url: "openapi.json", dom_id: "#api", deepLinking: true, validatorUrl: null});'
 _POLICY = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'"
+_PROJECT = {
+    "name": "project",
+    "in": "query",
+    "schema": {"type": "string"},
+    "description": "For a token that reaches several projects: the one to list, or to add to.",
+}
 
 router = APIRouter(prefix="/docs", include_in_schema=False)
 
@@ -35,7 +42,7 @@ async def read_script() -> Response:
 
 
 def describe_access_and_errors(openapi: dict[str, Any]) -> None:
-    """Add tokens and problem details to the OpenAPI description. FastAPI cannot see them in middleware."""
+    """Add tokens, `project` and errors to the OpenAPI description. FastAPI cannot see them in middleware."""
     components = openapi["components"]
     components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     openapi["security"] = [{"token": []}]
@@ -44,7 +51,9 @@ def describe_access_and_errors(openapi: dict[str, Any]) -> None:
     for unused in ("HTTPValidationError", "ValidationError"):
         del components["schemas"][unused]
     problem = {PROBLEM_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    for operations in openapi["paths"].values():
+    for path, operations in openapi["paths"].items():
         for operation in operations.values():
+            if re.fullmatch(r"/(slides|uploads|jobs|cohorts|models)(?!/\{\w+_id).*", path):
+                operation.setdefault("parameters", []).append(_PROJECT)
             operation["responses"].pop("422", None)
             operation["responses"]["default"] = {"description": "An error", "content": problem}

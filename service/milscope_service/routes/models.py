@@ -17,7 +17,7 @@ from milscope.storage.scratch import scratch_folder
 from milscope_service.dependencies import CallerDep, ServiceDep
 from milscope_service.ingest.body import pour_body
 from milscope_service.rendering.views import drain
-from milscope_service.resources.models import check_imported
+from milscope_service.resources import models
 
 router = APIRouter(prefix="/models", tags=["models"])
 
@@ -28,13 +28,7 @@ _ARCHIVE_BODY = {_ARCHIVE_TYPE: {"schema": {"type": "string", "format": "binary"
 @router.get("")
 def list_models(service: ServiceDep) -> Models:
     """List the models, including any that were added while the service was running."""
-    cards = list(map(without_digests, service.models.cards()))
-    return Models(
-        items=cards,
-        default=service.models.default(),
-        default_is_fixed=service.models.fixed_default is not None,
-        shipped=[card.name for card in cards if service.models.is_shipped(card.name)],
-    )
+    return models.list_models(service)
 
 
 @router.post("", status_code=201, openapi_extra={"requestBody": {"required": True, "content": _ARCHIVE_BODY}})
@@ -64,7 +58,11 @@ async def import_model(
 
             await pour_body(request, write)
         card = await run_in_threadpool(
-            service.models.import_archive, path, name, partial(check_imported, service), replace=replace
+            service.models.import_archive,
+            path,
+            name,
+            partial(models.check_imported, service),
+            replace=replace,
         )
     service.audit.record(caller, "imported", model=card.name)
     return without_digests(card)

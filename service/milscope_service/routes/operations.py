@@ -6,7 +6,7 @@ from fastapi.responses import PlainTextResponse
 from milscope.catalog.readiness import check_readiness
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import Health, Readiness
-from milscope_service.dependencies import ServiceDep
+from milscope_service.dependencies import ServiceDep, WholeServiceDep
 from milscope_service.problems import problem_response
 
 router = APIRouter(tags=["operations"])
@@ -32,6 +32,6 @@ def read_readiness(service: ServiceDep) -> Readiness | Response:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def read_metrics(request: Request) -> Response:
-    """Return the service's metrics, in Prometheus's text format."""
+def read_metrics(request: Request, _: WholeServiceDep) -> Response:
+    """Return the service's metrics, in Prometheus's text format. They count every project's jobs."""
     return Response(request.app.state.metrics.as_text(), media_type="text/plain; version=0.0.4")

@@ -8,7 +8,7 @@ from fastapi.concurrency import contextmanager_in_threadpool, run_in_threadpool
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import JobOptions, Upload
-from milscope_service.dependencies import ServiceDep
+from milscope_service.dependencies import ReachDep, ServiceDep
 from milscope_service.ingest.body import check_upload_fits, pour_body
 from milscope_service.ingest.form import parse_options
 from milscope_service.ingest.resumable import TUS_VERSION, Announcement, ResumableUpload
@@ -26,7 +26,7 @@ async def _require_version(tus_resumable: Annotated[str, Header(examples=[TUS_VE
         )
 
 
-async def _upload(upload_id: str, service: ServiceDep) -> ResumableUpload:
+def _upload(upload_id: str, service: ReachDep) -> ResumableUpload:
     return ResumableUpload(service, upload_id)
 
 
@@ -57,7 +57,11 @@ def create_upload(
     # Ignore unknown keys, since standard tus clients add their own.
     options = parse_options({key: metadata[key] for key in metadata.keys() & JobOptions.model_fields.keys()})
     announcement = Announcement(
-        length=upload_length, name=name, options=check_options(service, options), metadata=upload_metadata
+        length=upload_length,
+        name=name,
+        options=check_options(service, options),
+        metadata=upload_metadata,
+        project=service.settings.project,
     )
     upload = ResumableUpload.create(service, announcement)
     response = _progress(upload, 201)

@@ -3,11 +3,11 @@
 import type { JobOptions as AnyOptions, JobRow, JobState, Page_SlideRow_, SlideRow } from "./types";
 
 export type {
-  Caller,
   Job,
   JobRow,
   JobState,
   Models,
+  SignedIn as Caller,
   SlideCounts,
   SlideRow,
   Status,

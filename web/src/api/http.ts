@@ -1,10 +1,25 @@
 /** Requests to the service. Every URL is relative, so that the page works under a path prefix. */
 
-import { signal } from "@preact/signals";
+import { computed, signal } from "@preact/signals";
+import { keptInTab } from "../session/remembered";
 import type { Caller } from "./catalog";
 
 /** Who is signed in: undefined until the service has said, null for nobody. */
 export const caller = signal<Caller | null | undefined>(undefined);
+
+export const DEFAULT_PROJECT = "default";
+export const chosenProject = keptInTab("project", "");
+
+/** The project that this tab lists and adds to. There is none unless the token reaches several. */
+export const project = computed(() => {
+  const choices = caller.value?.choices;
+  return choices?.includes(chosenProject.value) ? chosenProject.value : choices?.[0];
+});
+
+export function inProject(url: string, name = project.value): string {
+  if (!name || /[?&]project=/.test(url)) return url;
+  return `${url}${url.includes("?") ? "&" : "?"}project=${encodeURIComponent(name)}`;
+}
 
 /** Counts the changes made from this page, so that lists refresh at once. */
 export const revision = signal(0);
@@ -35,7 +50,7 @@ export function isRefusal(error?: ApiError): boolean {
 export const UNREACHABLE = "The service cannot be reached. Check that it is running and that you are online.";
 
 export async function request<Body>(url: string, init?: RequestInit): Promise<Body> {
-  const response = await fetch(url, init).catch(() => {
+  const response = await fetch(inProject(url, project.peek()), init).catch(() => {
     throw new ApiError(UNREACHABLE, 0);
   });
   if (response.status === 401) caller.value = null;

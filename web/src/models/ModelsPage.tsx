@@ -2,7 +2,7 @@ import { Download, Trash2 } from "lucide-preact";
 import { useState } from "preact/hooks";
 import { param, setParams } from "../address";
 import type { Models } from "../api/catalog";
-import { change } from "../api/http";
+import { change, inProject } from "../api/http";
 import type { ModelCard } from "../api/results";
 import { useResource } from "../api/useResource";
 import { ModelDialog } from "../evidence/ModelDialog";
@@ -137,7 +137,12 @@ function ModelRow({ card, models, onRemove }: RowProps) {
                 Make default
               </ActionButton>
             )}
-            <a class="button icon" href={`models/${name}/file`} download="" title={`Export ${name}`}>
+            <a
+              class="button icon"
+              href={inProject(`models/${name}/file`)}
+              download=""
+              title={`Export ${name}`}
+            >
               <Download />
             </a>
             <IconButton

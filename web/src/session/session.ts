@@ -16,6 +16,7 @@ const otherTabs = new BroadcastChannel(`milscope.session ${location.pathname}`);
 let ending = Promise.resolve();
 
 export const mayWrite = computed(() => caller.value?.read_only === false);
+export const mayManage = computed(() => mayWrite.value && !caller.value?.projects);
 
 /** Accepts a token, or the whole sign-in link that holds one. */
 export async function signIn(tokenOrLink: string): Promise<void> {
@@ -77,8 +78,8 @@ export function watchSession(): void {
 
 function setCaller(signedIn: Caller): void {
   const before = caller.value;
-  if (before?.name === signedIn.name && before.read_only === signedIn.read_only) return;
-  if (before) forgetUser();
+  if (JSON.stringify(before) === JSON.stringify(signedIn)) return;
+  if (before && (before.name !== signedIn.name || before.read_only !== signedIn.read_only)) forgetUser();
   caller.value = signedIn;
 }
 

@@ -1,7 +1,8 @@
 import type { ComponentChildren } from "preact";
-import { caller } from "../api/http";
+import { caller, project } from "../api/http";
+import { ProjectChoice } from "../projects/ProjectChoice";
 import { remembered } from "../session/remembered";
-import { mayWrite } from "../session/session";
+import { mayManage, mayWrite } from "../session/session";
 import logo from "./logo.svg";
 import { TopBar } from "./TopBar";
 import { useTitle } from "./useTitle";
@@ -11,7 +12,7 @@ import "./page.css";
 export const slidesLink = remembered("slides-link", "#/");
 
 interface Props {
-  section: "Slides" | "Cohorts" | "Models";
+  section: "Slides" | "Cohorts" | "Models" | "Projects";
   title?: string;
   children: ComponentChildren;
 }
@@ -19,7 +20,13 @@ interface Props {
 /** The frame of every page except a slide's: the top bar, with links to the sections. */
 export function Page({ section, title, children }: Props) {
   useTitle(title ?? section);
-  const links = { Slides: slidesLink.value, Cohorts: "#/cohorts", Models: "#/models" };
+  const hasProjects = mayManage.value && (project.value || section === "Projects");
+  const links = {
+    Slides: slidesLink.value,
+    Cohorts: "#/cohorts",
+    Models: "#/models",
+    ...(hasProjects && { Projects: "#/projects" }),
+  };
   return (
     <>
       <TopBar tools={<Identity />}>
@@ -42,9 +49,16 @@ export function Page({ section, title, children }: Props) {
 function Identity() {
   return (
     <>
+      <ProjectChoice />
       <a href="docs">API</a>
       <span class="identity clipped">
-        {caller.value?.name}
+        {mayManage.value ? (
+          <a href="#/projects" title="Projects and tokens">
+            {caller.value?.name}
+          </a>
+        ) : (
+          caller.value?.name
+        )}
         {!mayWrite.value && " · read-only"}
       </span>
     </>

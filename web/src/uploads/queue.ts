@@ -3,7 +3,7 @@
 import { signal } from "@preact/signals";
 import { type DetailedError, Upload } from "tus-js-client";
 import type { JobOptions, Page, SlideRow } from "../api/catalog";
-import { ApiError, caller, request, revision } from "../api/http";
+import { ApiError, caller, DEFAULT_PROJECT, inProject, project, request, revision } from "../api/http";
 import { announce } from "../ui/Toast";
 
 // A browser has six connections to a host, and the viewer needs the rest.
@@ -47,7 +47,7 @@ export function enqueue(file: File, options: JobOptions): void {
     quality_checks: String(quality_checks),
   };
   // The same file with other options is another upload: the service keeps the options it began with.
-  const identity = JSON.stringify([location.pathname, metadata, file.size, file.lastModified]);
+  const identity = JSON.stringify([location.pathname, metadata, file.size, file.lastModified, project.value]);
   const same = transfers.value.find((transfer) => transfer.identity === identity);
   if (same) {
     if (same.state === "failed") resume(same);
@@ -55,7 +55,7 @@ export function enqueue(file: File, options: JobOptions): void {
     return;
   }
   const upload = new Upload(file, {
-    endpoint: new URL("uploads", location.href).href,
+    endpoint: new URL(inProject("uploads"), location.href).href,
     metadata,
     retryDelays: RETRY_DELAYS_MS,
     onShouldRetry: (error) => PASSING_STATUSES.includes(error.originalResponse?.getStatus() ?? 0),
@@ -98,8 +98,9 @@ export async function discardAll(): Promise<void> {
 
 async function noteIfCopy(slideId: string | undefined): Promise<void> {
   const slide = await request<SlideRow>(`slides/${slideId}`);
-  const [original] = (await request<Page<SlideRow>>(`slides?sha256=${slide.sha256}&sort=created&limit=1`))
-    .items;
+  const oldest = `slides?sha256=${slide.sha256}&sort=created&limit=1`;
+  const own = project.value && (slide.project ?? DEFAULT_PROJECT); // another may have been chosen since
+  const [original] = (await request<Page<SlideRow>>(inProject(oldest, own))).items;
   if (caller.value && original && original.id !== slide.id)
     copies.value = [...copies.value, { slide, original }];
 }

@@ -1,6 +1,7 @@
 /** The worklist's search, filters, order and page. They are kept in the address, under the API's names. */
 
 import { param, pushParams, setParams } from "../address";
+import { inProject } from "../api/http";
 
 const FILTERS = ["search", "call", "no_call", "status", "warning"];
 
@@ -17,7 +18,7 @@ export function listQuery(): URLSearchParams {
 export function exportLink(): string {
   const query = listQuery();
   query.delete("offset");
-  return `slides/summary.csv?${query}`;
+  return inProject(`slides/summary.csv?${query}`);
 }
 
 /** Change what is listed, and go back to its first page. */

@@ -50,7 +50,9 @@ class RunStudy(Handler):
                 raise MilscopeError(ErrorCode(outcome.code), outcome.message)
             fitted.append(outcome)
         summary, index = self.attempt.steps(job.id, decodes=True).conclude(fitted, out)
-        return self._success(job, summary, self._held_out_jobs(job, inputs, index, out))
+        return self._success(
+            job, self._with_free_name(job, summary, out), self._held_out_jobs(job, inputs, index, out)
+        )
 
     def _plan(self, job: JobRecord, inputs: StudyInputs, out: Path) -> Waiting:
         options = parse_study_job(job.payload["options"])
@@ -107,6 +109,23 @@ class RunStudy(Handler):
         index.model_copy(update={"slides": slides}).save(out)
         return rows
 
+    def _with_free_name(self, job: JobRecord, summary: StudySummary, out: Path) -> StudySummary:
+        """Rename the new model if its name cannot be had by now, which must not cost the whole study."""
+        store, model = ModelStore.of(self.attempt.settings), out / NEW_MODEL
+        if not model.exists():
+            return summary
+        try:
+            store.check_name(summary.model, replace=_may_replace(store, summary.model, model, job))
+            store.check_default_stays_usable(summary.model, model)
+        except MilscopeError as error:
+            name = f"{summary.model[:55]}-{job.id[:8]}"
+            card = parse_card((model / CARD_FILE).read_bytes()).model_copy(update={"name": name})
+            (model / CARD_FILE).write_text(card.model_dump_json(indent=2), encoding="utf-8")
+            message = f"The model is stored as {name}, because it could not take the name {summary.model}."
+            findings = [*summary.findings, Notice(code=error.code, message=message)]
+            return summary.model_copy(update={"model": name, "findings": findings})
+        return summary
+
     def _success(self, job: JobRecord, summary: StudySummary, held_out: list[dict[str, Any]]) -> Success:
         attempt = self.attempt
 
@@ -118,17 +137,20 @@ class RunStudy(Handler):
             session.execute(sa.delete(JobRecord).filter_by(parent_id=job.id))
             session.add_all(JobRecord(kind=HELD_OUT, parent_id=job.id, attempts=1, **row) for row in held_out)
             if (model := attempt.lease.output_folder(attempt.catalog.folder) / NEW_MODEL).exists():
-                _add_once(ModelStore(attempt.catalog.folder), summary.model, model, job.payload["options"])
+                store = ModelStore.of(attempt.settings)
+                with store.adding(
+                    summary.model, replace=_may_replace(store, summary.model, model, job)
+                ) as folder:
+                    shutil.copytree(model, folder, dirs_exist_ok=True)
 
         return Success(summary, summary.slides, record)
 
 
-def _add_once(store: ModelStore, name: str, model: Path, options: dict[str, Any]) -> None:
+def _may_replace(store: ModelStore, name: str, model: Path, job: JobRecord) -> bool:
     """An attempt that was killed may have added this very model before the catalog heard of it."""
     weights_sha256 = parse_card((model / CARD_FILE).read_bytes()).weights_sha256
     is_ours = name in store.names() and store.card(name).weights_sha256 == weights_sha256
-    with store.adding(name, replace=is_ours or options.get("replace", False)) as folder:
-        shutil.copytree(model, folder, dirs_exist_ok=True)
+    return is_ours or bool(job.payload["options"].get("replace"))
 
 
 class EmbedSlide(Handler):

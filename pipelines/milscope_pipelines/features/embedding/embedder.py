@@ -31,7 +31,7 @@ class Embedder:
     """Keeps the last encoder loaded, and no other: a large one fills a GPU."""
 
     def __init__(self, settings: Settings) -> None:
-        self._folder = DataFolder(settings.data_dir)
+        self._settings, self._folder = settings, DataFolder(settings.data_dir)
         self._device = choose_device(settings.device)
         self.cores = CoreShare(self._folder.root, settings.threads)
         self._loaded_spec: FeatureSpec | None = None
@@ -97,7 +97,10 @@ class Embedder:
             digest.check_unchanged(path)  # the path may have come to lead elsewhere
             stopwatch.lap("opening")
             folder = SlideFolder(
-                self._folder.features(digest), slide.decoding_revision, digest.check_unchanged
+                self._folder.features(digest),
+                slide.decoding_revision,
+                digest.check_unchanged,
+                self._settings.project,
             )
             if detect_tissue:
                 tissue = plan = tissue_plan(folder, slide, spec, report)

@@ -14,6 +14,7 @@ import torch
 
 from milscope.schemas.features import FeatureSpec
 from milscope.storage.atomic import atomic_folder
+from milscope.storage.data_folder import compiled_mark
 from milscope.storage.locks import locked
 from milscope_models.devices import return_freed_memory
 from milscope_models.encoders.loading import load_encoder, verified_files
@@ -38,6 +39,7 @@ def compiled_graph(spec: FeatureSpec, arithmetic: CpuArithmetic, batch_size: int
                     _convert(spec, arithmetic, batch_size), partial / "encoder.xml", compress_to_fp16=False
                 )
             _release_memory()
+        (folder / compiled_mark(spec.encoder)).touch()
     return folder / "encoder.xml"
 
 
