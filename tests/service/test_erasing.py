@@ -98,6 +98,8 @@ def test_a_damaged_study_stops_no_other_erasure_and_is_shown_as_overdue(gateway,
     )
     gateway.leases.succeed(lease, Success(summary, 2))
 
+    for path in ("slides", f"comparison?against={lease.job_id}"):
+        assert "is damaged" in gateway.http.get(f"/jobs/{lease.job_id}/{path}").json()["detail"]
     assert [gateway.http.delete(f"/slides/{it}").status_code for it in (first, unrelated)] == [204, 204]
     assert [path.read_bytes() for path in gateway.files("slides")] == [b"b"]
     assert not gateway.http.get("/ready").json()["checks"]["erasures"]["ok"]

@@ -22,7 +22,12 @@ from tests.service.gateway import problem_of
 from tests.service.stock import TUS, stock
 
 # Enough for each route to get as far as looking for what its path names.
-QUERIES = {"region.jpg": "x=0&y=0&width=9&height=9", "likeness": "tile=0", "similar-tiles": "tile=0"}
+QUERIES = {
+    "region.jpg": "x=0&y=0&width=9&height=9",
+    "likeness": "tile=0",
+    "similar-tiles": "tile=0",
+    "comparison": "against={job_id}",
+}
 BODIES = {
     "edit_annotations": {"revision": 1},
     "replace_annotations": [],
@@ -64,7 +69,7 @@ def operations(http):
 
 def ask(http, method, path, operation, ids):
     """The status and the body of the answer, with the ids taken out."""
-    url = f"{path.format(**ids)}?{QUERIES.get(path.rpartition('/')[2], '')}"
+    url = f"{path.format(**ids)}?{QUERIES.get(path.rpartition('/')[2], '').format(**ids)}"
     headers = TUS | {"Upload-Offset": "0"}
     if operation == "append_to_upload":
         headers["Content-Type"] = "application/offset+octet-stream"

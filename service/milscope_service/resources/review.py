@@ -22,7 +22,7 @@ from milscope.schemas.cohorts import StudySlide
 from milscope_service.resources.cohorts import find_cohort
 from milscope_service.resources.jobs import finished_job
 from milscope_service.resources.slides import check_maps_fit_slide
-from milscope_service.resources.studies import study_file
+from milscope_service.resources.studies import parsed_study_file
 from milscope_service.service import Service
 
 
@@ -40,7 +40,7 @@ def review_queue(
     service: Service, caller: Caller, cohort_id: str, study_id: str | None, count: int
 ) -> ReviewQueue:
     study = _training_job(service, cohort_id, study_id)
-    slides = StudyIndex.model_validate_json(study_file(service, caller, study.id, INDEX)).slides
+    slides = parsed_study_file(service, caller, study.id, INDEX, StudyIndex).slides
     options = study.payload["options"]
     # Skip negative slides: their label already says that every tile is normal.
     negative = str(options.get("negative_class") or "").casefold()

@@ -2,8 +2,10 @@
 
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import sqlalchemy as sa
+from pydantic import BaseModel, ValidationError
 
 from milscope.catalog.parts import locked_slides
 from milscope.catalog.removals import RemovalKind, removal
@@ -21,6 +23,8 @@ from milscope_service.resources.matching import record_matches
 from milscope_service.resources.models import check_encoder_name, check_name_is_free
 from milscope_service.resources.records import find_job, study_state, waiting_notice
 from milscope_service.service import Service
+
+Parsed = TypeVar("Parsed", bound=BaseModel)
 
 
 def start_study(service: Service, cohort_id: str, options: StudyJob) -> StudyAccepted:
@@ -90,6 +94,16 @@ def study_file(service: Service, caller: Caller, job_id: str, name: str) -> byte
         return (service.folder.result(job.id, job.id, job.attempts) / name).read_bytes()
     except FileNotFoundError as error:
         raise MilscopeError(ErrorCode.NOT_FOUND, f"This {job.kind} job has no {name}.") from error
+
+
+def parsed_study_file(
+    service: Service, caller: Caller, job_id: str, name: str, schema: type[Parsed]
+) -> Parsed:
+    try:
+        return schema.model_validate_json(study_file(service, caller, job_id, name))
+    except ValidationError as error:
+        message = f"This job's {name} is damaged. Restore it from a backup, or retry the job."
+        raise MilscopeError(ErrorCode.CONFLICT, message) from error
 
 
 def _label_reader(service: Service, options: StudyJob) -> ReadLabels | None:

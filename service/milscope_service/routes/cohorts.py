@@ -107,7 +107,7 @@ def list_studies(
 @router.get("/jobs/{job_id}/slides")
 def study_slides(job_id: str, service: ServiceDep, caller: CallerDep) -> list[StudySlide]:
     """A finished study's slides, with the labels that it used and the job of each one's own result."""
-    return StudyIndex.model_validate_json(studies.study_file(service, caller, job_id, INDEX)).slides
+    return studies.parsed_study_file(service, caller, job_id, INDEX, StudyIndex).slides
 
 
 @router.get("/jobs/{job_id}/report.json", **_answering("application/json"))
@@ -129,8 +129,9 @@ def compare_studies(
     """
     from milscope.reports.comparing import compare  # SciPy is slow to import
 
-    files = (studies.study_file(service, caller, it, REPORT_JSON) for it in (job_id, against))
-    return compare(*map(Report.model_validate_json, files))
+    return compare(
+        *(studies.parsed_study_file(service, caller, it, REPORT_JSON, Report) for it in (job_id, against))
+    )
 
 
 @router.get("/jobs/{job_id}/predictions.csv", **_answering("text/csv"))
