@@ -17,8 +17,8 @@ import numpy as np
 import psutil
 
 from benchmarks.viewer import new_page, report
+from milscope.catalog.worklist import summarise
 from milscope.geometry import Rect
-from milscope.results.job_summary import summarise
 from milscope.settings import Settings
 from milscope.slides.content import content_sha256
 from milscope_service.ingest.new_slides import add_local_result

@@ -29,8 +29,8 @@ from milscope.catalog.worklist import (
     name_columns,
     result_columns,
     success_of_analysis,
+    summarise,
 )
-from milscope.results.job_summary import summarise
 from milscope.schemas.api import ANALYSE_SLIDE, SlideOrder, Summary
 from milscope.settings import Settings
 from tests.core.results.analyses import lattice, make_analysis

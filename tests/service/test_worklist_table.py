@@ -2,7 +2,7 @@
 
 import csv
 
-from milscope.results.job_summary import summarise
+from milscope.catalog.worklist import summarise
 from milscope_service.resources import worklist
 from tests.core.results.analyses import lattice, make_analysis
 

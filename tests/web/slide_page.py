@@ -3,7 +3,7 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
-from milscope.results.job_summary import summarise
+from milscope.catalog.worklist import summarise
 from milscope.settings import Settings
 from milscope_service.ingest.new_slides import add_local_result
 from milscope_service.service import Service

@@ -13,8 +13,8 @@ def view(result: Path, slide: Path) -> None:
     """
     import asyncio
 
+    from milscope.catalog.worklist import summarise
     from milscope.results.analysis import Analysis
-    from milscope.results.job_summary import summarise
     from milscope.settings import Settings
     from milscope_service.ingest.new_slides import add_local_result
     from milscope_service.service import Service

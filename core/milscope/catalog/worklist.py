@@ -1,4 +1,4 @@
-"""Keeps up the columns by which the list of slides is searched, filtered and sorted.
+"""What the catalog keeps of a slide's last result, and the columns by which the list of slides is searched.
 
 They repeat parts of a slide's name and of its last result in a form that an index can serve.
 """
@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session
 from milscope.catalog.leases import Success
 from milscope.catalog.tables import FIGURES, JobRecord, SlideFigureRecord, SlideRecord
 from milscope.schemas.api import Summary
+from milscope.schemas.result import Result
 
 _ACCENTS = re.compile("[\u0300-\u036f]")
 # Unicode does not write these as a plain letter and an accent.
@@ -81,3 +82,16 @@ def list_result(session: Session, job_id: str, summary: Summary) -> None:
 
 def success_of_analysis(job_id: str, summary: Summary) -> Success:
     return Success(summary, summary.tile_count, lambda session: list_result(session, job_id, summary))
+
+
+def summarise(result: Result) -> Summary:
+    subject, probability = _leading_probability(result) if result.probabilities else (None, None)
+    shared = {name: value for name, value in result if name in Summary.model_fields}
+    return Summary(**shared, probability=probability, probability_of=subject)
+
+
+def _leading_probability(result: Result) -> tuple[str, float]:
+    positive = {name: p for name, p in result.probabilities.items() if name != result.negative_class}
+    if result.negative_class is not None and len(positive) > 1:
+        return f"not {result.negative_class}", min(1.0, sum(positive.values()))
+    return max(positive.items(), key=lambda item: item[1])

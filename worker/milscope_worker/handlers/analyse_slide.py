@@ -13,10 +13,9 @@ from milscope.catalog.leases import Success
 from milscope.catalog.parts import Waiting
 from milscope.catalog.removals import RemovalKind, removal
 from milscope.catalog.tables import JobRecord, SlideRecord
-from milscope.catalog.worklist import success_of_analysis
+from milscope.catalog.worklist import success_of_analysis, summarise
 from milscope.progress import ReportProgress
 from milscope.results.analysis import Analysis
-from milscope.results.job_summary import summarise
 from milscope.schemas.base import Schema
 from milscope.slides.digest import SlideDigest, state_on_disk
 from milscope.storage.bucket_copies import refresh_copy
