@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from milscope.errors import MilscopeError
 from milscope.results.analysis import Analysis
-from milscope.results.tile_frame import read_tiles_csv
-from milscope.results.tile_tables import tiles_csv
+from milscope.results.tile_tables import read_tiles_csv, tiles_csv
 from milscope.schemas.base import Notice
 from milscope.schemas.result import Result
 from milscope_pipelines.arguments import as_path

@@ -10,7 +10,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from milscope.client.api import Client
-from milscope.results.tile_frame import read_tiles_csv
+from milscope.results.tile_tables import read_tiles_csv
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.feature_holds import holding_features
 from tests.drawing import draw_tissue, write_svs

@@ -16,7 +16,7 @@ from milscope.client.features import Features
 from milscope.client.upload import finish_upload, packaged, start_upload
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress, ignore_progress
-from milscope.results.tile_frame import read_tiles_csv
+from milscope.results.tile_tables import read_tiles_csv
 from milscope.schemas.annotations import AnnotationRevision, Annotations
 from milscope.schemas.api import (
     RESULT_KINDS,

@@ -3,8 +3,8 @@
 import csv
 import json
 from collections.abc import Iterator, Mapping
-from io import StringIO
-from typing import Any
+from io import BytesIO, StringIO
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,9 @@ from milscope.results.layers import (
 from milscope.results.summary_csv import spreadsheet_text
 from milscope.results.tile_map import NO_LABEL, TileMap
 from milscope.schemas.assessment import CAUSES, Flaw
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 TILES_PER_PIECE = 2000
 _ASSESSMENTS = {Flaw.NONE: "assessed", Flaw.GLASS: "glass", **CAUSES}
@@ -103,3 +106,15 @@ def _csv_lines(rows: list[list[str]] | list[tuple[object, ...]]) -> str:
 
 def _json_list(values: NDArray[Any]) -> str:
     return to_json(values.tolist()).decode()
+
+
+def read_tiles_csv(content: bytes) -> "pd.DataFrame":
+    """Return one row for each tile, with `label` as a categorical column of the model's classes."""
+    import pandas as pd
+
+    # A class may be called "1" or "None".
+    frame = pd.read_csv(BytesIO(content), dtype={"label": str}, keep_default_na=False, na_values=[""])
+    frame = frame.drop(columns=["slide", "model"], errors="ignore")  # only a download has them
+    classes = [column.removeprefix("prob_") for column in frame.columns if column.startswith("prob_")]
+    labels = frame["label"].map({spreadsheet_text(name): name for name in classes})
+    return frame.assign(label=pd.Categorical(labels, classes))

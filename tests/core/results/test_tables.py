@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 from milscope.geometry import Rect
 from milscope.results.file_names import download_name, file_name, result_names
 from milscope.results.summary_csv import SummaryRow, write_summary
-from milscope.results.tile_frame import read_tiles_csv
-from milscope.results.tile_tables import TILES_PER_PIECE, tiles_csv, tiles_json
+from milscope.results.tile_tables import TILES_PER_PIECE, read_tiles_csv, tiles_csv, tiles_json
 from milscope.schemas.base import Notice
 from tests.core.results.analyses import lattice, make_analysis, slide_info
 
