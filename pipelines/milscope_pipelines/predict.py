@@ -14,8 +14,7 @@ from milscope.cohorts.slide_lookup import SlideInput
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import Reporter, ReportProgress, reporting
 from milscope.results.analysis import Analysis
-from milscope.results.file_names import result_names
-from milscope.results.previous_output import set_earlier_result_aside
+from milscope.results.file_names import result_names, set_earlier_result_aside
 from milscope.results.summary_csv import SummaryRow, update_summary
 from milscope.schemas.feature_options import FeatureOptions
 from milscope.schemas.result import Precision

@@ -11,9 +11,8 @@ from milscope.client.connection import Connection
 from milscope.client.upload import finish_upload, packaged, start_upload
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import Reporter, ReportProgress
-from milscope.results.file_names import result_names
+from milscope.results.file_names import remove_earlier_result, result_names, set_earlier_result_aside
 from milscope.results.layers import list_layers
-from milscope.results.previous_output import remove_earlier_result, set_earlier_result_aside
 from milscope.results.summary_csv import SummaryRow, write_summary
 from milscope.schemas.api import Accepted, Status
 from milscope.schemas.base import Notice, Schema

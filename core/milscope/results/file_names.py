@@ -1,4 +1,4 @@
-"""Names for the files and folders that results are written to, and the names that a file holds."""
+"""The files of a result: how they and their folders are named, and how an earlier run's are cleared away."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,6 +8,20 @@ from milscope.schemas.result import Result
 
 _NOT_IN_FILE_NAMES = re.compile(r'[\x00-\x1f/\\:*?"<>|%]')
 _LONGEST_PART_BYTES = 80  # three parts then fit the 255 bytes that file systems allow
+_SET_ASIDE = "earlier-result"
+_RESULT_FILES = (
+    "result.json",
+    "model.json",
+    "tiles.npz",
+    "tiles.csv",
+    "heatmap.png",
+    "thumbnail.jpg",
+    "tiles.geojson",
+    "regions.geojson",
+    "report.html",
+    "maps/*.png",
+    "dicom/*.dcm",
+)
 
 
 def result_names(slides: Sequence[Path], owners: Mapping[str, Path] | None = None) -> list[str]:
@@ -55,3 +69,23 @@ def origin_of(result: Result, slide_name: str | None) -> dict[str, str]:
 
 def _stem(slide: Path) -> str:
     return slide.resolve().name if slide.is_dir() else slide.stem
+
+
+def remove_earlier_result(folder: Path) -> None:
+    for file in _result_files(folder):
+        file.unlink()
+
+
+def set_earlier_result_aside(folder: Path) -> None:
+    """Move the last run's files to a subfolder, so that they cannot pass for a failed run's result."""
+    if not (folder / "result.json").is_file():
+        return
+    remove_earlier_result(folder / _SET_ASIDE)
+    for file in _result_files(folder):
+        target = folder / _SET_ASIDE / file.relative_to(folder)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        file.rename(target)
+
+
+def _result_files(folder: Path) -> list[Path]:
+    return [file for pattern in _RESULT_FILES for file in folder.glob(pattern)]

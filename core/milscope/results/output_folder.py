@@ -8,10 +8,9 @@ from PIL import Image
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.results.analysis import Analysis
-from milscope.results.file_names import file_name
+from milscope.results.file_names import file_name, remove_earlier_result
 from milscope.results.layers import Layer, list_layers
 from milscope.results.picture import draw_pictures, read_tissue
-from milscope.results.previous_output import remove_earlier_result
 from milscope.results.qupath import regions_geojson, tiles_geojson
 from milscope.results.tile_tables import tiles_csv
 from milscope.slides.opening import open_slide

@@ -16,7 +16,7 @@ from milscope.cohorts.study_folder import CHARTS, PAGE_DATA, PREDICTIONS, REPORT
 from milscope.reports import wording
 from milscope.reports.page import data_url, draw_page
 from milscope.reports.schema import PageData, Report, ShownMistake, SlideScore
-from milscope.results.previous_output import remove_earlier_result
+from milscope.results.file_names import remove_earlier_result
 from milscope.results.summary_csv import spreadsheet_text
 from milscope.schemas.model_card import without_digests
 from milscope.storage.atomic import PARTIAL_PREFIX, naming_a_full_disk
