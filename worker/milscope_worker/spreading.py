@@ -9,7 +9,7 @@ from milscope.catalog.parts import Part, Waiting
 from milscope.catalog.workers import count_idle_workers, count_queued_jobs
 from milscope.errors import MilscopeError
 from milscope.schemas.api import EMBED_TILES
-from milscope_pipelines.analyse.tile_range import EMBEDDING_STAGE
+from milscope_pipelines.analyse.requests import EMBEDDING_STAGE
 from milscope_worker.attempt import Attempt
 
 LOOK_EVERY_SECONDS = 1.0

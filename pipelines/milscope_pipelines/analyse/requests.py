@@ -2,16 +2,24 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
 
 from milscope.annotations.outline import Outline
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.progress import ReportProgress
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import Precision
 from milscope.settings import Settings
 from milscope.storage.model_files import CARD_FILE, WEIGHTS_FILE, parse_card
 from milscope.storage.model_store import ModelStore
+
+if TYPE_CHECKING:
+    from milscope_pipelines.features.embedding.embedder import Embedder
+
+EMBEDDING_STAGE = "embedding"
 
 
 @dataclass(frozen=True)
@@ -63,3 +71,27 @@ class EmbeddingRequest:
     spec: FeatureSpec
     mpp: float | None = None
     content_sha256: str | None = None
+
+
+@dataclass(frozen=True)
+class TileRange:
+    request: AnalysisRequest
+    spec: FeatureSpec
+    start: int  # among the tiles of the request's plan
+    stop: int
+
+    def embed(self, embedder: "Embedder", report: ReportProgress) -> None:
+        """Store these tiles' features, where the slide's analysis will find them."""
+        asked, engine = self.request, embedder.engine(self.spec)
+        with embedder.tiled(
+            asked.path,
+            self.spec,
+            asked.mpp,
+            asked.outline,
+            asked.content_sha256,
+            report,
+            asked.detect_tissue,
+            asked.quality_checks,
+        ) as tiled:
+            rows = np.arange(len(tiled.plan.tiles))[self.start : self.stop]
+            tiled.add_missing(tiled.store(engine), rows, engine, EMBEDDING_STAGE)

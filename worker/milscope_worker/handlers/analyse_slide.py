@@ -22,8 +22,7 @@ from milscope.storage.bucket_copies import refresh_copy
 from milscope.storage.buckets import is_address
 from milscope.storage.model_files import with_held_encoder
 from milscope.storage.registered_slides import AnalysedFile, last_writes, registered_path
-from milscope_pipelines.analyse.requests import AnalysisRequest, ModelFiles
-from milscope_pipelines.analyse.tile_range import EMBEDDING_STAGE, TileRange
+from milscope_pipelines.analyse.requests import EMBEDDING_STAGE, AnalysisRequest, ModelFiles, TileRange
 from milscope_worker.attempt import RENEW_SECONDS, Handler
 from milscope_worker.spreading import SpreadWatch, WorthSpreading
 
