@@ -17,7 +17,7 @@ from milscope.slides.opening import open_slide
 from milscope_models.devices import choose_device
 from milscope_models.encoders.loading import load_encoder, resolve_encoder, training_pooling
 from milscope_pipelines.features.embedding.batches import cpu_batches
-from milscope_pipelines.features.engines.calibration_tiles import draw_calibration_tiles
+from milscope_pipelines.features.engines.compiling import draw_calibration_tiles
 from milscope_pipelines.features.engines.cpu import CpuEngine
 from milscope_pipelines.features.engines.cuda import CudaEngine
 from tests.models.encoders.stand_ins import TINY_TRANSFORMER, save_transformers_model

@@ -10,7 +10,7 @@ from milscope.schemas.features import FeatureSpec
 from milscope_models.devices import choose_device
 from milscope_models.encoders.loading import load_encoder, resolve_encoder
 from milscope_pipelines.features.engines import compiling
-from milscope_pipelines.features.engines.calibration_tiles import draw_calibration_tiles
+from milscope_pipelines.features.engines.compiling import draw_calibration_tiles
 from milscope_pipelines.features.engines.cpu import CpuEngine
 from milscope_pipelines.features.engines.cuda import CudaEngine
 
