@@ -47,7 +47,7 @@ def submit(
     Run the same command again to go on after an interruption: nothing is sent twice.
     """
     from milscope.client.api import Client
-    from milscope.client.batch import Batch
+    from milscope.client.batch import Submission
     from milscope.slides.content import slides_named
     from milscope.storage.buckets import is_address
     from milscope_cli.result_text import print_summary
@@ -56,7 +56,7 @@ def submit(
     for slide in slides:
         sources += [slide.removesuffix("/")] if is_address(slide) else slides_named([Path(slide)])
     with Client(server, token, project=project) as client, terminal_reporter() as reporter:
-        batch = Batch(
+        batch = Submission(
             client,
             out,
             {

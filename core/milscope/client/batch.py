@@ -66,7 +66,7 @@ _STOPS_EVERY_SLIDE = (ErrorCode.UNAUTHORIZED, ErrorCode.FORBIDDEN, ErrorCode.UNA
 _CANCELLED = Notice(code="cancelled", message="The job was cancelled. Submit the slide again to run it.")
 
 
-class Batch:
+class Submission:
     def __init__(self, client: Client, folder: Path, options: Options) -> None:
         models = client.models()
         name = options.get("model") or models.default

@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from milscope.client import upload
-from milscope.client.batch import Batch
+from milscope.client.batch import Submission
 from milscope.progress import Reporter
 from milscope_cli.main import main
 from tests.core.slides.formats import write_dicom_series, write_mirax
@@ -113,7 +113,7 @@ def test_an_interrupted_upload_goes_on_where_it_stopped(client, slide, tmp_path,
             raise KeyboardInterrupt
 
     def run():
-        return Batch(client, tmp_path, {}).run(
+        return Submission(client, tmp_path, {}).run(
             [slide], Reporter(report_slide=interrupt_the_third_part), wait=False
         )
 
