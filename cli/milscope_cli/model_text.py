@@ -38,6 +38,7 @@ def describe(card: ModelCard) -> str:
     classes = [f"{name} (negative)" if name == card.negative_class else name for name in card.classes]
     facts = {
         "Predicts": ", ".join(classes) or describe_target(card),
+        **({"Threshold": card.operating_point.describe()} if card.operating_point else {}),
         "Trained per": card.per,
         "Tiles": features.describe_tiles(),
         "Encoder": f"{features.encoder.name}, {features.encoder.pooling} pooling",

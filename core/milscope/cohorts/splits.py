@@ -85,7 +85,7 @@ def shortages(folds: Sequence[Fold], task: TaskName, classes: Sequence[str]) -> 
     """Yield a message for each way in which a fold has too little to learn from."""
     everyone = {entry for fold in folds for entry in (*fold.learning, *fold.test)}
     needs: dict[str, Callable[[Entry], bool]] = {
-        "classes": {f"The class {name!r}": _has_label(name) for name in classes},
+        **{it: {f"The class {name!r}": _has_label(name) for name in classes} for it in ("classes", "grade")},
         "survival": {"The event": lambda entry: isinstance(entry.value, Survival) and entry.value.event},
         "number": {"The table": lambda entry: True},
     }[task]

@@ -4,7 +4,7 @@ import math
 import re
 import statistics
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -29,6 +29,8 @@ EVENT_WORDS = {
 OPPOSITE_HEADING = re.compile(r"cens|alive|living|survived|survivor|free$", re.IGNORECASE)
 UNIT = re.compile(r"(?<=\d) ?(%|(?!e[-+]?\d)[^\W\d].*)$", re.IGNORECASE)
 MISSING_CODE = re.compile(r"-?(9{2,}(\.9+)?|8{3,}|7{3,})")  # as statistics programs write a missing number
+ROMANS = ["I", "II", "III", "IV", "V"]
+ROMAN = re.compile(rf"\b({'|'.join(ROMANS)})\b")
 FAR_SPREADS = 5  # an outlier's distance from the median, in spans of the middle 80% of the values
 
 
@@ -53,7 +55,7 @@ def read_targets(columns: Columns, options: TableOptions, classes: Sequence[str]
     task = task or ("classes" if classes else _likely_task(filled, columns))
     if options.event and task != "survival":
         raise _invalid(f"`event` belongs to survival, but the task is {task}. Leave it out.")
-    if task == "classes":
+    if task in ("classes", "grade"):
         if not classes:
             check_no_missing_codes(columns, "label", lambda row: number(row.cells["label"]))
         spellings = commonest_spellings(filled)
@@ -99,6 +101,21 @@ def read_targets(columns: Columns, options: TableOptions, classes: Sequence[str]
 
     _check_follow_up_is_whole(columns, has_survival, read_event)
     return Targets(task, has_survival, read_survival)
+
+
+def grades_in_order(names: Collection[str], negative: str) -> list[str] | None:
+    """Sort names that differ only in one number, such as G1 and G2, or I and IV. Any negative is first."""
+    texts = {name: ROMAN.sub(lambda it: str(ROMANS.index(it[0]) + 1), name.upper()) for name in names}
+    first = [name for name in names if name.casefold() == negative]
+    parts = {
+        name: re.split(r"(-?\d+(?:\.\d+)?)" if number(it) else r"(\d+)", it) for name, it in texts.items()
+    }
+    parts = {name: it for name, it in parts.items() if name not in first}
+    if {len(it) for it in parts.values()} != {3}:
+        return None
+    ranks = {name: float(it[1]) for name, it in parts.items()}
+    is_clear = len({it[0] for it in parts.values()}) == 1 and len(set(ranks.values())) == len(ranks)
+    return [*first, *sorted(ranks, key=ranks.__getitem__)] if is_clear else None
 
 
 def commonest_spellings(cells: Sequence[str]) -> dict[str, str]:

@@ -22,10 +22,11 @@ from milscope.reports.schema import (
     Metric,
     RiskGroups,
     Scores,
+    Screening,
     SurvivalCurve,
 )
 from milscope.schemas.model_card import ModelCard
-from milscope.schemas.task import Outcome, TaskName
+from milscope.schemas.task import Outcome, TaskName, class_called
 
 # Keys of `Answer.outcomes`, besides the heads' names.
 MODEL, BASELINE = "the model", "the baseline"
@@ -39,6 +40,9 @@ class Answer:
     fold: str
     outcomes: dict[str, Outcome]  # under MODEL, BASELINE or a head's name
     is_called: bool = True
+    call: str | None = (
+        None  # the model's, which may go by a threshold; by default it follows from the outcome
+    )
 
 
 class Answers(ABC):
@@ -70,7 +74,7 @@ class Answers(ABC):
             samples=len(self._answers),
             no_calls=np.sum(~self._is_called),
             **{self.metric: estimate(self._main(self._figures(of), self._all), self._trials())},
-            **self._other_scores(self._figures(of)),
+            **self._other_scores(of),
         )
 
     def main_scores(self, of: str = MODEL) -> Floats:
@@ -108,7 +112,7 @@ class Answers(ABC):
         """The main score of a part of the samples, in each resample."""
 
     @abstractmethod
-    def _other_scores(self, figures: Floats) -> dict[str, Any]: ...
+    def _other_scores(self, of: str) -> dict[str, Any]: ...
 
     def _kinds(self) -> list[Flags]:
         """The kinds of sample that the main score needs: each class, or the events."""
@@ -127,6 +131,7 @@ class Answers(ABC):
 
 class ClassAnswers(Answers):
     metric, chance = "auc", 0.5
+    task: ClassVar[TaskName] = "classes"
 
     def __init__(self, answers: Sequence[Answer], card: ModelCard) -> None:
         super().__init__(answers, card)
@@ -134,7 +139,7 @@ class ClassAnswers(Answers):
 
     def class_scores(self, label: int) -> ClassScores:
         probabilities = self._figures(MODEL)
-        calls, is_true = self._calls(probabilities), self._labels == label
+        calls, is_true = self._calls(MODEL), self._labels == label
         return ClassScores(
             slides=is_true.sum(),
             called={name: np.sum(calls[is_true] == index) for index, name in enumerate(self._classes)},
@@ -142,6 +147,18 @@ class ClassAnswers(Answers):
             auc=estimate(metrics.class_auc(self._weights, is_true, probabilities[:, label]), self._trials()),
             sensitivity=self._share(calls == label, among=is_true),
             precision=self._share(is_true, among=calls == label),
+        )
+
+    def screening(self, negative: str) -> Screening:
+        calls, clear = self._calls(MODEL), self._classes.index(negative)
+        is_positive, is_flagged = self._labels != clear, self._is_called & (calls != clear)
+        return Screening(
+            negative=negative,
+            prevalence=is_positive.mean(),
+            sensitivity=self._share(is_flagged, among=is_positive),
+            specificity=self._share(calls == clear, among=~is_positive),
+            positive_predictive_value=self._share(is_positive, among=is_flagged),
+            negative_predictive_value=self._share(~is_positive, among=calls == clear),
         )
 
     def calibration(self, of_class: str | None) -> Calibration:
@@ -162,8 +179,8 @@ class ClassAnswers(Answers):
     def _main(self, figures: Floats, part: Flags) -> Floats:
         return metrics.auc(self._weights[:, part], self._labels[part], figures[part])
 
-    def _other_scores(self, figures: Floats) -> dict[str, Any]:
-        calls = self._calls(figures)
+    def _other_scores(self, of: str) -> dict[str, Any]:
+        figures, calls = self._figures(of), self._calls(of)
         squared_errors = (figures - np.eye(len(self._classes))[self._labels]) ** 2
         return {
             "macro_f1": estimate(metrics.macro_f1(self._weights, self._labels, calls), self._trials()),
@@ -175,11 +192,32 @@ class ClassAnswers(Answers):
     def _kinds(self) -> list[Flags]:
         return [self._labels == label for label in np.unique(self._labels)]
 
-    def _calls(self, probabilities: Floats) -> metrics.Indices:
-        return np.where(self._is_called, probabilities.argmax(axis=1), NO_CALL)
+    def _calls(self, of: str) -> metrics.Indices:
+        """A head alone has no threshold."""
+        calls = self._plain_calls(self._figures(of))
+        for at, answer in enumerate(self._answers):
+            if of == MODEL and answer.call:
+                calls[at] = self._classes.index(answer.call)
+        return np.where(self._is_called, calls, NO_CALL)
+
+    def _plain_calls(self, figures: Floats) -> metrics.Indices:
+        called = (class_called(dict(zip(self._classes, row, strict=True)), self.task) for row in figures)
+        return np.array([self._classes.index(name) for name in called])
 
     def _share(self, counted: Flags, among: Flags) -> Estimate | None:
         return estimate(metrics.share(self._weights, counted, among), self._patients(among))
+
+
+class GradeAnswers(ClassAnswers):
+    metric, chance, task = "kappa", 0, "grade"
+
+    def _main(self, figures: Floats, part: Flags) -> Floats:
+        grades = (it.astype(float) for it in (self._labels[part], self._plain_calls(figures[part])))
+        return metrics.quadratic_kappa(self._weights[:, part], *grades)
+
+    def _other_scores(self, of: str) -> dict[str, Any]:
+        auc = estimate(super()._main(self._figures(of), self._all), self._trials())
+        return super()._other_scores(of) | {"auc": auc}
 
 
 class NumberAnswers(Answers):
@@ -188,8 +226,8 @@ class NumberAnswers(Answers):
     def _main(self, figures: Floats, part: Flags) -> Floats:
         return metrics.correlation(self._weights[:, part], self._targets[part], figures[part, 0])
 
-    def _other_scores(self, figures: Floats) -> dict[str, Any]:
-        return {"mae": estimate(metrics.mean(self._weights, np.abs(figures[:, 0] - self._targets)))}
+    def _other_scores(self, of: str) -> dict[str, Any]:
+        return {"mae": estimate(metrics.mean(self._weights, np.abs(self._figures(of)[:, 0] - self._targets)))}
 
 
 class SurvivalAnswers(Answers):
@@ -230,7 +268,7 @@ class SurvivalAnswers(Answers):
         columns = (self._times[part], self._events[part], figures[part, 0], self._folds[part])
         return metrics.concordance(self._weights[:, part], *columns)
 
-    def _other_scores(self, figures: Floats) -> dict[str, Any]:
+    def _other_scores(self, of: str) -> dict[str, Any]:
         return {"events": self._events.sum()}
 
     def _kinds(self) -> list[Flags]:
@@ -239,6 +277,7 @@ class SurvivalAnswers(Answers):
 
 ANSWERS: dict[TaskName, type[Answers]] = {
     "classes": ClassAnswers,
+    "grade": GradeAnswers,
     "number": NumberAnswers,
     "survival": SurvivalAnswers,
 }
@@ -249,7 +288,7 @@ def answers_of(answers: Sequence[Answer], card: ModelCard) -> Answers:
 
 
 def outcome_of(figures: Sequence[float], card: ModelCard) -> Outcome:
-    if card.task == "classes":
+    if card.classes:
         return Outcome(probabilities=dict(zip(card.classes, figures, strict=True)))
     return Outcome(value=figures[0]) if card.task == "number" else Outcome(risk=figures[0])
 

@@ -8,6 +8,7 @@ from milscope.reports.wording import main_way
 
 _SCORES = {
     "auc": "the area under the ROC curve (AUC), for each class against the rest",
+    "kappa": "Cohen’s kappa with quadratic weights, for the median of the predicted grades",
     "c_index": "Harrell’s concordance index",
     "pearson_r": "Pearson’s correlation",
 }
@@ -67,6 +68,11 @@ def _analyses(report: Report) -> Iterator[str]:
         yield "The model was compared, in the same resamples, with a linear model on the mean feature."
     if report.sites and report.sites.held_out:
         yield f"A second cross-validation held out whole sites, of which there were {report.sites.count}."
+    if point := report.model.operating_point:
+        yield (
+            f"A threshold for a sensitivity of {100 * point.sensitivity:g}% was chosen by an inner "
+            "cross-validation of the training patients, and was fixed before any scored slide was seen."
+        )
     if clinical := report.clinical:
         yield (
             f"The value that the model adds to {_listed(list(clinical.missing))} was assessed by "

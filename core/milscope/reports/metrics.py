@@ -43,7 +43,7 @@ def estimate(scores: Floats, trials: int = 0) -> Estimate | None:
     if np.isnan(value):
         return None
     low, high = np.nanpercentile(scores, [2.5, 97.5])
-    if low == high and trials:
+    if low == high >= 0 and trials:
         # All resamples agree, as with a perfect score, so the bootstrap interval has no width. Use Wilson's.
         low, high = binomtest(round(value * trials), trials).proportion_ci(method="wilson")
     return Estimate(value=value, low=min(low, value), high=max(high, value))
@@ -96,6 +96,14 @@ def macro_f1(weights: Floats, labels: Indices, calls: Indices) -> Floats:
         is_true, is_called = labels == label, calls == label
         scores.append(ratio(2 * (weights @ (is_true & is_called)), weights @ is_true + weights @ is_called))
     return np.asarray(np.mean(scores, axis=0))
+
+
+def quadratic_kappa(weights: Floats, truths: Floats, calls: Floats) -> Floats:
+    """Cohen's kappa with quadratic weights, of grades given as their positions."""
+    mean_truth, mean_square = mean(weights, truths), mean(weights, truths**2)
+    by_chance = mean_square + mean(weights, calls**2) - 2 * mean_truth * mean(weights, calls)
+    has_two_grades = mean_square - mean_truth**2 > 1e-9
+    return np.where(has_two_grades, 1 - ratio(mean(weights, (truths - calls) ** 2), by_chance), np.nan)
 
 
 def share(weights: Floats, counted: Flags, among: Flags) -> Floats:

@@ -11,7 +11,7 @@ from milscope.schemas.training import LearningCurve, TrainingOptions
 
 REPORT_FORMAT_VERSION = 1
 TileScoreKind = Literal["probability", "evidence", "attention"]
-Metric = Literal["auc", "c_index", "pearson_r"]
+Metric = Literal["auc", "kappa", "c_index", "pearson_r"]
 
 
 class Estimate(Schema):
@@ -56,6 +56,7 @@ class Scores(Schema):
     accuracy: Estimate | None = None
     accuracy_of_calls: Estimate | None = None
     brier: float | None = None
+    kappa: IfAny[Estimate] = None
     pearson_r: IfAny[Estimate] = None
     mae: IfAny[Estimate] = None
     c_index: IfAny[Estimate] = None
@@ -74,10 +75,22 @@ class Comparison(Schema):
     heads: dict[str, Estimate | None]
 
 
+class Screening(Schema):
+    """How the calls tell the other classes from one. A no call counts as wrong in the first two figures."""
+
+    negative: str
+    prevalence: float  # of the others, for which the predictive values hold
+    sensitivity: Estimate | None
+    specificity: Estimate | None
+    positive_predictive_value: Estimate | None
+    negative_predictive_value: Estimate | None
+
+
 class Sites(Schema):
     count: int
     site_alone: Estimate | None  # the main score of a guess from nothing but the site
     held_out: Comparison | None  # None in an evaluation, and where the sites leave too little to learn from
+    screening: IfAny[Screening] = None  # with whole sites held out
 
 
 class ClassScores(Schema):
@@ -201,6 +214,8 @@ class Development(Schema):
     brier: float | None = None
     calibration_error: float | None = None
     mae: float | None = None
+    sensitivity: float | None = None
+    specificity: float | None = None
 
 
 class Provenance(Schema):
@@ -250,6 +265,7 @@ class Report(Schema):
     localisation: dict[TileScoreKind, Localisation]
     training: Training | None
     original: IfAny[Original] = None
+    screening: IfAny[Screening] = None
     clinical: IfAny[Clinical] = None
     subgroups: dict[str, dict[str, Comparison]] = {}  # by column, and then by its value
     development: IfAny[Development] = None

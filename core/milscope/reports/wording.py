@@ -1,10 +1,18 @@
 """A report's figures in words: for the terminal, the page and the model's card."""
 
-from milscope.reports.schema import Clinical, Comparison, Estimate, Original, PairedComparison, Report
+from milscope.reports.schema import (
+    Clinical,
+    Comparison,
+    Estimate,
+    Original,
+    PairedComparison,
+    Report,
+    Screening,
+)
 from milscope.schemas.model_card import ModelCard
 
 BASELINE_TITLE = "Linear model on the mean feature"
-METRIC_TITLES = {"auc": "AUC", "c_index": "C-index", "pearson_r": "Pearson’s r"}
+METRIC_TITLES = {"auc": "AUC", "kappa": "Quadratic kappa", "c_index": "C-index", "pearson_r": "Pearson’s r"}
 HOLDING_OUT = {
     "test": "Test slides",
     "cross_validated": "Cross-validated",
@@ -63,7 +71,7 @@ def comparisons(report: Report) -> dict[str, Comparison]:
 def agreement(original: Original, card: ModelCard) -> dict[str, str]:
     """How close a copy's answers and speed are to its original's, by title."""
     lines = {"Same call as the original": estimate_text(original.same_calls)} if original.same_calls else {}
-    figure = {"classes": "probability", "number": "value", "survival": "risk"}[card.task]
+    figure = {"number": "value", "survival": "risk"}.get(card.task, "probability")
     lines[f"Mean gap in {figure}"] = f"{original.mean_gap:.3g}"
     if own := original.copy_tiles_per_second:
         other = original.tiles_per_second
@@ -117,6 +125,12 @@ def summary(report: Report) -> str:
 def further_figures(report: Report) -> dict[str, str]:
     """The figures that a clinical study asks for beyond the main score, by title."""
     title, lines = METRIC_TITLES[report.comparison.metric], {}
+    if (point := report.model.operating_point) and report.screening:
+        lines["Threshold"] = point.describe()
+        lines |= {name: estimate_text(it) for name, it in screening_figures(report.screening).items()}
+        if elsewhere := report.sites and report.sites.screening:
+            lines["Sensitivity, whole sites held out"] = estimate_text(elsewhere.sensitivity)
+            lines["Specificity, whole sites held out"] = estimate_text(elsewhere.specificity)
     for name, (then, now) in since_development(report).items():
         lines[f"{name} in development"] = f"{then:.3f}" + ("" if now is None else f"; here {now:.3f}")
     if clinical := report.clinical:
@@ -134,6 +148,15 @@ def further_figures(report: Report) -> dict[str, str]:
     return lines
 
 
+def screening_figures(screening: Screening) -> dict[str, Estimate | None]:
+    return {
+        "Sensitivity": screening.sensitivity,
+        "Specificity": screening.specificity,
+        "Positive predictive value": screening.positive_predictive_value,
+        "Negative predictive value": screening.negative_predictive_value,
+    }
+
+
 def since_development(report: Report) -> dict[str, tuple[float, float | None]]:
     """Each figure that an evaluated model's card has, with the same figure on these slides."""
     if not (then := report.development):
@@ -149,6 +172,12 @@ def since_development(report: Report) -> dict[str, tuple[float, float | None]]:
         ),
         "Mean absolute error": (then.mae, scores.mae.value if scores.mae else None),
     }
+    if screening := report.screening:
+        for name, earlier, now in [
+            ("Sensitivity", then.sensitivity, screening.sensitivity),
+            ("Specificity", then.specificity, screening.specificity),
+        ]:
+            pairs[name] = earlier, now.value if now else None
     return {name: (earlier, now) for name, (earlier, now) in pairs.items() if earlier is not None}
 
 
@@ -176,6 +205,11 @@ def with_findings(card: ModelCard, report: Report) -> ModelCard:
     figures |= {f"{main}_{head}_{metric}": own for head, own in report.comparison.heads.items()}
     figures |= {f"{main}_macro_f1": report.scores.macro_f1, f"{main}_mae": report.scores.mae}
     figures[f"site_alone_{metric}"] = report.sites.site_alone if report.sites else None
+    if screening := report.screening:
+        figures |= {
+            f"{main}_sensitivity": screening.sensitivity,
+            f"{main}_specificity": screening.specificity,
+        }
     if original := report.original:
         figures |= {f"test_original_{metric}": original.score, "test_same_calls": original.same_calls}
     metrics = {name: round(estimate.value, 4) for name, estimate in figures.items() if estimate}

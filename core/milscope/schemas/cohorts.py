@@ -110,7 +110,7 @@ class StudySummary(Schema):
     left_out: int = Field(description="How many slides could not be used.")
     task: TaskName
     target: str | None
-    metric: Literal["auc", "c_index", "pearson_r"] | None = None
+    metric: Literal["auc", "kappa", "c_index", "pearson_r"] | None = None
     score: Score | None = None
     covers: str | None = Field(None, description="Which figure the score is, and on how many slides.")
     figures: dict[str, str] = Field({}, description="The report's further figures in words, by title.")

@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field, StringConstraints, TypeAdapter, model_va
 
 from milscope.schemas.base import Notice, Schema
 from milscope.schemas.features import GIGAPATH_CROP, FeatureSpec
-from milscope.schemas.task import IfAny, TaskName
+from milscope.schemas.task import IfAny, OperatingPoint, TaskName
 
 MODEL_FORMAT_VERSION = 3
 NO_BETTER_THAN_CHANCE = "no_better_than_chance"  # the code of the doubt that stops every call
@@ -118,6 +118,7 @@ class ModelCard(Schema):
     per: Literal["slide", "patient"] = "slide"  # what one training sample was
     classes: list[str] = []  # none for a number or survival
     negative_class: str | None = None
+    operating_point: IfAny[OperatingPoint] = None
     lesion_categories: IfAny[dict[str, float]] = None  # each name holds above a length, in mm
     features: FeatureSpec
     feature_width: Width | None = None  # None, with no heads, only before the model is fitted
@@ -142,13 +143,20 @@ class ModelCard(Schema):
 
     @model_validator(mode="after")
     def _classes_are_coherent(self) -> Self:
-        if len(self.classes) == 1 or bool(self.classes) != (self.task == "classes"):
+        if len(self.classes) == 1 or bool(self.classes) != (self.task in ("classes", "grade")):
             raise ValueError("classes need at least two names, and other tasks none")
         if len({name.casefold() for name in self.classes if name.strip()}) < len(self.classes):
             raise ValueError("each class needs a name of its own")
         if self.negative_class not in (None, *self.classes):
             raise ValueError("the negative class must be one of the classes")
+        if self.operating_point and self.operating_point.negative != self.clear_class:
+            raise ValueError("the operating point does not fit the classes")
         return self
+
+    @property
+    def clear_class(self) -> str | None:
+        """The class that sensitivity is measured against: the negative one, or else the first of two."""
+        return self.negative_class or (self.classes[0] if len(self.classes) == 2 else None)
 
     @model_validator(mode="after")
     def _calibration_is_coherent(self) -> Self:

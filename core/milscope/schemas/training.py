@@ -21,6 +21,12 @@ class TrainingOptions(Schema):
     heads: tuple[str, ...] = ()
     recipe: Recipe = Field("default", description="paper trains as the papers do.")
     epochs: Epochs | None = Field(None, description="How many epochs each head trains for.")
+    sensitivity: float | None = Field(
+        None,
+        gt=0,
+        le=0.999,
+        description="Choose and store the threshold that finds this share, such as 0.95.",
+    )
 
     attention: AttentionKind = Field("gated", description="ACMIL's kind of attention.")
     branches: int = Field(5, ge=1, le=64, description="ACMIL's attention branches.")

@@ -1,4 +1,4 @@
-"""Predicting one of several classes."""
+"""Predicting one of several classes, which may be grades in an order."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.results.tile_map import TileMap, class_maps
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import MapScale
-from milscope.schemas.task import Outcome, Target
+from milscope.schemas.task import Outcome, Target, class_called
 from milscope_models.tasks.task import Task
 
 
@@ -64,7 +64,16 @@ class ClassesTask(Task):
         return Outcome(probabilities=dict(zip(self.card.classes, activated.tolist(), strict=True)))
 
     def call(self, outcome: Outcome) -> str:
-        return max(outcome.probabilities, key=outcome.probabilities.__getitem__)
+        return class_called(outcome.probabilities, self.card.task, self.card.operating_point)
 
     def tile_maps(self, tile_outputs: NDArray[np.float32], scale: MapScale) -> list[TileMap]:
         return class_maps(self.activate(torch.from_numpy(tile_outputs)).numpy(), scale, self.card.classes)
+
+
+class GradeTask(ClassesTask):
+    """The loss adds the ranked probability score, so that a far grade is a worse mistake than the next."""
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        is_reached = torch.arange(self.output_count, device=targets.device) >= targets[:, None]
+        gaps = outputs.softmax(-1).cumsum(-1) - is_reached.to(outputs.dtype)
+        return super().loss(outputs, targets) + gaps.square().sum(-1).mean()

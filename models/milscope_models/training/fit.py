@@ -20,6 +20,7 @@ from milscope_models.slide_model import SlideModel
 from milscope_models.tasks import task_of
 from milscope_models.tasks.task import Task
 from milscope_models.training.calibrating import fit_calibration, score_bags
+from milscope_models.training.operating_point import with_operating_point
 from milscope_models.training.tissue_memory import remember_tissue
 
 ENSEMBLE_SIZE = 5
@@ -84,6 +85,8 @@ def _fit(
     model = SlideModel(card, network.cpu()).with_card(calibration=calibration)
     model = remember_tissue(model, pool)
     report("calibrating", 1, 1)
+    if options.sensitivity:
+        model = with_operating_point(model, bags, options.sensitivity, folds.tolist(), report)
     return FittedModel(model, curves)
 
 
@@ -106,6 +109,8 @@ def fit_to_reference_slides(
     ensembles = {name: network.ensemble(name) for name in network.heads}
     scored = score_bags(ensembles, pool, pool.in_fold(0))
     model = remember_tissue(model.with_card(calibration=fit_calibration([scored], task, len(bags))), pool)
+    if point := model.card.operating_point:  # the probabilities have changed under it
+        model = with_operating_point(model, bags, point.sensitivity, None, ignore_progress)
 
     earlier = model.card.training_data or TrainingData(description="Its training data is not known.")
     seen = TrainingData(

@@ -18,6 +18,7 @@ from milscope.schemas.assessment import CAUSES, Assessment, Cause, Flaw, NotAsse
 from milscope.schemas.base import Notice
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.result import Branch, Lesion, Precision, Provenance, Result, TileScores
+from milscope.schemas.task import class_called
 from milscope.settings import Settings
 from milscope_models.devices import keep_freed_memory
 from milscope_models.slide_model import Prediction, SlideModel
@@ -115,7 +116,9 @@ def classify(
         inked_tiles=bag.inked.corners_px.tolist() or None,
         assessment=_assessment(card, bag),
         warnings=[
-            *filter(None, [predicted.no_call, _training_warning(card, bag)]),
+            *filter(
+                None, [predicted.no_call, _threshold_warning(card, predicted), _training_warning(card, bag)]
+            ),
             *predicted.warnings,
             *bag.warnings,
         ],
@@ -174,6 +177,17 @@ def _assessment(card: ModelCard, bag: Bag) -> Assessment:
         assessed_share=1 - sum(missed.values()) if checked.is_sound.any() else 0,
         not_assessed=not_assessed,
         not_checked=not_checked if card.reference else [*not_checked, "unfamiliar"],
+    )
+
+
+def _threshold_warning(card: ModelCard, predicted: Prediction) -> Notice | None:
+    """Explain a call that the probabilities alone would not suggest."""
+    point, usual = card.operating_point, predicted.outcome.probabilities
+    if not point or predicted.call in (None, class_called(usual, card.task)):
+        return None
+    return Notice(
+        code="called_by_threshold",
+        message=f"It is called {predicted.call} by the model's threshold: {point.describe()}.",
     )
 
 

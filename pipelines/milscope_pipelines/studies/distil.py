@@ -173,10 +173,16 @@ class DistillingPlan(PlanOnModel):
         )
 
     def _training(self) -> TrainingOptions:
-        """The copy has the original's heads."""
+        """The copy has the original's heads, and a threshold of its own for the same sensitivity."""
         acmil = self.card.heads.get("acmil")
         shape = {key: value for key, value in acmil or () if key in ("attention", "branches")}
-        return TrainingOptions(seed=self.options.seed, heads=tuple(self.card.heads), **shape)
+        point = self.card.operating_point
+        return TrainingOptions(
+            seed=self.options.seed,
+            sensitivity=point.sensitivity if point else None,
+            heads=tuple(self.card.heads),
+            **shape,
+        )
 
     def _slides_of(self, fold: Fold, bags: Bags, reporter: Reporter) -> tuple[dict[Entry, Entry], Digests]:
         """Return each row with its slide in place of any feature file, and those slides' digests."""

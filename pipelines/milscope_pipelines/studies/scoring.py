@@ -72,7 +72,9 @@ class Scorer:
             outcomes = {MODEL: predicted.outcome, **predicted.heads} | (
                 {BASELINE: baseline} if baseline else {}
             )
-            answer = Answer(sample, self.fold, outcomes, is_called=predicted.no_call is None)
+            answer = Answer(
+                sample, self.fold, outcomes, is_called=predicted.no_call is None, call=predicted.call
+            )
             slides = [
                 self._slide(entry, sample, predicted, truths.get(entry), results)
                 for entry in sample.slides

@@ -12,6 +12,7 @@ from milscope.cohorts.leaks import check_no_copies, check_no_leaks, describe_tra
 from milscope.cohorts.problems import Problems
 from milscope.cohorts.samples import Entry
 from milscope.cohorts.splits import Fold, cross_validation, fold_faults, set_test_aside, shortages, site_folds
+from milscope.cohorts.targets import grades_in_order
 from milscope.progress import LOADING_STAGE, Reporter
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.studies import TrainOptions
@@ -103,6 +104,12 @@ class TrainingPlan(Plan):
             training_data=owner.training_data if owner else None,
         )
         heads, annotations = choose_heads(options, card), {}
+        positives = len({entry.case for entry in final.learning if entry.label != card.clear_class})
+        if options.sensitivity and positives / (positives + 1) < options.sensitivity:
+            reporter.note(
+                f"With {positives} positive patients to learn from, no threshold can promise a sensitivity "
+                f"above {positives / (positives + 1):.0%}."
+            )
         if heads == ["linear"]:
             reporter.note("This model is the linear baseline itself.")
         if sources.annotations:
@@ -229,7 +236,9 @@ def _classes(cohort: Cohort, options: TrainOptions, problems: Problems) -> tuple
     Unless ordered, the negative is first and the rest by name.
     """
     wanted = word(options.negative_class or "").casefold()
-    if cohort.task != "classes":
+    if cohort.task not in ("classes", "grade"):
+        if options.sensitivity:
+            problems.add(f"The task {cohort.task} has no sensitivity. Leave out `sensitivity`.")
         if wanted or options.classes:
             problems.add(f"The task {cohort.task} has no classes. Leave out `classes` and `negative_class`.")
         return [], None
@@ -237,6 +246,12 @@ def _classes(cohort: Cohort, options: TrainOptions, problems: Problems) -> tuple
     names = options.classes or sorted(
         labels, key=lambda label: (label.casefold() != wanted, label.casefold())
     )
+    if cohort.task == "grade" and not options.classes:
+        if not (ordered := grades_in_order(labels, wanted)):
+            problems.add(f"The order of the grades {', '.join(names)} is unclear. Give it with `classes`.")
+        names = ordered or names
+    if options.sensitivity and not wanted and len(names) > 2:
+        problems.add("`sensitivity` needs two classes, or a `negative_class` to tell from all the others.")
     classes = {name.casefold(): name for name in names}
     if labels and len(classes) < 2:
         problems.add(f"Training needs two classes or more, and has only: {', '.join(names)}.")

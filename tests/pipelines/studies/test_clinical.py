@@ -7,15 +7,19 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as statsmodels
+import torch
 from lifelines import CoxPHFitter
 from lifelines.utils import concordance_index
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from milscope.cohorts.samples import Entry, Sample
+from milscope.cohorts.targets import grades_in_order
 from milscope.reports import metrics
 from milscope.reports.answers import MODEL, Answer, answers_of, outcome_of
-from milscope.schemas.task import Survival
+from milscope.schemas.task import OperatingPoint, Survival, class_called
+from milscope_models.tasks import task_of
+from milscope_models.training.operating_point import threshold_for
 from milscope_pipelines.studies.report.clinical import clinical, subgroups
 from milscope_pipelines.studies.report.scrutiny import fall_since
 from tests.models.cards import blank_card
@@ -94,6 +98,41 @@ def test_a_category_with_one_outcome_has_no_ratio_and_spoils_no_other():
     }
     assert effects.pop("IV against I") is None
     assert all(0 < effect.low < effect.high < 100 for effect in effects.values())
+
+
+@pytest.mark.parametrize("positives", [19, 50, 200])
+def test_a_threshold_keeps_its_sensitivity_on_new_patients(positives):
+    rng = np.random.default_rng(0)
+    thresholds = [threshold_for(0.95, rng.random(positives), rng.random(500)) for _ in range(400)]
+    assert 0.945 < 1 - np.mean(thresholds) < 0.97
+    assert threshold_for(0.95, [0.9, 0.99], [0.1, 0.2, 0.95]) == pytest.approx(0.55)
+
+
+def test_the_median_grade_is_called_and_a_far_one_costs_more():
+    grades = {"G1": 0.4, "G2": 0.25, "G3": 0.35}
+    assert [class_called(grades, task) for task in ("classes", "grade")] == ["G1", "G2"]
+    assert (
+        class_called(grades, "classes", OperatingPoint(negative="G1", threshold=0.6, sensitivity=0.9)) == "G3"
+    )
+    task = task_of(blank_card(grades, task="grade"))
+    near, far = (task.loss(torch.tensor([it]), torch.tensor([0])) for it in ([0.0, 3, 0], [0.0, 0, 3]))
+    assert near < far
+
+
+@pytest.mark.parametrize(
+    ("names", "is_clear"),
+    [
+        (["-1", "0", "1.5", "10"], True),
+        (["benign", "ISUP 2", "ISUP 10"], True),
+        (["Grade II", "Grade III", "Grade IV"], True),
+        (["0", "1+", "3+"], True),
+        (["3+4", "4+3", "3+5"], False),
+        (["T1a", "T1b", "T2"], False),
+        (["low", "high"], False),
+    ],
+)
+def test_grades_are_ordered_only_by_one_number(names, is_clear):
+    assert grades_in_order(names[::-1], "benign") == (names if is_clear else None)
 
 
 def test_subgroups_are_scored_alone():

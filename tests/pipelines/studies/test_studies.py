@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import cohen_kappa_score, confusion_matrix, roc_auc_score
 
 import milscope
 from milscope.results.analysis import Analysis
@@ -37,6 +37,8 @@ def folder(tmp_path_factory):
                 "months": round(20 * np.exp(-level), 2),
                 "status": "Alive" if number % 5 == 0 else "Dead",
                 "round": "ABC"[number % 3],
+                "stage": ["I", "II", "IV"][int(level > -0.5) + int(level > 0.5)],
+                "grown": ["no", "yes"][int(level + 1.5 * np.sin(number) > 0)],
                 "age": f"{40 + number * 7 % 40} years" if number % 9 else "NA",
             }
         )
@@ -165,6 +167,36 @@ def test_an_external_test_says_what_fell_and_blames_no_new_site(folder, tmp_path
     )
     assert codes == ["worse_than_development", "no_better_than_chance"]
     assert "Calibration error in development" in str(external)
+
+
+def test_grades_are_put_in_order_and_scored_by_quadratic_kappa(folder):
+    written = train(folder, target="stage", task="grade", covariates="age", site_column="none")
+    report, table = written.report, written.predictions
+    assert report.model.classes == ["I", "II", "IV"]
+    expected = cohen_kappa_score(table.label, table.prediction, weights="quadratic")
+    assert report.comparison.model.value == pytest.approx(expected)
+    assert min(expected, report.clinical.with_model.value) > 0.6
+    with pytest.raises(milscope.MilscopeError, match="order of the grades no, yes is unclear"):
+        train(folder, name="n", target="grown", task="grade")
+
+
+def test_a_threshold_travels_with_its_model(folder):
+    trained = train(folder, target="grown", sensitivity=0.95, site_column="none")
+    point, found, table = trained.report.model.operating_point, trained.report.screening, trained.predictions
+    assert (point.negative, point.threshold < 0.5) == ("no", True)
+    assert ((table.prediction == "yes") == (table.prob_yes >= point.threshold)).all()
+    (clear, false_alarms), (missed, caught) = confusion_matrix(table.label, table.prediction)
+    assert (found.sensitivity.value, found.specificity.value, found.positive_predictive_value.value) == (
+        pytest.approx(
+            (caught / (caught + missed), clear / (clear + false_alarms), caught / (caught + false_alarms))
+        )
+    )
+    assert milscope.evaluate(folder / "clinical.csv", model="m", **given(folder)).report.screening == found
+    doubtful = table[table.prob_yes.between(point.threshold, 0.5)].slide.iloc[0]
+    result = milscope.predict(folder / f"{doubtful}.npy", model="m", encoder="drawn", progress=False).result
+    assert (result.prediction, result.warnings[0].code) == ("yes", "called_by_threshold")
+    with pytest.raises(milscope.MilscopeError, match="`sensitivity` needs two classes"):
+        train(folder, name="n", target="stage", sensitivity=0.9)
 
 
 def test_a_mistake_opens_as_its_fold_scored_it(tmp_path):

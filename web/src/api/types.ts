@@ -17,7 +17,7 @@ export interface AnalyseJob {
   /**
    * The kind of target.
    */
-  task?: ("classes" | "number" | "survival") | null;
+  task?: ("classes" | "grade" | "number" | "survival") | null;
   /**
    * For survival: who had the event, as COLUMN or COLUMN=VALUE. The target is the time.
    */
@@ -266,7 +266,7 @@ export interface Cohort {
    * The target's heading. Null until one is found or chosen.
    */
   target: string | null;
-  task: ("classes" | "number" | "survival") | null;
+  task: ("classes" | "grade" | "number" | "survival") | null;
   /**
    * How many slides each class has.
    */
@@ -294,7 +294,7 @@ export interface TableOptions {
   /**
    * The kind of target.
    */
-  task: ("classes" | "number" | "survival") | null;
+  task: ("classes" | "grade" | "number" | "survival") | null;
   /**
    * For survival: who had the event, as COLUMN or COLUMN=VALUE. The target is the time.
    */
@@ -409,7 +409,7 @@ export interface CohortChange {
   /**
    * The kind of target.
    */
-  task?: ("classes" | "number" | "survival") | null;
+  task?: ("classes" | "grade" | "number" | "survival") | null;
   /**
    * For survival: who had the event, as COLUMN or COLUMN=VALUE. The target is the time.
    */
@@ -460,7 +460,7 @@ export interface CohortForm {
   /**
    * The kind of target.
    */
-  task?: ("classes" | "number" | "survival") | null;
+  task?: ("classes" | "grade" | "number" | "survival") | null;
   /**
    * For survival: who had the event, as COLUMN or COLUMN=VALUE. The target is the time.
    */
@@ -583,7 +583,7 @@ export interface DistilJob {
   /**
    * The kind of target.
    */
-  task?: ("classes" | "number" | "survival") | null;
+  task?: ("classes" | "grade" | "number" | "survival") | null;
   /**
    * For survival: who had the event, as COLUMN or COLUMN=VALUE. The target is the time.
    */
@@ -705,7 +705,7 @@ export interface EvaluateJob {
   /**
    * The kind of target.
    */
-  task?: ("classes" | "number" | "survival") | null;
+  task?: ("classes" | "grade" | "number" | "survival") | null;
   /**
    * For survival: who had the event, as COLUMN or COLUMN=VALUE. The target is the time.
    */
@@ -1183,13 +1183,14 @@ export interface ModelCard {
   description: string;
   limitations: string[];
   doubts: Notice[];
-  task: "classes" | "number" | "survival";
+  task: "classes" | "grade" | "number" | "survival";
   target: string | null;
   event: string | null;
   target_scale: TargetScale | null;
   per: "slide" | "patient";
   classes: string[];
   negative_class: string | null;
+  operating_point?: OperatingPoint | null;
   lesion_categories?: {
     [k: string]: number;
   } | null;
@@ -1213,6 +1214,14 @@ export interface ModelCard {
 export interface TargetScale {
   mean: number;
   deviation: number;
+}
+/**
+ * A sample is called `negative` if the other classes together have a probability below the threshold.
+ */
+export interface OperatingPoint {
+  negative: string;
+  threshold: number;
+  sensitivity: number;
 }
 /**
  * How a slide of another kind is recognised. The tensors are among the weights.
@@ -1359,9 +1368,9 @@ export interface StudySummary {
    * How many slides could not be used.
    */
   left_out: number;
-  task: "classes" | "number" | "survival";
+  task: "classes" | "grade" | "number" | "survival";
   target: string | null;
-  metric: ("auc" | "c_index" | "pearson_r") | null;
+  metric: ("auc" | "kappa" | "c_index" | "pearson_r") | null;
   score: Score | null;
   /**
    * Which figure the score is, and on how many slides.
@@ -1408,7 +1417,7 @@ export interface Page_Union_JobRow__Study__JobState__ {
  * Two runs' main scores on the patients that both held out.
  */
 export interface PairedComparison {
-  metric: "auc" | "c_index" | "pearson_r";
+  metric: "auc" | "kappa" | "c_index" | "pearson_r";
   first: ComparedRun;
   second: ComparedRun;
   difference: Estimate | null;
@@ -1591,6 +1600,10 @@ export interface TrainJob {
    */
   epochs?: number | null;
   /**
+   * Choose and store the threshold that finds this share, such as 0.95.
+   */
+  sensitivity?: number | null;
+  /**
    * ACMIL's kind of attention.
    */
   attention?: "gated" | "multihead";
@@ -1631,7 +1644,7 @@ export interface TrainJob {
   /**
    * The kind of target.
    */
-  task?: ("classes" | "number" | "survival") | null;
+  task?: ("classes" | "grade" | "number" | "survival") | null;
   /**
    * For survival: who had the event, as COLUMN or COLUMN=VALUE. The target is the time.
    */

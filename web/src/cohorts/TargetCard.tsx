@@ -4,7 +4,7 @@ import { mayWrite } from "../session/session";
 import { MenuField, type MenuOption, plainOptions } from "../ui/fields";
 import { Prose } from "../ui/Prose";
 
-const TASKS = { classes: "Classes", number: "A number", survival: "Survival" };
+const TASKS = { classes: "Classes", grade: "Grades, in an order", number: "A number", survival: "Survival" };
 const AUTOMATIC: MenuOption = ["", "Automatic"];
 const NONE: MenuOption = ["none", "None"];
 const MOST_EVENT_VALUES = 4;

@@ -37,7 +37,7 @@ export function RunSlides({ run, others }: { run: Study; others: Study[] }) {
   const hasBoth = inFolds.length > 0 && inFolds.length < answered.length;
   const set = param("set") ?? "";
   const slides = !hasBoth ? answered : set ? inFolds : answered.filter(({ fold }) => fold === "test");
-  const hasMatrix = run.summary?.task === "classes" && run.kind !== "analyse";
+  const hasMatrix = ["classes", "grade"].includes(run.summary?.task ?? "") && run.kind !== "analyse";
   const label = param("label");
   const cell = label === null ? undefined : { label, call: param("call") };
   const listed = cell ? slides.filter(isIn(cell)) : slides;

@@ -11,6 +11,7 @@ import { freeName, startRun } from "./runs";
 
 const USUAL_FOLDS = 5;
 const MOST_FOLDS_OFFERED = 10;
+const SENSITIVITIES = ["0.8", "0.9", "0.95", "0.98", "0.99"];
 const USUAL_NEGATIVES = /^(normal|negative|neg|benign|healthy|control|absent|no[n\s_-]*tumou?r)$/i;
 const WHOLE_NUMBER = { pattern: "\\s*\\d+\\s*", title: "A whole number" };
 const DECIMAL = { pattern: "\\s*\\d*[.,]?\\d+\\s*", title: "A number of micrometres, such as 128" };
@@ -36,6 +37,7 @@ export function TrainDialog({ cohort, models, runs, onClose }: DialogProps) {
     ...bound(name),
   });
   const classes = Object.keys(cohort.classes);
+  const canScreen = classes.length === 2 || form.negative_class !== "";
 
   const start = () =>
     startRun(cohort, {
@@ -43,10 +45,12 @@ export function TrainDialog({ cohort, models, runs, onClose }: DialogProps) {
       kind: "train",
       folds: form.folds || null,
       negative_class: form.negative_class || undefined,
+      classes: form.classes.split(","),
       encoder: form.encoder.trim() || undefined,
       tile_um: parseNumber(form.tile_um),
       tile_px: parseNumber(form.tile_px),
       epochs: parseNumber(form.epochs),
+      sensitivity: (canScreen && Number(form.sensitivity)) || undefined,
     });
 
   return (
@@ -70,6 +74,22 @@ export function TrainDialog({ cohort, models, runs, onClose }: DialogProps) {
             hint="The class with no lesion. A model that has one maps lesions and learns from corrections."
             options={[["", "None"], ...plainOptions(classes)]}
             {...text("negative_class")}
+          />
+        )}
+        {cohort.task === "grade" && (
+          <TextField
+            label="Grades, lowest first"
+            placeholder="By their numbers"
+            hint={`With commas between them. The table has: ${classes.join(", ")}.`}
+            {...text("classes")}
+          />
+        )}
+        {canScreen && (
+          <MenuField
+            label="Sensitivity"
+            hint="The model keeps a threshold that finds this share of the positive slides."
+            options={[["", "None: call the likeliest class"], ...plainOptions(SENSITIVITIES)]}
+            {...text("sensitivity")}
           />
         )}
         <TextField
@@ -125,6 +145,8 @@ function startingValues(cohort: Cohort, runs: Study[]) {
     negative_class:
       classes.find((name) => (isLastTarget ? name === last.negative_class : USUAL_NEGATIVES.test(name))) ??
       "",
+    classes: String((isLastTarget && cohort.task === "grade" && last.classes) || ""),
+    sensitivity: SENSITIVITIES.find((it) => isLastTarget && Number(it) === last.sensitivity) ?? "",
     encoder: String(last?.encoder ?? ""),
     tile_um: String(last?.tile_um ?? ""),
     tile_px: String(last?.tile_px ?? ""),

@@ -4,7 +4,7 @@ import type { Models } from "../api/catalog";
 import type { Cohort, Score, Study, StudyKind } from "../api/cohorts";
 import { change } from "../api/http";
 
-export const METRICS = { auc: "AUC", c_index: "C-index", pearson_r: "Pearson’s r" };
+export const METRICS = { auc: "AUC", kappa: "Quadratic kappa", c_index: "C-index", pearson_r: "Pearson’s r" };
 const TITLES = { train: "Training", evaluate: "Evaluation", analyse: "Analysis", distil: "Distillation" };
 const LONGEST_STEM = 56;
 
@@ -34,6 +34,7 @@ export function settingsOf({ kind, options, summary }: Study): string {
     summary?.target && `target ${summary.target}`,
     folds && (typeof folds === "number" ? `${folds} folds` : `folds from ${folds}`),
     negative_class && `negative class ${negative_class}`,
+    options.sensitivity && `sensitivity ${options.sensitivity}`,
     encoder && `encoder ${encoder}`,
     tile_um && `${tile_um} µm tiles`,
     epochs && `${epochs} ${epochs === 1 ? "epoch" : "epochs"}`,

@@ -20,6 +20,7 @@ from milscope.reports.schema import (
     Localisation,
     Original,
     Report,
+    Screening,
     Sites,
     TileScoreKind,
     Training,
@@ -37,6 +38,7 @@ from milscope_pipelines.studies.report.scrutiny import (
     findings,
     guesses_from_site,
     is_telling,
+    short_of_sensitivity,
 )
 from milscope_pipelines.studies.scoring import Scored
 
@@ -72,6 +74,8 @@ def build_report(
     doubts = list(doubts_of_copy(study.original, comparison.metric) if study.original else ())
     development = None if study.training else development_of(card, comparison.metric)
     doubts += fall_since(development, comparison) if development else ()
+    screening = _screening(study.reported, card)
+    doubts += short_of_sensitivity(screening, card) if screening else ()
     held_out = [sample.answer for sample in study.reported]
     adjusted = clinical(by_patient(held_out, card), card) if held_out[0].sample.slides[0].covariates else None
     return Report(
@@ -94,6 +98,7 @@ def build_report(
         localisation=_localisations(study.reported),
         training=study.training,
         original=study.original,
+        screening=screening,
         clinical=adjusted,
         subgroups=subgroups(held_out, card),
         development=development,
@@ -149,6 +154,12 @@ def _answers(scored: Sequence[Scored], card: ModelCard) -> Answers:
     return answers_of([sample.answer for sample in scored], card)
 
 
+def _screening(scored: Sequence[Scored], card: ModelCard) -> Screening | None:
+    if not scored or not card.clear_class:
+        return None
+    return ClassAnswers([sample.answer for sample in scored], card).screening(card.clear_class)
+
+
 def _by_patient(study: HeldOutScores) -> Comparison | None:
     answers = [sample.answer for sample in study.reported]
     has_several = len({answer.sample.case for answer in answers}) < len(answers)
@@ -165,6 +176,7 @@ def _sites(study: HeldOutScores) -> Sites | None:
         count=len(sites),
         site_alone=answers_of(guesses_from_site(folds, study.per, study.card), study.card).comparison().model,
         held_out=_answers(study.site_held_out, study.card).comparison() if study.site_held_out else None,
+        screening=_screening(study.site_held_out, study.card),
     )
 
 

@@ -116,6 +116,9 @@ def _questions(patients: Sequence[Answer], card: ModelCard) -> list[_Question]:
             for at, name in enumerate(card.classes)
             if len(card.classes) > 2 or name == positive_class(card)
         ]
+    if card.task == "grade":  # by its position, and by the position that the model expects
+        targets = np.array([float(card.classes.index(name)) for name in targets])
+        figures = figures @ np.arange(len(card.classes))[:, None]
     fit = regression.cox if card.task == "survival" else regression.least_squares
     return [_Question(None, fit, targets, _standardised(figures[:, 0]))]
 
@@ -123,6 +126,8 @@ def _questions(patients: Sequence[Answer], card: ModelCard) -> list[_Question]:
 def _outputs(predictors: Sequence[Floats], card: ModelCard) -> Floats:
     """Turn the regressions' linear predictors into the figures of an outcome (patients, figures)."""
     sums = np.column_stack(predictors)
+    if card.task == "grade":
+        return np.eye(len(card.classes))[sums[:, 0].round().clip(0, len(card.classes) - 1).astype(int)]
     if len(card.classes) == 2:
         sums = sums * [1 if name == positive_class(card) else -1 for name in card.classes]
     return np.asarray(expit(sums)) if card.classes else sums

@@ -27,7 +27,7 @@ class Mistake:
 
 def find_mistakes(scored: Sequence[Scored], task: TaskName) -> list[Mistake]:
     """List the mistakes, worst first: wrong calls, large errors, or early events with a low risk."""
-    finder = {"classes": _wrong_calls, "number": _errors, "survival": _missed_events}[task]
+    finder = {"number": _errors, "survival": _missed_events}.get(task, _wrong_calls)
     mistakes = [mistake for mistake in finder(scored) if mistake.scored.answer.is_called]
     return sorted(mistakes, key=lambda mistake: -mistake.gravity)
 

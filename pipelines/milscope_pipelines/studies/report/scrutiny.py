@@ -10,7 +10,7 @@ from milscope.cohorts.samples import Per, Sample, samples_of
 from milscope.cohorts.splits import Fold
 from milscope.reports.answers import ANSWERS, MODEL, Answer, outcome_of
 from milscope.reports.metrics import SHARED_TRAINING
-from milscope.reports.schema import Comparison, Development, Estimate, Sites
+from milscope.reports.schema import Comparison, Development, Estimate, Screening, Sites
 from milscope.reports.wording import (
     BASELINE_TITLE,
     METRIC_TITLES,
@@ -124,6 +124,16 @@ def fall_since(development: Development, comparison: Comparison) -> Iterator[Not
             code="worse_than_development",
             message=f"The {METRIC_TITLES[comparison.metric]} falls from {development.score:.3f} in "
             f"development to {estimate_text(score)} on these slides.",
+        )
+
+
+def short_of_sensitivity(screening: Screening, card: ModelCard) -> Iterator[Notice]:
+    point, found = card.operating_point, screening.sensitivity
+    if point and found and found.high < point.sensitivity:
+        yield Notice(
+            code="short_of_sensitivity",
+            message=f"The threshold was chosen for a sensitivity of {point.sensitivity:g}, but on these "
+            f"slides it gives {estimate_text(found)}.",
         )
 
 
