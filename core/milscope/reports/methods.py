@@ -70,8 +70,8 @@ def _analyses(report: Report) -> Iterator[str]:
         yield f"A second cross-validation held out whole sites, of which there were {report.sites.count}."
     if point := report.model.operating_point:
         yield (
-            f"A threshold for a sensitivity of {100 * point.sensitivity:g}% was chosen by an inner "
-            "cross-validation of the training patients, and was fixed before any scored slide was seen."
+            f"A threshold for a sensitivity of {100 * point.sensitivity:g}% was chosen from held-out scores "
+            "within the development data, and was fixed before any scored slide was seen."
         )
     if clinical := report.clinical:
         yield (

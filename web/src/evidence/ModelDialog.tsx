@@ -48,9 +48,10 @@ function Card({ card }: { card: ModelCard }) {
       <h3>Details</h3>
       <Facts
         rows={[
-          card.task === "classes"
+          card.classes.length > 0
             ? ["Classes", card.classes.join(", ")]
             : [card.task === "number" ? "Estimates" : "Survival", card.target ?? "Not recorded"],
+          ...thresholdRows(card),
           ["Heads", heads.join(", ")],
           ["Tiles", tile_um ? `${significant(tile_um, 5)} µm, read at ${tile_px} px` : "Size not known"],
           ["Encoder", encoder.name],
@@ -59,4 +60,10 @@ function Card({ card }: { card: ModelCard }) {
       />
     </div>
   );
+}
+
+function thresholdRows({ operating_point: point }: ModelCard): [string, string][] {
+  if (!point) return [];
+  const rule = `${point.negative} only where its probability is over ${significant(1 - point.threshold, 4)}`;
+  return [["Threshold", `${rule}, chosen for ${significant(100 * point.sensitivity)}% sensitivity`]];
 }
