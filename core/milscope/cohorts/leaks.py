@@ -22,6 +22,7 @@ def describe_training_data(used: Sequence[Entry], offered: Digests) -> TrainingD
         slide_counts=Counter(entry.label for entry in used if entry.value is None),
         slide_sha256s=sorted(offered.values()),
         patient_sha256s=sorted({_sha256(entry.patient) for entry in offered if entry.patient}),
+        site_sha256s=sorted({_sha256(entry.site) for entry in used if entry.site}),
         labels=dict(sorted((offered[entry], entry.target_text) for entry in used)),
     )
 
@@ -55,6 +56,13 @@ def groups_unseen(digests: Digests, seen: TrainingData) -> list[Entry]:
     return [entry for entry in digests if entry.group not in known]
 
 
+def shares_a_site(entries: Sequence[Entry], seen: TrainingData | None) -> bool | None:
+    """Whether the model learned from any of these slides' sites. None if its card does not say."""
+    if not seen or not seen.site_sha256s:
+        return None
+    return not {_sha256(entry.site) for entry in entries if entry.site}.isdisjoint(seen.site_sha256s)
+
+
 def check_no_leaks(digests: Digests, seen: TrainingData, problems: Problems) -> None:
     slides, patients = set(seen.slide_sha256s), set(seen.patient_sha256s)
     same_slide = [entry for entry, digest in digests.items() if digest in slides]
@@ -80,5 +88,5 @@ def check_not_learned_from(digests: Digests, seen: TrainingData | None, problems
         problems.add("The model's own training slides cannot calibrate it. Remove them.", *same_slide)
 
 
-def _sha256(patient: str) -> str:
-    return hashlib.sha256(patient.encode()).hexdigest()
+def _sha256(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()

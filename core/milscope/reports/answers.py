@@ -130,7 +130,8 @@ class Answers(ABC):
 
 
 class ClassAnswers(Answers):
-    metric, chance = "auc", 0.5
+    metric: ClassVar[Metric] = "auc"
+    chance = 0.5
     task: ClassVar[TaskName] = "classes"
 
     def __init__(self, answers: Sequence[Answer], card: ModelCard) -> None:

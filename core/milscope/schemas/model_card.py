@@ -21,6 +21,7 @@ class TrainingData(Schema):
     # Digests, so that evaluation can recognise training data and the card names no patient.
     slide_sha256s: list[str] = []
     patient_sha256s: list[str] = []
+    site_sha256s: list[str] = []
     labels: IfAny[dict[str, str]] = None  # what each slide was learned as, by its digest
     calibration_sha256s: list[str] = []  # the slides that were used only for calibration
 

@@ -119,6 +119,7 @@ def fit_to_reference_slides(
         labels=earlier.labels,
         slide_sha256s=sorted({*earlier.slide_sha256s, *slides.slide_sha256s}),
         patient_sha256s=sorted({*earlier.patient_sha256s, *slides.patient_sha256s}),
+        site_sha256s=earlier.site_sha256s,
         calibration_sha256s=sorted({*earlier.calibration_sha256s, *slides.slide_sha256s}),
     )
     return model.with_card(training_data=seen, metrics={})  # they were measured with the old calibration

@@ -172,6 +172,7 @@ def with_inherited(own: TrainingData, inherited: TrainingData | None, source: st
             "description": f"{own.description} Through {source}: {inherited.description}",
             "slide_sha256s": sorted({*own.slide_sha256s, *inherited.slide_sha256s}),
             "patient_sha256s": sorted({*own.patient_sha256s, *inherited.patient_sha256s}),
+            "site_sha256s": sorted({*own.site_sha256s, *inherited.site_sha256s}),
         }
     )
 

@@ -199,7 +199,7 @@ def _numbered(title: str, folds: Sequence[Fold], purpose: Purpose) -> list[Fit]:
 
 def _basis(final: Fold, folds: Sequence[Fold], files: CohortFiles) -> str:
     table, options = files.table.name, files.options
-    unit = options.group_by or "patient"
+    unit = options.group_by or ("patient" if any(entry.patient for entry in final.learning) else "slide")
     if not final.test:
         whose = f"of the column {options.folds}" if isinstance(options.folds, str) else f"drawn by {unit}"
         return (

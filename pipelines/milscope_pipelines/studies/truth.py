@@ -17,7 +17,6 @@ from milscope.cohorts.slide_lookup import name_key
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.geometry import Tiles
 from milscope.progress import Reporter
-from milscope.results.foci import outline_of
 from milscope_pipelines.features.bag import Bag
 from milscope_pipelines.studies.report.localisation import (
     SAME_LESION_WITHIN_UM,
@@ -82,7 +81,8 @@ def findings_on(bag: Bag, truth: Truth, scores: TileValues) -> Findings | None:
     is_lesion = np.isin(bag.patch_numbers, np.compress(truth.is_lesion, truth.patch_numbers))
     if not mpp:  # lay the patches far apart, so that each counts alone
         tiles, mpp = Tiles(np.c_[4 * bag.patch_numbers, 0 * bag.patch_numbers], 2, 2), SAME_LESION_WITHIN_UM
-    lesions = outline_of(tiles[is_lesion]) if is_lesion.any() else shapely.Polygon()
+    corners = tiles.corners_px[is_lesion]
+    lesions = shapely.union_all(shapely.box(*corners.T, *(corners + tiles.width_px).T))
     return replace(match_lesions(tiles, scores, lesions, mpp), is_lesion=is_lesion)
 
 

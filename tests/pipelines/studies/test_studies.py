@@ -166,6 +166,7 @@ def test_an_external_test_says_what_fell_and_blames_no_new_site(folder, tmp_path
         (trained.report.comparison.model.value, trained.report.scores.brier), abs=1e-4
     )
     assert codes == ["worse_than_development", "no_better_than_chance"]
+    assert "The model learned from none of these 4 sites." in external.report.notes
     assert "Calibration error in development" in str(external)
 
 

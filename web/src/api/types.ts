@@ -1249,6 +1249,7 @@ export interface TrainingData {
   };
   slide_sha256s: string[];
   patient_sha256s: string[];
+  site_sha256s: string[];
   labels?: {
     [k: string]: string;
   } | null;

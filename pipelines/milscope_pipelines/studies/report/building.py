@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 import numpy as np
 
+from milscope.cohorts.leaks import shares_a_site
 from milscope.cohorts.samples import Entry, Per
 from milscope.cohorts.selection import selection_note
 from milscope.cohorts.splits import Fold
@@ -61,6 +62,14 @@ class HeldOutScores:
     def reported(self) -> Sequence[Scored]:
         return self.tested or self.cross_validated
 
+    @property
+    def slides(self) -> list[Entry]:
+        return [slide for sample in self.reported for slide in sample.answer.sample.slides]
+
+    @property
+    def knows_a_site(self) -> bool | None:
+        return shares_a_site(self.slides, self.card.training_data)
+
 
 def build_report(
     study: HeldOutScores, table: str, left_out: Mapping[Entry, Notice], notes: Sequence[str]
@@ -84,7 +93,10 @@ def build_report(
         table=table,
         basis=study.basis,
         per=study.per,
-        findings=[*doubts, *findings(comparison, sites if study.training else None, card)],
+        findings=[
+            *doubts,
+            *findings(comparison, sites if study.training or study.knows_a_site else None, card),
+        ],
         notes=[*notes, *_cautions(study, sites, adjusted, left_out)],
         comparison=comparison,
         by_patient=_by_patient(study),
@@ -138,10 +150,13 @@ def training_section(
 def _cautions(
     study: HeldOutScores, sites: Sites | None, adjusted: Clinical | None, left_out: Mapping[Entry, Notice]
 ) -> Iterator[str]:
-    slides = [slide for sample in study.reported for slide in sample.answer.sample.slides]
+    slides = study.slides
     kept, lost = (list({it.case: it.target for it in part}.values()) for part in (slides, left_out))
     yield from selection_note("The patients whose slides could not be embedded", kept, lost)
-    if not study.training and sites and sites.site_alone and is_telling(sites.site_alone, study.card):
+    is_site_telling = sites and sites.site_alone and is_telling(sites.site_alone, study.card)
+    if not study.training and sites and study.knows_a_site is False:
+        yield f"The model learned from none of these {sites.count} sites."
+    elif not study.training and is_site_telling and study.knows_a_site is None:
         yield (
             "In this table the site alone predicts the target. If the model learned from these same sites, "
             "it may score by recognising them."

@@ -127,7 +127,9 @@ def _outputs(predictors: Sequence[Floats], card: ModelCard) -> Floats:
     """Turn the regressions' linear predictors into the figures of an outcome (patients, figures)."""
     sums = np.column_stack(predictors)
     if card.task == "grade":
-        return np.eye(len(card.classes))[sums[:, 0].round().clip(0, len(card.classes) - 1).astype(int)]
+        return np.asarray(
+            sums.round().clip(0, len(card.classes) - 1) == np.arange(len(card.classes)), np.float64
+        )
     if len(card.classes) == 2:
         sums = sums * [1 if name == positive_class(card) else -1 for name in card.classes]
     return np.asarray(expit(sums)) if card.classes else sums
