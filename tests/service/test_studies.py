@@ -88,10 +88,17 @@ def test_from_a_table_to_a_corrected_model_and_back_to_nothing(lab_gateway, run,
     http.put(f"/slides/{ids[mislabelled]}/annotations", json=[drawn]).raise_for_status()
     correction = {"labels": [{"slide": mislabelled, "label": "tumour"}]}
     http.patch(f"/cohorts/{cohort['id']}/labels", json=correction).raise_for_status()
-    second = run(gateway.start_study(cohort, name="second", folds=2, **QUICK))
+    second = run(gateway.start_study(cohort, name="second", folds=2, sensitivity=0.8, **QUICK))
     sha256 = held_out["result"]["provenance"]["slide_sha256"]
     learned = [gateway.service.models.card(name).training_data.labels[sha256] for name in ("first", "second")]
     assert learned == ["normal", "tumour"]
+    with Client(gateway.url, token=TOKEN) as client:
+        paired = client.cohorts.compare(second["id"], first["id"])
+    assert (paired.slides, paired.notes) == (
+        12,
+        ["Left out 1 patient(s) whose labels differ between the runs."],
+    )
+    assert "Threshold" in second["summary"]["figures"]
     assert "Annotations gave the class of" in gateway.service.models.card("second").training_data.description
     assert sha256 not in http.get(f"/jobs/{second['id']}/report.json").text
     runs = http.get(f"/cohorts/{cohort['id']}/jobs").json()["items"]
@@ -128,6 +135,8 @@ def test_a_cohort_is_analysed_evaluated_and_distilled(lab_gateway, run, tmp_path
     assert [(it["summary"]["slides"], it["summary"]["left_out"]) for it in (analysed, evaluated)] == [
         (8, 1)
     ] * 2
+    unlike = gateway.http.get(f"/jobs/{evaluated['id']}/comparison", params={"against": analysed["id"]})
+    assert problem_of(unlike) == (404, "not_found")
     table = predictions(gateway, analysed["id"])
     assert table["glass.svs"]["error"] == "no_tissue"
     for name, row in predictions(gateway, evaluated["id"]).items():

@@ -87,13 +87,16 @@ def test_a_study_runs_from_a_spreadsheet_to_a_new_slides_result(page, service, t
 
     page.get_by_role("link", name="Nodes 2026").click()
     button("Train").click()
+    page.get_by_label("Sensitivity").select_option("0.8")
     page.get_by_text("Clinical variables").click()
     page.get_by_role("group", name="Subgroups").get_by_label("side").check()
     assert serious_axe_findings(page) == []
     button("Start training").click()
     wait_for_report(page)
     expect(page.locator(".headline")).to_contain_text("folds pooled: 8 slides of 8 patients")
-    expect(page.get_by_role("region", name="Further figures")).to_contain_text("AUC, side left")
+    expect(page.get_by_role("region", name="Further figures")).to_contain_text(
+        re.compile("80% sensitivity.*AUC, side left")
+    )
     page.get_by_label("Compare with").select_option(first_run)
     expect(page.locator(".comparison")).to_contain_text("The runs share 8 slides")
     expect(page.locator(".paired")).to_contain_text("On the 8 patients that both runs held out, the AUC is")

@@ -223,13 +223,6 @@ export interface LesionCalibration {
   unseen_share: number;
   found_from_mm: number | null;
 }
-export interface Caller {
-  /**
-   * The token's name.
-   */
-  name: string;
-  read_only: boolean;
-}
 export interface Check {
   ok: boolean;
   detail: string;
@@ -1266,6 +1259,30 @@ export interface Models {
    * The models that come with milscope, and cannot be removed.
    */
   shipped: string[];
+  /**
+   * The project of each model, where those of several projects are listed.
+   */
+  projects?: {
+    [k: string]: string;
+  } | null;
+}
+export interface NewToken {
+  /**
+   * Who will hold it. The audit log shows this name.
+   */
+  name: string;
+  read_only: boolean;
+  /**
+   * Any that is new comes into being. With none, it reaches every project.
+   *
+   * @maxItems 100
+   */
+  projects: string[];
+  created_at: string;
+  /**
+   * It cannot be shown again.
+   */
+  token: string;
 }
 export interface Page_CohortRow_ {
   items: CohortRow[];
@@ -1288,6 +1305,10 @@ export interface Page_SlideRow_ {
 export interface SlideRow {
   id: string;
   name: string;
+  /**
+   * Left out for the default project.
+   */
+  project?: string;
   source: "uploaded" | "registered";
   size_bytes: number;
   /**
@@ -1427,6 +1448,28 @@ export interface PairedComparison {
   patients: number;
   notes: string[];
 }
+export interface Project {
+  name: string;
+}
+/**
+ * What a project holds. A file that two projects have is stored once, and counted for both.
+ */
+export interface ProjectStorage {
+  name: string;
+  slides: number;
+  cohorts: number;
+  models: number;
+  /**
+   * Uploads, and copies of slides in buckets.
+   */
+  slide_bytes: number;
+  feature_bytes: number;
+  /**
+   * Results, reports and cohorts' tables.
+   */
+  result_bytes: number;
+  model_bytes: number;
+}
 export interface Readiness {
   ready: boolean;
   checks: {
@@ -1508,6 +1551,21 @@ export interface ReviewTile {
    */
   probability: number;
 }
+export interface SignedIn {
+  /**
+   * The token's name.
+   */
+  name: string;
+  read_only: boolean;
+  /**
+   * Left out if it reaches every project.
+   */
+  projects?: string[] | null;
+  /**
+   * The projects that it reaches, if several.
+   */
+  choices?: string[] | null;
+}
 export interface SimilarTiles {
   /**
    * Best first.
@@ -1537,6 +1595,19 @@ export interface SlideCounts {
   warnings: {
     [k: string]: number;
   };
+}
+export interface Storage {
+  projects: ProjectStorage[];
+  unneeded: Unneeded;
+  free_bytes: number;
+}
+/**
+ * What no slide and no model needs.
+ */
+export interface Unneeded {
+  feature_bytes: number;
+  compiled_encoder_bytes: number;
+  bucket_copy_bytes: number;
 }
 export interface StudyAccepted {
   cohort_id: string;
@@ -1575,6 +1646,33 @@ export interface StudySlide {
    * For a scored slide, null is no call.
    */
   prediction: string | null;
+}
+export interface TokenRequest {
+  /**
+   * Who will hold it. The audit log shows this name.
+   */
+  name: string;
+  read_only?: boolean;
+  /**
+   * Any that is new comes into being. With none, it reaches every project.
+   *
+   * @maxItems 100
+   */
+  projects?: string[];
+}
+export interface TokenRow {
+  /**
+   * Who will hold it. The audit log shows this name.
+   */
+  name: string;
+  read_only: boolean;
+  /**
+   * Any that is new comes into being. With none, it reaches every project.
+   *
+   * @maxItems 100
+   */
+  projects: string[];
+  created_at: string;
 }
 /**
  * The options of `milscope train`. Those of the table are the cohort's unless they are given.
