@@ -37,3 +37,9 @@ def test_biased_and_noisy_features_are_brought_within_the_tolerance(model, noise
 def test_features_that_have_drifted_far_are_given_up(model):
     holds, _, _ = refine(model, noise=2, seed=0)
     assert not holds
+
+
+@pytest.mark.timeout(60)
+def test_a_bag_too_small_to_allow_a_changed_label_is_settled_too(model):
+    exact = np.random.default_rng(0).standard_normal((80, 32), dtype=np.float32)
+    assert Refinement(model, exact + 0.1, np.empty_like(exact), lambda rows: exact[rows]).run()

@@ -69,7 +69,7 @@ class Refinement:
     def _settle_labels(self, errors: Features) -> bool:
         while (labels := _labels(self._predict(self._features))) is not None:
             changes = np.mean([_labels(trial) != labels for trial in self._trials(errors)], axis=0)
-            chosen = _fewest_to_settle(changes, _allowed_label_changes(len(labels)))
+            chosen = _fewest_to_settle(changes * ~self.is_exact, _allowed_label_changes(len(labels)))
             if not len(chosen):
                 break
             if len(chosen) > self._affordable_tiles():
@@ -152,7 +152,7 @@ def _labels(prediction: Prediction) -> NDArray[np.int64] | None:
 def _allowed_label_changes(tile_count: int) -> float:
     """The true number scatters by its square root, which matters on a small slide."""
     limit = CHANGED_LABEL_SHARE * tile_count
-    return float(limit - np.sqrt(limit))
+    return max(0.0, float(limit - np.sqrt(limit)))
 
 
 def _fewest_to_settle(label_changes: NDArray[np.float64], allowed: float) -> Rows:
