@@ -16,7 +16,9 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
+from milscope.geometry import Tiles
 from milscope.results.analysis import Analysis
+from milscope.schemas.slide import SlideInfo
 from milscope_models.compact.network import MEAN, STD
 
 TILE_UM = 128
@@ -24,10 +26,10 @@ PREPARE = transforms.Compose([transforms.Resize(224), transforms.ToTensor(), tra
 
 
 class SlideTiles(Dataset[torch.Tensor]):
-    def __init__(self, slide: Path, analysis: Analysis, most_tiles: int) -> None:
-        assert analysis.result.slide.pixel_size
-        self.side_px = round(TILE_UM / analysis.result.slide.pixel_size.x_um)
-        cells = {(row, column) for column, row in (analysis.tiles.corners_px // self.side_px).tolist()}
+    def __init__(self, slide: Path, info: SlideInfo, tissue: Tiles, most_tiles: int) -> None:
+        assert info.pixel_size
+        self.side_px = round(TILE_UM / info.pixel_size.x_um)
+        cells = {(row, column) for column, row in (tissue.corners_px // self.side_px).tolist()}
         self.cells, self.slide = sorted(cells)[:most_tiles], openslide.OpenSlide(slide)
 
     def __len__(self) -> int:
@@ -40,10 +42,8 @@ class SlideTiles(Dataset[torch.Tensor]):
         return image
 
 
-def tiles_per_second(slide: Path, architecture: str, most_tiles: int, result: Path) -> float:
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    network = timm.create_model(architecture, num_classes=0).eval().to(device)  # random weights are as quick
-    dataset = SlideTiles(slide, Analysis.load(result), most_tiles)
+def tiles_per_second(dataset: SlideTiles, network: torch.nn.Module, device: torch.device) -> float:
+    network = network.eval().to(device)
     # One reader on two cores, most of the cores on a machine with a GPU.
     loader = DataLoader(dataset, batch_size=32, num_workers=max(1, joblib.cpu_count() * 3 // 4))
     started = time.perf_counter()
@@ -54,4 +54,9 @@ def tiles_per_second(slide: Path, architecture: str, most_tiles: int, result: Pa
 
 
 if __name__ == "__main__":
-    print(f"{tiles_per_second(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]), Path(sys.argv[4])):.1f}")
+    slide, architecture, most_tiles, result = sys.argv[1:]
+    analysis = Analysis.load(Path(result))
+    tiles = SlideTiles(Path(slide), analysis.result.slide, analysis.tiles, int(most_tiles))
+    network = timm.create_model(architecture, num_classes=0)  # random weights are as quick
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    print(f"{tiles_per_second(tiles, network, device):.1f}")

@@ -18,17 +18,20 @@ ReadBatch = Callable[[Sequence[int]], tuple[list[int], Tensor]]
 _BYTES_AT_A_TIME = 2**19  # of tiles to resize in one call; more would spill from a core's cache
 
 
-def cpu_batches(slide: Slide, tiles: Tiles, spec: FeatureSpec, screening: bool = False) -> ReadBatch:
+def cpu_batches(slide: Slide, tiles: Tiles, spec: FeatureSpec, is_rounded: bool = False) -> ReadBatch:
     # Only a compact encoder may see other pixels than OpenSlide's, from which stored features were computed.
     reader = TileReader(slide, tiles, spec.uncropped_px, fewest_pixels=spec.encoder.is_compact)
-    return resized_batches(reader.read, spec, screening)
+    return resized_batches(reader.read, spec, is_rounded)
 
 
 def resized_batches(
-    read_tile: Callable[[int], Pixels | None], spec: FeatureSpec, screening: bool = False
+    read_tile: Callable[[int], Pixels | None], spec: FeatureSpec, is_rounded: bool = False
 ) -> ReadBatch:
-    """`read_tile` gives a tile's pixels at any one size, or None if they are damaged."""
-    resize = _resized_by_torch if screening or spec.encoder.is_compact else _resized_by_pil
+    """`read_tile` gives a tile's pixels at any one size, or None if they are damaged.
+
+    An encoder that `is_rounded`, to int8 or to half precision, errs by more than the quicker resize does.
+    """
+    resize = _resized_by_torch if is_rounded or spec.encoder.is_compact else _resized_by_pil
     whole_shape, kept = (spec.uncropped_px, spec.uncropped_px, 3), spec.kept_by_crop
 
     def read_batch(indices: Sequence[int]) -> tuple[list[int], Tensor]:

@@ -41,7 +41,7 @@ class GpuBatches:
         self._corners = np.rint(tiles.corners_px / downsample).astype(int)
         self._size = np.rint((tiles.width_px, tiles.height_px) / downsample).astype(int)
         self._chunk_size = np.array([level.chunk_width, level.chunk_height])
-        self._on_cpu = cpu_batches(slide, tiles, spec, screening=True)
+        self._on_cpu = cpu_batches(slide, tiles, spec, is_rounded=True)
         self._decoding = threading.Lock()  # torchvision has one decoder, and this bounds the memory too
         self._agrees: bool | None = None  # with the CPU's decoder, once that is known
 

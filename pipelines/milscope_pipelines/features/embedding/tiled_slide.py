@@ -102,4 +102,4 @@ class TiledSlide:
             )
 
             return GpuBatches(self.slide, tiles, self.spec, self.device)
-        return cpu_batches(self.slide, tiles, self.spec, screening)
+        return cpu_batches(self.slide, tiles, self.spec, screening or self.device.type == "cuda")
