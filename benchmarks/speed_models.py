@@ -18,29 +18,39 @@ from milscope_models.encoders.loading import resolve_encoder
 from milscope_models.heads.acmil import Acmil, AcmilSettings
 from milscope_models.network import SlideNetwork
 from milscope_models.slide_model import SlideModel
-from milscope_pipelines.studies.distil import COPY_TILE_PX
 
-ARCHITECTURES = {"resnet18": ("resnet18", 512), "vit-s": ("vit_small_patch16_224", 384)}
+ARCHITECTURES = {
+    "resnet18": ("resnet18", 512),
+    "vit-s": ("vit_small_patch16_224", 384),
+    "vit-l": ("vit_large_patch16_224", 1024),
+}
 
 
-def save_random_encoder(architecture: str, folder: Path) -> Path:
+def save_random_encoder(architecture: str, folder: Path, **arguments: int) -> Path:
     """Random weights cost the same time as trained ones, and need no download."""
     folder.mkdir()
     config = {"architecture": architecture, "num_classes": 0, "pretrained_cfg": {"interpolation": "bilinear"}}
-    (folder / "config.json").write_text(json.dumps(config))
-    save_file(timm.create_model(architecture, num_classes=0).state_dict(), folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps(config | {"model_args": arguments}))
+    save_file(
+        timm.create_model(architecture, num_classes=0, **arguments).state_dict(), folder / "model.safetensors"
+    )
     return folder
 
 
-def add_model(name: str, work: Path, checkpoint: Path | None = None) -> None:
+def add_model(name: str, work: Path, checkpoint: Path | None = None, **arguments: int) -> None:
+    """`arguments` are timm's, for a random encoder."""
     torch.manual_seed(0)
     is_trained = checkpoint is not None and name == "resnet18"
     if name == "compact":
+        from milscope_pipelines.studies.distil import COPY_TILE_PX  # the GPU bundle cannot import it
+
         network = CompactNetwork(COPY_TILE_PX)
         encoder, feature_width, tile_px = network.spec(), network.num_features, COPY_TILE_PX
     else:
         (architecture, feature_width), tile_px = ARCHITECTURES[name], 224
-        encoder = resolve_encoder(name if is_trained else str(save_random_encoder(architecture, work / name)))
+        encoder = resolve_encoder(
+            name if is_trained else str(save_random_encoder(architecture, work / name, **arguments))
+        )
     card = ModelCard(
         name=name,
         classes=["benign", "atypical", "malignant"],
