@@ -66,14 +66,6 @@ class AnalysisRequest:
 
 
 @dataclass(frozen=True)
-class EmbeddingRequest:
-    path: Path
-    spec: FeatureSpec
-    mpp: float | None = None
-    content_sha256: str | None = None
-
-
-@dataclass(frozen=True)
 class TileRange:
     request: AnalysisRequest
     spec: FeatureSpec

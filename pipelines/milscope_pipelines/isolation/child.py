@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cached_property
 from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -18,11 +18,12 @@ from milscope.cohorts.patch_folders import PatchFolder
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import LOADING_STAGE, ReportProgress
 from milscope.results.analysis import Analysis
+from milscope.schemas.features import FeatureSpec
 from milscope.schemas.slide import SlideInfo
 from milscope.settings import Settings
 from milscope.storage.atomic import naming_a_full_disk
 from milscope.storage.model_store import default_model
-from milscope_pipelines.analyse.requests import AnalysisRequest, EmbeddingRequest, ModelFiles
+from milscope_pipelines.analyse.requests import AnalysisRequest, ModelFiles
 from milscope_pipelines.features.bag import Bag
 
 if TYPE_CHECKING:
@@ -36,24 +37,55 @@ _NEEDED_MODULES = ("milscope.slides.opening", "milscope.tissue.tiling", "milscop
 
 
 @dataclass(frozen=True)
-class HeaderCheck:
-    path: Path
-    mpp: float | None
-    tile_um: float
-    tile_px: int
+class Done:
+    outcome: Any
 
 
-@dataclass(frozen=True)
-class Errand:
-    """Any other work that decodes a slide. It is sent with `work`, and comes back with `outcome`."""
+@dataclass
+class Host:
+    """What the child keeps between requests. A request is a function of this and of its progress."""
 
-    work: "Callable[[Embedder, ReportProgress], Any] | None" = None
-    outcome: Any = None
+    settings: Settings
 
+    @cached_property
+    def analyser(self) -> "Analyser":
+        gc.disable()  # collecting while torch makes its many objects would slow its import
+        from milscope_pipelines.analyse.analyser import Analyser  # torch belongs in this process only
 
-# The tuple is a request, and the folder in which to write an analysis's files.
-Question = HeaderCheck | Errand | tuple[AnalysisRequest | EmbeddingRequest, Path | None]
-Answer = Analysis | Bag | SlideInfo | Errand
+        gc.freeze()
+        gc.enable()
+        return Analyser(self.settings)
+
+    def check_header(
+        self, report: ReportProgress, path: Path, mpp: float | None, tile: tuple[float, int]
+    ) -> SlideInfo:
+        from milscope.slides.opening import open_slide
+        from milscope.tissue.tiling import plan_lattice
+
+        report("opening", 0, 1)
+        with open_slide(path, mpp) as slide:
+            if slide.info.pixel_size:
+                plan_lattice(slide, *tile)
+            return slide.info
+
+    def analyse(self, report: ReportProgress, request: AnalysisRequest, out: Path | None) -> Analysis:
+        from milscope.results.output_folder import write_outputs
+
+        model = request.model_files(self.settings)
+        if not PatchFolder.at(request.path):  # the header shows most faults, and torch takes seconds to load
+            spec = model.card.features
+            self.check_header(report, request.path, request.mpp, (spec.slide_tile_um(), spec.tile_px))
+        report(LOADING_STAGE, 0, 1)
+        analysis = self.analyser.analyse(replace(request, model=model), report)
+        if out:
+            write_outputs(analysis, request.path if analysis.result.provenance.slide_sha256 else None, out)
+        return analysis
+
+    def embed(self, report: ReportProgress, path: Path, spec: FeatureSpec, **options: Any) -> Bag:
+        return self.analyser.embedder.embed(path, spec, report=report, **options)
+
+    def run(self, report: ReportProgress, work: "Callable[[Embedder, ReportProgress], Any]") -> Any:
+        return work(self.analyser.embedder, report)
 
 
 class _StoppedError(Exception):
@@ -68,36 +100,18 @@ def serve(pipe_descriptor: int, imports: list[str]) -> None:
         import_module(name)
     gc.freeze()
     gc.enable()
-    settings: Settings = pipe.recv()
-
-    @cache
-    def analyser() -> "Analyser":
-        gc.disable()  # collecting while torch makes its many objects would slow its import
-        from milscope_pipelines.analyse.analyser import Analyser  # torch belongs in this process only
-
-        gc.freeze()
-        gc.enable()
-        return Analyser(settings)
+    host = Host(settings := pipe.recv())
 
     def report(stage: str, done: int, total: int) -> None:
         if pipe.poll():
             raise _StoppedError
         pipe.send((stage, done, total))
 
-    def answer(project: str, question: Question) -> Answer | MilscopeError | None:
+    def answer(project: str, request: Callable[[Host, ReportProgress], Any]) -> Done | MilscopeError | None:
         settings.project = os.environ["MILSCOPE_PROJECT"] = project  # also for settings that are read afresh
         try:
             with naming_a_full_disk():
-                if isinstance(question, HeaderCheck):
-                    return _check_header(question, report)
-                if isinstance(question, Errand):
-                    assert question.work
-                    return Errand(outcome=question.work(analyser().embedder, report))
-                request, out = question
-                if isinstance(request, AnalysisRequest):
-                    request = replace(request, model=request.model_files(settings))
-                    _refuse_early(settings, request, report)
-                return _work(analyser(), request, out, report)
+                return Done(request(host, report))
         except _StoppedError:
             return None
         except MilscopeError as error:
@@ -114,7 +128,7 @@ def serve(pipe_descriptor: int, imports: list[str]) -> None:
 
     def warm_up() -> None:
         with suppress(Exception):  # a job that meets the same fault reports it
-            loaded = analyser()
+            loaded = host.analyser
             if not pipe.poll():  # a job that is waiting may need another model
                 loaded.load(ModelFiles.read(settings, default_model(settings)))
 
@@ -126,43 +140,6 @@ def serve(pipe_descriptor: int, imports: list[str]) -> None:
                 pipe.send(answer(*message))
     except (EOFError, ConnectionError):
         return
-
-
-def _check_header(check: HeaderCheck, report: ReportProgress) -> SlideInfo:
-    from milscope.slides.opening import open_slide
-    from milscope.tissue.tiling import plan_lattice
-
-    report("opening", 0, 1)
-    with open_slide(check.path, check.mpp) as slide:
-        if slide.info.pixel_size:
-            plan_lattice(slide, check.tile_um, check.tile_px)
-        return slide.info
-
-
-def _refuse_early(settings: Settings, request: AnalysisRequest, report: ReportProgress) -> None:
-    """Check the slide's header, which shows most faults, before seconds are spent on loading torch."""
-    spec = request.model_files(settings).card.features
-    if not PatchFolder.at(request.path):
-        _check_header(HeaderCheck(request.path, request.mpp, spec.slide_tile_um(), spec.tile_px), report)
-    report(LOADING_STAGE, 0, 1)
-
-
-def _work(
-    analyser: "Analyser",
-    request: AnalysisRequest | EmbeddingRequest,
-    out: Path | None,
-    report: ReportProgress,
-) -> Analysis | Bag:
-    if isinstance(request, EmbeddingRequest):
-        return analyser.embedder.embed(
-            request.path, request.spec, mpp=request.mpp, content_sha256=request.content_sha256, report=report
-        )
-    analysis = analyser.analyse(request, report)
-    if out:
-        from milscope.results.output_folder import write_outputs
-
-        write_outputs(analysis, request.path if analysis.result.provenance.slide_sha256 else None, out)
-    return analysis
 
 
 def _exit_with_parent() -> None:

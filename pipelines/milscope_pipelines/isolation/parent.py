@@ -5,8 +5,9 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import LOADING_STAGE, ReportProgress, ignore_progress
@@ -14,9 +15,9 @@ from milscope.results.analysis import Analysis
 from milscope.schemas.features import FeatureSpec
 from milscope.schemas.slide import SlideInfo
 from milscope.settings import Settings
-from milscope_pipelines.analyse.requests import AnalysisRequest, EmbeddingRequest
+from milscope_pipelines.analyse.requests import AnalysisRequest
 from milscope_pipelines.features.bag import Bag
-from milscope_pipelines.isolation.child import STOP, WARM_UP, Answer, Errand, HeaderCheck, Question
+from milscope_pipelines.isolation.child import STOP, WARM_UP, Done, Host
 from milscope_pipelines.isolation.process import Child, start_child
 
 if TYPE_CHECKING:
@@ -43,29 +44,17 @@ class IsolatedAnalyser:
 
         With `out`, the child also writes the result's files there: their pictures need the decoder too.
         """
-        analysis = self._ask((request, out), report)
-        assert isinstance(analysis, Analysis)
-        return analysis
+        return self._ask(partial(Host.analyse, request=request, out=out), report)
 
-    def embed(
-        self,
-        path: Path,
-        spec: FeatureSpec,
-        *,
-        mpp: float | None = None,
-        content_sha256: str | None = None,
-        report: ReportProgress = ignore_progress,
-    ) -> Bag:
-        """The exact features of every tissue tile. Stored ones are not computed again."""
-        bag = self._ask((EmbeddingRequest(path, spec, mpp, content_sha256), None), report)
-        assert isinstance(bag, Bag)
-        return bag
+    def embed(self, path: Path, spec: FeatureSpec, *, report: ReportProgress, **options: Any) -> Bag:
+        """The exact features of every tissue tile, with the options of `Embedder.embed`."""
+        return self._ask(partial(Host.embed, path=path, spec=spec, **options), report)
 
     def check_header(self, path: Path, mpp: float | None, tile_um: float, tile_px: int) -> SlideInfo:
         """Raise if the slide does not open, or has a pixel size that does not suit these tiles."""
-        info = self._ask(HeaderCheck(path, mpp, tile_um, tile_px), ignore_progress)
-        assert isinstance(info, SlideInfo)
-        return info
+        return self._ask(
+            partial(Host.check_header, path=path, mpp=mpp, tile=(tile_um, tile_px)), ignore_progress
+        )
 
     def run(
         self,
@@ -77,9 +66,7 @@ class IsolatedAnalyser:
 
         A decoder may spin for ever, but work that `decodes` nothing hangs only if it stops using the CPU.
         """
-        done = self._ask(Errand(work), report, decodes)
-        assert isinstance(done, Errand)
-        return cast(Outcome, done.outcome)
+        return self._ask(partial(Host.run, work=work), report, decodes)
 
     def warm_up(self) -> None:
         """Have the child load torch and the default model, without waiting for it."""
@@ -99,11 +86,13 @@ class IsolatedAnalyser:
                 self._child.pipe.send(self._settings)
         return self._child
 
-    def _ask(self, question: Question, report: ReportProgress, decodes: bool = True) -> Answer:
+    def _ask(
+        self, request: Callable[[Host, ReportProgress], Outcome], report: ReportProgress, decodes: bool = True
+    ) -> Outcome:
         child = self._living_child()
         try:
             with suppress(ConnectionError):  # a child that has died is reported as such
-                child.pipe.send((self._settings.project, question))
+                child.pipe.send((self._settings.project, request))
             outcome = self._follow(child, report, decodes)
         except BaseException:
             self._interrupt()
@@ -113,9 +102,9 @@ class IsolatedAnalyser:
                 logger.error("The analysis failed\n%s", *outcome.__notes__)
                 self.close()  # a CUDA error, for one, spoils the whole process
             raise outcome
-        return outcome
+        return cast(Outcome, outcome.outcome)
 
-    def _follow(self, child: Child, report: ReportProgress, decodes: bool) -> Answer | MilscopeError:
+    def _follow(self, child: Child, report: ReportProgress, decodes: bool) -> Done | MilscopeError:
         progress, silent_seconds = (LOADING_STAGE, 0, 1), 0
         cpu_seconds = 0.0
         while True:
@@ -128,7 +117,7 @@ class IsolatedAnalyser:
                 except BaseException:
                     self.close()  # half a message may have been read
                     raise
-                if isinstance(message, Answer | MilscopeError):
+                if isinstance(message, Done | MilscopeError):
                     return message
                 progress, silent_seconds = message, 0
             elif not decodes and cpu_seconds < (used := child.cpu_seconds()):
