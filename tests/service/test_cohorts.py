@@ -264,3 +264,39 @@ def test_reading_a_cohort_is_audited_once_in_a_while(gateway):
     read(gateway, cohort), read(gateway, cohort)
     lines = map(json.loads, (gateway.folder.catalog / "audit.log").read_text().splitlines())
     assert [it["message"] for it in lines if it.get("cohort_id") == cohort["id"]] == ["added", "viewed"]
+
+
+def test_a_row_among_namesakes_is_corrected_alone_and_a_new_table_keeps_corrections(gateway):
+    upload(gateway, "a", "b", "c")
+    cohort = gateway.add_cohort("slide,label\na,normal\nb,tumour\nb,normal\ncc,normal\n")
+    url = f"/cohorts/{cohort['id']}"
+
+    def correct(**change):
+        rows = (
+            gateway.http.patch(f"{url}/labels", json={"labels": [change]}).raise_for_status().json()["slides"]
+        )
+        return [f"{row['slide']} {row['label']}" for row in rows]
+
+    def replace(table):
+        return gateway.http.patch(f"{url}/tables", files={"table": ("new.csv", table)})
+
+    assert correct(slide="b", label="normal")[1:3] == ["b normal", "b normal"]
+    assert correct(slide="b", row=3, label=None)[1:3] == ["b tumour", "b normal"]
+    assert correct(slide="b", row=4, label="")[1:3] == ["b tumour", "b "]
+    assert correct(slide="cc", name="c")[3] == "c normal"
+    assert correct(slide="c", label="tumour")[3] == "c tumour"
+    assert read(gateway, cohort)["problems"] == []
+
+    assert replace("slide,label\n").status_code == 422
+    replaced = replace("slide,label\ncc,normal\nb,tumour\na,normal\n").raise_for_status().json()
+    assert [(row["slide"], row["label"]) for row in replaced["slides"]] == [
+        ("c", "tumour"),
+        ("b", "tumour"),
+        ("a", "normal"),
+    ]
+    assert [path.name for path in gateway.service.folder.cohort(cohort["id"]).rglob("*.csv")] == ["new.csv"]
+
+    train = {"kind": "train", "name": "new"}
+    assert gateway.http.post(f"{url}/jobs?revision={cohort['revision']}", json=train).status_code == 409
+    assert gateway.http.post(f"{url}/jobs?revision={replaced['revision']}", json=train).status_code == 202
+    assert "A run is reading this table" in replace(TABLE).text

@@ -8,6 +8,7 @@ from milscope.schemas.feature_options import FeatureOptions
 from milscope.schemas.table_options import TableOptions
 
 Corrections = dict[str, dict[str, str]]  # cells that replace a table's own, by heading and then by slide
+COUNT_MARK = "\n"  # stands between a slide and a count, in a correction of one of several rows that name it
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,12 @@
 """Finds the columns of a cohort's tables, and gives each slide one row of them."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from milscope.cohorts.cells import is_blank
-from milscope.cohorts.cohort_files import CohortFiles, Corrections
+from milscope.cohorts.cohort_files import COUNT_MARK, CohortFiles, Corrections
 from milscope.cohorts.joining import Join, join, patient_name, shared_ids
 from milscope.cohorts.problems import Problems
 from milscope.cohorts.split_column import find_split, with_one_split_column
@@ -114,18 +115,29 @@ def read_columns(
         columns.headings["label"] += f",{columns.headings['last_seen']}"
     return replace(
         columns,
-        rows=[corrected(_with_one_time(row), columns.headings, files.corrections) for row in joined.rows],
+        rows=corrected(list(map(_with_one_time, joined.rows)), columns.headings, files.corrections),
         notes=columns.notes + joined.notes,
         slideless=list(map(_with_one_time, joined.slideless)),
     )
 
 
-def corrected(row: Row, headings: dict[str, str], corrections: Corrections) -> Row:
-    slide = row.cells["slide"]
-    cells = {
-        name: corrections[it][slide] for name, it in headings.items() if slide in corrections.get(it, ())
-    }
-    return replace(row, cells=row.cells | cells) if cells else row
+def corrected(rows: Sequence[Row], headings: dict[str, str], corrections: Corrections) -> list[Row]:
+    by_column = {column: corrections[it] for column, it in headings.items() if it in corrections}
+    mended = []
+    for row, key in zip(rows, correction_keys(rows), strict=True):
+        keys = (row.cells["slide"], key)  # a correction of the row overrides one of all its namesakes
+        cells = {column: new[it] for column, new in by_column.items() for it in keys if it in new}
+        mended.append(replace(row, cells=row.cells | cells) if cells else row)
+    return mended
+
+
+def correction_keys(rows: Sequence[Row]) -> list[str]:
+    """Each row's slide and, where several rows name it, a count. Unlike its number, this fits a new table."""
+    totals, seen, keys = Counter(row.cells["slide"] for row in rows), Counter[str](), []
+    for slide in (row.cells["slide"] for row in rows):
+        seen[slide] += 1
+        keys.append(f"{slide}{COUNT_MARK}{seen[slide]}" if totals[slide] > 1 else slide)
+    return keys
 
 
 def event_parts(options: TableOptions) -> tuple[str, str]:

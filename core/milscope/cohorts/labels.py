@@ -225,7 +225,9 @@ def _check_kept_together(entries: Sequence[Entry], unit: str, field: str, proble
         if len(side) > 1:
             kind = "group" if unit == "group" and next(iter(side.values())).chosen_group else "patient"
             where = some_of([f"{entry} in {title} {value}" for value, entry in side.items()], 2)
-            problems.add(f"{kind.capitalize()} {name} has {where}. Keep each {kind} in one {title}.")
+            problems.add(
+                f"{kind.capitalize()} {name} has {where}. Keep each {kind} in one {title}.", *side.values()
+            )
 
 
 def _one_per_slide(entries: list[Entry], problems: Problems) -> list[Entry]:

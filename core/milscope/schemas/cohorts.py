@@ -26,13 +26,21 @@ class CohortChange(TableOptions):
 
 
 class LabelChange(Schema):
+    """Only the cells that are given change, and null restores the table's own."""
+
     model_config = ConfigDict(extra="forbid")
 
-    slide: Cell = Field(description="As the table spells it.", examples=["case-17.svs"])
-    label: Cell | None = Field(
-        description="Empty leaves the slide out, and null restores the table's own cell.", examples=["tumour"]
-    )
+    slide: Cell = Field(description="As the cohort's list of slides spells it.", examples=["case-17.svs"])
+    row: int | None = Field(None, description="Which of several rows that name the slide. By default, all.")
+    label: Cell | None = Field(None, description="Empty leaves the slide out.", examples=["tumour"])
     event: Cell | None = Field(None, description="For survival: the event, spelled as in its column.")
+    name: Cell | None = Field(None, description="The slide's name, where the table misspells it.")
+    patient: Cell | None = None
+    split: Cell | None = None
+    fold: Cell | None = None
+    site: Cell | None = None
+    group: Cell | None = Field(None, description="The cell in the column of `group_by`.")
+    mpp: Cell | None = None
 
 
 class LabelChanges(Schema):
@@ -54,7 +62,7 @@ class CohortSlide(Schema):
     """A row of the table."""
 
     row: int = Field(description="The row's number, as a spreadsheet shows it.")
-    slide: str = Field(description="As the table spells it.")
+    slide: str = Field(description="As the table spells it, or as it was corrected.")
     slide_id: SlideId | None
     status: Literal["slide", "features", "missing", "deleted"] = Field(
         description="What the row is matched to. Studies leave out a slide that was deleted."
@@ -63,6 +71,8 @@ class CohortSlide(Schema):
     label: str | None = Field(description="With any correction. Null until the cohort has a target.")
     event: IfAny[str] = None
     table_label: IfAny[str] = Field(default=None, description="The table's own cell, where it is corrected.")
+    cells: dict[str, str] = Field({}, description="Those of patient, split, fold, site, group and mpp.")
+    table_cells: dict[str, str] = Field({}, description="The table's own cells, wherever they are corrected.")
 
 
 class CohortRow(Schema):
@@ -87,6 +97,7 @@ class Cohort(CohortRow):
     classes: dict[str, int] = Field(description="How many slides each class has.")
     slides: list[CohortSlide]
     problems: list[Notice] = Field(description="All that is wrong with the table, each with its row if any.")
+    training_problems: list[Notice] = Field([], description="What else would make a training run fail.")
     notes: list[str] = Field(description="What was left out or assumed.")
 
 

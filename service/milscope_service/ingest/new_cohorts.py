@@ -3,20 +3,27 @@
 import shutil
 from pathlib import Path
 
+import sqlalchemy as sa
 from fastapi import UploadFile
 from pydantic import ConfigDict, Field
 
-from milscope.catalog.parts import locked_slides
+from milscope.catalog.parts import UNFINISHED, locked_slides
 from milscope.catalog.removals import RemovalKind, removal
-from milscope.catalog.tables import CohortRecord, new_id
+from milscope.catalog.tables import CohortRecord, JobRecord, new_id
+from milscope.cohorts.cohort_files import CohortFiles
+from milscope.cohorts.problems import Problems
+from milscope.errors import ErrorCode, MilscopeError
+from milscope.schemas.base import Schema
 from milscope.schemas.cohorts import CohortName
 from milscope.schemas.table_options import TableOptions
-from milscope.storage.atomic import publish
+from milscope.storage.atomic import atomic_file, publish
 from milscope.storage.free_space import require_room
 from milscope.storage.registered_slides import registered_path
 from milscope.storage.scratch import scratch_folder
 from milscope_service.ingest.new_slides import display_name
-from milscope_service.resources.cohort_reading import read_against_catalog
+from milscope_service.resources.cohort_reading import read_against_catalog, readable_columns
+from milscope_service.resources.cohort_tables import table_paths, tables_locked
+from milscope_service.resources.cohorts import find_cohort
 from milscope_service.resources.matching import record_matches
 from milscope_service.service import Service
 
@@ -70,6 +77,45 @@ def add_cohort(service: Service, form: CohortForm) -> str:
             session, record.id, {it: id_ for it, id_ in slide_ids.items() if id_ in present}, fix=False
         )
     return record.id
+
+
+class TablesForm(Schema):
+    model_config = ConfigDict(extra="forbid")
+
+    table: UploadFile | None = None
+    slide_table: UploadFile | None = None
+
+
+def replace_tables(service: Service, cohort_id: str, form: TablesForm) -> None:
+    """Put new tables in place of a cohort's own. Its options, corrections and studies are kept."""
+    uploads: dict[str, UploadFile] = {part: upload for part, upload in form if upload}
+    if not uploads:
+        raise MilscopeError(ErrorCode.INVALID_INPUT, "Send a new `table`, a new `slide_table`, or both.")
+    require_room(service.settings, sum(upload.size or 0 for upload in uploads.values()))
+    with scratch_folder(service.folder) as staged, tables_locked(service.folder):
+        with service.catalog.statements() as session:
+            record = find_cohort(session, cohort_id)
+        old = {path.parent.name: path for path in table_paths(service.folder, record)}
+        new = {part: staged / part / _save(upload, staged / part) for part, upload in uploads.items()}
+        paths, options = old | new, TableOptions.model_validate(record.options)
+        files = CohortFiles(paths["table"], slide_table=paths.get("slide_table"), options=options)
+        readable_columns(files, Problems())  # refuses a bad file
+        with service.catalog.transaction() as session:
+            record = find_cohort(session, cohort_id, lock=True)
+            studies = sa.select(JobRecord.id).filter_by(cohort_id=cohort_id)
+            if session.scalar(studies.where(JobRecord.status.in_(UNFINISHED)).limit(1)):
+                message = "A run is reading this table. Wait for it to end, or cancel it."
+                raise MilscopeError(ErrorCode.CONFLICT, message)
+            for part, path in new.items():
+                target = service.folder.cohort(cohort_id) / part / path.name
+                target.parent.mkdir(exist_ok=True)
+                with atomic_file(target) as partial:
+                    shutil.copyfile(path, partial)
+                setattr(record, f"{part}_name", path.name)
+            record.revision += 1
+        for part in old.keys() & new.keys():
+            if old[part].name != new[part].name:
+                old[part].unlink()
 
 
 def _save(upload: UploadFile, folder: Path) -> str:

@@ -14,7 +14,7 @@ from milscope.cohorts.columns import USUAL_HEADINGS, Columns, corrected, read_co
 from milscope.cohorts.joining import patient_name
 from milscope.cohorts.problems import Problems
 from milscope.cohorts.table_files import invalid_table
-from milscope.cohorts.tables import Table, load_table
+from milscope.cohorts.tables import Row, Table, load_table
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.base import Notice, Subject
 from milscope.schemas.cohorts import CohortSlide, Column
@@ -25,6 +25,7 @@ from milscope_service.service import Service
 
 MOST_ROWS = 20_000
 _SHOWN_VALUES = 10
+_OTHER_COLUMNS = ("patient", "split", "fold", "site", "group", "mpp")
 ReadLabels = Callable[[CohortFiles, Problems], labels.Cohort]
 
 
@@ -32,14 +33,15 @@ ReadLabels = Callable[[CohortFiles, Problems], labels.Cohort]
 class Reading:
     inputs: StudyInputs
     columns: Columns  # without the corrections
+    rows: list[Row]  # with them
     matches: Matches
     cohort: labels.Cohort | None  # None where the labels cannot be read, or were not asked for
     problems: Problems
 
     def slides(self) -> Iterator[CohortSlide]:
         deleted = set(self.matches.deleted)
-        for row in self.columns.rows:
-            cells = corrected(row, self.columns.headings, self.inputs.corrections).cells
+        for own, row in zip(self.columns.rows, self.rows, strict=True):
+            cells = row.cells
             name, file = cells["slide"], self.matches.files.get(cells["slide"])
             unmatched = "deleted" if name in deleted else "missing"
             yield CohortSlide.model_validate(
@@ -51,7 +53,13 @@ class Reading:
                     "patient": patient_name(row),
                     "label": cells.get("label"),
                     "event": cells.get("event"),
-                    "table_label": row.cells.get("label") if cells != row.cells else None,
+                    "table_label": own.cells.get("label") if cells != own.cells else None,
+                    "cells": {column: cells[column] for column in _OTHER_COLUMNS if column in cells},
+                    "table_cells": {
+                        "name" if column == "slide" else column: cell
+                        for column, cell in own.cells.items()
+                        if cell != cells[column]
+                    },
                 }
             )
 
@@ -67,16 +75,17 @@ def read_against_catalog(
     inputs = StudyInputs(table=table, slide_table=others[0] if others else None)
     problems = Problems()
     try:
-        columns = _columns(inputs.cohort_files(service.settings, options), problems)
+        columns = readable_columns(inputs.cohort_files(service.settings, options), problems)
     except MilscopeError as error:
         if read_labels is None:
             raise
         # An earlier release took this table, so its cohort and its studies must still open.
         columns, problems = Columns([], {}, [], []), Problems([error.notice])
-    names = dict.fromkeys(row.cells["slide"] for row in columns.rows if row.cells["slide"])
+    rows = corrected(columns.rows, columns.headings, record.corrections)
+    names = dict.fromkeys(row.cells["slide"] for row in rows if row.cells["slide"])
     with service.catalog.statements() as session:
         matches = match_names(session, service.settings, record, names)
-    for row in columns.rows:
+    for row in rows:
         if (file := matches.files.get(row.cells["slide"])) and (mpp := number(row.cells.get("mpp", ""))):
             matches.files[row.cells["slide"]] = file.model_copy(update={"mpp": mpp})
     found = {"files": matches.files, "deleted": matches.deleted, "corrections": record.corrections}
@@ -90,15 +99,17 @@ def read_against_catalog(
     if cohort:
         rows_in_use = {entry.row for entry in cohort.entries}
     else:  # with no labels read, every row is in use unless a user has left it out
-        new_labels = record.corrections.get(columns.headings.get("label", ""), {})
-        rows_in_use = {row.number for row in columns.rows if new_labels.get(row.cells["slide"]) != ""}
+        pairs = zip(columns.rows, rows, strict=True)
+        rows_in_use = {
+            row.number for own, row in pairs if row.cells.get("label") or not own.cells.get("label")
+        }
     rows_in_use |= {problem.subject.row or 0 for problem in problems if problem.subject}
-    for row in columns.rows:
+    for row in rows:
         if row.number in rows_in_use and (refusal := matches.refusals.get(name := row.cells["slide"])):
             subject = Subject(row=row.number, slide=name)
             problems.append(Notice(code=refusal.code, message=refusal.message, subject=subject))
     by_row = sorted(dict.fromkeys(problems), key=lambda it: (it.subject and it.subject.row) or 0)
-    return Reading(inputs, columns, matches, cohort, Problems(by_row))
+    return Reading(inputs, columns, rows, matches, cohort, Problems(by_row))
 
 
 def describe_columns(table: Table) -> Iterator[Column]:
@@ -115,7 +126,7 @@ def describe_columns(table: Table) -> Iterator[Column]:
             )
 
 
-def _columns(files: CohortFiles, problems: Problems) -> Columns:
+def readable_columns(files: CohortFiles, problems: Problems) -> Columns:
     """Read as many columns as possible. A table whose target is not chosen yet still has slides to show."""
     given = files.options
     fewest = TableOptions(slide_column=given.slide_column, patient_column=given.patient_column)

@@ -23,6 +23,7 @@ from milscope.catalog.database import ROW_ONLY
 from milscope.catalog.parts import UNFINISHED
 from milscope.catalog.tables import CohortRecord, CohortSlideRecord, JobRecord, SlideRecord
 from milscope.cohorts.cells import number
+from milscope.cohorts.cohort_files import COUNT_MARK
 from milscope.cohorts.columns import USUAL_HEADINGS
 from milscope.cohorts.tables import Table, load_table
 from milscope.errors import MilscopeError
@@ -53,13 +54,12 @@ def rows_naming(service: Service, slide: SlideRecord) -> dict[str, set[str]]:
     found, key = {}, loose_key(slide.name)
     for cohort in cohorts:
         with suppress(MilscopeError):  # a damaged table must not keep a slide from being deleted
-            listed = (
-                row.cells["slide"]
-                for table, place in _read(service.folder, cohort)
-                if place is not None
-                for row in table.rows({"slide": place})
-            )
-            if names := {name for name in listed if loose_key(name) == key}:
+            listed = []
+            for table, place in _read(service.folder, cohort):
+                if place is not None:
+                    listed += [row.cells["slide"] for row in table.rows({"slide": place})]
+                    listed += cohort.corrections.get(table.header[place], {}).values()
+            if names := {name for name in listed if match_key(name) == key}:
                 found[cohort.id] = names
     return found
 
@@ -73,9 +73,11 @@ def erase_deleted_names(service: Service, cohort_id: str) -> None:
             names = [link.name for link in session.scalars(bare)]
             gone = match_names(session, service.settings, cohort, names).deleted
         stems = {name: f"deleted-{_digest(cohort, name)[:8]}" for name in gone}
-        _erase_from_tables(list(_read(service.folder, cohort)), stems)
+        _erase_from_tables(tables := list(_read(service.folder, cohort)), stems)
         with service.catalog.transaction() as session:
-            _move_corrections(session, cohort_id, {name: _renamed(name, it) for name, it in stems.items()})
+            _move_corrections(
+                session, cohort_id, tables, {name: _renamed(name, it) for name, it in stems.items()}
+            )
             for link in session.scalars(bare).all():
                 if link.name in stems:
                     link.name_sha256 = _digest(cohort, match_key(link.name))
@@ -101,10 +103,10 @@ def restore_returned_names(service: Service, cohort_id: str) -> None:
         def restored(cell: str) -> str:
             return _STAND_IN.sub(lambda stem: stems.get(stem[0], stem[0]), cell)
 
-        for table, _ in _read(service.folder, cohort):
+        for table, _ in (tables := list(_read(service.folder, cohort))):
             _rewrite(table, lambda _, cell: restored(cell))
         with service.catalog.transaction() as session:
-            _move_corrections(session, cohort_id, {name: restored(name) for name in returned})
+            _move_corrections(session, cohort_id, tables, {name: restored(name) for name in returned})
             links = sa.delete(CohortSlideRecord).filter_by(cohort_id=cohort_id)
             session.execute(links.where(CohortSlideRecord.name.in_(returned)))
 
@@ -190,10 +192,25 @@ def _write_workbook(rows: list[list[str]], path: Path) -> None:
     workbook.save(path)
 
 
-def _move_corrections(session: Session, cohort_id: str, new_names: Mapping[str, str]) -> None:
+def _move_corrections(
+    session: Session,
+    cohort_id: str,
+    tables: Collection[tuple[Table, int | None]],
+    new_names: Mapping[str, str],
+) -> None:
+    slide_headings = {table.header[place] for table, place in tables if place is not None}
+
+    def renamed(text: str) -> str:
+        """A slide's name is a correction's key, perhaps with a count, or the correction of a misspelt one."""
+        name, *count = text.partition(COUNT_MARK)
+        return "".join([new_names.get(name, name), *count])
+
     if cohort := session.get(CohortRecord, cohort_id, with_for_update=ROW_ONLY):
         cohort.corrections = {
-            heading: {new_names.get(name, name): cell for name, cell in cells.items()}
+            heading: {
+                renamed(key): renamed(cell) if heading in slide_headings else cell
+                for key, cell in cells.items()
+            }
             for heading, cells in cohort.corrections.items()
         }
 

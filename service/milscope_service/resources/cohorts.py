@@ -1,6 +1,6 @@
 """Showing, changing and deleting cohorts."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import sqlalchemy as sa
@@ -10,13 +10,17 @@ from milscope.catalog.database import ROW_ONLY
 from milscope.catalog.parts import end_with_parts, locked_slides
 from milscope.catalog.removals import RemovalKind, removal
 from milscope.catalog.tables import CohortRecord, CohortSlideRecord, JobRecord
+from milscope.cohorts.columns import OPTIONS, correction_keys
 from milscope.cohorts.problems import some_of
+from milscope.cohorts.tables import Row
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import ANALYSE_SLIDE, HELD_OUT, Page
 from milscope.schemas.cohorts import Cohort, CohortChange, CohortRow, LabelChanges
 from milscope_service.resources.cohort_reading import describe_columns, read_against_catalog
-from milscope_service.resources.cohort_tables import restore_returned_names
+from milscope_service.resources.cohort_tables import restore_returned_names, rows_naming
 from milscope_service.resources.erasing import carry_out_removals
+from milscope_service.resources.records import find_slide
+from milscope_service.resources.training_problems import training_problems
 from milscope_service.service import Service
 
 
@@ -35,6 +39,20 @@ def list_cohorts(service: Service, offset: int, limit: int) -> Page[CohortRow]:
     return Page(items=rows, total=total, offset=offset, limit=limit)
 
 
+def read_summary(service: Service, cohort_id: str) -> CohortRow:
+    with service.catalog.statements() as session:
+        return _rows(session, [find_cohort(session, cohort_id)])[0]
+
+
+def cohorts_using(service: Service, slide_id: str) -> list[CohortRow]:
+    with service.catalog.statements() as session:
+        slide = find_slide(session, slide_id)
+        linked = session.scalars(sa.select(CohortSlideRecord.cohort_id).filter_by(slide_id=slide_id)).all()
+    using = sa.select(CohortRecord).where(CohortRecord.id.in_({*linked, *rows_naming(service, slide)}))
+    with service.catalog.statements() as session:
+        return _rows(session, session.scalars(using.order_by(CohortRecord.created_at)).all())
+
+
 def read_cohort(service: Service, cohort_id: str) -> Cohort:
     restore_returned_names(service, cohort_id)
     with service.catalog.statements() as session:
@@ -42,6 +60,8 @@ def read_cohort(service: Service, cohort_id: str) -> Cohort:
         [row] = _rows(session, [record])
     reading = read_against_catalog(service, record, record.options)
     cohort = reading.cohort
+    with service.catalog.statements() as session:
+        for_training = training_problems(session, reading)
     columns = {it.heading: it for table in reading.columns.tables for it in describe_columns(table)}
     return Cohort(
         **dict(row) | {"deleted_slides": len(reading.matches.deleted)},
@@ -51,6 +71,7 @@ def read_cohort(service: Service, cohort_id: str) -> Cohort:
         classes=Counter(entry.label for entry in cohort.entries if entry.value is None) if cohort else {},
         slides=list(reading.slides()),
         problems=reading.problems,
+        training_problems=for_training,
         notes=cohort.notes if cohort else [],
     )
 
@@ -66,32 +87,43 @@ def change_cohort(service: Service, cohort_id: str, change: CohortChange) -> Non
 
 
 def correct_labels(service: Service, cohort_id: str, changes: LabelChanges) -> None:
-    """Record corrected labels. They are kept by column, so they survive a change of target and back."""
+    """Record corrected cells. They are kept by column, so they survive a change of target and back."""
     with service.catalog.statements() as session:
         record = find_cohort(session, cohort_id)
-    columns = read_against_catalog(service, record, record.options, read_labels=None).columns
-    own_cells = {row.cells["slide"]: row.cells for row in columns.rows}
-    if unknown := [change.slide for change in changes.labels if change.slide not in own_cells]:
+    reading = read_against_catalog(service, record, record.options, read_labels=None)
+    columns, named = reading.columns, defaultdict[tuple[str, int | None], list[tuple[Row, str]]](list)
+    for own, row, key in zip(columns.rows, reading.rows, correction_keys(columns.rows), strict=True):
+        # With its number, a row is also found by the name that it had before it was corrected.
+        for address in {(row.cells["slide"], None), *((it.cells["slide"], it.number) for it in (own, row))}:
+            named[address].append((own, key))
+    if unknown := [change.slide for change in changes.labels if (change.slide, change.row) not in named]:
         message = (
             f"The table has no slide {some_of(unknown)}. Spell each as the cohort's list of slides does."
         )
         raise MilscopeError(ErrorCode.INVALID_INPUT, message)
     with service.catalog.transaction() as session:
         record = find_cohort(session, cohort_id, lock=True)
-        if changes.revision not in (None, record.revision):
-            raise MilscopeError(ErrorCode.CONFLICT, "Someone has changed the cohort since. Look at it again.")
+        check_revision(record, changes.revision)
         corrections = {heading: dict(cells) for heading, cells in record.corrections.items()}
         for change in changes.labels:
-            for column, cell in change.model_dump(exclude={"slide"}, exclude_unset=True).items():
-                if column not in columns.headings:
-                    raise columns.missing(column)
+            for field, cell in change.model_dump(exclude={"slide", "row"}, exclude_unset=True).items():
+                if (column := "slide" if field == "name" else field) not in columns.headings:
+                    refusal = MilscopeError(ErrorCode.INVALID_INPUT, f"The table has no column {column}.")
+                    raise columns.missing(column) if column in OPTIONS else refusal
                 cells = corrections.setdefault(columns.headings[column], {})
-                cells.pop(change.slide, None)
-                if cell is not None and cell.strip() != own_cells[change.slide][column]:
-                    cells[change.slide] = cell.strip()
+                for own, key in named[change.slide, change.row]:
+                    cells.pop(key, None)
+                    wanted = own.cells[column] if cell is None else cell.strip()
+                    if wanted != cells.get(own.cells["slide"], own.cells[column]):
+                        cells[key] = wanted
         corrections = {heading: cells for heading, cells in corrections.items() if cells}
         record.revision += corrections != record.corrections
         record.corrections = corrections
+
+
+def check_revision(record: CohortRecord, seen: int | None) -> None:
+    if seen not in (None, record.revision):
+        raise MilscopeError(ErrorCode.CONFLICT, "Someone has changed the cohort since. Look at it again.")
 
 
 def delete_cohort(service: Service, cohort_id: str) -> None:

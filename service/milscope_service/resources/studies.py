@@ -18,7 +18,7 @@ from milscope.schemas.studies import AnalyseJob, EvaluateJob, StudyJob, TrainJob
 from milscope.storage.model_store import default_model
 from milscope_service.resources.cohort_reading import ReadLabels, read_against_catalog
 from milscope_service.resources.cohort_tables import restore_returned_names
-from milscope_service.resources.cohorts import find_cohort
+from milscope_service.resources.cohorts import check_revision, find_cohort
 from milscope_service.resources.matching import record_matches
 from milscope_service.resources.models import check_encoder_name, check_name_is_free
 from milscope_service.resources.records import find_job, study_state, waiting_notice
@@ -27,7 +27,9 @@ from milscope_service.service import Service
 Parsed = TypeVar("Parsed", bound=BaseModel)
 
 
-def start_study(service: Service, cohort_id: str, options: StudyJob) -> StudyAccepted:
+def start_study(
+    service: Service, cohort_id: str, options: StudyJob, seen: int | None = None
+) -> StudyAccepted:
     """Check a study as far as possible without opening a slide, and queue it.
 
     The study gets a snapshot of the cohort, so later changes do not affect it.
@@ -36,6 +38,7 @@ def start_study(service: Service, cohort_id: str, options: StudyJob) -> StudyAcc
     restore_returned_names(service, cohort_id)
     with service.catalog.statements() as session:
         cohort = find_cohort(session, cohort_id)
+    check_revision(cohort, seen)
     given = cohort.options | options.model_dump(mode="json", exclude_unset=True)
     if not isinstance(options, TrainJob):
         given["model"] = options.model or default_model(service.settings)
@@ -58,7 +61,7 @@ def start_study(service: Service, cohort_id: str, options: StudyJob) -> StudyAcc
     with service.catalog.transaction() as session:
         if locked_slides(session, list(slide_ids.values())).keys() != set(slide_ids.values()):
             raise MilscopeError(ErrorCode.CONFLICT, "One of the cohort's slides was just deleted. Try again.")
-        find_cohort(session, cohort_id, lock=True)
+        check_revision(find_cohort(session, cohort_id, lock=True), cohort.revision)
         check_name_is_free(session, given.get("name"))
         record_matches(session, cohort_id, slide_ids, fix=True)
         session.add_all([job, removal(RemovalKind.STUDY, job.id)])

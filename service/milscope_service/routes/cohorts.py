@@ -18,7 +18,7 @@ from milscope.schemas.cohorts import (
 )
 from milscope.schemas.studies import StudyJob
 from milscope_service.dependencies import CallerDep, ServiceDep
-from milscope_service.ingest.new_cohorts import CohortForm, add_cohort
+from milscope_service.ingest.new_cohorts import CohortForm, TablesForm, add_cohort, replace_tables
 from milscope_service.resources import cohorts, studies
 from milscope_service.routes.jobs import located
 
@@ -57,6 +57,28 @@ def read_cohort(cohort_id: str, service: ServiceDep, caller: CallerDep) -> Cohor
     return cohort
 
 
+@router.get("/cohorts/{cohort_id}/summary")
+def read_cohort_summary(cohort_id: str, service: ServiceDep) -> CohortRow:
+    """The cohort without its rows. It is quick to read, and its revision shows whether they have changed."""
+    return cohorts.read_summary(service, cohort_id)
+
+
+@router.get("/slides/{slide_id}/cohorts")
+def list_cohorts_of_slide(slide_id: str, service: ServiceDep) -> list[CohortRow]:
+    """The cohorts that name this slide."""
+    return cohorts.cohorts_using(service, slide_id)
+
+
+@router.patch("/cohorts/{cohort_id}/tables")
+def replace_cohort_tables(
+    cohort_id: str, form: Annotated[TablesForm, File()], service: ServiceDep, caller: CallerDep
+) -> Cohort:
+    """Replace the table, the table of slides, or both. Options, corrections and studies are kept."""
+    replace_tables(service, cohort_id, form)
+    service.audit.record(caller, "replaced the table", cohort_id=cohort_id)
+    return cohorts.read_cohort(service, cohort_id)
+
+
 @router.patch("/cohorts/{cohort_id}")
 def change_cohort(cohort_id: str, change: CohortChange, service: ServiceDep, caller: CallerDep) -> Cohort:
     """Rename the cohort, or change how its table is read, such as its target."""
@@ -67,7 +89,7 @@ def change_cohort(cohort_id: str, change: CohortChange, service: ServiceDep, cal
 
 @router.patch("/cohorts/{cohort_id}/labels")
 def correct_labels(cohort_id: str, changes: LabelChanges, service: ServiceDep, caller: CallerDep) -> Cohort:
-    """Correct slides' labels. Studies that were started earlier keep the labels that they had."""
+    """Correct rows' labels or other cells. Earlier studies keep the labels that they had."""
     cohorts.correct_labels(service, cohort_id, changes)
     service.audit.record(caller, "corrected labels", cohort_id=cohort_id)
     return cohorts.read_cohort(service, cohort_id)
@@ -87,9 +109,10 @@ def start_study(
     response: Response,
     service: ServiceDep,
     caller: CallerDep,
+    revision: Annotated[int | None, Query(description="If given, the cohort must still be at it.")] = None,
 ) -> StudyAccepted:
     """Start a study: train, evaluate, analyse or distil. If the table has problems, the error lists them."""
-    accepted = studies.start_study(service, cohort_id, options)
+    accepted = studies.start_study(service, cohort_id, options, revision)
     service.audit.record(caller, "started", cohort_id=cohort_id, job_id=accepted.job_id)
     return located(accepted, response, service)
 

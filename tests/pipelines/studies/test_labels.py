@@ -170,7 +170,7 @@ def test_a_tcga_barcode_names_the_patient(folder):
     ("row", "named", "problem"),
     [
         ("a,p1,tumour,train,0.25", 2, "has the target 'normal', but row 4 gives it 'tumour'"),
-        ("c,P1,normal,test,", None, "Patient p1 has a.svs (row 2) in split train, c (row 4) in split test"),
+        ("c,P1,normal,test,", (2, 4), "Patient p1 has a.svs (row 2) in split train, c (row 4) in split test"),
         ("c,,normal,test,", 4, "has nothing under patient"),
         ("c,p3,normal,,", 4, "has nothing under split"),
         ("c,p3,normal,tset,", 4, "has the split 'tset'"),
@@ -180,9 +180,9 @@ def test_a_tcga_barcode_names_the_patient(folder):
     ],
 )
 def test_a_faulty_row_is_named(folder, row, named, problem):
-    ((number, message),) = read(folder, CLEAN + row)[1]
-    assert number == named
-    assert problem in message
+    numbers, messages = zip(*read(folder, CLEAN + row)[1], strict=True)
+    assert numbers == (named if isinstance(named, tuple) else (named,))
+    assert all(problem in message for message in messages)
 
 
 @pytest.mark.parametrize(

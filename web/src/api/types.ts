@@ -272,6 +272,10 @@ export interface Cohort {
    */
   problems: Notice[];
   /**
+   * What else would make a training run fail.
+   */
+  training_problems: Notice[];
+  /**
    * What was left out or assumed.
    */
   notes: string[];
@@ -353,7 +357,7 @@ export interface CohortSlide {
    */
   row: number;
   /**
-   * As the table spells it.
+   * As the table spells it, or as it was corrected.
    */
   slide: string;
   slide_id: string | null;
@@ -371,6 +375,18 @@ export interface CohortSlide {
    * The table's own cell, where it is corrected.
    */
   table_label?: string | null;
+  /**
+   * Those of patient, split, fold, site, group and mpp.
+   */
+  cells: {
+    [k: string]: string;
+  };
+  /**
+   * The table's own cells, wherever they are corrected.
+   */
+  table_cells: {
+    [k: string]: string;
+  };
 }
 /**
  * A problem, be it an error or a warning: a code for programs, and a message for people.
@@ -1106,19 +1122,39 @@ export interface JobState {
   started_at: string | null;
   ended_at: string | null;
 }
+/**
+ * Only the cells that are given change, and null restores the table's own.
+ */
 export interface LabelChange {
   /**
-   * As the table spells it.
+   * As the cohort's list of slides spells it.
    */
   slide: string;
   /**
-   * Empty leaves the slide out, and null restores the table's own cell.
+   * Which of several rows that name the slide. By default, all.
    */
-  label: string | null;
+  row?: number | null;
+  /**
+   * Empty leaves the slide out.
+   */
+  label?: string | null;
   /**
    * For survival: the event, spelled as in its column.
    */
   event?: string | null;
+  /**
+   * The slide's name, where the table misspells it.
+   */
+  name?: string | null;
+  patient?: string | null;
+  split?: string | null;
+  fold?: string | null;
+  site?: string | null;
+  /**
+   * The cell in the column of `group_by`.
+   */
+  group?: string | null;
+  mpp?: string | null;
 }
 export interface LabelChanges {
   /**
@@ -1646,6 +1682,10 @@ export interface StudySlide {
    * For a scored slide, null is no call.
    */
   prediction: string | null;
+}
+export interface TablesForm {
+  table?: string | null;
+  slide_table?: string | null;
 }
 export interface TokenRequest {
   /**

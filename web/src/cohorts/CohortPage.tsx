@@ -1,14 +1,13 @@
-import { Trash2 } from "lucide-preact";
+import { FileUp, Trash2 } from "lucide-preact";
 import { useEffect, useState } from "preact/hooks";
-import { isActive, type Page as Listed, type Models } from "../api/catalog";
-import type { Cohort, CohortSlide, Study, StudyKind } from "../api/cohorts";
-import { change } from "../api/http";
+import { isActive, type Page as Listed } from "../api/catalog";
+import type { Cohort, CohortRow, CohortSlide, Study, StudyKind } from "../api/cohorts";
+import { change, revision } from "../api/http";
 import { useResource } from "../api/useResource";
 import { count, words } from "../format";
 import { RunPage } from "../runs/RunPage";
 import { RunTable } from "../runs/RunTable";
-import { StartDialog } from "../runs/StartDialog";
-import { TrainDialog } from "../runs/TrainDialog";
+import { StudyDialog } from "../runs/StartDialog";
 import { mayWrite } from "../session/session";
 import { ActionButton, ActionDialog } from "../ui/actions";
 import { Callout } from "../ui/Callout";
@@ -20,20 +19,24 @@ import { FileDrop } from "../uploads/FileDrop";
 import { TransferList } from "../uploads/TransferList";
 import { isTable, uploadSlides } from "./files";
 import { LabelTable } from "./LabelTable";
-import { ProblemList } from "./ProblemList";
+import { ProblemList, problemsOf } from "./ProblemList";
+import { ReplaceTableDialog } from "./ReplaceTableDialog";
 import { TargetCard } from "./TargetCard";
-import { useEdits } from "./useEdits";
+import { type Edits, useEdits } from "./useEdits";
 import "./cohorts.css";
 
 const BUSY_REFRESH_MS = 1000;
+const WATCH_MS = 2000;
 const IDLE_REFRESH_MS = 15_000;
 const MOST_RUNS = 500;
 
 /** A cohort, or one of its runs. */
 export function CohortPage({ cohortId, runId }: { cohortId: string; runId?: string }) {
-  const cohort = useResource<Cohort>(`cohorts/${cohortId}`, ({ slides }) =>
-    slides.some(isMissing) ? IDLE_REFRESH_MS : null,
-  );
+  // A large cohort is slow to read, so only its revision is watched closely.
+  const watched = useResource<CohortRow>(`cohorts/${cohortId}/summary`, () => WATCH_MS).data;
+  const cohort = useResource<Cohort>(`cohorts/${cohortId}`, () => IDLE_REFRESH_MS);
+  const isBehind = watched && cohort.data && watched.revision > cohort.data.revision;
+  useEffect(() => void (isBehind && revision.value++), [isBehind, watched?.revision]);
   const runs = useResource<Listed<Study>>(`cohorts/${cohortId}/jobs?limit=${MOST_RUNS}`, ({ items }) =>
     items.some(isActive) ? BUSY_REFRESH_MS : IDLE_REFRESH_MS,
   );
@@ -53,10 +56,12 @@ export function CohortPage({ cohortId, runId }: { cohortId: string; runId?: stri
   );
 }
 
-function Overview({ cohort, runs }: { cohort: Cohort; runs: Study[] }) {
-  const edits = useEdits(cohort);
+function Overview({ cohort: fetched, runs }: { cohort: Cohort; runs: Study[] }) {
+  const edits = useEdits(fetched);
+  const { cohort } = edits;
   const missing = cohort.slides.filter(isMissing).length;
-  const faultyRows = new Set(cohort.problems.map(({ subject }) => subject?.row));
+  const problems = problemsOf(cohort);
+  const faultyRows = new Set(problems.map(({ subject }) => subject?.row));
   const faulty = cohort.slides.filter(({ row, label }) => faultyRows.has(row) && label);
   return (
     <>
@@ -68,7 +73,7 @@ function Overview({ cohort, runs }: { cohort: Cohort; runs: Study[] }) {
             {cohort.deleted_slides > 0 && ` · ${count(cohort.deleted_slides, "slide")} deleted`}
           </p>
         </div>
-        {mayWrite.value && <Actions cohort={cohort} runs={runs} />}
+        {mayWrite.value && <Actions cohort={cohort} runs={runs} edits={edits} />}
       </div>
       {mayWrite.value && missing > 0 && !cohort.features && (
         <FileDrop
@@ -81,9 +86,11 @@ function Overview({ cohort, runs }: { cohort: Cohort; runs: Study[] }) {
       <TransferList />
       {runs.length > 0 && <RunTable cohort={cohort} runs={runs} />}
       <TargetCard cohort={cohort} onChange={edits.setOptions} />
-      <ProblemList problems={cohort.problems}>
+      <ProblemList problems={problems}>
         {mayWrite.value && cohort.target && faulty.length > 1 && (
-          <ActionButton action={() => edits.correct(faulty.map(({ slide }) => ({ slide, label: "" })))}>
+          <ActionButton
+            action={() => edits.correct(faulty.map(({ slide, row }) => ({ slide, row, label: "" })))}
+          >
             Leave out these {count(faulty.length, "row")}
           </ActionButton>
         )}
@@ -93,8 +100,11 @@ function Overview({ cohort, runs }: { cohort: Cohort; runs: Study[] }) {
   );
 }
 
-function Actions({ cohort, runs }: { cohort: Cohort; runs: Study[] }) {
-  const [dialog, setDialog] = useState<StudyKind | "delete">();
+function Actions({ cohort, runs, edits }: { cohort: Cohort; runs: Study[]; edits: Edits }) {
+  const [dialog, setDialog] = useState<"delete" | "replace">();
+  // A run starts on the cohort as it was when its dialog opened, which then hides any later change.
+  const [study, setStudy] = useState<{ kind: StudyKind; cohort: Cohort }>();
+  const open = (kind: StudyKind) => edits.settled().then((seen) => seen && setStudy({ kind, cohort: seen }));
   const close = () => setDialog(undefined);
   const remove = async () => {
     await change("DELETE", `cohorts/${cohort.id}`);
@@ -106,51 +116,33 @@ function Actions({ cohort, runs }: { cohort: Cohort; runs: Study[] }) {
       <button
         type="button"
         class="primary"
-        disabled={cohort.problems.length > 0}
-        onClick={() => setDialog("train")}
+        disabled={problemsOf(cohort).length > 0}
+        onClick={() => open("train")}
       >
         Train
       </button>
       {(["evaluate", "analyse", "distil"] as const).map((kind) => (
-        <button key={kind} type="button" onClick={() => setDialog(kind)}>
+        <button key={kind} type="button" onClick={() => open(kind)}>
           {words(kind)}
         </button>
       ))}
+      <IconButton icon={FileUp} label="Replace the table" onClick={() => setDialog("replace")} />
       <IconButton icon={Trash2} label="Delete the cohort" onClick={() => setDialog("delete")} />
-      {dialog === "delete" ? (
+      {dialog === "delete" && (
         <ActionDialog title="Delete this cohort?" verb="Delete" isDanger action={remove} onClose={close}>
           <p>
             <strong>{cohort.name}</strong> will be removed with its table, corrected labels, runs and reports.
             This cannot be undone. Its slides, their annotations and the models that it trained are kept.
           </p>
         </ActionDialog>
-      ) : (
-        dialog && <StudyDialog kind={dialog} cohort={cohort} runs={runs} onClose={close} />
       )}
+      {dialog === "replace" && <ReplaceTableDialog cohort={cohort} onClose={close} />}
+      {study && <StudyDialog {...study} runs={runs} onClose={() => setStudy(undefined)} />}
     </>
-  );
-}
-
-/** The models are listed afresh, because a run may just have made one. */
-function StudyDialog({
-  kind,
-  ...rest
-}: {
-  kind: StudyKind;
-  cohort: Cohort;
-  runs: Study[];
-  onClose: () => void;
-}) {
-  const { data: models, error } = useResource<Models>("models");
-  if (!models) return error ? <Callout tone="error">{error.message}</Callout> : null;
-  return kind === "train" ? (
-    <TrainDialog models={models} {...rest} />
-  ) : (
-    <StartDialog kind={kind} models={models} {...rest} />
   );
 }
 
 /** A row that is left out needs no slide. */
 function isMissing({ status, label }: CohortSlide): boolean {
-  return status === "missing" && label !== "";
+  return (status === "missing" || status === "deleted") && label !== "";
 }

@@ -1,18 +1,21 @@
 import { CircleAlert } from "lucide-preact";
 import type { ComponentChildren } from "preact";
+import type { Cohort } from "../api/cohorts";
 import type { Notice } from "../api/results";
 import { count } from "../format";
 import { Prose } from "../ui/Prose";
 
+const MOST_NAMED = 5;
+
+/** All that stands in the way of training. */
+export function problemsOf({ problems, training_problems }: Cohort): Notice[] {
+  return [...problems, ...training_problems];
+}
+
 /** Every problem of a table. Rows with the same problem share a line. */
 export function ProblemList({ problems, children }: { problems: Notice[]; children?: ComponentChildren }) {
   if (problems.length === 0) return null;
-  const rowsByMessage = new Map<string, number[]>();
-  for (const { message, subject } of problems) {
-    const rows = rowsByMessage.get(message) ?? [];
-    if (subject?.row) rows.push(subject.row);
-    rowsByMessage.set(message, rows);
-  }
+  const byMessage = Map.groupBy(problems, ({ message }) => message);
   return (
     <section class="problems" aria-label="Problems">
       <h2>
@@ -20,16 +23,22 @@ export function ProblemList({ problems, children }: { problems: Notice[]; childr
       </h2>
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so the keyboard must reach it */}
       <ul tabIndex={0}>
-        {[...rowsByMessage].map(([message, rows]) => (
-          <li key={message}>
-            <strong>
-              {rows.length ? `${rows.length > 1 ? "Rows" : "Row"} ${ranges(rows)}` : "The table"}
-            </strong>
-            <p>
-              <Prose text={message} />
-            </p>
-          </li>
-        ))}
+        {[...byMessage].map(([message, alike]) => {
+          const rows = alike.flatMap(({ subject }) => subject?.row ?? []);
+          const slides = [...new Set(alike.flatMap(({ subject }) => subject?.slide ?? []))];
+          return (
+            <li key={message}>
+              <strong>
+                {rows.length ? `${rows.length > 1 ? "Rows" : "Row"} ${ranges(rows)}` : "The table"}
+              </strong>
+              <p>
+                {slides.length > 0 &&
+                  `${slides.slice(0, MOST_NAMED).join(", ")}${slides.length > MOST_NAMED ? "…" : ""}: `}
+                <Prose text={message} />
+              </p>
+            </li>
+          );
+        })}
       </ul>
       {children}
     </section>

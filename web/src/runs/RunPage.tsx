@@ -1,15 +1,17 @@
 import { Download, FileText, ListChecks } from "lucide-preact";
+import { useState } from "preact/hooks";
 import { isActive } from "../api/catalog";
-import type { Cohort, Score, Study, StudySummary } from "../api/cohorts";
+import type { Cohort, Study, StudySummary } from "../api/cohorts";
 import { useResource } from "../api/useResource";
 import { ProblemList } from "../cohorts/ProblemList";
-import { count, dateTime } from "../format";
+import { dateTime } from "../format";
+import { mayWrite } from "../session/session";
 import { Callout } from "../ui/Callout";
-import { Facts } from "../ui/Facts";
 import { Loading } from "../ui/Placeholder";
 import { RunSlides } from "./RunSlides";
 import { RunState } from "./RunTable";
-import { intervalText, kindTitle, METRICS, modelOf, scoreText, settingsOf } from "./runs";
+import { kindTitle, modelOf, settingsOf } from "./runs";
+import { StudyDialog } from "./StartDialog";
 
 const PROGRESS_REFRESH_MS = 1000;
 
@@ -45,12 +47,6 @@ export function RunPage({ runId, cohort, runs }: { runId: string; cohort: Cohort
               {message}
             </Callout>
           ))}
-          <Headline summary={summary} />
-          {Object.keys(summary.figures).length > 0 && (
-            <section class="card further-figures" aria-label="Further figures">
-              <Facts rows={Object.entries(summary.figures)} />
-            </section>
-          )}
           {/* An analysis may cover the model's own training slides, so it is never set beside held-out answers. */}
           <RunSlides
             run={run}
@@ -62,6 +58,12 @@ export function RunPage({ runId, cohort, runs }: { runId: string; cohort: Cohort
           <section class="card run-progress">
             <RunState run={run} />
             {isActive(run) && <p class="muted">The run goes on if you leave this page.</p>}
+            {mayWrite.value &&
+              run.kind === "train" &&
+              !cohort.features &&
+              run.error?.code === "encoder_unavailable" && (
+                <BuiltInOffer cohort={cohort} runs={[run, ...runs]} />
+              )}
           </section>
           <ProblemList problems={run.problems} />
         </>
@@ -93,33 +95,17 @@ function Links({ run, summary }: { run: Study; summary: StudySummary }) {
   );
 }
 
-function Headline({ summary }: { summary: StudySummary }) {
-  const { metric, score, baseline, accuracy, slides, no_calls, left_out } = summary;
-  const name = metric && METRICS[metric];
+/** For a machine that cannot reach the hub, where a retry would fail again. */
+function BuiltInOffer({ cohort, runs }: { cohort: Cohort; runs: Study[] }) {
+  const [seen, setSeen] = useState<Cohort>();
   return (
-    <dl class="card headline">
-      {score && <Figure name={`${name}`} score={score} covers={summary.covers} />}
-      {baseline && <Figure name={`${name} of a linear baseline`} score={baseline} />}
-      {accuracy && <Figure name="Accuracy over all slides" score={accuracy} />}
-      <div>
-        <dt class="caption">Slides</dt>
-        <dd>{count(slides)}</dd>
-        <dd class="muted">
-          {count(no_calls)} with no call{left_out > 0 && `, and ${count(left_out)} more left out`}
-        </dd>
-      </div>
-    </dl>
-  );
-}
-
-function Figure({ name, score, covers }: { name: string; score: Score; covers?: string | null }) {
-  const interval = intervalText(score);
-  return (
-    <div>
-      <dt class="caption">{name}</dt>
-      <dd>{scoreText(score.value)}</dd>
-      {interval && <dd class="muted">95% interval {interval}</dd>}
-      {covers && <dd class="muted">{covers}</dd>}
-    </div>
+    <>
+      <button type="button" class="primary" onClick={() => setSeen(cohort)}>
+        Train with the built-in encoder
+      </button>
+      {seen && (
+        <StudyDialog kind="train" usesBuiltIn cohort={seen} runs={runs} onClose={() => setSeen(undefined)} />
+      )}
+    </>
   );
 }

@@ -9,6 +9,7 @@ import { MenuField, type MenuOption } from "../ui/fields";
 import { Loading } from "../ui/Placeholder";
 import { refine } from "../worklist/query";
 import { type Cell, ConfusionMatrix, cellTitle, isIn } from "./ConfusionMatrix";
+import { Headline } from "./Headline";
 import { PairedScores } from "./PairedScores";
 import { modelOf, runLink } from "./runs";
 import { type Calls, canOpen, SlideRows, slideLink } from "./SlideRows";
@@ -18,7 +19,7 @@ const SETS = [
   { value: "folds", text: "Cross-validation" },
 ];
 
-/** A finished run's slides: the confusion matrix, the list that it filters, and another run beside them. */
+/** A finished run's scores and slides: the confusion matrix, the list that it filters, and another run beside them. */
 export function RunSlides({ run, others }: { run: Study; others: Study[] }) {
   const { data: all, error } = useResource<StudySlide[]>(`jobs/${run.id}/slides`);
   const other = others.find(({ id }) => id === param("against"));
@@ -61,43 +62,46 @@ export function RunSlides({ run, others }: { run: Study; others: Study[] }) {
   };
 
   return (
-    <div class={hasMatrix ? "run-slides with-matrix" : "run-slides"}>
-      {hasMatrix && <ConfusionMatrix slides={slides} chosen={cell} onOpen={open} />}
-      <section class="card" aria-label="Slides of the run">
-        <div class="card-title">
-          <h2>
-            {cell ? cellTitle(cell) : "Slides"} <span class="muted">{count(listed.length)}</span>
-          </h2>
-          {cell && (
-            <button type="button" onClick={() => refine({ label: null, call: null })}>
-              Show all
-            </button>
+    <>
+      <Headline run={run} set={hasBoth ? (set ? "folds" : "test") : undefined} listed={slides.length} />
+      <div class={hasMatrix ? "run-slides with-matrix" : "run-slides"}>
+        {hasMatrix && <ConfusionMatrix slides={slides} chosen={cell} onOpen={open} />}
+        <section class="card" aria-label="Slides of the run">
+          <div class="card-title">
+            <h2>
+              {cell ? cellTitle(cell) : "Slides"} <span class="muted">{count(listed.length)}</span>
+            </h2>
+            {cell && (
+              <button type="button" onClick={() => refine({ label: null, call: null })}>
+                Show all
+              </button>
+            )}
+            {hasBoth && (
+              <Choice label="Slides shown" options={SETS} value={set} onChange={(set) => refine({ set })} />
+            )}
+            {others.length > 0 && (
+              <MenuField
+                label="Compare with"
+                value={other?.id ?? ""}
+                options={[["", "No other run"], ...others.map(asOption)]}
+                onChange={(against) => refine({ against })}
+              />
+            )}
+          </div>
+          {paired.error && <Callout tone="warning">{paired.error.message}</Callout>}
+          {paired.data && !(hasBoth && set) && <PairedScores paired={paired.data} />}
+          {hasMatrix && other && theirCalls && (
+            <p class="comparison">{comparison(slides, theirCalls, modelOf(other))}</p>
           )}
-          {hasBoth && (
-            <Choice label="Slides shown" options={SETS} value={set} onChange={(set) => refine({ set })} />
-          )}
-          {others.length > 0 && (
-            <MenuField
-              label="Compare with"
-              value={other?.id ?? ""}
-              options={[["", "No other run"], ...others.map(asOption)]}
-              onChange={(against) => refine({ against })}
-            />
-          )}
-        </div>
-        {paired.error && <Callout tone="warning">{paired.error.message}</Callout>}
-        {paired.data && <PairedScores paired={paired.data} />}
-        {hasMatrix && other && theirCalls && (
-          <p class="comparison">{comparison(slides, theirCalls, modelOf(other))}</p>
-        )}
-        <SlideRows
-          slides={hasMatrix ? listed.toSorted((a, b) => Number(isRight(a)) - Number(isRight(b))) : listed}
-          isJudged={hasMatrix}
-          other={other && theirCalls && { name: modelOf(other), calls: theirCalls }}
-          onOpen={(shown) => stepThrough(shown, cell)}
-        />
-      </section>
-    </div>
+          <SlideRows
+            slides={hasMatrix ? listed.toSorted((a, b) => Number(isRight(a)) - Number(isRight(b))) : listed}
+            isJudged={hasMatrix}
+            other={other && theirCalls && { name: modelOf(other), calls: theirCalls }}
+            onOpen={(shown) => stepThrough(shown, cell)}
+          />
+        </section>
+      </div>
+    </>
   );
 }
 

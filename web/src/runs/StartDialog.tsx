@@ -1,11 +1,15 @@
 import { useState } from "preact/hooks";
+import type { Models } from "../api/catalog";
+import type { StudyKind } from "../api/cohorts";
+import { useResource } from "../api/useResource";
 import { defaultOptions } from "../jobs/OptionFields";
 import { MODEL_NAME } from "../models/dialogs";
 import { ActionDialog } from "../ui/actions";
+import { Callout } from "../ui/Callout";
 import { MenuField, plainOptions, TextField } from "../ui/fields";
 import { ColumnChecks, lastColumns } from "./ColumnChecks";
 import { freeName, startRun } from "./runs";
-import type { DialogProps } from "./TrainDialog";
+import { type DialogProps, TrainDialog } from "./TrainDialog";
 
 const WORDING = {
   evaluate: [
@@ -19,14 +23,19 @@ const WORDING = {
   ],
 } as const;
 
+/** The models are listed afresh, because a run may just have made one. */
+export function StudyDialog({ kind, ...rest }: Omit<DialogProps, "models"> & { kind: StudyKind }) {
+  const { data: models, error } = useResource<Models>("models");
+  if (!models) return error ? <Callout tone="error">{error.message}</Callout> : null;
+  return kind === "train" ? (
+    <TrainDialog models={models} {...rest} />
+  ) : (
+    <StartDialog kind={kind} models={models} {...rest} />
+  );
+}
+
 /** Starts a run that uses a model which exists. */
-export function StartDialog({
-  kind,
-  cohort,
-  models,
-  runs,
-  onClose,
-}: DialogProps & { kind: keyof typeof WORDING }) {
+function StartDialog({ kind, cohort, models, runs, onClose }: DialogProps & { kind: keyof typeof WORDING }) {
   const lastUsed = runs.find(({ summary }) => summary)?.summary?.model ?? null;
   const [model, setModel] = useState(defaultOptions(models, lastUsed).model);
   const [typedName, setName] = useState<string>();

@@ -20,14 +20,17 @@ export interface DialogProps {
   cohort: Cohort;
   models: Models;
   runs: Study[];
+  /** Train with the encoder that ships with milscope, whatever the last run used. */
+  usesBuiltIn?: boolean;
   onClose: () => void;
 }
 
-export function TrainDialog({ cohort, models, runs, onClose }: DialogProps) {
+export function TrainDialog({ cohort, models, runs, usesBuiltIn, onClose }: DialogProps) {
   const [form, setForm] = useState(() => ({
     name: freeName(cohort.name, models, runs),
     replace: false,
     ...startingValues(cohort, runs),
+    ...(usesBuiltIn && { encoder: models.shipped[0] ?? "", tile_um: "", tile_px: "" }),
   }));
   const bound = <Name extends keyof typeof form>(name: Name) => ({
     onChange: (value: (typeof form)[Name]) => setForm((old) => ({ ...old, [name]: value })),
@@ -95,7 +98,7 @@ export function TrainDialog({ cohort, models, runs, onClose }: DialogProps) {
         <TextField
           label="Encoder"
           placeholder={cohort.features ? "As the feature files record it" : "The default"}
-          hint="A short name such as lunit-dino, resnet18 or uni, or a hub repository."
+          hint={`A short name such as lunit-dino, or a hub repository. ${models.shipped[0]} is built in: it needs no download, but knows only the tissue of that model.`}
           maxLength={200}
           {...text("encoder")}
         />

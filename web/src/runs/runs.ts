@@ -12,9 +12,13 @@ export function runLink({ cohort_id, id }: Pick<Study, "cohort_id" | "id">): str
   return `#/cohorts/${cohort_id}/runs/${id}`;
 }
 
-/** Start a run, and go to its page. */
+/** Start a run, and go to its page. The service refuses if the cohort has changed since it was read. */
 export async function startRun(cohort: Cohort, options: { kind: StudyKind } & Record<string, unknown>) {
-  const { job_id } = await change<{ job_id: string }>("POST", `cohorts/${cohort.id}/jobs`, options);
+  const { job_id } = await change<{ job_id: string }>(
+    "POST",
+    `cohorts/${cohort.id}/jobs?revision=${cohort.revision}`,
+    options,
+  );
   location.assign(runLink({ cohort_id: cohort.id, id: job_id }));
 }
 

@@ -86,12 +86,14 @@ export function showJob(job: string): void {
 }
 
 /** What tells an analysis from the slide's others. */
-export function describeJob({ model, mpp, precision, detect_tissue, created_at, status }: JobRow): string {
+export function describeJob(job: JobRow): string {
+  const { model, mpp, precision, detect_tissue, quality_checks, created_at, status } = job;
   return [
     model,
     mpp && `${mpp} µm/px`,
     precision === "fast" && precision,
     !detect_tissue && "no tissue detection",
+    !quality_checks && "no focus and ink checks",
     dateTime(created_at, "medium"),
     status !== "succeeded" && status,
   ]
