@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 
 from milscope.errors import ErrorCode, MilscopeError
@@ -193,7 +192,8 @@ def _chosen_tiles(analysis: Analysis, choice: Choice) -> Rows:
         is_chosen = np.isin(np.arange(len(analysis.tiles)), rows)
         refusal = "This tile was not assessed, so its features say little of its tissue. Choose another."
     elif isinstance(choice, LesionAt):
-        is_chosen, refusal = _is_of_lesion(analysis, choice.place), "No tile of this lesion was assessed."
+        is_chosen = np.isin(np.arange(len(analysis.tiles)), _lesion_rows(analysis, choice.place))
+        refusal = "No tile of this lesion was assessed."
     else:
         tiles = from_bounds(analysis.tiles, analysis.result)
         centres = tiles.corners_px + np.array([tiles.width_px, tiles.height_px]) / 2
@@ -211,16 +211,14 @@ def _focus_at(analysis: Analysis, tile: int) -> Rows:
     return next(alike[focus] for focus in find_foci(analysis.tiles[alike]) if tile in alike[focus])
 
 
-def _is_of_lesion(analysis: Analysis, place: int) -> NDArray[np.bool_]:
+def _lesion_rows(analysis: Analysis, place: int) -> Rows:
     """The tiles in its box that are not labelled negative or, at a suspect place that has none, all."""
     lesions, labels = analysis.result.lesions or [], first_on_scale(analysis.maps, "label")
     if place >= len(lesions):
         raise MilscopeError(ErrorCode.INVALID_INPUT, f"`lesion` must be below {len(lesions)}.")
     box = lesions[place].box
     offsets_px = analysis.tiles.corners_px - (box.x, box.y)
-    is_inside: NDArray[np.bool_] = ((offsets_px >= 0) & (offsets_px < (box.width, box.height))).all(axis=1)
-    is_negative = (
-        np.array(analysis.card.classes)[labels.values] == analysis.result.negative_class if labels else False
-    )
-    is_marked = is_inside & ~np.asarray(is_negative)
-    return is_marked if is_marked.any() else is_inside
+    rows = np.flatnonzero(((offsets_px >= 0) & (offsets_px < (box.width, box.height))).all(axis=1))
+    names = np.array(analysis.card.classes)
+    marked = rows[names[labels.values[rows]] != analysis.result.negative_class] if labels else rows
+    return marked if len(marked) else rows
