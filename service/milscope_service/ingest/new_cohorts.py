@@ -89,12 +89,12 @@ class TablesForm(Schema):
 def replace_tables(service: Service, cohort_id: str, form: TablesForm) -> None:
     """Put new tables in place of a cohort's own. Its options, corrections and studies are kept."""
     uploads: dict[str, UploadFile] = {part: upload for part, upload in form if upload}
-    if not uploads:
-        raise MilscopeError(ErrorCode.INVALID_INPUT, "Send a new `table`, a new `slide_table`, or both.")
     require_room(service.settings, sum(upload.size or 0 for upload in uploads.values()))
     with scratch_folder(service.folder) as staged, tables_locked(service.folder):
         with service.catalog.statements() as session:
             record = find_cohort(session, cohort_id)
+        if not uploads:
+            raise MilscopeError(ErrorCode.INVALID_INPUT, "Send a new `table`, a new `slide_table`, or both.")
         old = {path.parent.name: path for path in table_paths(service.folder, record)}
         new = {part: staged / part / _save(upload, staged / part) for part, upload in uploads.items()}
         paths, options = old | new, TableOptions.model_validate(record.options)

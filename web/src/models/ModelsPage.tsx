@@ -7,6 +7,7 @@ import type { ModelCard } from "../api/results";
 import { useResource } from "../api/useResource";
 import { ModelDialog } from "../evidence/ModelDialog";
 import { count, significant } from "../format";
+import { WarningTags } from "../jobs/WarningTags";
 import { mayWrite } from "../session/session";
 import { ActionButton } from "../ui/actions";
 import { Callout } from "../ui/Callout";
@@ -114,6 +115,7 @@ function ModelRow({ card, models, onRemove }: RowProps) {
           <a href={`#/models?card=${name}`}>{name}</a>
           {isDefault && <span class="badge positive">Default</span>}
           {isShipped && <span class="badge">Ships with milscope</span>}
+          <WarningTags warnings={card.doubts} />
         </div>
         <p class="muted">{card.description}</p>
       </th>
