@@ -114,7 +114,7 @@ def remove(name: str) -> None:
     click.echo(f"Removed {name}.")
 
 
-@models.command(cls=StudyCommand, options="CalibrateOptions", without=("folds",))
+@models.command(cls=StudyCommand, options="CalibrateOptions", without=("folds", "covariates", "subgroups"))
 @click.argument("model")
 @click.option("--name", help="The calibrated model's name.  [default: MODEL's, which needs --replace]")
 def calibrate(model: str, name: str | None, **given: Any) -> None:

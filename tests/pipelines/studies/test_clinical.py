@@ -17,6 +17,7 @@ from milscope.cohorts.samples import Entry, Sample
 from milscope.cohorts.targets import grades_in_order
 from milscope.reports import metrics
 from milscope.reports.answers import MODEL, Answer, answers_of, outcome_of
+from milscope.reports.schema import Clinical
 from milscope.schemas.task import OperatingPoint, Survival, class_called
 from milscope_models.tasks import task_of
 from milscope_models.training.operating_point import threshold_for
@@ -133,6 +134,25 @@ def test_the_median_grade_is_called_and_a_far_one_costs_more():
 )
 def test_grades_are_ordered_only_by_one_number(names, is_clear):
     assert grades_in_order(names[::-1], "benign") == (names if is_clear else None)
+
+
+@pytest.mark.parametrize("task", CARDS)
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"age": np.nan, "stage": "I"},
+        {"event": False, "label": 0, "value": 1.0},
+        {"score": 0.0, "time": 1.0},
+        {"age": lambda it: it.score * 1e-9},
+        {"score": lambda it: it.value * 50, "stage": lambda it: it.index.astype(str)},
+        {"fold": lambda it: it.index.astype(str)},
+    ],
+)
+def test_a_degenerate_cohort_still_gives_a_report(task, change):
+    given = answers(cohort(size=12).assign(**change), task)
+    found = clinical(given, CARDS[task])
+    assert Clinical.model_validate_json(found.model_dump_json()) == found
+    assert sum(it.samples for it in subgroups(given, CARDS[task])["stage"].values()) == 12
 
 
 def test_subgroups_are_scored_alone():

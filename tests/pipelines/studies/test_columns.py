@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 
 from milscope.cohorts.cells import number, thousands_mark
 from milscope.cohorts.cohort_files import CohortFiles
-from milscope.cohorts.labels import read_cohort
+from milscope.cohorts.labels import read_cohort, read_whole_cohort_for
 from milscope.cohorts.problems import Problems
 from milscope.cohorts.samples import samples_of
 from milscope.errors import MilscopeError
 from milscope.schemas.table_options import TableOptions
+from tests.models.cards import blank_card
 
 CLINICAL = "PATIENT,grade,OS (months),OS (status),fold\nP1,low,12.5,1,A\nP2,high,30,0,B\nP9,low,1,1,A\n"
 SLIDES = "case_id,FILENAME\np1,a\np1,b\np2,c\np3,d\n"
@@ -226,10 +227,14 @@ def test_the_gdcs_two_columns_of_time_are_read_as_one(read, times, target):
     assert targets(read(table, target=times[target], event="vital_status")) == expected
 
 
-def test_any_two_columns_of_time_must_be_named_in_order(read):
+def test_any_two_columns_of_time_must_be_named_in_order(read, tmp_path):
     table, expected = two_times("to relapse", "seen", "status")
     cohort = read(table, target="to relapse,seen", event="status")
     assert (targets(cohort), cohort.target) == (expected, "to relapse,seen")
+    card = blank_card((), task="survival", target=cohort.target, event="status")
+    assert (
+        targets(read_whole_cohort_for(card, CohortFiles(tmp_path / "clinical.csv"), Problems())) == expected
+    )
     for target, lost in [
         ("to relapse", "12 of the 12"),
         ("seen", "6 of the 8"),

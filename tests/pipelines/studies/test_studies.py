@@ -14,6 +14,10 @@ from sklearn.metrics import cohen_kappa_score, confusion_matrix, roc_auc_score
 
 import milscope
 from milscope.results.analysis import Analysis
+from milscope.settings import Settings
+from milscope.storage.data_folder import DataFolder
+from milscope.storage.model_store import ModelStore
+from milscope_pipelines.studies.local import calibrate
 from tests.drawing import draw_tissue, write_svs
 from tests.pipelines.features.files.layouts import lattice, write_trident
 from tests.pipelines.studies.commands import milscope as command
@@ -196,6 +200,10 @@ def test_a_threshold_travels_with_its_model(folder):
     doubtful = table[table.prob_yes.between(point.threshold, 0.5)].slide.iloc[0]
     result = milscope.predict(folder / f"{doubtful}.npy", model="m", encoder="drawn", progress=False).result
     assert (result.prediction, result.warnings[0].code) == ("yes", "called_by_threshold")
+    table[["slide", "label"]].to_csv("new.csv", index=False)
+    calibrate("m", "new.csv", name="anew", features=folder, encoder="drawn", progress=False)
+    anew = ModelStore(DataFolder(Settings().data_dir)).card("anew").operating_point
+    assert (anew.sensitivity, anew.threshold != point.threshold) == (0.95, True)
     with pytest.raises(milscope.MilscopeError, match="`sensitivity` needs two classes"):
         train(folder, name="n", target="stage", sensitivity=0.9)
 
