@@ -20,7 +20,7 @@ SHA256 = hashlib.sha256(b"pixels").hexdigest()
 HOLD_AND_DIE = """
 import os, pathlib, sys
 from milscope.storage.data_folder import DataFolder
-from milscope.storage.feature_holds import holding_features
+from milscope.storage.scratch import holding_features
 
 with holding_features(DataFolder(pathlib.Path(sys.argv[1])), [sys.argv[2]]):
     os._exit(0)

@@ -14,7 +14,7 @@ from milscope.catalog.scope import Scope
 from milscope.catalog.tables import Record, new_id
 from milscope.storage.buckets import copy_folder
 from milscope.storage.data_folder import compiled_mark
-from milscope.storage.feature_holds import holding_features
+from milscope.storage.scratch import holding_features
 from milscope_cli.main import main
 from tests.drawing import draw_tissue, write_svs
 from tests.running_service import Api, api_client

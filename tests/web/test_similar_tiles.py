@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from milscope.client.api import Client
 from milscope.results.tile_tables import read_tiles_csv
 from milscope.storage.data_folder import DataFolder
-from milscope.storage.feature_holds import holding_features
+from milscope.storage.scratch import holding_features
 from tests.drawing import draw_tissue, write_svs
 from tests.web.browsing import open_slide, serious_axe_findings, slide_link
 from tests.web.slide_page import WHOLE_SLIDE, colours_at, drag_around, on_page

@@ -17,8 +17,8 @@ from milscope.cohorts.study_folder import NEW_MODEL, erase_slides
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.api import Status
 from milscope.storage.buckets import copy_folder
-from milscope.storage.feature_holds import held_features
 from milscope.storage.locks import locked
+from milscope.storage.scratch import held_features
 from milscope_service.resources.cohort_tables import erase_deleted_names, tables_locked
 from milscope_service.resources.records import project_of
 from milscope_service.service import Service

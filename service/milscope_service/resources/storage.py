@@ -17,9 +17,9 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.projects import ProjectStorage, Storage, Unneeded
 from milscope.storage.buckets import copy_folder, is_address
 from milscope.storage.data_folder import compiled_mark
-from milscope.storage.feature_holds import held_features
 from milscope.storage.locks import locked
 from milscope.storage.model_store import ModelStore
+from milscope.storage.scratch import held_features
 from milscope_service.resources.erasing import erase, erase_features
 
 

@@ -13,7 +13,7 @@ from milscope.settings import Settings
 from milscope.slides.digest import SlideDigest
 from milscope.slides.opening import open_slide
 from milscope.storage.data_folder import DataFolder
-from milscope.storage.feature_holds import holding_features
+from milscope.storage.scratch import holding_features
 from milscope.stored_features.folder import SlideFolder
 from milscope.tissue.tiling import plan_every_tile
 from milscope_models.devices import choose_device

@@ -19,7 +19,7 @@ from milscope.slides.opening import open_slide
 from milscope.slides.slide import Pixels
 from milscope.slides.tile_reader import TileReader
 from milscope.storage.data_folder import DataFolder
-from milscope.storage.feature_holds import holding_features
+from milscope.storage.scratch import holding_features
 from milscope.stored_features.folder import SlideFolder
 from milscope.stored_features.shards import Rows
 from milscope_pipelines.features.bag import Bag
