@@ -15,7 +15,7 @@ from milscope.storage.model_store import ModelStore
 from milscope_pipelines.arguments import FeatureKeywords, PathLike, as_path, as_paths, feature_options
 from milscope_pipelines.batch import each_slide
 from milscope_pipelines.features.files.writing import write_trident
-from milscope_pipelines.isolation.warm_child import borrowed_analyser
+from milscope_pipelines.isolation.parent import borrowed_analyser
 from milscope_pipelines.outcomes import EmbedOutcome, SlideEmbedding, only_outcome
 from milscope_pipelines.output_names import claim_names
 

@@ -31,7 +31,7 @@ from milscope_pipelines.arguments import (
     feature_options,
 )
 from milscope_pipelines.batch import each_slide
-from milscope_pipelines.isolation.warm_child import borrowed_analyser
+from milscope_pipelines.isolation.parent import borrowed_analyser
 from milscope_pipelines.outcomes import PredictOutcome, SlideAnalysis, only_outcome
 from milscope_pipelines.output_names import claim_names, sole_writer
 

@@ -29,7 +29,7 @@ from milscope_models.no_call import MOST_MISSED_FOR_ANY_CALL
 from milscope_pipelines.analyse.feature_file import attached_bag
 from milscope_pipelines.batch import each_slide
 from milscope_pipelines.features.bag import Bag, FeatureRows
-from milscope_pipelines.isolation.warm_child import borrowed_analyser
+from milscope_pipelines.isolation.parent import borrowed_analyser
 from milscope_pipelines.studies.annotations import SlideAnnotations, tile_classes
 from milscope_pipelines.studies.checks import feature_file
 

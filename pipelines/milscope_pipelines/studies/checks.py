@@ -18,7 +18,7 @@ from milscope.settings import Settings
 from milscope.slides.digest import SlideDigest
 from milscope_pipelines.batch import each_slide
 from milscope_pipelines.features.files.reading import FeatureFile
-from milscope_pipelines.isolation.warm_child import borrowed_analyser
+from milscope_pipelines.isolation.parent import borrowed_analyser
 
 Outcome = TypeVar("Outcome")
 

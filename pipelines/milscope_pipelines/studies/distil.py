@@ -32,7 +32,7 @@ from milscope_models.slide_model import SlideModel
 from milscope_pipelines.analyse.analyser import load_model
 from milscope_pipelines.analyse.requests import ModelFiles
 from milscope_pipelines.features.embedding.errands import ChosenTiles
-from milscope_pipelines.isolation.warm_child import borrowed_analyser
+from milscope_pipelines.isolation.parent import borrowed_analyser
 from milscope_pipelines.studies.bags import Bags, cohort_bags
 from milscope_pipelines.studies.checks import Checker, are_feature_files
 from milscope_pipelines.studies.lessons import gather_lessons

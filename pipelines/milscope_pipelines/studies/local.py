@@ -31,8 +31,8 @@ from milscope.storage.free_space import require_space
 from milscope.storage.model_store import ModelStore, default_model
 from milscope_models.devices import choose_device
 from milscope_pipelines.arguments import PathLike, as_path, as_paths, checked
+from milscope_pipelines.isolation.parent import borrowed_analyser
 from milscope_pipelines.isolation.process import FITTING_MODULES
-from milscope_pipelines.isolation.warm_child import borrowed_analyser
 from milscope_pipelines.studies.bags import cohort_bags
 from milscope_pipelines.studies.plan import Fit, Fitted, Plan, Sources, Workplace
 from milscope_pipelines.studies.report.writing import (

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from milscope.progress import LOADING_STAGE, ReportProgress
 from milscope.settings import Settings
-from milscope_pipelines.isolation.parent import IsolatedAnalyser
-from milscope_pipelines.isolation.warm_child import close_idle_analyser
+from milscope_pipelines.isolation.parent import IsolatedAnalyser, close_idle_analyser
 
 if TYPE_CHECKING:
     from milscope_pipelines.features.embedding.embedder import Embedder

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from milscope_pipelines.isolation.warm_child import close_idle_analyser
+from milscope_pipelines.isolation.parent import close_idle_analyser
 from tests.drawing import draw_tissue, write_svs
 from tests.pipelines.features.files.layouts import lattice, write_trident
 from tests.tiny_model import save_tiny_model

@@ -15,8 +15,8 @@ from milscope.progress import Reporter
 from milscope.settings import Settings
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.model_store import ModelStore
-from milscope_pipelines.isolation import warm_child
-from milscope_pipelines.isolation.warm_child import borrowed_analyser
+from milscope_pipelines.isolation import parent as warm_child
+from milscope_pipelines.isolation.parent import borrowed_analyser
 from tests.tiny_model import save_tiny_model
 
 

@@ -7,7 +7,7 @@ import pytest
 import milscope
 from milscope.progress import Reporter
 from milscope_models.devices import torch_threads
-from milscope_pipelines.isolation.warm_child import close_idle_analyser
+from milscope_pipelines.isolation.parent import close_idle_analyser
 from tests.running_service import wait_until
 
 
