@@ -24,7 +24,7 @@ from milscope.stored_features.folder import SlideFolder
 from milscope.stored_features.shards import Rows
 from milscope_pipelines.features.bag import Bag
 from milscope_pipelines.features.embedding.batches import ReadBatch, resized_batches
-from milscope_pipelines.features.embedding.checked_store import CheckedStore
+from milscope_pipelines.features.embedding.streaming import CheckedStore
 from milscope_pipelines.features.engines.cores import CoreShare
 from milscope_pipelines.features.engines.engine import Engine
 from milscope_pipelines.features.files.placement import Placement, extent, without_positions

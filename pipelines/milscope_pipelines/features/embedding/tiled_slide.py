@@ -16,7 +16,7 @@ from milscope.stored_features.shards import Rows
 from milscope.tissue.tiling import TilePlan
 from milscope_pipelines.features.bag import Bag, FeatureRows
 from milscope_pipelines.features.embedding.batches import ReadBatch, cpu_batches
-from milscope_pipelines.features.embedding.checked_store import CheckedStore
+from milscope_pipelines.features.embedding.streaming import CheckedStore
 from milscope_pipelines.features.engines.cores import CoreShare
 from milscope_pipelines.features.engines.engine import Engine
 from milscope_pipelines.features.store.version_1 import take_over
