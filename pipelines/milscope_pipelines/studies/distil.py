@@ -47,7 +47,7 @@ from milscope_pipelines.studies.plan import (
     with_inherited,
 )
 from milscope_pipelines.studies.report.building import HeldOutScores, training_section
-from milscope_pipelines.studies.report.original import beside_original
+from milscope_pipelines.studies.report.scrutiny import beside_original
 from milscope_pipelines.studies.scoring import Scorer
 from milscope_pipelines.studies.truth import read_truth
 

@@ -31,10 +31,10 @@ from milscope.schemas.model_card import ModelCard
 from milscope.schemas.training import LearningCurve, TrainingOptions
 from milscope_pipelines.studies.report.clinical import FEWEST_PATIENTS, clinical, subgroups
 from milscope_pipelines.studies.report.localisation import localisation
-from milscope_pipelines.studies.report.original import doubts_of_copy
 from milscope_pipelines.studies.report.scrutiny import (
     by_patient,
     development_of,
+    doubts_of_copy,
     fall_since,
     findings,
     guesses_from_site,
