@@ -11,28 +11,105 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+from PIL import Image
+
 from milscope.cohorts.cells import number
 from milscope.cohorts.study_folder import CHARTS, PAGE_DATA, PREDICTIONS, REPORT_JSON, REPORT_PAGE, write_text
+from milscope.errors import MilscopeError
+from milscope.geometry import Rect
 from milscope.reports import wording
+from milscope.reports.answers import MODEL
 from milscope.reports.page import data_url, draw_page
 from milscope.reports.schema import PageData, Report, ShownMistake, SlideScore
 from milscope.results.file_names import remove_earlier_result
 from milscope.results.summary_csv import spreadsheet_text
 from milscope.schemas.model_card import without_digests
+from milscope.schemas.task import TaskName
+from milscope.slides.display import render_region, thumbnail
+from milscope.slides.opening import open_slide
 from milscope.storage.atomic import PARTIAL_PREFIX, naming_a_full_disk
 from milscope.storage.free_space import require_space
 from milscope_models.devices import one_thread
 from milscope_pipelines.studies.report.building import HeldOutScores
 from milscope_pipelines.studies.report.charts import CHART_FILES, draw_charts
-from milscope_pipelines.studies.report.mistakes import find_mistakes, pictures
-from milscope_pipelines.studies.scoring import RESULTS
+from milscope_pipelines.studies.scoring import RESULTS, Scored, ScoredSlide
 
 if TYPE_CHECKING:
     import pandas as pd
 
+PICTURE_PX = 192
 SHOWN_MISTAKES = 8
 # Upper estimates of the disk space for a result with ten maps.
 BYTES_A_SLIDE, BYTES_A_TILE = 32_000, 64
+
+
+@dataclass(frozen=True)
+class Mistake:
+    scored: Scored
+    gravity: float
+    text: str
+
+
+def find_mistakes(scored: Sequence[Scored], task: TaskName) -> list[Mistake]:
+    """List the mistakes, worst first: wrong calls, large errors, or early events with a low risk."""
+    finder = {"number": _errors, "survival": _missed_events}.get(task, _wrong_calls)
+    mistakes = [mistake for mistake in finder(scored) if mistake.scored.answer.is_called]
+    return sorted(mistakes, key=lambda mistake: -mistake.gravity)
+
+
+def pictures(scored: ScoredSlide) -> list[bytes]:
+    """JPEGs of the slide, then of its strongest tiles. A feature file alone has none."""
+    if not scored.file or not scored.file.exists():
+        return []
+    tiles = scored.strongest_tiles
+    regions = [Rect(x, y, tiles.width_px, tiles.height_px) for x, y in tiles.corners_px.tolist()]
+    try:
+        with open_slide(scored.file) as slide:
+            shown = [render_region(slide, region, (PICTURE_PX, PICTURE_PX)) for region in regions]
+            return [_jpeg(picture) for picture in (thumbnail(slide, PICTURE_PX), *shown)]
+    except MilscopeError:
+        return []  # damage elsewhere in the file should not cost the whole report
+
+
+def _wrong_calls(scored: Sequence[Scored]) -> list[Mistake]:
+    return [
+        Mistake(
+            sample,
+            1 - score.probabilities[score.label],
+            f"Labelled {score.label}, called {call} at {score.probabilities[call]:.3f}",
+        )
+        for sample in scored
+        if (call := (score := sample.slides[0].score).prediction) and call != score.label
+    ]
+
+
+def _errors(scored: Sequence[Scored]) -> list[Mistake]:
+    truths = np.array([sample.answer.sample.target for sample in scored])
+    values = np.array([sample.answer.outcomes[MODEL].value for sample in scored])
+    return [
+        Mistake(sample, abs(value - truth), f"Recorded as {truth:g}, predicted as {value:.4g}")
+        for sample, truth, value in zip(scored, truths, values, strict=True)
+    ]
+
+
+def _missed_events(scored: Sequence[Scored]) -> list[Mistake]:
+    times, events = np.array([sample.answer.sample.target for sample in scored]).T
+    risks = np.array([sample.answer.outcomes[MODEL].risk for sample in scored])
+    folds = np.array([sample.answer.fold for sample in scored])
+    mistakes = []
+    for at in np.flatnonzero(events).tolist():
+        share = ((times > times[at]) & (risks > risks[at]))[folds == folds[at]].mean()
+        if share:
+            text = f"Event at {times[at]:g}, yet {share:.0%} of its fold had a higher risk and lasted longer"
+            mistakes.append(Mistake(scored[at], share, text))
+    return mistakes
+
+
+def _jpeg(picture: Image.Image) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, "JPEG", quality=80)
+    return file.getvalue()
 
 
 @dataclass(frozen=True, repr=False)
