@@ -20,7 +20,7 @@ from milscope.results.analysis import Analysis
 from milscope.schemas.api import ANALYSE_SLIDE, EMBED_SLIDE
 from milscope_models.slide_model import SlideModel
 from milscope_pipelines.isolation.parent import IsolatedAnalyser
-from milscope_worker import spreading
+from milscope_worker.handlers import analyse_slide as spreading
 from milscope_worker.runner import JobRunner
 from tests.core.annotations.files import feature
 from tests.drawing import draw_tissue, write_cohort, write_svs
