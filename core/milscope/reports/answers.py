@@ -14,8 +14,8 @@ from milscope.cohorts.samples import Sample
 from milscope.reports import metrics
 from milscope.reports.metrics import NO_CALL, Flags, Floats, estimate
 from milscope.reports.schema import (
-    Calibration,
     CalibrationBin,
+    CalibrationCurve,
     ClassScores,
     Comparison,
     Estimate,
@@ -162,7 +162,7 @@ class ClassAnswers(Answers):
             negative_predictive_value=self._share(~is_positive, among=calls == clear),
         )
 
-    def calibration(self, of_class: str | None) -> Calibration:
+    def calibration(self, of_class: str | None) -> CalibrationCurve:
         probabilities = self._figures(MODEL)
         asked = probabilities.argmax(axis=1) if of_class is None else self._classes.index(of_class)
         predicted, came_true = probabilities[np.arange(len(self._labels)), asked], self._labels == asked
@@ -175,7 +175,7 @@ class ClassAnswers(Answers):
             for held in (bin_of == index for index in np.unique(bin_of))
         ]
         error = sum(one.slides * abs(one.predicted - one.observed) for one in bins) / len(predicted)
-        return Calibration(of_class=of_class, bins=bins, expected_error=error)
+        return CalibrationCurve(of_class=of_class, bins=bins, expected_error=error)
 
     def _main(self, figures: Floats, part: Flags) -> Floats:
         return metrics.auc(self._weights[:, part], self._labels[part], figures[part])

@@ -108,7 +108,7 @@ class CalibrationBin(Schema):
     observed: float
 
 
-class Calibration(Schema):
+class CalibrationCurve(Schema):
     of_class: str | None  # None for the likeliest class of each slide
     bins: list[CalibrationBin]
     expected_error: float
@@ -259,7 +259,7 @@ class Report(Schema):
     scores: Scores  # pooled over the folds, as are the rest
     heads: dict[str, Scores]
     classes: dict[str, ClassScores]
-    calibration: Calibration | None
+    calibration: CalibrationCurve | None
     risk_groups: RiskGroups | None
     attention: AttentionSpread | None
     localisation: dict[TileScoreKind, Localisation]
