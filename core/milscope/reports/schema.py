@@ -218,7 +218,7 @@ class Development(Schema):
     specificity: float | None = None
 
 
-class Provenance(Schema):
+class StudyProvenance(Schema):
     options: dict[str, Any]  # as the library takes them, with the defaults that were chosen
     libraries: dict[str, str]
     table_sha256s: dict[str, str]  # by the option that gave each table
@@ -270,7 +270,7 @@ class Report(Schema):
     subgroups: dict[str, dict[str, Comparison]] = {}  # by column, and then by its value
     development: IfAny[Development] = None
     methods: IfAny[str] = None
-    provenance: IfAny[Provenance] = None
+    provenance: IfAny[StudyProvenance] = None
     left_out: list[LeftOut]
     slides: list[SlideScore]
     model: ModelCard

@@ -12,7 +12,7 @@ from milscope.cohorts.problems import Problems
 from milscope.cohorts.samples import Entry, Per, samples_of
 from milscope.cohorts.splits import Fold, shortages
 from milscope.progress import Reporter
-from milscope.reports.schema import Original, Provenance
+from milscope.reports.schema import Original, StudyProvenance
 from milscope.schemas.base import Notice
 from milscope.schemas.model_card import ModelCard, TrainingData
 from milscope.schemas.training import LearningCurve, TrainingOptions
@@ -83,7 +83,7 @@ class Plan(ABC):
     per: Per
     digests: ByEntry[str]  # of the slides to embed
     truths: ByEntry[Truth] = field(default_factory=dict)
-    provenance: Provenance | None = None
+    provenance: StudyProvenance | None = None
 
     @classmethod
     @abstractmethod

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.samples import Per
-from milscope.reports.schema import Provenance
+from milscope.reports.schema import StudyProvenance
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.studies import StudyOptions, TrainOptions
 from milscope_models.heads import choose_heads
@@ -23,7 +23,7 @@ _NOT_OF_THE_RESULT = {"kind", "priority", "replace", "annotations"}
 
 def provenance_of(
     options: StudyOptions, card: ModelCard, per: Per, files: CohortFiles, labels: Mapping[str, object]
-) -> Provenance:
+) -> StudyProvenance:
     """`labels` are the sources of tile labels, by their option."""
     resolved = options.model_dump(mode="json", exclude=_NOT_OF_THE_RESULT) | {"task": card.task, "per": per}
     if isinstance(options, TrainOptions):
@@ -34,7 +34,7 @@ def provenance_of(
         resolved["encoder"] = options.encoder or features.encoder.name
     tables = {"table": files.table, "slide_table": files.slide_table, **labels}
     versions = {name: found.version for name in LIBRARIES for found in distributions(name=name)}
-    return Provenance(
+    return StudyProvenance(
         options={name: value for name, value in resolved.items() if value not in (None, "", [])},
         libraries={"python": platform.python_version(), **versions},
         table_sha256s={
