@@ -27,7 +27,7 @@ FIELD_TITLES |= {"chosen_group": "group"}
 
 
 @dataclass(frozen=True)
-class Cohort:
+class LabelledCohort:
     entries: list[Entry]  # one for each slide that has a value for the target
     task: TaskName
     target: str  # its heading
@@ -41,7 +41,7 @@ def read_cohort(
     problems: Problems,
     classes: Sequence[str] = (),
     usual_targets: Sequence[str] = USUAL_HEADINGS["label"],
-) -> Cohort:
+) -> LabelledCohort:
     """Read a cohort's tables. Add each faulty row to `problems`, and raise for a fault of a whole column."""
     columns = read_columns(files, usual_targets, problems)
     if files.matched and (deleted := files.matched.deleted):
@@ -71,10 +71,12 @@ def read_cohort(
         "The patients with no slide", [it.target for it in patients], _targets_of_slideless(columns, targets)
     )
     headings = [heading for table in columns.tables for heading in table.header]
-    return Cohort(entries, targets.task, heading, per, notes, headings)
+    return LabelledCohort(entries, targets.task, heading, per, notes, headings)
 
 
-def read_cohort_for(card: ModelCard, files: CohortFiles, problems: Problems, is_for_testing: bool) -> Cohort:
+def read_cohort_for(
+    card: ModelCard, files: CohortFiles, problems: Problems, is_for_testing: bool
+) -> LabelledCohort:
     """Read a cohort with a model's task, target and classes.
 
     For testing, return the test rows if there are any. Otherwise return the rows that are not test rows.
@@ -85,7 +87,7 @@ def read_cohort_for(card: ModelCard, files: CohortFiles, problems: Problems, is_
     return replace(cohort, entries=spelled_as(entries, card.classes, problems))
 
 
-def read_whole_cohort_for(card: ModelCard, files: CohortFiles, problems: Problems) -> Cohort:
+def read_whole_cohort_for(card: ModelCard, files: CohortFiles, problems: Problems) -> LabelledCohort:
     """Read all rows with a model's task and target. Labels keep the table's spelling."""
     given = files.options
     if given.task not in (None, card.task):

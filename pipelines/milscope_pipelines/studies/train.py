@@ -7,7 +7,7 @@ from typing import Self
 
 from milscope.cohorts.cells import word
 from milscope.cohorts.cohort_files import CohortFiles
-from milscope.cohorts.labels import Cohort, read_cohort, spelled_as
+from milscope.cohorts.labels import LabelledCohort, read_cohort, spelled_as
 from milscope.cohorts.leaks import check_no_copies, check_no_leaks, describe_training_data
 from milscope.cohorts.problems import Problems
 from milscope.cohorts.samples import Entry
@@ -210,7 +210,7 @@ def _basis(final: Fold, folds: Sequence[Fold], files: CohortFiles) -> str:
     return f"Scored on the rows of {table} {how}. They played no part in training."
 
 
-def _notes(cohort: Cohort, options: TrainOptions) -> list[str]:
+def _notes(cohort: LabelledCohort, options: TrainOptions) -> list[str]:
     notes = []
     if cohort.entries and not any(entry.patient or entry.chosen_group for entry in cohort.entries):
         notes.append(
@@ -230,7 +230,9 @@ def _notes(cohort: Cohort, options: TrainOptions) -> list[str]:
     return notes
 
 
-def _classes(cohort: Cohort, options: TrainOptions, problems: Problems) -> tuple[list[str], str | None]:
+def _classes(
+    cohort: LabelledCohort, options: TrainOptions, problems: Problems
+) -> tuple[list[str], str | None]:
     """Return the classes and the negative class.
 
     Unless ordered, the negative is first and the rest by name.
