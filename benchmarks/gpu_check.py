@@ -38,8 +38,8 @@ from milscope_models.heads.learning.bags import LabelledBag
 from milscope_models.training.fit import fit_model
 from milscope_pipelines.analyse.analyser import Analyser
 from milscope_pipelines.analyse.requests import AnalysisRequest
+from milscope_pipelines.features import fast as screening
 from milscope_pipelines.features.embedding.batches import cpu_batches
-from milscope_pipelines.features.fast import screening
 from tests.drawing import draw_texture
 
 MPP, PATTERN_PX, CHUNK_PX = 0.25, 2048, 256

@@ -25,7 +25,7 @@ from milscope_models.slide_model import Prediction, SlideModel
 from milscope_pipelines.analyse.requests import AnalysisRequest, ModelFiles
 from milscope_pipelines.features.bag import Bag
 from milscope_pipelines.features.embedding.embedder import Embedder
-from milscope_pipelines.features.fast.screening import embed_fast
+from milscope_pipelines.features.fast import embed_fast
 
 _RELEASE = version("milscope")  # looking it up takes longer than classifying a small bag
 

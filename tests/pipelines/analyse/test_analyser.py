@@ -8,7 +8,7 @@ from milscope.storage.data_folder import DataFolder
 from milscope.stored_features.likeness import likeness_on_slide
 from milscope_models.compact.network import CompactNetwork
 from milscope_pipelines.analyse.requests import AnalysisRequest
-from milscope_pipelines.features.fast import screening
+from milscope_pipelines.features import fast as screening
 from tests.drawing import damage_file_tile
 from tests.tiny_encoder import save_tiny_encoder
 from tests.tiny_model import save_tiny_model

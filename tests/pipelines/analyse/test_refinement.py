@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from milscope_pipelines.features.fast.screening import Refinement
+from milscope_pipelines.features.fast import Refinement
 from tests.models.drawn_bags import values_of
 from tests.tiny_model import save_tiny_model
 
