@@ -19,7 +19,7 @@ from milscope_models.network import SlideNetwork
 from milscope_models.slide_model import SlideModel
 from milscope_models.tasks import task_of
 from milscope_models.tasks.task import Task
-from milscope_models.training.calibrating import fit_calibration, score_bags
+from milscope_models.training.calibrating import ScoredBags, fit_calibration, score_bags
 from milscope_models.training.operating_point import with_operating_point
 from milscope_models.training.tissue_memory import remember_tissue
 
@@ -38,16 +38,19 @@ def fit_model(
     bags: Sequence[LabelledBag],
     options: TrainingOptions,
     report: ReportProgress = ignore_progress,
+    *,
+    remembers_tissue: bool = True,
 ) -> FittedModel:
     """Train an ensemble of each head, in which every network lacks one fold of the patients.
 
     So each bag trains all networks but one, and that one's answer for it goes into the calibration and the
     heads' shares. The paper's recipe trains one network, which lacks the validation bags.
+    A model that `remembers_tissue` gives no call on slides of another kind. Its figures are the same.
     """
     names, device = choose_heads(options, card), choose_device(options.device)
     card = task_of(card).card_for([bag.target for bag in bags], groups_of(bags))
     with naming_out_of_memory(device, "training"):
-        return _fit(card, names, bags, options, device, report)
+        return _fit(card, names, bags, options, device, report, remembers_tissue)
 
 
 def _fit(
@@ -57,6 +60,7 @@ def _fit(
     options: TrainingOptions,
     device: torch.device,
     report: ReportProgress,
+    remembers_tissue: bool,
 ) -> FittedModel:
     task = task_of(card)
     torch.manual_seed(options.seed)
@@ -76,15 +80,18 @@ def _fit(
     pool.standardise(network.standardise.fit(pool.even_sample()))
     curves = _learn(network, pool, options, report)
 
-    report("calibrating", 0, 1)
-    held_out = [
-        score_bags({name: [network.ensemble(name)[fold]] for name in names}, pool, pool.in_fold(fold), report)
-        for fold in range(card.ensemble_size)
-    ]
+    held_out: list[ScoredBags] = []
+
+    def report_folds(*_: object) -> None:
+        report("calibrating", len(held_out), card.ensemble_size)
+
+    for fold in range(card.ensemble_size):
+        networks = {name: [network.ensemble(name)[fold]] for name in names}
+        held_out.append(score_bags(networks, pool, pool.in_fold(fold), report_folds))
     calibration = fit_calibration(held_out, task, int((folds != NO_FOLD).sum()))
     model = SlideModel(card, network.cpu()).with_card(calibration=calibration)
-    model = remember_tissue(model, pool)
-    report("calibrating", 1, 1)
+    model = remember_tissue(model, pool) if remembers_tissue else model
+    report_folds()
     if options.sensitivity:
         model = with_operating_point(model, bags, options.sensitivity, folds.tolist(), report)
     return FittedModel(model, curves)

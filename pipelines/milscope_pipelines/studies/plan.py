@@ -144,11 +144,12 @@ def fit_and_score(
         used = f"Annotations gave the class of {tiles}, on {len(counts):,} of the {card.per}s."
         seen = seen.model_copy(update={"description": f"{seen.description} {used}"})
         card = card.model_copy(update={"training_data": seen})
+    needs_calls = fit.purpose != "sites" or bool(options.sensitivity)
     with one_thread():
-        fitted, baseline = fit_model(card, labelled, options, report), None
+        fitted, baseline = fit_model(card, labelled, options, report, remembers_tissue=needs_calls), None
         if fold.test and "linear" not in fitted.model.card.heads:
             linear = TrainingOptions(seed=options.seed, device=options.device, heads=("linear",))
-            baseline = fit_model(card, labelled, linear, report).model
+            baseline = fit_model(card, labelled, linear, report, remembers_tissue=False).model
         files = files_of(fitted.model)
         # Score it as it is stored, with the digest of its weights that each result records.
         scorer = Scorer(SlideModel.from_files(files.card_json, files.weights), fold.name, at.bags, baseline)

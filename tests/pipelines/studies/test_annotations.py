@@ -54,10 +54,10 @@ def fits(monkeypatch):
     """The tile labels that each fit was given, by slide and tile."""
     given = []
 
-    def recording(card, bags, options, report):
+    def recording(card, bags, options, report, **rest):
         if options.heads != ("linear",):
             given.append({int(bag.read()[0, 0]): labels_by_tile(bag) for bag in bags})
-        return fit_model(card, bags, options, report)
+        return fit_model(card, bags, options, report, **rest)
 
     monkeypatch.setattr(plan, "fit_model", recording)
     return given
