@@ -129,6 +129,7 @@ def test_nothing_that_a_token_is_told_depends_on_another_project(either, groups,
         either.http.post("/cohorts?project=ours group", files={"table": ("a.csv", table)}).json(),
     ):
         assert [slide["status"] for slide in cohort["slides"]] == ["missing", "missing", "slide"]
+        assert cohort["project"] == "ours group"
     again = either.http.post(f"/slides/{ours.ids['slide_id']}/jobs", json={"model": "secret"})
     assert problem_of(again) == (422, "unknown_model")
 

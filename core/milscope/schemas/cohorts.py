@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 
 from milscope.schemas.api import JobId, JobState, SlideId
 from milscope.schemas.base import Notice, Schema
+from milscope.schemas.projects import DEFAULT_PROJECT, OwnProject
 from milscope.schemas.table_options import TableOptions
 from milscope.schemas.task import IfAny, Outcome, TaskName
 
@@ -80,6 +81,7 @@ class CohortRow(Schema):
 
     id: CohortId
     name: CohortName
+    project: OwnProject = DEFAULT_PROJECT
     table: str = Field(description="The name of the uploaded file.", examples=["labels.csv"])
     slide_table: str | None
     features: str | None = Field(description="The folder or file of features, if the cohort has one.")

@@ -26,7 +26,7 @@ from milscope_service.service import Service
 MOST_ROWS = 20_000
 _SHOWN_VALUES = 10
 _OTHER_COLUMNS = ("patient", "split", "fold", "site", "group", "mpp")
-ReadLabels = Callable[[CohortFiles, Problems], labels.Cohort]
+ReadLabels = Callable[[CohortFiles, Problems], labels.LabelledCohort]
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Reading:
     columns: Columns  # without the corrections
     rows: list[Row]  # with them
     matches: Matches
-    cohort: labels.Cohort | None  # None where the labels cannot be read, or were not asked for
+    cohort: labels.LabelledCohort | None  # None where the labels cannot be read, or were not asked for
     problems: Problems
 
     def slides(self) -> Iterator[CohortSlide]:

@@ -158,7 +158,7 @@ def _rows(session: Session, records: Sequence[CohortRecord]) -> list[CohortRow]:
     of_runs = sa.select(JobRecord.cohort_id).where(JobRecord.cohort_id.in_(ids))
     of_deleted = sa.select(link.cohort_id).where(link.cohort_id.in_(ids), link.slide_id.is_(None))
     runs, deleted = Counter(session.scalars(of_runs)), Counter(session.scalars(of_deleted))
-    shared = ("id", "name", "features", "options", "revision", "created_at")
+    shared = ("id", "name", "project", "features", "options", "revision", "created_at")
     return [
         CohortRow(
             **{name: getattr(record, name) for name in shared},

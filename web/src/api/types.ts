@@ -235,6 +235,10 @@ export interface Cohort {
   id: string;
   name: string;
   /**
+   * Left out for the default project.
+   */
+  project?: string;
+  /**
    * The name of the uploaded file.
    */
   table: string;
@@ -533,6 +537,10 @@ export interface CohortForm {
 export interface CohortRow {
   id: string;
   name: string;
+  /**
+   * Left out for the default project.
+   */
+  project?: string;
   /**
    * The name of the uploaded file.
    */

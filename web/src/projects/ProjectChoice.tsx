@@ -29,7 +29,7 @@ export function ProjectChoice() {
 
 /** A link may lead to a slide or a cohort of another project, whose models and lists are then the right ones. */
 export function FollowProject() {
-  const owned = project.value && path.value.match(/^\/(slides\/\w+)/)?.[1];
+  const owned = project.value && path.value.match(/^\/((?:slides|cohorts)\/\w+)/)?.[1];
   const { data } = useResource<{ project?: string }>(owned || null);
   useLayoutEffect(() => {
     if (data) chosenProject.value = data.project ?? DEFAULT_PROJECT;
