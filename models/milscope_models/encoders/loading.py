@@ -13,8 +13,6 @@ import numpy as np
 import torch
 from PIL import Image
 from safetensors import SafetensorError
-from timm.layers.patch_embed import PatchEmbed
-from torch import nn
 
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.features import EncoderSpec
@@ -124,7 +122,7 @@ def constructor_arguments(spec: EncoderSpec) -> dict[str, Any]:
     """The arguments for timm. A card is JSON, so it gives a layer's class by its name."""
     from timm import layers
 
-    from milscope_models.encoders.loading import ConvolutionalStem
+    from milscope_models.encoders.convolutional_stem import ConvolutionalStem
 
     classes = {**vars(layers), "ConvolutionalStem": ConvolutionalStem}
     return {
@@ -228,22 +226,3 @@ def _read_json(path: Path) -> dict[str, Any]:
     except ValueError:
         return {}
     return content if isinstance(content, dict) else {}
-
-
-# CTransPath's first layers, which timm lacks. They replace a Swin transformer's patch embedding.
-
-
-class ConvolutionalStem(PatchEmbed):
-    """Two 3 x 3 convolutions that each halve the resolution, then a 1 x 1 one."""
-
-    def __init__(self, *, in_chans: int, embed_dim: int, **settings: Any) -> None:
-        super().__init__(in_chans=in_chans, embed_dim=embed_dim, **settings)
-        self.proj: Any = nn.Sequential(
-            *_halving(in_chans, embed_dim // 8),
-            *_halving(embed_dim // 8, embed_dim // 4),
-            nn.Conv2d(embed_dim // 4, embed_dim, 1),
-        )
-
-
-def _halving(inputs: int, outputs: int) -> list[nn.Module]:
-    return [nn.Conv2d(inputs, outputs, 3, 2, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU()]

@@ -10,9 +10,9 @@ from huggingface_hub.errors import LocalEntryNotFoundError
 
 from milscope.errors import MilscopeError
 from milscope.schemas.pooling import Pooling
+from milscope_models.encoders.convolutional_stem import ConvolutionalStem
 from milscope_models.encoders.known import KNOWN_ENCODERS, licence_limit
 from milscope_models.encoders.loading import (
-    ConvolutionalStem,
     describe_encoder,
     load_encoder,
     resolve_encoder,
