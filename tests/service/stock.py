@@ -6,8 +6,8 @@ import numpy as np
 
 from milscope.catalog.leases import Success
 from milscope.catalog.worklist import summarise
-from milscope.cohorts.study_folder import PREDICTIONS, REPORT_JSON, REPORT_PAGE, StudyIndex
 from milscope.geometry import Rect
+from milscope.reports.study_folder import PREDICTIONS, REPORT_JSON, REPORT_PAGE, StudyIndex
 from milscope.schemas.cohorts import StudySummary
 from milscope.slides.content import content_sha256
 from tests.core.results.analyses import lattice, slide_info

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from milscope.catalog.leases import Success
 from milscope.catalog.parts import Part, Waiting, wait_for_parts
 from milscope.catalog.tables import JobRecord, Record
-from milscope.cohorts.study_folder import REPORT_JSON
+from milscope.reports.study_folder import REPORT_JSON
 from milscope.schemas.base import Notice, Subject
 from milscope.schemas.cohorts import StudySummary
 from milscope_service.resources import cohorts, erasing

@@ -11,10 +11,10 @@ from pathlib import Path
 from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.feature_sources import FeatureSource
 from milscope.cohorts.samples import Entry
-from milscope.cohorts.study_folder import NEW_MODEL, StudyIndex
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import Reporter, ReportProgress
 from milscope.reports import wording
+from milscope.reports.study_folder import NEW_MODEL, StudyIndex
 from milscope.schemas.base import Notice
 from milscope.schemas.cohorts import StudySlide, StudySummary
 from milscope.schemas.feature_options import FeatureOptions

@@ -13,8 +13,8 @@ from milscope.catalog.removals import RemovalKind, content_locked
 from milscope.catalog.scope import Scope
 from milscope.catalog.study_inputs import StudyInputs
 from milscope.catalog.tables import CohortRecord, JobRecord, RemovalRecord, SlideRecord
-from milscope.cohorts.study_folder import NEW_MODEL, erase_slides
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.reports.study_folder import NEW_MODEL, erase_slides
 from milscope.schemas.api import Status
 from milscope.storage.buckets import copy_folder
 from milscope.storage.locks import locked

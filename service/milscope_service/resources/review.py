@@ -12,8 +12,8 @@ from milscope.annotations.review import Candidates, candidates, review_order, ti
 from milscope.catalog.annotations import geojson_at, newest_revision
 from milscope.catalog.tables import JobRecord
 from milscope.cohorts.splits import TEST
-from milscope.cohorts.study_folder import INDEX, StudyIndex
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.reports.study_folder import INDEX, StudyIndex
 from milscope.results.analysis import Analysis
 from milscope.results.layers import from_bounds
 from milscope.schemas.annotations import ReviewQueue, ReviewTile

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, File, Query, Response
 
-from milscope.cohorts.study_folder import INDEX, PREDICTIONS, REPORT_JSON, StudyIndex
 from milscope.reports.schema import PairedComparison, Report
+from milscope.reports.study_folder import INDEX, PREDICTIONS, REPORT_JSON, StudyIndex
 from milscope.schemas.api import Page
 from milscope.schemas.cohorts import (
     Cohort,

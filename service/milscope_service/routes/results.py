@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from milscope.cohorts.study_folder import REPORT_PAGE
+from milscope.reports.study_folder import REPORT_PAGE
 from milscope.results.layers import Layer, list_layers
 from milscope.results.qupath import regions_geojson, tiles_geojson
 from milscope.results.tile_tables import tiles_csv, tiles_json

@@ -1,6 +1,6 @@
 import pytest
 
-from milscope.cohorts.study_folder import without_names
+from milscope.reports.study_folder import without_names
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ from milscope.catalog.parts import Part, Waiting
 from milscope.catalog.study_inputs import MatchedFile, StudyInputs
 from milscope.catalog.tables import JobRecord, SlideRecord
 from milscope.cohorts.feature_sources import FeatureSource
-from milscope.cohorts.study_folder import PREDICTIONS, StudyIndex
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.reports.study_folder import PREDICTIONS, StudyIndex
 from milscope.results.summary_csv import SummaryRow, write_summary
 from milscope.schemas.api import ANALYSE_SLIDE, Status
 from milscope.schemas.base import Notice

@@ -15,8 +15,8 @@ from milscope.catalog.parts import Part, Waiting, locked_slides
 from milscope.catalog.study_inputs import StudyInputs
 from milscope.catalog.tables import JobRecord, new_id
 from milscope.catalog.worklist import summarise
-from milscope.cohorts.study_folder import NEW_MODEL, StudyIndex
 from milscope.errors import ErrorCode, MilscopeError
+from milscope.reports.study_folder import NEW_MODEL, StudyIndex
 from milscope.schemas.api import EMBED_SLIDE, FIT_FOLD, HELD_OUT, Status
 from milscope.schemas.base import Notice, Schema
 from milscope.schemas.cohorts import StudySummary

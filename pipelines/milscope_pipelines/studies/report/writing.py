@@ -15,13 +15,13 @@ import numpy as np
 from PIL import Image
 
 from milscope.cohorts.cells import number
-from milscope.cohorts.study_folder import CHARTS, PAGE_DATA, PREDICTIONS, REPORT_JSON, REPORT_PAGE, write_text
 from milscope.errors import MilscopeError
 from milscope.geometry import Rect
 from milscope.reports import wording
 from milscope.reports.answers import MODEL
 from milscope.reports.page import data_url, draw_page
 from milscope.reports.schema import PageData, Report, ShownMistake, SlideScore
+from milscope.reports.study_folder import CHARTS, PAGE_DATA, PREDICTIONS, REPORT_JSON, REPORT_PAGE, write_text
 from milscope.results.file_names import remove_earlier_result
 from milscope.results.summary_csv import spreadsheet_text
 from milscope.schemas.model_card import without_digests
