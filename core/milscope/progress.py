@@ -31,9 +31,10 @@ class Reporter:
         """Return the function that reports progress within this slide."""
         return lambda stage, done, total: self.report_slide(f"{name}: {stage}", done, total)
 
-    def note(self, text: str) -> None:
-        self.notes.append(text)
-        self.say(text)
+    def note(self, *texts: str) -> None:
+        for text in texts:
+            self.notes.append(text)
+            self.say(text)
 
 
 @contextmanager

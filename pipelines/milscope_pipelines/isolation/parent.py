@@ -74,7 +74,7 @@ class IsolatedAnalyser:
 
         A decoder may spin for ever, but work that `decodes` nothing hangs only if it stops using the CPU.
         """
-        return self._ask(partial(Host.run, work=work), report, decodes)
+        return cast(Outcome, self._ask(partial(Host.run, work=work), report, decodes))
 
     def warm_up(self) -> None:
         """Have the child load torch and the default model, without waiting for it."""

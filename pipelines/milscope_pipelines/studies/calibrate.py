@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from milscope.cohorts.labels import read_cohort_for
-from milscope.cohorts.leaks import check_no_copies, check_not_learned_from, describe_training_data
+from milscope.cohorts.leaks import check_not_learned_from, describe_training_data
 from milscope.cohorts.problems import Problems
 from milscope.cohorts.splits import TEST, Fold
 from milscope.progress import Reporter
@@ -32,13 +32,11 @@ class CalibrationPlan(PlanOnModel):
         files, model, problems = sources.files, ModelFiles.read(settings, options.model), Problems()
         card = load_model(model).card
         cohort = read_cohort_for(card, files, problems, is_for_testing=False)
-        for note in cohort.notes:
-            reporter.note(note)
+        reporter.note(*cohort.notes)
         checker = Checker(files.declared, problems, reporter)
         checker.for_model(cohort.entries, card)
         problems.refuse_if_any(files.table)
         digests = checker.digests(cohort.entries, needs_positions=False)
-        check_no_copies(digests, problems)
         check_not_learned_from(digests, card.training_data, problems)
         problems.refuse_if_any(files.table)
         return cls(files=files, per=cohort.per, digests=digests, model=model, name=options.name)
@@ -48,10 +46,8 @@ class CalibrationPlan(PlanOnModel):
 
     def fit(self, fit: Fit, at: Workplace) -> Fitted:
         entries = fit.fold.learning
-        labelled, seen = (
-            labelled_bags(entries, self.per, at.bags),
-            describe_training_data(entries, self.digests),
-        )
+        labelled = labelled_bags(entries, self.per, at.bags)
+        seen = describe_training_data(entries, self.digests)
         with one_thread():
             model = fit_to_reference_slides(load_model(self.model), labelled, seen)
         return Fitted([], files_of(model.with_card(name=self.name)))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from milscope.cohorts.feature_sources import FeatureSource
+from milscope.cohorts.leaks import check_no_copies
 from milscope.cohorts.patch_folders import PatchFolder
 from milscope.cohorts.problems import Problems
 from milscope.cohorts.samples import Entry
@@ -95,7 +96,9 @@ class Checker:
                 )
             return sha256
 
-        return dict(self._each(entries, "comparing contents", digest))
+        digests = dict(self._each(entries, "comparing contents", digest))
+        check_no_copies(digests, self._problems)
+        return digests
 
     def _each(
         self, entries: Sequence[Entry], stage: str, work: Callable[[Entry], Outcome]

@@ -11,7 +11,6 @@ import torch
 from milscope.cohorts.labels import read_whole_cohort_for, spelled_as
 from milscope.cohorts.leaks import (
     Digests,
-    check_no_copies,
     check_no_leaks,
     describe_training_data,
     groups_unseen,
@@ -66,26 +65,24 @@ class DistillingPlan(PlanOnModel):
     @classmethod
     def make(cls, options: DistilOptions, sources: Sources, settings: Settings, reporter: Reporter) -> Self:
         files, model, problems = sources.files, ModelFiles.read(settings, options.model), Problems()
-        original = load_model(model).card
-        cohort = read_whole_cohort_for(original, files, problems)
-        for note in cohort.notes:
-            reporter.note(note)
-        entries = spelled_as(cohort.entries, original.classes, problems)
+        card = load_model(model).card
+        cohort = read_whole_cohort_for(card, files, problems)
+        reporter.note(*cohort.notes)
+        entries = spelled_as(cohort.entries, card.classes, problems)
         checker = Checker(files.declared, problems, reporter)
         has_feature_files = bool(entries) and are_feature_files(entries)
-        if has_feature_files and not (files.slide_folders and original.features.tile_um):
+        if has_feature_files and not (files.slide_folders and card.features.tile_um):
             problems.add(
                 "A copy learns from pixels. Feature files can stand in for the original's encoder only with "
                 "`slides`, and only if the original knows the size of its tiles."
             )
             problems.refuse_if_any(files.table)
-        checker.for_model(entries, original)
+        checker.for_model(entries, card)
         problems.refuse_if_any(files.table)
         digests = checker.digests(entries, needs_positions=has_feature_files or sources.truth is not None)
-        check_no_copies(digests, problems)
         problems.refuse_if_any(files.table)
 
-        seen = original.training_data or TrainingData(description="")
+        seen = card.training_data or TrainingData(description="")
         if not seen.slide_sha256s:
             reporter.note(
                 "The original does not record its training slides, so some may be among the test slides."
@@ -93,23 +90,17 @@ class DistillingPlan(PlanOnModel):
         test, unseen = [entry for entry in entries if entry.split == "test"], groups_unseen(digests, seen)
         if test:
             check_no_leaks({entry: digests[entry] for entry in test}, seen, problems)
-        elif (
-            0 < len(unseen) <= 2 * HELD_OUT_SHARE * len(entries)
-        ):  # as in the table that trained the original
+        elif 0 < len(unseen) <= 2 * HELD_OUT_SHARE * len(entries):  # as in the original's own table
             test = unseen
         else:
             test = set_test_aside(unseen or entries, False, options.seed).test
         held_out = set(test)
         fold = Fold(TEST, [entry for entry in entries if entry not in held_out], test)
-        for shortage in shortages([fold], original.task, original.classes):
+        for shortage in shortages([fold], card.task, card.classes):
             problems.add(shortage)
         if not test:
             problems.add("No slide is left to test the copy on. Give some rows the split test.")
-        truths = {}
-        if sources.truth:
-            truths = read_truth(
-                sources.truth, test, original.classes, original.negative_class, problems, reporter
-            )
+        truths = read_truth(sources.truth, test, card.classes, card.negative_class, problems, reporter)
         problems.refuse_if_any(files.table)
         return cls(
             files=files,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from milscope.cohorts.labels import read_cohort_for
-from milscope.cohorts.leaks import Digests, check_no_copies, check_no_leaks, without_the_training_set
+from milscope.cohorts.leaks import Digests, check_no_leaks, without_the_training_set
 from milscope.cohorts.problems import Problems
 from milscope.cohorts.samples import samples_of
 from milscope.cohorts.splits import SITE_FOLDS, TEST, Fold, cross_validation
@@ -36,17 +36,13 @@ class EvaluationPlan(PlanOnModel):
         model = ModelFiles.read(settings, options.model or default_model(settings))
         card = load_model(model).card
         cohort = read_cohort_for(card, files, problems, is_for_testing=True)
-        for note in cohort.notes:
-            reporter.note(note)
+        reporter.note(*cohort.notes)
         entries, checker = cohort.entries, Checker(files.declared, problems, reporter)
         checker.for_model(entries, card)
-        truths = (
-            read_truth(truth, entries, card.classes, card.negative_class, problems, reporter) if truth else {}
-        )
+        truths = read_truth(truth, entries, card.classes, card.negative_class, problems, reporter)
         problems.refuse_if_any(files.table)
 
         digests = checker.digests(entries, needs_positions=truth is not None)
-        check_no_copies(digests, problems)
         digests, basis = _test_slides(digests, card, files.table.name, problems, reporter)
         problems.refuse_if_any(files.table)
         if "linear" not in card.heads:

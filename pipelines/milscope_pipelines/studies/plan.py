@@ -137,9 +137,8 @@ def fit_and_score(
     if options.device == "auto":  # the worker that planned may have had another device
         options = options.model_copy(update={"device": at.settings.device})
     labelled = labelled_bags(fold.learning, card.per, at.bags, annotations)
-    if (seen := card.training_data) and (
-        counts := [it.labelled_count for it in labelled if it.labelled_count]
-    ):
+    counts = [bag.labelled_count for bag in labelled if bag.labelled_count]
+    if counts and (seen := card.training_data):
         tiles = "1 tile" if sum(counts) == 1 else f"{sum(counts):,} tiles"
         used = f"Annotations gave the class of {tiles}, on {len(counts):,} of the {card.per}s."
         seen = seen.model_copy(update={"description": f"{seen.description} {used}"})

@@ -8,7 +8,7 @@ from typing import Self
 from milscope.cohorts.cells import word
 from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.labels import LabelledCohort, read_cohort, spelled_as
-from milscope.cohorts.leaks import check_no_copies, check_no_leaks, describe_training_data
+from milscope.cohorts.leaks import check_no_leaks, describe_training_data
 from milscope.cohorts.problems import Problems
 from milscope.cohorts.samples import Entry
 from milscope.cohorts.splits import Fold, cross_validation, fold_faults, set_test_aside, shortages, site_folds
@@ -64,8 +64,7 @@ class TrainingPlan(Plan):
         problems = Problems()
         checker = Checker(declared, problems, reporter)
         cohort = read_cohort(files, problems, [*options.classes, *filter(None, [options.negative_class])])
-        for note in (*cohort.notes, *_notes(cohort, options)):
-            reporter.note(note)
+        reporter.note(*cohort.notes, *_notes(cohort, options))
         classes, negative = _classes(cohort, options, problems)
         entries = spelled_as(cohort.entries, classes, problems)
 
@@ -81,7 +80,7 @@ class TrainingPlan(Plan):
         ):
             problems.add(fault)
         truth, scored = sources.truth, final.test or final.learning
-        truths = read_truth(truth, scored, classes, negative, problems, reporter) if truth else {}
+        truths = read_truth(truth, scored, classes, negative, problems, reporter)
         problems.refuse_if_any(files.table)
 
         if spec is None:
@@ -117,7 +116,6 @@ class TrainingPlan(Plan):
                 sources.annotations, final.learning, card, heads, problems, reporter
             )
         digests = checker.digests(entries, needs_positions=truth is not None or bool(annotations))
-        check_no_copies(digests, problems)
         if card.training_data:
             held_out = {
                 entry: digests[entry] for fold in (final, *folds) for entry in fold.test if entry in digests

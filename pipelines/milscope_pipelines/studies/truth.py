@@ -30,7 +30,7 @@ Truth = TileLabels | Drawing
 
 
 def read_truth(
-    path: Path,
+    path: Path | None,
     entries: Sequence[Entry],
     classes: Sequence[str],
     negative: str | None,
@@ -41,6 +41,8 @@ def read_truth(
 
     A negative slide needs no entry, and any other without one is omitted.
     """
+    if path is None:
+        return {}
     if negative is None:
         problems.add(
             "`truth` scores lesions against normal tissue, so it needs a model with a negative class."
