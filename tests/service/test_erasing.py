@@ -137,3 +137,18 @@ def test_a_cohort_and_its_slide_are_deleted_at_once_without_a_deadlock(
     with ThreadPoolExecutor(1) as pool:
         assert gateway.http.delete(f"/cohorts/{cohort['id']}").status_code == 204
         assert rivals[0].result().status_code == 204
+
+
+def test_a_name_is_erased_and_rejoins_however_the_table_spelled_it(gateway):
+    cohort = gateway.add_cohort("slide,label\nSmiht,normal\n0070001,tumour\n70002,tumour\n")
+    names = ("Smith", "0070001", "0070002")
+    slide_ids = upload(gateway, *names)
+    mending = {"labels": [{"slide": "Smiht", "name": "Smith"}]}
+    gateway.http.patch(f"/cohorts/{cohort['id']}/labels", json=mending).raise_for_status()
+    for slide_id in slide_ids:
+        gateway.http.delete(f"/slides/{slide_id}")
+    [table] = gateway.files("cohorts")
+    assert b"Smi" not in everything_stored(gateway)
+    assert b"7000" not in table.read_bytes()
+    slide_ids = upload(gateway, *names)
+    assert [it["slide_id"] for it in read(gateway, cohort)["slides"]] == slide_ids

@@ -54,12 +54,12 @@ def rows_naming(service: Service, slide: SlideRecord) -> dict[str, set[str]]:
     found, key = {}, loose_key(slide.name)
     for cohort in cohorts:
         with suppress(MilscopeError):  # a damaged table must not keep a slide from being deleted
-            listed = []
-            for table, place in _read(service.folder, cohort):
+            tables = list(_read(service.folder, cohort))
+            listed = [*_mended_names(cohort, tables).values()]
+            for table, place in tables:
                 if place is not None:
                     listed += [row.cells["slide"] for row in table.rows({"slide": place})]
-                    listed += cohort.corrections.get(table.header[place], {}).values()
-            if names := {name for name in listed if match_key(name) == key}:
+            if names := {name for name in listed if loose_key(name) == key}:
                 found[cohort.id] = names
     return found
 
@@ -73,14 +73,22 @@ def erase_deleted_names(service: Service, cohort_id: str) -> None:
             names = [link.name for link in session.scalars(bare)]
             gone = match_names(session, service.settings, cohort, names).deleted
         stems = {name: f"deleted-{_digest(cohort, name)[:8]}" for name in gone}
-        _erase_from_tables(tables := list(_read(service.folder, cohort)), stems)
+        tables = list(_read(service.folder, cohort))
+        mended = _mended_names(cohort, tables)
+        # A misspelt name tells as much as the right one, unless it is another slide's.
+        stems |= {
+            typed: stems[name]
+            for typed, name in mended.items()
+            if name in stems and typed not in mended.values()
+        }
+        _erase_from_tables(tables, stems)
         with service.catalog.transaction() as session:
             _move_corrections(
                 session, cohort_id, tables, {name: _renamed(name, it) for name, it in stems.items()}
             )
             for link in session.scalars(bare).all():
-                if link.name in stems:
-                    link.name_sha256 = _digest(cohort, match_key(link.name))
+                if link.name in gone:
+                    link.name_sha256 = _digest(cohort, loose_key(link.name))
                     link.name = _renamed(link.name, stems[link.name])
                     link.deleted_at = link.deleted_at or time.time()
                 elif link.name in names:  # another slide has this name
@@ -124,7 +132,7 @@ def _returned(session: Session, cohort_id: str) -> dict[str, str]:
     since = min(link.deleted_at or 0 for link in links)
     slides = sa.select(SlideRecord.name, SlideRecord.created_at).where(SlideRecord.created_at > since)
     newest = {
-        _digest(cohort, match_key(it.name)): it for it in session.execute(slides.order_by("created_at"))
+        _digest(cohort, loose_key(it.name)): it for it in session.execute(slides.order_by("created_at"))
     }
     rows_by_name = Counter(link.name_sha256 for link in links)  # of two, either might be meant
     return {
@@ -146,6 +154,12 @@ def _read(folder: DataFolder, cohort: CohortRecord) -> Iterator[tuple[Table, int
     ):
         table = load_table(path, headings, required)
         yield table, table.positions({"slide": headings["slide"]}).get("slide")
+
+
+def _mended_names(cohort: CohortRecord, tables: Collection[tuple[Table, int | None]]) -> dict[str, str]:
+    """Return the slides' names that users have corrected, by what the table has."""
+    headings = (table.header[place] for table, place in tables if place is not None)
+    return {typed: name for it in headings for typed, name in cohort.corrections.get(it, {}).items()}
 
 
 def _erase_from_tables(tables: Collection[tuple[Table, int | None]], stems: Mapping[str, str]) -> None:
