@@ -24,8 +24,7 @@ from milscope_pipelines.studies.calibrate import CalibrationPlan
 from milscope_pipelines.studies.distil import DistillingPlan
 from milscope_pipelines.studies.evaluate import EvaluationPlan
 from milscope_pipelines.studies.plan import Fit, Fitted, Plan, Sources, Workplace
-from milscope_pipelines.studies.report.building import HeldOutScores, build_report
-from milscope_pipelines.studies.report.provenance import provenance_of
+from milscope_pipelines.studies.report.building import HeldOutScores, build_report, provenance_of
 from milscope_pipelines.studies.train import TrainingPlan
 
 PLANS: dict[type[StudyOptions], type[Plan]] = {

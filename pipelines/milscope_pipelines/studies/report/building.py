@@ -1,12 +1,16 @@
-"""Sums up scored samples as a report."""
+"""Sums up scored samples as a report, and records what it takes to repeat the run."""
 
+import hashlib
+import platform
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from importlib.metadata import version
+from importlib.metadata import distributions, version
+from pathlib import Path
 
 import numpy as np
 
+from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.leaks import shares_a_site
 from milscope.cohorts.samples import Entry, Per
 from milscope.cohorts.selection import selection_note
@@ -23,12 +27,15 @@ from milscope.reports.schema import (
     Report,
     Screening,
     Sites,
+    StudyProvenance,
     TileScoreKind,
     Training,
 )
 from milscope.schemas.base import Notice
 from milscope.schemas.model_card import ModelCard
+from milscope.schemas.studies import StudyOptions, TrainOptions
 from milscope.schemas.training import LearningCurve, TrainingOptions
+from milscope_models.heads import choose_heads
 from milscope_pipelines.studies.report.clinical import FEWEST_PATIENTS, clinical, subgroups
 from milscope_pipelines.studies.report.localisation import localisation
 from milscope_pipelines.studies.report.scrutiny import (
@@ -42,6 +49,13 @@ from milscope_pipelines.studies.report.scrutiny import (
     short_of_sensitivity,
 )
 from milscope_pipelines.studies.scoring import Scored
+
+# Those that decode, embed, learn or score.
+LIBRARIES = (
+    *("milscope", "numpy", "openslide-bin", "openvino", "pillow", "scikit-learn", "scipy", "tifffile"),
+    *("timm", "torch", "torchsurv"),
+)
+_NOT_OF_THE_RESULT = {"kind", "priority", "replace", "annotations"}
 
 
 @dataclass(frozen=True)
@@ -208,3 +222,28 @@ def _localisations(scored: Sequence[Scored]) -> dict[TileScoreKind, Localisation
     known = [slide.findings for sample in scored for slide in sample.slides if slide.findings]
     kinds = known[0] if known else {}
     return {kind: found for kind in kinds if (found := localisation([slide[kind] for slide in known]))}
+
+
+def provenance_of(
+    options: StudyOptions, card: ModelCard, per: Per, files: CohortFiles, labels: Mapping[str, object]
+) -> StudyProvenance:
+    """`labels` are the sources of tile labels, by their option."""
+    resolved = options.model_dump(mode="json", exclude=_NOT_OF_THE_RESULT) | {"task": card.task, "per": per}
+    if isinstance(options, TrainOptions):
+        features = card.features
+        resolved |= card.model_dump(include={"target", "classes", "negative_class"})
+        resolved |= {"heads": choose_heads(options, card), "pooling": features.encoder.pooling}
+        resolved |= {"tile_um": features.tile_um, "tile_px": features.tile_px or None}
+        resolved["encoder"] = options.encoder or features.encoder.name
+    tables = {"table": files.table, "slide_table": files.slide_table, **labels}
+    versions = {name: found.version for name in LIBRARIES for found in distributions(name=name)}
+    return StudyProvenance(
+        options={name: value for name, value in resolved.items() if value not in (None, "", [])},
+        libraries={"python": platform.python_version(), **versions},
+        table_sha256s={
+            option: hashlib.sha256(path.read_bytes()).hexdigest()
+            for option, path in tables.items()
+            if isinstance(path, Path) and path.is_file()
+        },
+        corrected_cells=sum(map(len, files.corrections.values())),
+    )
