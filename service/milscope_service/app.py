@@ -1,15 +1,17 @@
-"""The gateway, put together."""
+"""The gateway, put together and run."""
 
 import logging
 import shutil
+import socket
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 
 import anyio
 import sqlalchemy as sa
+import uvicorn
 from fastapi import Depends, FastAPI
 
 from milscope.background import Repeating
@@ -19,6 +21,7 @@ from milscope.catalog.scope import Scope
 from milscope.settings import Settings
 from milscope.storage.scratch import remove_abandoned_scratch, remove_stale_partial_files
 from milscope_service.access import RequireToken
+from milscope_service.address import local_url
 from milscope_service.ingest.body import LimitParsedBodies, check_storable
 from milscope_service.ingest.resumable import remove_expired_uploads
 from milscope_service.metrics import Metrics
@@ -59,6 +62,8 @@ _ROUTES = (
     operations,
     docs,
 )
+_MAX_HEADER_BYTES = 2**20  # a tus client sends the outline in a header
+_STOP_SECONDS = 2
 
 
 @contextmanager
@@ -143,3 +148,27 @@ def create_app(settings: Settings) -> FastAPI:
     app.add_middleware(RequireToken, service, public_names)
     app.add_middleware(ResponseMiddleware, app.state.metrics)  # the outermost
     return app
+
+
+def run_gateway(settings: Settings, listener: socket.socket) -> None:
+    server = http_server(create_app(settings))
+    logging.getLogger("milscope.http").info("listening", extra={"url": local_url(listener)})
+    with suppress(KeyboardInterrupt):  # uvicorn raises the signal again once it has stopped
+        server.run([listener])
+
+
+def http_server(app: FastAPI) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        http="h11",
+        h11_max_incomplete_event_size=_MAX_HEADER_BYTES,
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=75,  # longer than that of clients and proxies, so that they close first
+        timeout_graceful_shutdown=_STOP_SECONDS,
+    )
+    server = uvicorn.Server(config)
+    app.state.service.is_stopping = lambda: server.should_exit
+    return server

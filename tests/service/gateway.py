@@ -8,8 +8,7 @@ from milscope.catalog.worklist import success_of_analysis
 from milscope.schemas.api import Summary
 from milscope.settings import Settings
 from milscope_service.address import listen, local_url
-from milscope_service.app import create_app
-from milscope_service.server import http_server
+from milscope_service.app import create_app, http_server
 from tests.running_service import TOKEN, Api, api_client
 
 

@@ -14,7 +14,7 @@ def serve(host: str, port: int, fd: int | None, supervised: bool) -> None:
     from milscope.logs import start_logging
     from milscope.settings import Settings
     from milscope_service.address import listen
-    from milscope_service.server import run_gateway
+    from milscope_service.app import run_gateway
 
     start_logging()
     if supervised:
