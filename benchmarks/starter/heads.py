@@ -1,4 +1,4 @@
-"""The quick stage of the starter model's training: its heads, their calibration and its memory of tissue."""
+"""The quick stage of the starter model's training: its heads, their calibration and its limits."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,31 +8,32 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from benchmarks.starter.bags import BagShape, PatchPool, draw_bags, slide_like_pools
-from benchmarks.starter.patches import PATCH_PX, Pixels, Scan
+from benchmarks.starter.bags import BagShape, PatchPool, ScannedPatches, draw_bags, slide_like_pools
+from benchmarks.starter.judge import features_of
+from benchmarks.starter.patches import PATCH_PX, PATCH_UM, Pixels, Scan
 from milscope.progress import ignore_progress
-from milscope.schemas.features import EncoderSpec
-from milscope.schemas.model_card import ModelCard
+from milscope.schemas.model_card import ModelCard, Reference
 from milscope.schemas.training import TrainingOptions
+from milscope_models.compact.network import CompactNetwork
 from milscope_models.compact.student import Student
-from milscope_models.encoders.loading import load_encoder
 from milscope_models.heads.learning.bags import LabelledBag
 from milscope_models.heads.learning.tile_pool import TilePool
 from milscope_models.heads.targetedmil import InstanceScorer, TargetedMil, TargetedMilSettings
+from milscope_models.novelty import OrganJudge
 from milscope_models.slide_model import SlideModel
 from milscope_models.training.calibrating import fit_calibration, score_bags
 from milscope_models.training.fit import fit_model
 from milscope_models.training.tissue_memory import remember_tissue
+from milscope_pipelines.features.embedding.pixel_checks import measure_tiles
 
 TRAINING_SCANS, HELD_SCANS = range(8), range(12)
 # Masking would hide the whole of a small lesion.
 ACMIL_OPTIONS = TrainingOptions(heads=("acmil",), mask_probability=0, epochs=20, device="cpu")
-ACMIL_SHAPE = BagShape((32, 128), (0.02, 0.25))
-# Held-out patches share slides with training ones, and a new patient's normal tissue fools the model more
-# often. So in calibration any bag may hold look-alikes, up to the share of the smallest lesion.
-MIMIC_SHARE = 0.01
-CALIBRATION_SHAPE = BagShape((32, 16_000), (0.01, 0.25), mimic_share=MIMIC_SHARE)
-MEMORY_SHAPE = BagShape((100, 600), (0.02, 0.5), mimic_share=MIMIC_SHARE)
+ACMIL_SHAPE = BagShape((32, 128), (0.12, 0.6))
+# Held-out patches share slides with training ones. On a new patient the model marks more of the normal
+# tissue and less of a lesion, so these bags hold look-alikes, and their lesions have gaps.
+CALIBRATION_SHAPE = BagShape((32, 30_000), (0.1, 4), least_filled=0.4, mimic_share=0.01, structured_share=0.5)
+KIND_SHAPE = BagShape((100, 600), (0.1, 1))
 TOP_EXPONENT = 0.3
 FALSE_TILE_SHARE = 0.003
 
@@ -41,25 +42,28 @@ FALSE_TILE_SHARE = 0.003
 class Embedded:
     """Patches, as several scans show them."""
 
-    scans: list[NDArray[np.float32]]
+    scans: list[ScannedPatches]
     is_tumour: NDArray[np.bool_]
     groups: NDArray[np.int32]
 
     @classmethod
     def of(
         cls,
-        spec: EncoderSpec,
+        network: CompactNetwork,
         pixels: Pixels,
         is_tumour: NDArray[np.bool_],
         groups: NDArray[np.int32],
         scans: Iterable[int],
     ) -> Self:
-        encoder = load_encoder(spec, PATCH_PX)
-        scanned = (
-            torch.from_numpy(Scan.drawn(number).of(pixels, 2 * groups + is_tumour)) for number in scans
-        )
-        features = [torch.cat([encoder(batch) for batch in each.split(16)]).numpy() for each in scanned]
-        return cls(features, is_tumour, groups)
+        scanned = (Scan.drawn(number).of(pixels, 2 * groups + is_tumour) for number in scans)
+        pixel_um = PATCH_UM / PATCH_PX
+        seen = [
+            ScannedPatches(
+                features_of(network, each).numpy(), measure_tiles(torch.from_numpy(each), pixel_um, pixel_um)
+            )
+            for each in scanned
+        ]
+        return cls(seen, is_tumour, groups)
 
     def pools(self) -> list[PatchPool]:
         return slide_like_pools(self.scans, self.is_tumour, self.groups)
@@ -67,30 +71,30 @@ class Embedded:
 
 def fit_heads(card: ModelCard, student: Student, training: Embedded, held: Embedded) -> SlideModel:
     """ACMIL learns from mosaics of the training patches. TargetedMIL's scorer learned with the encoder."""
-    model = fit_model(card, draw_bags(training.pools(), ACMIL_SHAPE, 500), ACMIL_OPTIONS).model
+    model = fit_model(card, draw_bags(training.pools(), ACMIL_SHAPE, 500)[0], ACMIL_OPTIONS).model
     heads = model.card.heads | {
         "targetedmil": TargetedMil.spec(TargetedMilSettings(top_exponent=TOP_EXPONENT))
     }
     model = model.with_card(heads=heads, ensemble_size=1, calibration=None, reference=None)
     _take_scorer(model, student, held)
     model.network.heads.half().float()  # such weights are stored in half the bytes
-    pool = _pool_of(model, draw_bags(held.pools(), CALIBRATION_SHAPE, 400))
-    ensembles = {name: model.network.ensemble(name) for name in heads}
+    return model
+
+
+def calibrated(model: SlideModel, held: Embedded) -> SlideModel:
+    bags, lengths_mm = draw_bags(held.pools(), CALIBRATION_SHAPE, 1500)
+    pool, ensembles = _pool_of(model, bags), {name: model.network.ensemble(name) for name in model.card.heads}
     scored = score_bags(ensembles, pool, pool.in_fold(0), paste=False)
-    model = model.with_card(calibration=fit_calibration([scored], pool.task, len(pool.bags)))
-    return _remember(model, training, held)
+    scored = scored._replace(lengths_mm=torch.tensor(lengths_mm))
+    return model.with_card(calibration=fit_calibration([scored], pool.task, len(bags)))
 
 
-def _remember(model: SlideModel, training: Embedded, held: Embedded) -> SlideModel:
-    """The held-out patches are too few to remember, and the training ones too seldom marked by mistake."""
-    seen, unseen = (draw_bags(each.pools(), MEMORY_SHAPE, 200) for each in (training, held))
-    # Every fourth bag stays out of the memory, to show how far an unseen slide lies from it.
-    mixed = [seen[index] if index % 4 else unseen[index] for index in range(len(seen))]
-    of_unseen, of_mixed = (remember_tissue(model, _pool_of(model, bags)) for bags in (unseen, mixed))
-    assert of_unseen.card.reference
-    assert of_mixed.card.reference
-    marks = {"normal_marks": of_unseen.card.reference.normal_marks}
-    return of_mixed.with_card(reference=of_mixed.card.reference.model_copy(update=marks))
+def with_judge(model: SlideModel, judge: OrganJudge, held: Embedded) -> SlideModel:
+    """Give the model this judge, with the limits that admit mosaics of the held-out patches."""
+    unset = Reference(components=judge[0].out_features, prototypes=None, novelty_limit=1e-6, most_tiles=1)
+    model = model.with_card(reference=None).with_card(reference=unset)
+    model.network.memory = judge
+    return remember_tissue(model, _pool_of(model, draw_bags(held.pools(), KIND_SHAPE, 400)[0]))
 
 
 def _pool_of(model: SlideModel, bags: list[LabelledBag]) -> TilePool:
@@ -109,5 +113,5 @@ def _take_scorer(model: SlideModel, student: Student, held: Embedded) -> None:
     scorer.load_state_dict(
         {name: each[:1] if "classifier" in name else each for name, each in weights.items()}
     )
-    normal = torch.from_numpy(np.concatenate([scan[~held.is_tumour] for scan in held.scans]))
+    normal = torch.from_numpy(np.concatenate([scan.features[~held.is_tumour] for scan in held.scans]))
     scorer.classifier.bias -= scorer(standardise(normal)).quantile(1 - FALSE_TILE_SHARE)

@@ -14,6 +14,7 @@ import numpy as np
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from benchmarks.mosaic_cohort import Mosaic, read_split
+from benchmarks.starter.bags import round_mosaic
 from milscope.checked_tiles import CheckedTiles
 from milscope.results.analysis import Analysis
 from milscope.settings import Settings
@@ -22,7 +23,7 @@ from milscope.storage.model_store import ModelStore
 from milscope_models.slide_model import SlideModel
 
 LESION_SHARES = ((0.01, 0.03), (0.03, 0.1), (0.1, 0.3))
-LARGE_LESION_SHARE = 0.1
+LESION_TILES, NORMAL_TILES = 60, (600, 4000, 20_000)
 
 
 def predict(mosaics: list[Mosaic], model_name: str) -> list[Analysis]:
@@ -57,19 +58,20 @@ def print_figures(mosaics: list[Mosaic], analyses: list[Analysis]) -> None:
         print(f"lesions of {low:.0%} to {high:.0%}: {dict(Counter(chosen.tolist()))}")
 
 
-def print_pasted(mosaics: list[Mosaic], analyses: list[Analysis], model: SlideModel) -> None:
-    """Slides pasted on one lattice have the tiles of their parts, so their features are joined here."""
+def print_diluted(mosaics: list[Mosaic], model: SlideModel) -> None:
+    """Call one lesion among ever more normal patches, and those patches without it."""
     rng = np.random.default_rng(0)
-    normal = [index for index, mosaic in enumerate(mosaics) if mosaic.label == 0]
-    large = [index for index, mosaic in enumerate(mosaics) if mosaic.is_tumour.mean() >= LARGE_LESION_SHARE]
-    for lesions in (0, 1):
-        calls = []
-        for _ in range(20):
-            parts = [*rng.choice(normal, 10 - lesions, replace=False), *rng.choice(large, lesions)]
-            features = np.concatenate([mosaics[part].features for part in parts])
-            checked = CheckedTiles.joined([CheckedTiles.unchecked(analyses[part].tiles) for part in parts])
-            calls.append(model.predict(features, checked).call)
-        print(f"ten pasted, {lesions} with a large lesion: {dict(Counter(calls))}")
+    features = np.concatenate([mosaic.features for mosaic in mosaics])
+    is_tumour = np.concatenate([mosaic.is_tumour[: len(mosaic.features)] for mosaic in mosaics])
+    for count in NORMAL_TILES:
+        tiles = CheckedTiles.unchecked(round_mosaic(count + LESION_TILES))
+        for lesion_tiles in (LESION_TILES, 0):
+            calls = []
+            for _ in range(20):
+                lesion = rng.choice(np.flatnonzero(is_tumour), lesion_tiles)
+                normal = rng.choice(np.flatnonzero(~is_tumour), count + LESION_TILES - lesion_tiles)
+                calls.append(model.predict(features[np.r_[lesion, normal]], tiles).call)
+            print(f"{lesion_tiles} tumour patches among {count:,}: {dict(Counter(calls))}")
 
 
 def main() -> None:
@@ -81,7 +83,7 @@ def main() -> None:
     mosaics = read_split(arguments.cohort, "test", model.card.features)
     analyses = predict(mosaics, arguments.model)
     print_figures(mosaics, analyses)
-    print_pasted(mosaics, analyses, model)
+    print_diluted(mosaics, model)
 
 
 if __name__ == "__main__":

@@ -68,7 +68,7 @@ class Scan:
             gammas=tuple(np.exp((number > 3) * (rng.normal(0, 0.12, 3) + rng.normal(0, 0.1)))),
             blur_px=(kind == 1) * rng.uniform(0.5, 0.8),
             coarseness=1 + (kind == 2) * rng.uniform(0.05, 0.15),
-            zoom=1 + (kind == 3) * 0.1 * (-1) ** (number // 4),
+            zoom=1 + (kind == 3) * 0.15 * (-1) ** (number // 4),
             jpeg_quality=90 if number < 4 else int(rng.integers(70, 96)),
         )
 

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from milscope.checked_tiles import sum_around
 from milscope.geometry import Tiles
+from milscope_models.calibration import TINY
 
 
 class TissueMemory(nn.Module):
@@ -37,7 +38,8 @@ class TissueMemory(nn.Module):
 class OrganJudge(nn.Sequential):
     """Tells tiles of the model's organ from those of others. Fat, stroma and tumour speak for neither.
 
-    An organ such as a lymph node may be a small part of its slide, so the most typical region decides.
+    A lymph node may be a small part of its slide, and an appendix has regions just like one. So the most
+    typical region and the whole slide count alike.
     """
 
     OWN, OTHER, NEITHER = range(3)
@@ -48,12 +50,11 @@ class OrganJudge(nn.Sequential):
         super().__init__(nn.Linear(feature_width, hidden_width), nn.ReLU(), nn.Linear(hidden_width, 3))
 
     def of_slide(self, of_tiles: Tensor, tiles: Tiles) -> float:
-        """The least that any region holds of other organs, for each tile of its own."""
+        """How many tiles of other organs there are for each of its own."""
         own, other, _ = of_tiles.softmax(1).numpy().T
-        region_tiles = len(tiles)
+        assumed = self.ASSUMED_OTHER_SHARE * min(len(tiles), (2 * self.REACH_TILES + 1) ** 2)
+        in_all = in_region = (other.sum() + assumed) / (own.sum() + TINY)
         if tiles.has_positions:
             own, other = (sum_around(tiles, each, self.REACH_TILES) for each in (own, other))
-            region_tiles = min(region_tiles, (2 * self.REACH_TILES + 1) ** 2)
-        else:
-            own, other = own.sum(), other.sum()
-        return float(np.min((other + self.ASSUMED_OTHER_SHARE * region_tiles) / (own + 1e-6)))
+            in_region = np.min((other + assumed) / (own + TINY))
+        return float(np.sqrt(in_all * in_region))

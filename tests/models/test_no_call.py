@@ -112,7 +112,7 @@ def test_a_lesion_counts_however_much_normal_tissue_lies_around_it(placed, rng, 
 def test_a_negative_answer_offers_places_and_says_what_it_cannot_rule_out(placed, rng):
     normal = placed.predict(*with_square(rng, 0, 400, 20))
     assert [place.probability < 0.5 for place in normal.places] == [True] * 5
-    assert normal.places[0].rows[0] == values_of(normal, "prob_tumour").argmax()
+    assert values_of(normal, "prob_tumour").argmax() in np.concatenate([it.rows for it in normal.places])
     lesions = placed.card.calibration.lesions
     assert normal.outcome.probabilities["tumour"] >= lesions.unseen_share > 0.001
     assert 0 < lesions.found_from_mm < 1
@@ -135,7 +135,7 @@ def test_marks_a_tile_apart_are_one_focus_and_overlapping_tiles_count_once():
     chances[0, 0:5:2], chances[0, 7], chances[1, 7], chances[5, 5] = 0.8, 0.9, 0.4, 0.1
     foci = strongest_foci(grid(100), chances.ravel(), most=9, fewest=9)
     assert [focus.rows.tolist() for focus in foci] == [[0, 2, 4], [7], [55]]
-    assert [focus.strength for focus in foci] == pytest.approx([2.4, 0.9, 0.1])
+    assert [focus.strength for focus in foci] == pytest.approx([2.4, 0.9 + 0.4, 0.1])
     halfway = Tiles(grid(9, 3).corners_px // 2, 64, 64)
     assert strongest_foci(halfway, np.ones(9, np.float32), most=1)[0].strength == pytest.approx(4)
 

@@ -4,7 +4,8 @@ import math
 import statistics
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ PASTED_NEGATIVES = (2, 9)
 LOOK_ALIKE_SHARE = 0.5
 # A cohort's lesions may all be large. So in this share of the pasted bags, only a piece of one is kept.
 CUT_SHARE, CUT_LENGTHS_MM = 0.5, (0.2, 2)
+LARGE_SHARE = 1 / 3
 FOUND_SHARE, FEWEST_MEASURED_LESIONS = 0.9, 10
 Ensembles = Mapping[str, Sequence[Head]]
 
@@ -44,7 +46,8 @@ class ScoredBags(NamedTuple):
     lengths_mm: Tensor | None = None  # of each bag's lesion; NaN where that is not known
 
 
-class _Tissue(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Tissue:
     """Tiles, as each network scored them."""
 
     scored: dict[Head, Tensor]
@@ -56,6 +59,7 @@ class _Tissue(NamedTuple):
         scored = {network: values[:, rows] for network, values in self.scored.items()}
         return _Tissue(scored, self.tiles[rows], None if self.chances is None else self.chances[rows])
 
+    @cached_property
     def strength(self) -> float:
         foci = [] if self.chances is None else strongest_foci(self.tiles, self.chances, most=1)
         return foci[0].strength if foci else 0
@@ -124,7 +128,7 @@ def _pasted(ensembles: Ensembles, pool: TilePool, chosen: Tensor, paste: bool) -
             ).outputs
             for name, networks in ensembles.items()
         }
-        tile_count, strength = sum(len(part.tiles) for part in parts), max(part.strength() for part in parts)
+        tile_count, strength = sum(len(part.tiles) for part in parts), max(part.strength for part in parts)
         measures = torch.tensor([strength]), torch.tensor([parts[0].length_mm])
         return ScoredBags(outputs, torch.tensor([tile_count]), target, lesion_head, *measures)
 
@@ -178,7 +182,7 @@ def _piece_of_lesion(bag: _Tissue, tile_um: float) -> _Tissue:
     distances_mm = np.hypot(*((bag.tiles.corners_px[inside] - centre_px) / side_px).T) * tile_um / 1000
     length_mm = math.exp(torch.empty(()).uniform_(*np.log(CUT_LENGTHS_MM)))
     piece = bag.piece(inside[distances_mm <= length_mm / 2])
-    return piece._replace(length_mm=length_um(piece.tiles, *(tile_um / side_px)) / 1000)
+    return replace(piece, length_mm=length_um(piece.tiles, *(tile_um / side_px)) / 1000)
 
 
 def fit_calibration(folds: Sequence[ScoredBags], task: Task, sample_count: int) -> Calibration:
@@ -214,7 +218,7 @@ def fit_calibration(folds: Sequence[ScoredBags], task: Task, sample_count: int) 
         typical_tiles=typical,
         fewest_tiles=int(counts.min()),
         most_tiles=int(counts.max()),
-        lesions=_fit_lesions(_joined(folds), activated @ shares, task, loss, sample_count),
+        lesions=_fit_lesions(_joined(folds), activated @ shares, task, sample_count),
     )
 
 
@@ -250,38 +254,49 @@ def _fit_head(
 
 
 def _fit_lesions(
-    bags: ScoredBags, of_heads: Tensor, task: Task, loss: Callable[[Tensor], Tensor], sample_count: int
+    bags: ScoredBags, of_heads: Tensor, task: Task, sample_count: int
 ) -> LesionCalibration | None:
     """Fit the strongest focus by itself, so that the heads cannot take its credit, and then what they add.
 
-    Every number has a weak pull towards a usual value.
+    What must hold on a slide of any size comes from the largest bags, where chance foci are commonest and a
+    small lesion is best hidden. Every number has a weak pull towards a usual value.
     """
     strengths, negative = bags.strengths, task.negative
     if not bags.lesion_head or strengths is None or bags.lengths_mm is None or negative is None:
         return None
+    is_large = bags.tile_counts >= bags.tile_counts.double().quantile(1 - LARGE_SHARE)
 
-    def joined(of_lesion: Tensor, heads: Tensor) -> Tensor:
-        return joined_with_lesion(of_heads, of_lesion, negative, heads[0].exp(), heads[1], heads[2].sigmoid())
+    def fitted(answer: Callable[..., Tensor], chosen: Tensor | slice, *usual: float) -> list[float]:
+        """Fit the arguments of `answer`: the log of a slope, and then one or two others."""
 
-    def alone(free: Tensor) -> Tensor:
-        of_lesion = lesion_probability(strengths, free[0].exp(), free[1].exp())
-        return joined_with_lesion(of_heads, of_lesion, negative, 0, -math.inf, free[2].sigmoid())
+        def loss(free: Tensor) -> Tensor:
+            misfit = task.calibration_loss(answer(*free)[chosen], bags.targets[chosen], sample_count)
+            pull = (free - start).square()
+            return misfit + (2 * pull[0] + pull[1:].sum() / 4) / sample_count
 
-    def fitted(answers: Callable[[Tensor], Tensor], *usual: float) -> Tensor:
-        start, pull = of_heads.new_tensor(usual), of_heads.new_tensor([2, 1 / 4, 1 / 4]) / sample_count
-        return minimise(lambda free: loss(answers(free)) + pull @ (free - start).square(), start)
+        start = of_heads.new_tensor(usual)
+        return minimise(loss, start).tolist()
 
-    slope, even_strength, _ = fitted(alone, math.log(2), math.log(4), -3).exp().tolist()
+    def alone(log_slope: Tensor, log_even: Tensor, unseen: Tensor) -> Tensor:
+        of_lesion = lesion_probability(strengths, log_slope.exp(), log_even.exp())
+        return joined_with_lesion(of_heads, of_lesion, negative, 0, -math.inf, unseen.sigmoid())
+
+    def joined(log_slope: Tensor, offset: Tensor, unseen: Tensor) -> Tensor:
+        return joined_with_lesion(of_heads, of_lesion, negative, log_slope.exp(), offset, unseen.sigmoid())
+
+    slope, even_strength, _ = map(math.exp, fitted(alone, is_large, math.log(2), math.log(4), -3))
     of_lesion = lesion_probability(strengths, slope, even_strength)
-    heads = fitted(partial(joined, of_lesion), 0, 0, -3)
+    unseen = of_heads.new_tensor(fitted(joined, is_large, 0, 0, -3)[2])
+    log_slope, offset = of_heads.new_tensor(fitted(partial(joined, unseen=unseen), slice(None), 0, 0))
+    is_found = joined(log_slope, offset, unseen).argmax(1) != negative
     return LesionCalibration(
         head=bags.lesion_head,
         slope=slope,
         even_strength=even_strength,
-        heads_slope=heads[0].exp().item(),
-        heads_offset=heads[1].item(),
-        unseen_share=heads[2].sigmoid().item(),
-        found_from_mm=_found_from_mm(bags.lengths_mm, joined(of_lesion, heads).argmax(1) != negative),
+        heads_slope=log_slope.exp().item(),
+        heads_offset=offset.item(),
+        unseen_share=unseen.sigmoid().item(),
+        found_from_mm=_found_from_mm(bags.lengths_mm[is_large], is_found[is_large]),
     )
 
 
