@@ -130,7 +130,8 @@ class SlideModel:
         scored, novelties = self.network.score(self._pieces(features))
         checked = checked or CheckedTiles.unchecked(Tiles.without_positions(len(features)))
         is_used = checked.is_sound if checked.is_sound.any() else ~checked.is_sound  # it still has maps
-        outputs, tile_count = self.network.pool(scored, torch.from_numpy(is_used)), int(is_used.sum())
+        used, tile_count = torch.from_numpy(is_used), int(is_used.sum())
+        outputs = self.network.pool(scored, used)
         raw = {name: output.outputs[0] for name, output in outputs.items()}
         activated, by_head = calibrate(raw, tile_count, card.calibration, task)
         places, is_lesion_weighed = self._places(outputs, checked), False
@@ -140,9 +141,7 @@ class SlideModel:
         outcome = task.outcome(activated)
         evidence = Evidence(
             checked,
-            novelty=memory.of_slide(novelties[torch.from_numpy(is_used)], checked.tiles[is_used])
-            if memory
-            else 0,
+            novelty=memory.of_slide(novelties[used], checked.tiles[is_used]) if memory else 0,
             is_negative=task.call(outcome) == card.negative_class,
             has_likely_lesion=bool(places and places[0].probability >= LIKELY_FROM),
             is_lesion_weighed=is_lesion_weighed,

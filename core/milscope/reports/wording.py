@@ -226,5 +226,6 @@ def with_findings(card: ModelCard, report: Report) -> ModelCard:
         update={
             "metrics": {f"{main}_slides": float(report.scores.slides), **metrics},
             "limitations": [*(finding.message for finding in report.findings), *card.limitations],
+            "doubts": report.findings,
         }
     )
