@@ -66,7 +66,8 @@ def _reasons(card: ModelCard, evidence: Evidence) -> Iterator[tuple[str, str]]:
     if any(doubt.code == NO_BETTER_THAN_CHANCE for doubt in card.doubts):
         yield (
             NO_BETTER_THAN_CHANCE,
-            f"in its own report, {card.name} did no better than guessing. Train it on more patients.",
+            f"in its own report, {card.name} did no better than guessing. Train it on more patients, or with "
+            "`folds`, so that all of them are scored.",
         )
     is_diluted = card.negative_class and not evidence.is_lesion_weighed
     if reference and is_diluted and tile_count > reference.most_tiles:

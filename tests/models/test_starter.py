@@ -7,6 +7,7 @@ import pytest
 import torch
 from PIL import Image, ImageFilter
 
+from benchmarks.starter.bags import round_mosaic
 from benchmarks.starter.patches import Scan, read_patches
 from milscope.checked_tiles import CheckedTiles
 from milscope.geometry import Tiles
@@ -40,6 +41,18 @@ def predict(patches):
     return predict
 
 
+@pytest.fixture(scope="module")
+def encoded(shared_data):
+    """The model, and the features of all normal test patches and of some of tumour."""
+    model, (pixels, is_tumour) = SlideModel.load(STARTER), read_patches(shared_data / "pcam-test.zip")
+    encoder = load_encoder(model.card.features.encoder, model.card.features.tile_px)
+    normal, tumour = (
+        torch.cat([encoder(batch) for batch in torch.from_numpy(chosen).split(32)]).numpy()
+        for chosen in (pixels[~is_tumour], pixels[is_tumour][:200])
+    )
+    return model, normal, tumour
+
+
 def test_it_has_both_heads_and_its_encoder_in_under_five_megabytes():
     card = SlideModel.load(STARTER).card
     assert list(card.heads) == ["acmil", "targetedmil"]
@@ -60,6 +73,16 @@ def test_it_finds_a_lesion_and_scores_its_tiles_higher(predict, patches):
     assert prediction.no_call is None
     assert prediction.outcome.probabilities["tumour"] > 0.9
     assert (scores[:30, None] > scores[None, 30:]).mean() > 0.85
+
+
+@pytest.mark.parametrize("normal_count", [600, 4000, 20_000])
+def test_sixty_tumour_patches_are_called_among_any_number_of_normal_ones(encoded, normal_count):
+    model, normal, tumour = encoded
+    rng, tiles = np.random.default_rng(0), CheckedTiles.unchecked(round_mosaic(normal_count))
+    features = rng.choice(normal, normal_count)
+    assert model.predict(features, tiles).call == "normal"
+    features[:60] = rng.choice(tumour, 60, replace=False)
+    assert model.predict(features, tiles).call == "tumour"
 
 
 def test_it_makes_no_call_out_of_focus(predict, patches):

@@ -1,5 +1,6 @@
 """A model's `model.json`."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, StringConstraints, TypeAdapter, model_validator
@@ -192,16 +193,17 @@ def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _doubts_among(limitations: object) -> list[Notice]:
     """Format 2 kept a report's findings only as sentences among the limitations."""
-    openings = {
-        NO_BETTER_THAN_CHANCE: ("The model is no better than chance",),
-        "no_better_than_baseline": ("The model is no better than a ", "The model is worse than a "),
-        "depends_on_site": ("With whole sites held out", "The site alone predicts"),
+    patterns = {
+        "too_few_samples": r"The model is no better than chance.* is 1\.000 ",
+        NO_BETTER_THAN_CHANCE: r"The model is no better than chance(?!.* is 1\.000 )",
+        "no_better_than_baseline": "The model is (no better|worse) than a ",
+        "depends_on_site": "With whole sites held out|The site alone predicts",
     }
     return [
         Notice(code=code, message=sentence)
         for sentence in TypeAdapter(list[str]).validate_python(limitations or [])
-        for code, words in openings.items()
-        if sentence.startswith(words)
+        for code, pattern in patterns.items()
+        if re.match(pattern, sentence)
     ]
 
 

@@ -5,7 +5,7 @@ import statistics
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +34,15 @@ LOOK_ALIKE_SHARE = 0.5
 CUT_SHARE, CUT_LENGTHS_MM = 0.5, (0.2, 2)
 LARGE_SHARE = 1 / 3
 FOUND_SHARE, FEWEST_MEASURED_LESIONS = 0.9, 10
+# The terms of a LesionCalibration as they are fitted: logs of the first three, and the logit of the last.
+USUAL_LESION_TERMS = {
+    "slope": math.log(2),
+    "even_strength": math.log(4),
+    "heads_slope": 0,
+    "heads_offset": 0,
+    "unseen_share": -3,
+}
+FIRM, WEAK = 2, 1 / 4  # pulls
 Ensembles = Mapping[str, Sequence[Head]]
 
 
@@ -147,7 +156,9 @@ def _pasted(ensembles: Ensembles, pool: TilePool, chosen: Tensor, paste: bool) -
         added = look_alike if is_negative and torch.rand(()) < LOOK_ALIKE_SHARE else []
         others = [tissue for other, tissue in dict(reversed(latest)).items() if other != index]
         for count in (0, *(count for count in PASTED_NEGATIVES if count <= len(others))):
-            is_cut = count and not is_negative and lesion_head and torch.rand(()) < CUT_SHARE
+            # A focus that negative slides match may be no lesion, and a piece of it would be mislabelled.
+            is_lesion = count and not is_negative and own.strength > max(other.strength for other in others)
+            is_cut = is_lesion and torch.rand(()) < CUT_SHARE
             kept = _piece_of_lesion(own, tile_um) if is_cut and tile_um else own
             yield together([kept, *added, *others[:count]], pool.targets[index : index + 1])
         if is_negative:
@@ -174,9 +185,8 @@ def _lesion_tile(bag: _Tissue) -> _Tissue:
 def _piece_of_lesion(bag: _Tissue, tile_um: float) -> _Tissue:
     """Cut a disc of a random length from a positive bag's strongest focus, with the tiles that it missed."""
     assert bag.chances is not None
-    if not (foci := strongest_foci(bag.tiles, bag.chances, most=1)):
-        return bag
-    focus, side_px = bag.tiles[foci[0].rows], np.array([bag.tiles.width_px, bag.tiles.height_px])
+    (strongest,) = strongest_foci(bag.tiles, bag.chances, most=1)
+    focus, side_px = bag.tiles[strongest.rows], np.array([bag.tiles.width_px, bag.tiles.height_px])
     inside = np.flatnonzero(shapely.contains_xy(hull_of(focus), bag.tiles.corners_px + side_px / 2))
     centre_px = bag.tiles.corners_px[inside[int(torch.randint(len(inside), ()))]]
     distances_mm = np.hypot(*((bag.tiles.corners_px[inside] - centre_px) / side_px).T) * tile_um / 1000
@@ -259,44 +269,50 @@ def _fit_lesions(
     """Fit the strongest focus by itself, so that the heads cannot take its credit, and then what they add.
 
     What must hold on a slide of any size comes from the largest bags, where chance foci are commonest and a
-    small lesion is best hidden. Every number has a weak pull towards a usual value.
+    small lesion is best hidden.
     """
     strengths, negative = bags.strengths, task.negative
     if not bags.lesion_head or strengths is None or bags.lengths_mm is None or negative is None:
         return None
     is_large = bags.tile_counts >= bags.tile_counts.double().quantile(1 - LARGE_SHARE)
 
-    def fitted(answer: Callable[..., Tensor], chosen: Tensor | slice, *usual: float) -> list[float]:
-        """Fit the arguments of `answer`: the log of a slope, and then one or two others."""
+    def answers(terms: Mapping[str, Tensor]) -> Tensor:
+        of_lesion = lesion_probability(strengths, terms["slope"].exp(), terms["even_strength"].exp())
+        others = terms["heads_slope"].exp(), terms["heads_offset"], terms["unseen_share"].sigmoid()
+        return joined_with_lesion(of_heads, of_lesion, negative, *others)
 
-        def loss(free: Tensor) -> Tensor:
-            misfit = task.calibration_loss(answer(*free)[chosen], bags.targets[chosen], sample_count)
-            pull = (free - start).square()
-            return misfit + (2 * pull[0] + pull[1:].sum() / 4) / sample_count
+    def fitted(terms: dict[str, Tensor], chosen: Tensor | slice, **pulls: float) -> dict[str, Tensor]:
+        """Fit the named terms to the chosen bags. Each is pulled towards its present value."""
 
-        start = of_heads.new_tensor(usual)
-        return minimise(loss, start).tolist()
+        def moved(changes: Tensor) -> dict[str, Tensor]:
+            return terms | {name: terms[name] + change for name, change in zip(pulls, changes, strict=True)}
 
-    def alone(log_slope: Tensor, log_even: Tensor, unseen: Tensor) -> Tensor:
-        of_lesion = lesion_probability(strengths, log_slope.exp(), log_even.exp())
-        return joined_with_lesion(of_heads, of_lesion, negative, 0, -math.inf, unseen.sigmoid())
+        def loss(changes: Tensor) -> Tensor:
+            misfit = task.calibration_loss(
+                answers(moved(changes))[chosen], bags.targets[chosen], sample_count
+            )
+            return misfit + changes.new_tensor([*pulls.values()]) @ changes.square() / sample_count
 
-    def joined(log_slope: Tensor, offset: Tensor, unseen: Tensor) -> Tensor:
-        return joined_with_lesion(of_heads, of_lesion, negative, log_slope.exp(), offset, unseen.sigmoid())
+        return moved(minimise(loss, of_heads.new_zeros(len(pulls))))
 
-    slope, even_strength, _ = map(math.exp, fitted(alone, is_large, math.log(2), math.log(4), -3))
-    of_lesion = lesion_probability(strengths, slope, even_strength)
-    unseen = of_heads.new_tensor(fitted(joined, is_large, 0, 0, -3)[2])
-    log_slope, offset = of_heads.new_tensor(fitted(partial(joined, unseen=unseen), slice(None), 0, 0))
-    is_found = joined(log_slope, offset, unseen).argmax(1) != negative
+    usual = {name: of_heads.new_tensor(value) for name, value in USUAL_LESION_TERMS.items()}
+    without_heads = usual | {"heads_offset": of_heads.new_tensor(-math.inf)}
+    alone = fitted(without_heads, is_large, slope=FIRM, even_strength=WEAK, unseen_share=WEAK)
+    start = usual | {name: alone[name] for name in ("slope", "even_strength")}
+    heads = {"heads_slope": FIRM, "heads_offset": WEAK}
+    start["unseen_share"] = fitted(start, is_large, **heads, unseen_share=WEAK)["unseen_share"]
+    # The heads cannot overrule a lesion. So where they know better than the map, it must be stronger.
+    best = fitted(start, slice(None), **heads, even_strength=FIRM)
+    if best["even_strength"] < start["even_strength"]:
+        best = fitted(start, slice(None), **heads)
     return LesionCalibration(
         head=bags.lesion_head,
-        slope=slope,
-        even_strength=even_strength,
-        heads_slope=log_slope.exp().item(),
-        heads_offset=offset.item(),
-        unseen_share=unseen.sigmoid().item(),
-        found_from_mm=_found_from_mm(bags.lengths_mm[is_large], is_found[is_large]),
+        **{name: best[name].exp().item() for name in ("slope", "even_strength", "heads_slope")},
+        heads_offset=best["heads_offset"].item(),
+        unseen_share=best["unseen_share"].sigmoid().item(),
+        found_from_mm=_found_from_mm(
+            bags.lengths_mm[is_large], answers(best)[is_large].argmax(1) != negative
+        ),
     )
 
 

@@ -67,6 +67,10 @@ def test_three_graded_classes_are_learned_by_both_heads(graded):
     assert min(graded.report["heads"][head]["auc"]["value"] for head in ("acmil", "targetedmil")) > 0.9
 
 
+def test_the_reports_findings_travel_with_the_model(graded):
+    assert graded.report["model"]["doubts"] == graded.report["findings"] != []
+
+
 def test_only_held_out_slides_are_reported(graded):
     parts = graded.report["training"]["slides"]
     assert [slide["slide"] for slide in graded.report["slides"]] == parts["test"]

@@ -143,6 +143,11 @@ def test_a_weak_model_is_called_weak(signal, baseline_signal, expected):
     assert [finding.code for finding in findings(comparison, None, CLASSES)] == expected
 
 
+def test_a_perfect_score_on_few_patients_is_a_doubt_but_is_not_called_chance():
+    answers = [answer(at, "ab"[at % 2], at % 2, 0.5) for at in range(4)]
+    assert next(findings(answers_of(answers, CLASSES).comparison(), None, CLASSES)).code == "too_few_samples"
+
+
 def test_a_patient_is_the_mean_of_the_slides_or_the_most_suspicious_one():
     answers = [answer(1, "b", 0.2), answer(1, "b", 0.6), answer(2, "a", 0.1), answer(2, "b", 0.9)]
 

@@ -19,7 +19,7 @@ from milscope.reports.wording import (
     estimate_text,
 )
 from milscope.schemas.base import Notice
-from milscope.schemas.model_card import ModelCard
+from milscope.schemas.model_card import NO_BETTER_THAN_CHANCE, ModelCard
 from milscope.schemas.task import Outcome
 from milscope_models.tasks import task_of
 from milscope_pipelines.studies.scoring import Scored
@@ -68,9 +68,15 @@ def findings(comparison: Comparison, sites: Sites | None, card: ModelCard) -> It
     """Reasons to doubt the model, the gravest first."""
     title, chance = METRIC_TITLES[comparison.metric], ANSWERS[card.task].chance
     score, difference = comparison.model, comparison.difference
-    if score and score.low <= chance:
+    if score and score.low <= chance and score.value == 1:
         yield Notice(
-            code="no_better_than_chance",
+            code="too_few_samples",
+            message=f"The model's {title} is perfect, but {comparison.samples} samples are too few to show "
+            "that it is better than chance. Cross-validate it with `folds`, or add patients.",
+        )
+    elif score and score.low <= chance:
+        yield Notice(
+            code=NO_BETTER_THAN_CHANCE,
             message=f"The model is no better than chance, as far as these {comparison.samples} samples can "
             f"show: its {title} is {estimate_text(score)}, and guessing gives {chance:g}.",
         )
