@@ -113,7 +113,10 @@ def test_the_training_table_is_scored_on_its_held_out_rows(graded, tmp_path):
     assert "trained this model: scored on the rows that it did not learn from" in evaluate(
         graded, graded.table, tmp_path
     )
-    assert report_in(tmp_path)["slides"] == graded.report["slides"]
+    # The finished model has the doubts that its first report raised.
+    doubts = graded.report["findings"]
+    expected = [slide | {"warnings": doubts + slide["warnings"]} for slide in graded.report["slides"]]
+    assert report_in(tmp_path)["slides"] == expected
 
 
 def test_a_renamed_training_slide_is_refused_as_a_test(graded, tmp_path):
