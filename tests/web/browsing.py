@@ -57,6 +57,7 @@ def open_slide(page, service, job, **view):
 def wait_until_drawn(page):
     """Until the tile data has arrived, which the gallery shows, and the tissue is sharp."""
     expect(page.locator(".thumbnails li").first).to_be_attached()
+    page.evaluate("document.fonts.ready.then(() => {})")  # the font decides how tall the bars are
     page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
     expect(page.locator(".stage[aria-busy=true]")).to_have_count(0)
 

@@ -59,7 +59,7 @@ def test_a_table_is_mended_in_the_page_and_its_run_is_stated_truly(team, service
     mine.get_by_label("Label of gut-5.svs", exact=True).select_option("tumour")
     expect(theirs.get_by_label("Label of gut-5.svs", exact=True)).to_have_value("tumour")
     expect(problems.locator("li p")).to_contain_text(
-        ["gut-6.svs: Its file gives no pixel size", "mark a lesion"]
+        ["mark a lesion", "gut-6.svs: Its file gives no pixel size"]
     )
     fill("µm per pixel", "1")
     mine.get_by_role("link", name="Open its annotations").click()

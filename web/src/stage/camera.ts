@@ -31,8 +31,11 @@ export class Camera {
     else this.jumpTo(param("box"));
     viewer.addHandler("viewport-change", () => this.follow(viewer));
     viewer.addHandler("animation-finish", () => this.link(viewer));
-    // OpenSeadragon sets a zoom of its own after this event, which would crop the area that the address names.
-    viewer.addHandler("after-resize", () => queueMicrotask(() => this.fit(this.linked.box)));
+    viewer.addHandler("resize", () => {
+      // OpenSeadragon goes on to set a zoom of its own, which would crop the area that the address names.
+      const isAtRest = isSame(poseOf(viewer), poseOf(viewer, "target"));
+      if (isAtRest) queueMicrotask(() => this.fit(this.linked.box));
+    });
     viewer.addHandler("before-destroy", () => this.viewers.delete(viewer));
   }
 
@@ -102,9 +105,9 @@ export function useCamera(): Camera {
   return camera;
 }
 
-function poseOf({ viewport }: Viewer): Pose {
-  const { x, y } = viewport.getCenter(true);
-  return { x, y, zoom: viewport.getZoom(true) };
+function poseOf({ viewport }: Viewer, when: "now" | "target" = "now"): Pose {
+  const { x, y } = viewport.getCenter(when === "now");
+  return { x, y, zoom: viewport.getZoom(when === "now") };
 }
 
 function adopt({ viewport }: Viewer, { x, y, zoom }: Pose): void {
