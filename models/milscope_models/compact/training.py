@@ -10,9 +10,8 @@ from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress, ignore_progress
 from milscope_models.compact.augmentation import Augmentation, pasted
 from milscope_models.compact.lessons import BagSampler, Lessons, TileTargets
-from milscope_models.compact.network import WIDTHS, CompactNetwork, Convolution
+from milscope_models.compact.network import WIDTHS, CompactNetwork, Convolution, share_turned_filters
 from milscope_models.compact.student import Student, as_images, image_decoder
-from milscope_models.compact.symmetry import share_turned_filters
 from milscope_models.devices import naming_out_of_memory
 from milscope_models.heads.learning.tile_pool import Batch
 from milscope_models.heads.targetedmil import ALPHA, WARM_UP_EXPONENT, WARM_UP_SHARE, TargetedAutoencoder

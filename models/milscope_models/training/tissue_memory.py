@@ -11,8 +11,7 @@ from torch import Tensor
 
 from milscope.geometry import Tiles
 from milscope.schemas.model_card import Reference
-from milscope_models.compact.network import WIDTHS
-from milscope_models.compact.symmetry import mean_over_turns
+from milscope_models.compact.network import WIDTHS, mean_over_turns
 from milscope_models.heads.learning.bags import deal_folds, groups_of
 from milscope_models.heads.learning.seeding import cluster_centres
 from milscope_models.heads.learning.tile_pool import TilePool
