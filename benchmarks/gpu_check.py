@@ -34,7 +34,7 @@ from milscope.settings import Settings
 from milscope.slides.opening import open_slide
 from milscope_models.devices import choose_device
 from milscope_models.encoders.loading import describe_encoder, load_encoder
-from milscope_models.heads.learning.bags import LabelledBag
+from milscope_models.heads.learning.tile_pool import LabelledBag
 from milscope_models.training.fit import fit_model
 from milscope_pipelines.analyse.analyser import Analyser
 from milscope_pipelines.analyse.requests import AnalysisRequest

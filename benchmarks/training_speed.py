@@ -21,7 +21,7 @@ from milscope.schemas.features import FeatureSpec
 from milscope.schemas.model_card import ModelCard
 from milscope.schemas.training import TrainingOptions
 from milscope_models.encoders.loading import describe_encoder
-from milscope_models.heads.learning.bags import LabelledBag
+from milscope_models.heads.learning.tile_pool import LabelledBag
 from milscope_models.training.fit import fit_model
 
 PEER_EPOCHS = 100

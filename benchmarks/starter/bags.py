@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from benchmarks.starter.patches import PATCH_PX, PATCH_UM
 from milscope.geometry import Tiles
-from milscope_models.heads.learning.bags import LabelledBag
+from milscope_models.heads.learning.tile_pool import LabelledBag
 from milscope_pipelines.features.embedding.pixel_checks import Measures, find_staining
 
 CLASSES = ["normal", "tumour"]

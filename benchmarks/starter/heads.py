@@ -16,8 +16,7 @@ from milscope.schemas.model_card import ModelCard, Reference
 from milscope.schemas.training import TrainingOptions
 from milscope_models.compact.network import CompactNetwork
 from milscope_models.compact.student import Student
-from milscope_models.heads.learning.bags import LabelledBag
-from milscope_models.heads.learning.tile_pool import TilePool
+from milscope_models.heads.learning.tile_pool import LabelledBag, TilePool
 from milscope_models.heads.targetedmil import InstanceScorer, TargetedMil, TargetedMilSettings
 from milscope_models.novelty import OrganJudge
 from milscope_models.slide_model import SlideModel

@@ -4,7 +4,7 @@ import numpy as np
 
 from milscope.results.tile_map import find_map
 from milscope.schemas.training import TrainingOptions
-from milscope_models.heads.learning.bags import LabelledBag
+from milscope_models.heads.learning.tile_pool import LabelledBag
 
 WIDTH, LESION_TILES = 12, 4
 TWO_CLASSES = {"normal": (), "tumour": (0,)}

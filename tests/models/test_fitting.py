@@ -13,7 +13,7 @@ from milscope.schemas.model_card import TrainingData
 from milscope.schemas.task import Survival
 from milscope_models.calibration import calibrate
 from milscope_models.heads import HEADS
-from milscope_models.heads.learning.bags import LabelledBag, deal_folds
+from milscope_models.heads.learning.tile_pool import LabelledBag, deal_folds
 from milscope_models.slide_model import SlideModel
 from milscope_models.tasks import task_of
 from milscope_models.training import fit as fitting

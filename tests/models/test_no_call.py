@@ -13,7 +13,7 @@ from milscope.results.tile_map import NO_LABEL
 from milscope.schemas.assessment import Flaw, Staining
 from milscope.schemas.base import Notice
 from milscope.schemas.model_card import ModelCard, NormalMarks, TrainingData
-from milscope_models.heads.learning.bags import LabelledBag
+from milscope_models.heads.learning.tile_pool import LabelledBag
 from milscope_models.lesions import strongest_foci
 from milscope_models.training.fit import fit_to_reference_slides
 from milscope_models.training.tissue_memory import eosin_range

@@ -12,9 +12,8 @@ from milscope.schemas.model_card import ModelCard, TrainingData
 from milscope.schemas.training import LearningCurve, TrainingOptions
 from milscope_models.devices import choose_device, naming_out_of_memory
 from milscope_models.heads import HEADS, choose_heads
-from milscope_models.heads.learning.bags import NO_FOLD, LabelledBag, deal_folds, groups_of
 from milscope_models.heads.learning.seeding import seed_tiles
-from milscope_models.heads.learning.tile_pool import TilePool
+from milscope_models.heads.learning.tile_pool import NO_FOLD, LabelledBag, TilePool, deal_folds, groups_of
 from milscope_models.network import SlideNetwork
 from milscope_models.slide_model import SlideModel
 from milscope_models.tasks import task_of

@@ -9,7 +9,7 @@ from milscope.checked_tiles import CheckedTiles
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import ReportProgress
 from milscope.schemas.task import OperatingPoint
-from milscope_models.heads.learning.bags import NO_FOLD, LabelledBag
+from milscope_models.heads.learning.tile_pool import NO_FOLD, LabelledBag
 from milscope_models.slide_model import SlideModel
 
 

@@ -12,9 +12,8 @@ from torch import Tensor
 from milscope.geometry import Tiles
 from milscope.schemas.model_card import Reference
 from milscope_models.compact.network import WIDTHS, mean_over_turns
-from milscope_models.heads.learning.bags import deal_folds, groups_of
 from milscope_models.heads.learning.seeding import cluster_centres
-from milscope_models.heads.learning.tile_pool import TilePool
+from milscope_models.heads.learning.tile_pool import TilePool, deal_folds, groups_of
 from milscope_models.novelty import OrganJudge, TissueMemory
 from milscope_models.slide_model import SlideModel
 from milscope_models.standardiser import Standardiser

@@ -24,7 +24,7 @@ from milscope.schemas.features import FeatureSpec
 from milscope.settings import Settings
 from milscope.storage.data_folder import DataFolder
 from milscope.storage.scratch import holding_features
-from milscope_models.heads.learning.bags import LabelledBag
+from milscope_models.heads.learning.tile_pool import LabelledBag
 from milscope_models.no_call import MOST_MISSED_FOR_ANY_CALL
 from milscope_pipelines.analyse.feature_file import attached_bag
 from milscope_pipelines.batch import each_slide
