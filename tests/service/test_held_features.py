@@ -6,9 +6,9 @@ import sys
 
 import numpy as np
 
-from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.feature_sources import FeatureSource
 from milscope.cohorts.samples import Entry
+from milscope.cohorts.slide_lookup import CohortFiles
 from milscope.progress import Reporter
 from milscope.schemas.feature_options import FeatureOptions
 from milscope.storage import scratch

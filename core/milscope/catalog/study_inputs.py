@@ -4,9 +4,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from milscope.cohorts.cohort_files import CohortFiles, Corrections
 from milscope.cohorts.feature_sources import FeatureSource
-from milscope.cohorts.slide_lookup import MatchedSlides, SlideInput
+from milscope.cohorts.slide_lookup import CohortFiles, Corrections, MatchedSlides, SlideInput
 from milscope.schemas.base import Schema
 from milscope.schemas.feature_options import FeatureOptions
 from milscope.schemas.table_options import TableOptions

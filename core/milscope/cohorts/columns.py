@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from milscope.cohorts.cells import is_blank
-from milscope.cohorts.cohort_files import COUNT_MARK, CohortFiles, Corrections
 from milscope.cohorts.joining import Join, join, patient_name, shared_ids
 from milscope.cohorts.problems import Problems
+from milscope.cohorts.slide_lookup import COUNT_MARK, CohortFiles, Corrections
 from milscope.cohorts.split_column import find_split, with_one_split_column
 from milscope.cohorts.tables import SLIDE_HEADINGS, Headings, Row, Table, heading_key, load_table
 from milscope.errors import ErrorCode, MilscopeError

@@ -6,13 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from milscope.cohorts.cells import id_key, is_blank, number, word
-from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.columns import USUAL_HEADINGS, Columns, read_columns
 from milscope.cohorts.joining import TCGA_BARCODE, is_normal_tissue, patient_name
 from milscope.cohorts.problems import MOST_NAMED, Problems, some_of
 from milscope.cohorts.samples import Entry, Per, Sample, samples_of
 from milscope.cohorts.selection import selection_note
-from milscope.cohorts.slide_lookup import FeatureFinder, SlideFinder, SlideInput
+from milscope.cohorts.slide_lookup import CohortFiles, FeatureFinder, SlideFinder, SlideInput
 from milscope.cohorts.split_column import split_of
 from milscope.cohorts.tables import Row
 from milscope.cohorts.targets import Targets, UnreadableTargetError, read_targets

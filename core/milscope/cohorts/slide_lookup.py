@@ -1,11 +1,11 @@
-"""Finds the slide or feature file that a name in a table means."""
+"""A cohort's input files, and the slide or feature file that a name in its table means."""
 
 import os
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
@@ -19,10 +19,14 @@ from milscope.cohorts.feature_sources import (
 from milscope.cohorts.patch_folders import PatchFolder
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.results.file_names import file_name
+from milscope.schemas.feature_options import FeatureOptions
+from milscope.schemas.table_options import TableOptions
 from milscope.slides.content import PICTURE_SUFFIXES, find_slides, is_slide_name
 
 SlideInput = Path | FeatureSource
 Named = TypeVar("Named")
+Corrections = dict[str, dict[str, str]]  # cells that replace a table's own, by heading and then by slide
+COUNT_MARK = "\n"  # stands between a slide and a count, in a correction of one of several rows that name it
 
 
 def name_key(name: str) -> str:
@@ -124,3 +128,19 @@ def _only_one(paths: Sequence[Path]) -> Path:
             ErrorCode.INVALID_INPUT, f"could be {either}. Name one of them, or move the other."
         )
     return paths[0]
+
+
+@dataclass(frozen=True)
+class CohortFiles:
+    table: Path
+    slide_folders: tuple[Path, ...] = ()  # searched besides the table's own folder
+    feature_paths: tuple[Path, ...] = ()  # folders or files, used in place of slides
+    declared: FeatureOptions = field(default_factory=FeatureOptions)
+    slide_table: Path | None = None  # if given, `table` is the clinical table
+    options: TableOptions = field(default_factory=TableOptions)
+    corrections: Corrections = field(default_factory=dict)
+    matched: MatchedSlides | None = None  # the service's matches; if given, no folder is searched
+
+    @property
+    def is_on_service(self) -> bool:
+        return self.matched is not None

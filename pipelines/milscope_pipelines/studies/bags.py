@@ -10,12 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from milscope.checked_tiles import CheckedTiles
-from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.feature_sources import FeatureSource
 from milscope.cohorts.leaks import Digests
 from milscope.cohorts.problems import some_of
 from milscope.cohorts.samples import Entry, Per, Sample, samples_of
-from milscope.cohorts.slide_lookup import SlideFinder
+from milscope.cohorts.slide_lookup import CohortFiles, SlideFinder
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import Reporter, ReportProgress
 from milscope.results.tile_map import NO_LABEL

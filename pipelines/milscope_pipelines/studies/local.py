@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import joblib
 import psutil
 
-from milscope.cohorts.cohort_files import CohortFiles
+from milscope.cohorts.slide_lookup import CohortFiles
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import Reporter, ReportProgress, reporting
 from milscope.schemas.studies import (

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.problems import Problems
 from milscope.cohorts.samples import Entry, Per, samples_of
+from milscope.cohorts.slide_lookup import CohortFiles
 from milscope.cohorts.splits import Fold, shortages
 from milscope.progress import Reporter
 from milscope.reports.schema import Original, StudyProvenance

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.feature_sources import FeatureSource
 from milscope.cohorts.samples import Entry
+from milscope.cohorts.slide_lookup import CohortFiles
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import Reporter, ReportProgress
 from milscope.reports import wording

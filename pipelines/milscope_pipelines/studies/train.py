@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Self
 
 from milscope.cohorts.cells import word
-from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.labels import LabelledCohort, read_cohort, spelled_as
 from milscope.cohorts.leaks import check_no_leaks, describe_training_data
 from milscope.cohorts.problems import Problems
 from milscope.cohorts.samples import Entry
+from milscope.cohorts.slide_lookup import CohortFiles
 from milscope.cohorts.splits import Fold, cross_validation, fold_faults, set_test_aside, shortages, site_folds
 from milscope.cohorts.targets import grades_in_order
 from milscope.progress import LOADING_STAGE, Reporter

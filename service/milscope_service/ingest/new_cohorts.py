@@ -10,8 +10,8 @@ from pydantic import ConfigDict, Field
 from milscope.catalog.parts import UNFINISHED, locked_slides
 from milscope.catalog.removals import RemovalKind, removal
 from milscope.catalog.tables import CohortRecord, JobRecord, new_id
-from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.problems import Problems
+from milscope.cohorts.slide_lookup import CohortFiles
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.schemas.base import Schema
 from milscope.schemas.cohorts import CohortName

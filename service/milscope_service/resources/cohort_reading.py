@@ -9,10 +9,10 @@ from milscope.catalog.study_inputs import StudyInputs
 from milscope.catalog.tables import CohortRecord
 from milscope.cohorts import labels
 from milscope.cohorts.cells import is_blank, number
-from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.columns import USUAL_HEADINGS, Columns, corrected, read_columns
 from milscope.cohorts.joining import patient_name
 from milscope.cohorts.problems import Problems
+from milscope.cohorts.slide_lookup import CohortFiles
 from milscope.cohorts.table_files import invalid_table
 from milscope.cohorts.tables import Row, Table, load_table
 from milscope.errors import ErrorCode, MilscopeError

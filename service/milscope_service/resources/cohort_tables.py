@@ -23,8 +23,8 @@ from milscope.catalog.database import ROW_ONLY
 from milscope.catalog.parts import UNFINISHED
 from milscope.catalog.tables import CohortRecord, CohortSlideRecord, JobRecord, SlideRecord
 from milscope.cohorts.cells import number
-from milscope.cohorts.cohort_files import COUNT_MARK
 from milscope.cohorts.columns import USUAL_HEADINGS
+from milscope.cohorts.slide_lookup import COUNT_MARK
 from milscope.cohorts.tables import Table, load_table
 from milscope.errors import MilscopeError
 from milscope.storage.atomic import atomic_file

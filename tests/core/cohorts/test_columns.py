@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from milscope.cohorts.cells import number, thousands_mark
-from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.labels import read_cohort, read_whole_cohort_for
 from milscope.cohorts.problems import Problems
 from milscope.cohorts.samples import samples_of
+from milscope.cohorts.slide_lookup import CohortFiles
 from milscope.errors import MilscopeError
 from milscope.schemas.table_options import TableOptions
 from tests.models.cards import blank_card

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from openpyxl.styles import Font
 
 from milscope.cohorts import table_files
-from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.labels import read_cohort
 from milscope.cohorts.problems import Problems
+from milscope.cohorts.slide_lookup import CohortFiles
 from milscope.cohorts.tables import read_table
 from milscope.errors import MilscopeError
 

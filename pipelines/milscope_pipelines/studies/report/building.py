@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from milscope.cohorts.cohort_files import CohortFiles
 from milscope.cohorts.leaks import shares_a_site
 from milscope.cohorts.samples import Entry, Per
 from milscope.cohorts.selection import selection_note
+from milscope.cohorts.slide_lookup import CohortFiles
 from milscope.cohorts.splits import Fold
 from milscope.reports.answers import Answers, ClassAnswers, SurvivalAnswers, answers_of, positive_class
 from milscope.reports.schema import (
