@@ -45,5 +45,6 @@ def test_a_tiny_metastasis_is_not_surely_normal_and_its_gland_is_offered(analyse
     assert any(GLAND.intersects(box_of(place)) for place in result["lesions"][:5])
 
 
-def test_a_duodenum_gets_no_call(analyse, scale):
-    assert analyse("duodenum-benign", scale)["no_call"]["code"] == "unfamiliar_tissue"
+def test_a_duodenum_gets_no_call_and_no_lesion(analyse, scale):
+    result = analyse("duodenum-benign", scale)
+    assert (result["no_call"]["code"], result.get("lesions")) == ("unfamiliar_tissue", None)

@@ -16,7 +16,7 @@ from milscope.results.tile_map import first_on_scale
 from milscope.results.wording import TRAINED_ON_SLIDE
 from milscope.schemas.assessment import CAUSES, Assessment, Cause, Flaw, NotAssessed
 from milscope.schemas.base import Notice
-from milscope.schemas.model_card import ModelCard
+from milscope.schemas.model_card import NO_BETTER_THAN_CHANCE, ModelCard
 from milscope.schemas.result import Branch, Lesion, Precision, Provenance, Result, TileScores
 from milscope.schemas.task import class_called
 from milscope.settings import Settings
@@ -146,6 +146,8 @@ def classify(
 
 
 def _lesions(card: ModelCard, bag: Bag, predicted: Prediction) -> list[Lesion] | None:
+    if predicted.no_call and predicted.no_call.code in ("unfamiliar_tissue", NO_BETTER_THAN_CHANCE):
+        return None  # the map means nothing here, and a list of lesions would read as findings
     if predicted.places is None or not (pixel_size := bag.slide.pixel_size):
         return None
     lesions = [
