@@ -64,7 +64,8 @@ def test_a_table_is_mended_in_the_page_and_its_run_is_stated_truly(team, service
     fill("µm per pixel", "1")
     mine.get_by_role("link", name="Open its annotations").click()
     button("Remove Tumor").click()
-    expect(mine.get_by_text("All saved")).to_be_visible()
+    mine.keyboard.press("j")  # while it is being saved
+    expect(mine.get_by_role("heading", level=1)).to_have_text("gut-3.svs")
     mine.get_by_role("link", name="Gut").click()
 
     (tmp_path / "more.csv").write_text(f"{TABLE}gut-9.svs,p9,test,tumour\n")
@@ -94,14 +95,27 @@ def test_a_table_is_mended_in_the_page_and_its_run_is_stated_truly(team, service
     expect(mine.locator(".headline")).to_contain_text("on the test set", timeout=STUDY_TIMEOUT_MS)
     expect(mine.locator(".headline")).to_contain_text("Slides2")
 
+    # An answer that is given offline reaches a colleague who looks at the same tile.
+    run_link = mine.url
+    mine.get_by_role("link", name="Review queue").click()
+    expect(mine).to_have_url(re.compile("review"))
+    theirs.goto(mine.url)
+    for page in team:
+        expect(page.get_by_text("0 of 20 answered")).to_be_visible()
+    mine.context.set_offline(True)
+    mine.keyboard.press("a")
+    expect(mine.get_by_role("region", name="Unsaved work")).to_contain_text("1 change not saved")
+    mine.context.set_offline(False)
+    expect(theirs.get_by_text("1 of 20 answered")).to_be_visible()
+
     theirs.goto(f"{service.url}/#/?search=gut-3")
     button("Delete gut-3.svs", theirs).click()
     expect(theirs.get_by_role("dialog")).to_contain_text("It is used by the cohort “Gut”")
     button("Delete", theirs).click()
     expect(theirs.get_by_text("Deleted gut-3.svs")).to_be_visible()
-    run = re.search(r"runs/(\w+)", mine.url)[1]
+    run = re.search(r"runs/(\w+)", run_link)[1]
     folds = service.http.get(f"/jobs/{run}/report.json").json()["training"]["cross_validation"]
-    theirs.goto(f"{mine.url}?set=folds")
+    theirs.goto(f"{run_link}?set=folds")
     auc, scored = folds["comparison"]["model"]["value"], folds["pooled"]["slides"]
     expect(theirs.locator(".headline")).to_contain_text(f"AUC in cross-validation{auc:.3f}")
     expect(theirs.locator(".headline")).to_contain_text(f"Slides{scored - 1} of {scored}")
