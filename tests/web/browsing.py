@@ -45,6 +45,16 @@ def slow_down(page, latency_ms=400):
     return page
 
 
+@contextmanager
+def offline(page):
+    """Playwright's own `set_offline` has no effect on a page that has been slowed down."""
+    page.route("**/*", lambda route: route.abort("internetdisconnected"))
+    while page.evaluate("fetch('health').then(() => true, () => false)"):
+        pass  # Chromium takes a moment to apply the route
+    yield
+    page.unroute("**/*")
+
+
 def slide_link(service, job, **view):
     return f"{service.url}/#/slides/{job['slide_id']}?{urlencode({'job': job['id'], **view})}"
 

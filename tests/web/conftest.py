@@ -104,4 +104,4 @@ def team(page, browser, service, console_errors):
         sign_in(context, service, token)
         yield slow_down(page), slow_down(context.new_page())
         context.close()
-    console_errors[:] = [error for error in console_errors if "Failed to load resource" not in error]
+    console_errors[:] = [error for error in console_errors if "failed to load" not in error.lower()]

@@ -7,7 +7,7 @@ from shapely import box
 
 from tests.core.annotations.files import feature
 from tests.drawing import draw_tissue, write_svs
-from tests.web.browsing import serious_axe_findings
+from tests.web.browsing import offline, serious_axe_findings
 
 STUDY_TIMEOUT_MS = 240_000  # only a failing test waits this long
 TABLE = """slide,patient,split,label
@@ -102,10 +102,9 @@ def test_a_table_is_mended_in_the_page_and_its_run_is_stated_truly(team, service
     theirs.goto(mine.url)
     for page in team:
         expect(page.get_by_text("0 of 20 answered")).to_be_visible()
-    mine.context.set_offline(True)
-    mine.keyboard.press("a")
-    expect(mine.get_by_role("region", name="Unsaved work")).to_contain_text("1 change not saved")
-    mine.context.set_offline(False)
+    with offline(mine):
+        mine.keyboard.press("a")
+        expect(mine.get_by_role("region", name="Unsaved work")).to_contain_text("1 change not saved")
     expect(theirs.get_by_text("1 of 20 answered")).to_be_visible()
 
     theirs.goto(f"{service.url}/#/?search=gut-3")

@@ -9,7 +9,14 @@ from milscope.catalog.database import Catalog
 from milscope.catalog.tokens import Tokens
 from milscope.settings import Settings
 from tests.running_service import wait_until
-from tests.web.browsing import open_slide, serious_axe_findings, sign_in, slide_link, wait_until_drawn
+from tests.web.browsing import (
+    offline,
+    open_slide,
+    serious_axe_findings,
+    sign_in,
+    slide_link,
+    wait_until_drawn,
+)
 
 
 @pytest.fixture
@@ -53,12 +60,12 @@ def test_signing_out_offline_closes_the_slide_and_lasts(team, service, job):
     page, colleague = team
     page.goto(slide_link(service, job))
     expect(page.locator(".stage")).to_be_visible()
-    page.context.set_offline(True)
-    page.get_by_role("button", name="Sign out").click()
-    expect(page.get_by_label("Token", exact=True)).to_be_visible()
-    assert "drawn" not in page.content()
+    with offline(page):
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.get_by_label("Token", exact=True)).to_be_visible()
+        assert "drawn" not in page.content()
+        assert page.request.get(f"{service.url}/session").status == 200  # the service has not been told
 
-    page.context.set_offline(False)
     page.reload()
     expect(page.get_by_label("Token", exact=True)).to_be_visible()
     assert [each.request.get(f"{service.url}/session").status for each in (page, colleague)] == [401, 200]
