@@ -11,6 +11,10 @@ COPY . .
 RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheels .
 
 FROM python:3.11-slim-bookworm
+# What pip installs in place of the tested torch and torchvision: see docs/deployment.md.
+ARG TORCH=""
+# The import fails the build if the two do not match.
+RUN [ -z "$TORCH" ] || { pip install --no-cache-dir $TORCH && python -c "import torchvision"; }
 # The dependencies, with every extra but dev, are gigabytes. They get a layer of their own, so that a change to
 # the code does not fetch them again.
 RUN --mount=source=pyproject.toml,target=/tmp/pyproject.toml \
@@ -18,7 +22,8 @@ RUN --mount=source=pyproject.toml,target=/tmp/pyproject.toml \
     python -c "import tomllib; project = tomllib.load(open('/tmp/pyproject.toml', 'rb'))['project']; \
 extras = [each for name, listed in project['optional-dependencies'].items() if name not in ('all', 'dev') for each in listed]; \
 print(*project['dependencies'], *extras, sep='\n')" > /tmp/requirements.txt \
-    && pip install --no-cache-dir --constraint /tmp/constraints.txt --requirement /tmp/requirements.txt
+    && { [ -z "$TORCH" ] && cat /tmp/constraints.txt || grep -Ev '^torch(vision)?==' /tmp/constraints.txt; } > /tmp/pins.txt \
+    && pip install --no-cache-dir --constraint /tmp/pins.txt --requirement /tmp/requirements.txt
 RUN --mount=from=wheel,source=/wheels,target=/wheels \
     pip install --no-cache-dir --no-deps /wheels/*.whl
 

@@ -10,7 +10,10 @@ x-server: &server
 
 x-milscope: &milscope
   <<: *server
-  build: .
+  build:
+    context: .
+    args:
+      TORCH: ${MILSCOPE_TORCH:-}
   init: true
   cap_drop: [ALL]
   stop_grace_period: 30s
@@ -39,7 +42,10 @@ services:
     ports:
       - ${MILSCOPE_BIND:-127.0.0.1}:${MILSCOPE_PORT:-8000}:8000
     healthcheck:
-      test: [CMD, python, -c, "import httpx; httpx.get('http://127.0.0.1:8000/health', trust_env=False).raise_for_status()"]
+      # By a shell, since Podman splits the arguments of CMD at their spaces.
+      test:
+        - CMD-SHELL
+        - python -c "import httpx; httpx.get('http://127.0.0.1:8000/health', trust_env=False).raise_for_status()"
       interval: 15s
       timeout: 10s
       start_period: 60s
