@@ -110,3 +110,16 @@ def commonest_step(corners: NDArray[Any]) -> Step | None:
     all_gaps = np.concatenate(gaps)
     lengths, counts = np.unique(all_gaps[all_gaps > 0], return_counts=True)
     return Step(float(lengths[counts.argmax()]), int(counts.max())) if len(lengths) else None
+
+
+def connected_roots(count: int, pairs: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Give each node the lowest node that these pairs (2, N) connect it to.
+
+    SciPy has this, but importing it would add a quarter of a second to each `predict` command.
+    """
+    roots = np.arange(count)
+    while ((ends := roots[pairs])[0] != ends[1]).any():
+        np.minimum.at(roots, ends.max(axis=0), ends.min(axis=0))
+        while (roots != (shortened := roots[roots])).any():
+            roots = shortened
+    return roots

@@ -4,7 +4,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from milscope.geometry import Rect, Tiles
+from milscope.geometry import Rect, Tiles, connected_roots
 from milscope.schemas.result import ClassArea, Lesion
 from milscope.schemas.slide import PixelSize
 
@@ -14,7 +14,7 @@ def find_foci(tiles: Tiles) -> list[NDArray[np.intp]]:
     if not len(tiles):
         return []
     runs, run_of_tile = _runs(tiles)
-    focus_of_tile = _components(len(runs), shapely.STRtree(runs).query(runs))[run_of_tile]
+    focus_of_tile = connected_roots(len(runs), shapely.STRtree(runs).query(runs))[run_of_tile]
     order = np.argsort(focus_of_tile, kind="stable")
     foci = np.split(order, np.flatnonzero(np.diff(focus_of_tile[order])) + 1)
     return sorted(foci, key=lambda focus: (-len(focus), focus[0]))
@@ -28,19 +28,6 @@ def _runs(tiles: Tiles) -> tuple[NDArray[np.object_], NDArray[np.intp]]:
     is_last = np.roll(is_first, -1)
     boxes = shapely.box(x[is_first], y[is_first], x[is_last] + tiles.width_px, y[is_last] + tiles.height_px)
     return boxes, (is_first.cumsum() - 1)[np.argsort(order)]
-
-
-def _components(count: int, pairs: NDArray[np.intp]) -> NDArray[np.intp]:
-    """Give each node the lowest node that these pairs (2, N) connect it to.
-
-    SciPy has this, but importing it would add a quarter of a second to each `predict` command.
-    """
-    roots = np.arange(count)
-    while ((ends := roots[pairs])[0] != ends[1]).any():
-        np.minimum.at(roots, ends.max(axis=0), ends.min(axis=0))
-        while (roots != (shortened := roots[roots])).any():
-            roots = shortened
-    return roots
 
 
 def outline_of(tiles: Tiles) -> shapely.Geometry:

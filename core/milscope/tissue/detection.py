@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from milscope.slides.formats.channels import not_brightfield
 from milscope.slides.slide import Slide
 from milscope.tissue.ink import OPAQUE_DENSITY, find_ink
-from milscope.tissue.overview import SQUARE_PX, Mask, Overview, around, pool
+from milscope.tissue.overview import SQUARE_PX, Mask, Overview, around, pieces_of, pool
 from milscope.tissue.stain import (
     FLAT_LEVELS,
     Glass,
@@ -126,14 +126,12 @@ def _dirt(marked: Mask, stained_px: NDArray[Any], strength: NDArray[Any], square
 
     Pale stain counts for less than the section's own, so a faint piece must be larger to be tissue.
     """
-    from scipy.ndimage import label
-
     area_mm2 = stained_px * marked * np.float32((square_um / SQUARE_PX / 1000) ** 2)
     if not area_mm2.any():
         return np.zeros_like(marked)
     share = np.minimum(strength / np.average(strength, weights=area_mm2 * strength), 1)
     # Pale matter joins a piece only as a sheet, as fat does. Flecks that touch a section do not.
-    pieces, _ = label(marked & ((share > PALE_SHARE) | (around(np.add, marked.view(np.uint8)) >= 8)))
+    pieces = pieces_of(marked & ((share > PALE_SHARE) | (around(np.add, marked.view(np.uint8)) >= 8)))
     stain_mm2 = np.bincount(pieces[marked], (area_mm2 * share**2)[marked])
     is_speck = stain_mm2 < MIN_FRAGMENT_MM2
     is_speck[0] = True
