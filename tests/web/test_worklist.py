@@ -77,7 +77,7 @@ def test_a_slide_is_deleted_only_once_confirmed(page, service, slide_file, tmp_p
     page.goto(service.url)
     page.get_by_role("button", name="Delete unwanted.svs").click()
     assert serious_axe_findings(page) == []
-    page.get_by_role("button", name="Keep").click()
+    page.get_by_role("button", name="Keep", exact=True).click()
     assert service.http.get(f"/slides/{job['slide_id']}").status_code == 200
 
     page.get_by_role("button", name="Delete unwanted.svs").click()
