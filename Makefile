@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 VIEWER := service/milscope_service/static/index.html
 API_TYPES := MILSCOPE_PYTHON=$(BIN)/python node web/generate-api-types.js
 
-.PHONY: install demo test lint api-types test-compose gpu-check gpu-bundle
+.PHONY: install demo test test-quick lint api-types test-compose gpu-check gpu-bundle
 
 install: $(VENV)/installed $(VIEWER)
 
@@ -25,6 +25,10 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(PYTEST_FLAGS)
+
+test-quick: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(PYTEST_FLAGS) \
+		tests/cli tests/core tests/models tests/pipelines/studies --ignore tests/core/client
 
 test-compose: install
 	tests/deployment/with_engine.sh $(BIN)/pytest tests/deployment/in_containers.py
