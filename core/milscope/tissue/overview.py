@@ -123,6 +123,6 @@ def _combined(combine: np.ufunc, parts: list[NDArray[Any]], dtype: DTypeLike | N
 def pieces_of(mask: NDArray[np.bool_]) -> NDArray[np.intp]:
     """Give one number to the cells of each piece whose sides touch, and 0 to the cells outside the mask."""
     starts_run = mask & ~np.pad(mask, ((0, 0), (1, 0)))[:, :-1]
-    runs = starts_run.cumsum().reshape(mask.shape) * mask
+    runs: NDArray[np.intp] = starts_run.cumsum().reshape(mask.shape) * mask
     meets = mask[1:] & mask[:-1] & (starts_run[1:] | starts_run[:-1])
     return connected_roots(runs.max() + 1, np.stack([runs[1:][meets], runs[:-1][meets]]))[runs]
