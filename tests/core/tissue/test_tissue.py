@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFilter
+from scipy.ndimage import label
 
 from milscope.slides.opening import open_slide
+from milscope.tissue.overview import pieces_of
 from milscope.tissue.tiling import plan_tiles
 from tests.core.slides.reading import SECTION_TILES, TILE, block, places, refused, section, tissue_of
 from tests.drawing import GLASS, draw_texture, draw_tissue, write_svs
@@ -217,3 +219,12 @@ def test_glass_and_ink_alone_give_no_tissue(found, ink):
 def test_an_image_smaller_than_a_tile_says_so(found):
     with refused("no_tissue", "smaller than one tile"):
         found(draw_texture(90, 400))
+
+
+@pytest.mark.parametrize("filled", [0, 0.3, 0.6, 1])
+def test_pieces_are_those_that_scipy_finds(filled):
+    mask = np.random.default_rng(0).random((40, 57)) < filled
+    expected, count = label(mask)
+    found = pieces_of(mask)
+    assert not found[~mask].any()
+    assert len(set(zip(expected[mask], found[mask], strict=True))) == len(set(found[mask]) - {0}) == count
