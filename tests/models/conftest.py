@@ -7,7 +7,8 @@ from tests.models.drawn_bags import QUICK, TWO_CLASSES, draw_cohort
 
 @pytest.fixture(scope="session")
 def fitted():
-    return fit_model(blank_card(negative_class="normal"), draw_cohort(TWO_CLASSES, 50, seed=0), QUICK)
+    options = QUICK.model_copy(update={"acmil_epochs": 16})
+    return fit_model(blank_card(negative_class="normal"), draw_cohort(TWO_CLASSES, 50, seed=0), options)
 
 
 @pytest.fixture(scope="session")

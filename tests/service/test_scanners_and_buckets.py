@@ -213,10 +213,11 @@ def test_what_is_not_one_slide_within_the_limits_is_refused_at_once(
     assert problem_of(register(gateway, f"{SCANS}/two/a")) == (404, "not_found")
     assert "several slides" in register(gateway, f"{SCANS}/two").json()["detail"]
     assert "address of a folder" in register(gateway, put(slide, "part.dcm")).json()["detail"]
+    with monkeypatch.context() as limited:
+        limited.setattr(gateway.settings, "max_upload_bytes", 1000)
+        assert problem_of(register(gateway, f"{SCANS}/two/a.svs")) == (413, "too_large")
     request.getfixturevalue("full_disk")
     assert problem_of(register(gateway, f"{SCANS}/two/a.svs")) == (507, "disk_full")
-    monkeypatch.setattr(gateway.settings, "max_upload_bytes", 1000)
-    assert problem_of(register(gateway, f"{SCANS}/two/a.svs")) == (413, "too_large")
     assert gateway.slides() == []
 
 
@@ -259,6 +260,8 @@ def test_a_study_copies_the_slides_that_its_table_names(gateway, client, put, fi
     assert finish(study)["error"] is None
     predictions = client.cohorts.predictions(study)
     assert sorted(zip(predictions["slide"], predictions["label"], strict=True)) == rows
+    gateway.clear()
+    wait_until(lambda: not gateway.files("features"), seconds=20)
 
 
 def test_submit_registers_an_address_once(gateway, put, finish, slide, tmp_path):

@@ -37,7 +37,7 @@ def test_a_slide_goes_from_upload_to_a_shared_view(visitor, service, slide_file,
     page.get_by_role("button", name="Zoom in").click()
     expect(page).to_have_url(re.compile("box="))
     colleague = page.context.new_page()
-    colleague.goto(page.url)
+    colleague.goto(page.evaluate("location.href"))
     wait_until_drawn(colleague)
     expect(colleague.get_by_role("radio", name="Attention: branch 2")).to_be_checked()
     # The address rounds the view to whole image pixels, which may move a tile's edge.

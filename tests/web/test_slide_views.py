@@ -185,7 +185,7 @@ def test_a_colleague_gets_the_same_view_from_a_link(team, service, slide_file):
     expect(mine).to_have_url(re.compile("ruler="))
 
     again(mpp=1.5)
-    theirs.goto(mine.url)
+    theirs.goto(mine.evaluate("location.href"))  # `mine.url` may still be that of the drag's first step
     wait_for_stages(theirs, 2)
     expect(theirs.locator(".call-line")).to_contain_text(["Model: tiny", "Model: tiny, at 2 µm/px"])
     expect(theirs.get_by_text("Ruler: ")).to_have_text(lengths.all_text_contents())
@@ -202,7 +202,7 @@ def test_a_colleague_gets_the_same_view_from_a_link(team, service, slide_file):
     mine.keyboard.press("m")
     mine.get_by_role("button", name="branch 2", exact=True).click()
     expect(mine).to_have_url(re.compile("lit="))
-    theirs.goto(mine.url)
+    theirs.goto(mine.evaluate("location.href"))
     heading = mine.get_by_role("heading", name=re.compile(r"\d tiles? selected")).text_content()
     expect(theirs.get_by_role("heading", name=heading)).to_be_visible()
     assert offered_picture(theirs).info["Title"] == "Branch that attends most"

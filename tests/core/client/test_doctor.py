@@ -41,7 +41,7 @@ def test_each_fault_is_reported_without_a_password(tmp_path):
     )
 
     failed = {part for part, finding in findings.items() if finding.startswith("FAIL")}
-    assert (status, failed) == (1, {"device", "broker", "catalog", "encoder"})
+    assert (status, failed) == (1, {"device", "broker", "catalog", "erasures", "encoder"})
     assert "hunter2" not in str(findings)
 
 

@@ -186,7 +186,7 @@ def test_grades_are_put_in_order_and_scored_by_quadratic_kappa(folder):
 
 
 def test_a_threshold_travels_with_its_model(folder):
-    trained = train(folder, target="grown", sensitivity=0.95, site_column="none")
+    trained = train(folder, target="grown", sensitivity=0.95, site_column="none", seed=1)
     point, found, table = trained.report.model.operating_point, trained.report.screening, trained.predictions
     assert (point.negative, point.threshold < 0.5) == ("no", True)
     assert ((table.prediction == "yes") == (table.prob_yes >= point.threshold)).all()

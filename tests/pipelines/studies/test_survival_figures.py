@@ -3,8 +3,8 @@ import pytest
 from lifelines import KaplanMeierFitter
 from lifelines.statistics import logrank_test
 from lifelines.utils import concordance_index
-from milscope_pipelines.studies.report.answers import answers_of
 
+from milscope.reports.answers import answers_of
 from milscope.schemas.task import Survival
 from tests.pipelines.studies.test_metrics import SURVIVAL, answer
 
