@@ -55,6 +55,7 @@ def with_lesion(
 ) -> Tensor:
     """Return one slide's probabilities. With no positions there are no lesions, and the heads stand alone.
 
+    `of_lesion` is the strongest place's probability, which holds the unseen share already.
     Look-alikes that fool the heads grow with the tissue. Past the calibrated sizes, their odds shrink alike.
     """
     lesions = calibration.lesions
@@ -62,6 +63,4 @@ def with_lesion(
     if of_lesion is None:
         return joined_with_lesion(of_heads, 0, negative, 1, 0, lesions.unseen_share)
     offset = lesions.heads_offset - math.log(max(1, tile_count / calibration.most_tiles))
-    return joined_with_lesion(
-        of_heads, of_lesion, negative, lesions.heads_slope, offset, lesions.unseen_share
-    )
+    return joined_with_lesion(of_heads, of_lesion, negative, lesions.heads_slope, offset, 0)

@@ -188,9 +188,11 @@ class SlideModel:
         places: list[Place] = []
         for rows, strength in strongest_foci(checked.tiles, chances, MOST_PLACES, FEWEST_PLACES):
             votes = tile_outputs[0, rows].softmax(-1).sum(0).index_fill(0, torch.tensor(negative), -1)
-            probability = lesion_probability(torch.tensor(strength), lesions.slope, lesions.even_strength)
+            seen = lesion_probability(torch.tensor(strength), lesions.slope, lesions.even_strength).item()
+            # A lesion that the model misses looks like a weak place, so no place is surely sound.
+            probability = 1 - (1 - seen) * (1 - lesions.unseen_share)
             if len(places) < FEWEST_PLACES or probability >= LIKELY_FROM:
-                places.append(Place(rows, self.card.classes[votes.argmax()], probability.item()))
+                places.append(Place(rows, self.card.classes[votes.argmax()], probability))
         return places
 
     def _lesion_calibration(self) -> LesionCalibration | None:

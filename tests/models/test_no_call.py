@@ -114,7 +114,8 @@ def test_a_negative_answer_offers_places_and_says_what_it_cannot_rule_out(placed
     assert [place.probability < 0.5 for place in normal.places] == [True] * 5
     assert values_of(normal, "prob_tumour").argmax() in np.concatenate([it.rows for it in normal.places])
     lesions = placed.card.calibration.lesions
-    assert normal.outcome.probabilities["tumour"] >= lesions.unseen_share > 0.001
+    assert normal.outcome.probabilities["tumour"] >= normal.places[-1].probability
+    assert normal.places[-1].probability >= lesions.unseen_share > 0.001
     assert 0 < lesions.found_from_mm < 1
     assert f"under {lesions.found_from_mm:.2g} mm" in placed.card.cannot_rule_out
 

@@ -53,7 +53,7 @@ class Lesion(Schema):
     label: str
     length_mm: float  # its longest extent
     area_mm2: float  # of its marked tiles
-    probability: float  # that it is a lesion, whatever lies around it
+    probability: float  # that a slide is positive if this is its strongest place, whatever lies around it
     box: Rect
     category: IfAny[str] = None  # an estimate from its length: of the largest, if the model has categories
 
