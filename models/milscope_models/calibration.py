@@ -36,13 +36,17 @@ def lesion_probability(strengths: Tensor, slope: Tensor | float, even_strength: 
 
 
 def joined_with_lesion(
-    of_heads: Tensor, of_lesion: Tensor | float, negative: int, *heads_terms: Tensor | float
+    of_heads: Tensor,
+    of_lesion: Tensor | float,
+    negative: int,
+    slope: Tensor | float,
+    offset: Tensor | float,
+    unseen_share: Tensor | float,
 ) -> Tensor:
     """Join the heads' probabilities (..., C) and the strongest lesion's (...), as LesionCalibration says.
 
-    `heads_terms` are its last three numbers. The heads alone say which class a positive slide has.
+    `slope` and `offset` are the heads'. The heads alone say which class a positive slide has.
     """
-    slope, offset, unseen_share = heads_terms
     is_negative = torch.arange(of_heads.shape[-1]) == negative
     positives = of_heads.clamp(min=TINY) * ~is_negative
     log_odds = positives.sum(-1).log() - of_heads[..., negative].clamp(min=TINY).log()

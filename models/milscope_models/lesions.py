@@ -39,9 +39,8 @@ def strongest_foci(tiles: Tiles, chances: Chances, most: int, fewest: int = 1) -
     grown = replace(tiles[marked], width_px=reach_px[0], height_px=reach_px[1])
     groups = sorted((marked[focus] for focus in find_foci(grown)), key=lambda rows: -chances[rows].sum())
     taken = marked.tolist()
-    for row in np.argsort(-chances, kind="stable")[len(marked) : np.count_nonzero(chances)][
-        :MOST_TRIED_TILES
-    ]:
+    unmarked = np.argsort(-chances, kind="stable")[len(marked) : np.count_nonzero(chances)]
+    for row in unmarked[:MOST_TRIED_TILES]:
         if len(groups) >= wanted:
             break
         if (abs(tiles.corners_px[taken] - tiles.corners_px[row]) > reach_px).any(axis=1).all():

@@ -24,9 +24,8 @@ REFUSAL_RATE = 0.02  # of the model's own kind of patients: half for their tissu
 FOLDS, ENOUGH_HELD_OUT = 4, 100
 # One cohort's slides are more alike than new ones will be, so the limits leave at least this much room.
 LEAST_NOVELTY_MARGIN, LEAST_EOSIN_MARGIN = 1.3, 0.07
-USUAL_EOSIN = (
-    0.12  # H&E measures from 0.07 to 0.35 and other stains under 0.04, so more than this says nothing
-)
+# H&E mostly measures from 0.07 to 0.35 and other stains under 0.04, so more than this says nothing.
+USUAL_EOSIN = 0.12
 SIZE_MARGIN = 4
 
 
@@ -38,9 +37,7 @@ def remember_tissue(model: SlideModel, pool: TilePool) -> SlideModel:
     """
     memory, earlier = model.network.memory, model.card.reference
     if earlier and isinstance(memory, OrganJudge):
-        novelties = [
-            memory.of_slide(memory(bag.read()), bag.tiles or _unplaced(bag.read())) for bag in pool.bags
-        ]
+        novelties = [_novelty(memory, bag.read(), bag.tiles) for bag in pool.bags]
         components, prototypes = earlier.components, None
         limit = max(earlier.novelty_limit, float(np.quantile(novelties, 1 - REFUSAL_RATE / 2)))
     else:
@@ -90,12 +87,12 @@ def _held_out_novelties(model: SlideModel, pool: TilePool) -> list[float]:
             others = pool.even_sample((folds != fold).nonzero()[:, 0])
             memory = _fit_memory(_as_embedded(model, others), _textures(model))
             held = (_as_embedded(model, pool.held_tiles(int(index))) for index in (folds == fold).nonzero())
-            novelties += [memory.of_slide(memory(features), _unplaced(features)) for features in held]
+            novelties += [_novelty(memory, features) for features in held]
     return novelties
 
 
-def _unplaced(features: Tensor) -> Tiles:
-    return Tiles.without_positions(len(features))
+def _novelty(memory: TissueMemory | OrganJudge, features: Tensor, tiles: Tiles | None = None) -> float:
+    return memory.of_slide(memory(features), tiles or Tiles.without_positions(len(features)))
 
 
 def _as_embedded(model: SlideModel, tiles: Tensor) -> Tensor:

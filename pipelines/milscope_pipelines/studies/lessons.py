@@ -12,7 +12,6 @@ from milscope.cohorts.samples import Entry
 from milscope.errors import ErrorCode, MilscopeError
 from milscope.progress import Reporter, ReportProgress
 from milscope.results.tile_map import find_map
-from milscope.schemas.assessment import Flaw
 from milscope.schemas.features import FeatureSpec
 from milscope.stored_features.shards import Rows
 from milscope_models.compact.lessons import Lessons, TileTargets
@@ -91,6 +90,6 @@ def gather_lessons(
 
 def _choose(bag: Bag, scores: NDArray[Any], count: int, random: np.random.Generator) -> Rows:
     """Choose sound tiles. Chance alone would miss a small lesion on a large slide."""
-    sound = np.flatnonzero(bag.checked.flaws == Flaw.NONE)
+    sound = np.flatnonzero(bag.checked.is_sound)
     ranked, best = sound[np.argsort(-scores[sound])], int(TELLING_SHARE * count)
     return np.sort(np.r_[ranked[:best], random.permutation(ranked[best:])[: count - best]])
